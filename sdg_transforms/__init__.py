@@ -1,0 +1,8 @@
+"""Learned, frozen augmentations that help a model trained on one domain work on unseen ones."""
+
+from sdg_transforms._version import __version__
+from sdg_transforms.transforms.slnp import SLNPAugment
+from sdg_transforms.transforms.stylemod import StyleModAugment
+from sdg_transforms.transforms.xcrop import XCrop
+
+__all__ = ["SLNPAugment", "StyleModAugment", "XCrop", "__version__"]

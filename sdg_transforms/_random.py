@@ -1,0 +1,28 @@
+"""Seeding that leaves the caller's random state as it was."""
+
+import hashlib
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+@contextmanager
+def seeded(*keys: object) -> Iterator[None]:
+    """Seed the CPU generators of torch, NumPy and Python from `keys`, for the block alone.
+
+    Each stage of a fit has its own keys, so a resumed fit draws what an unbroken one would.
+    """
+    seed = int.from_bytes(hashlib.sha256(repr(keys).encode()).digest()[:4])
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            random.seed(seed)
+            np.random.seed(seed)
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
