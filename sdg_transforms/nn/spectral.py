@@ -1,0 +1,37 @@
+"""Waveforms in the frequency domain: log-mel features and resampling."""
+
+import torch
+from torch import Tensor, nn
+
+
+class LogMel(nn.Module):
+    """log(mel power + 10⁻⁶): (..., T) → (..., mels, frames).
+
+    The defaults are the SLNP paper's 256 bins at 16 kHz, with 130 ms windows every 30 ms.
+    """
+
+    def __init__(
+        self, sample_rate: int = 16000, mels: int = 256, window: int = 2080, hop: int = 480
+    ) -> None:
+        super().__init__()
+        from torchaudio.transforms import MelSpectrogram  # Image users never load torchaudio.
+
+        self.mel = MelSpectrogram(
+            sample_rate, n_fft=window, hop_length=hop, n_mels=mels, pad_mode="constant"
+        )
+
+    @classmethod
+    def short_time(cls, sample_rate: int) -> "LogMel":
+        """40 bins and 32 ms windows every 16 ms, which resolves speech."""
+        window = round(0.032 * sample_rate)
+        return cls(sample_rate, mels=40, window=window, hop=window // 2)
+
+    def forward(self, waveform: Tensor) -> Tensor:
+        return (self.mel(waveform) + 1e-6).log()
+
+
+def resample(waveform: Tensor, length: int) -> Tensor:
+    """Band-limited resampling of (..., T) to `length` samples, for any pair of rates."""
+    if length == waveform.shape[-1]:
+        return waveform
+    return torch.fft.irfft(torch.fft.rfft(waveform, norm="forward"), length, norm="forward")
