@@ -1,0 +1,138 @@
+"""GEADA's style-modulated generator."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms.nn.modulated import EqualLinear, MappingNetwork, StyleBlock
+
+_MASK_GRID = 3
+_TEXTURE_GRIDS = (4, 8, 16)
+
+
+class StyleGenerator(nn.Module):
+    """Restyles images in [0, 1] of any size: (B, 3, H, W), (B, code_size) → (B, 3, H, W).
+
+    Each block works at half the resolution and twice the width of the one before, and their ToRGB
+    images are summed. The sum is standardised, given a random contrast, offset and saturation,
+    and squashed: a free output collapses into flat colours, and this one cannot.
+
+    Args:
+        blocks: Style blocks, and so resolutions.
+        channels: Width of the first block.
+        mapping_width: Size of z, of the style code and of the mapping network's layers.
+        mapping_depth: Layers of the mapping network.
+        regions: Paint two styles into each image, under a smooth random mask.
+        texture: Largest amplitude of a random texture, beside content of unit deviation.
+        min_blend: Each view is blended into its input with a weight from U(min_blend, 1).
+    """
+
+    def __init__(
+        self,
+        blocks: int = 2,
+        channels: int = 8,
+        mapping_width: int = 64,
+        mapping_depth: int = 3,
+        regions: bool = True,
+        texture: float = 0.6,
+        min_blend: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.texture = texture
+        self.min_blend = min_blend
+        self.mapping = MappingNetwork(mapping_width, mapping_depth)
+        widths = [channels * 2**index for index in range(blocks)]
+        self.blocks = nn.ModuleList(
+            StyleBlock(inputs, outputs, mapping_width)
+            for inputs, outputs in zip([3, *widths], widths, strict=False)
+        )
+        self.texture_mix = EqualLinear(mapping_width, 2 * len(_TEXTURE_GRIDS)) if texture else None
+        styles = 2 if regions else 1
+        self._layout = {
+            "z": (styles, mapping_width),
+            "contrast": (styles, 3, 1, 1),
+            "offset": (styles, 3, 1, 1),
+            "saturation": (1, 1, 1),
+            "blend": (2, 1, 1, 1),
+        }
+        if regions:
+            self._layout |= {"mask": (1, _MASK_GRID, _MASK_GRID), "mask_bias": (1, 1, 1)}
+        if texture:
+            self._layout |= {f"texture{side}": (4, side, side) for side in _TEXTURE_GRIDS}
+        #: All the randomness of one view is one standard normal vector of this length.
+        self.code_size = sum(map(math.prod, self._layout.values()))
+
+    def forward(self, x: Tensor, code: Tensor | None = None, strength: float = 1.0) -> Tensor:
+        if code is None:
+            code = torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
+        pieces = code.split([math.prod(shape) for shape in self._layout.values()], dim=1)
+        draw = {
+            name: piece.unflatten(1, shape)
+            for (name, shape), piece in zip(self._layout.items(), pieces, strict=True)
+        }
+        styles = self.mapping(draw["z"])
+        # The sign is drawn, not learned: a fitted generator would settle on one polarity.
+        signed = 2 * torch.special.ndtr(draw["contrast"]) - 1
+        contrast = (0.25 + 0.75 * signed.abs()).copysign(signed)
+        offset = 1.6 * torch.special.ndtr(draw["offset"]) - 0.8
+        painted = _standardise(self._synthesise(x, styles))
+        view = painted[:, 0] * contrast[:, 0] + offset[:, 0]
+        if "mask" in draw:
+            mask = torch.sigmoid(8 * (_resize(draw["mask"], x) + draw["mask_bias"] - 1))
+            view = view + mask * (painted[:, 1] * contrast[:, 1] + offset[:, 1] - view)
+        if self.texture_mix is not None:
+            view = view + _resize(self._texture(draw, self.texture_mix(styles[:, 0])), x)
+        view = view[:, 1:2].lerp(view, torch.special.ndtr(draw["saturation"]).sqrt())
+        share, polarity = torch.special.ndtr(draw["blend"]).unbind(1)
+        weight = strength * (self.min_blend + (1 - self.min_blend) * share)
+        return _blend(x, torch.sigmoid(2 * view), weight, polarity)
+
+    def _synthesise(self, x: Tensor, styles: Tensor) -> Tensor:
+        """One image for each style, (B, styles, 3, H, W); they share the first style's features."""
+        features = (2 * x - 1).contiguous(memory_format=torch.channels_last)
+        images = []
+        for index, block in enumerate(self.blocks):
+            assert isinstance(block, StyleBlock)
+            if index:
+                features = F.avg_pool2d(features, 2, ceil_mode=True)
+            features = block(features, styles[:, 0])
+            images.append(torch.cat([block.to_rgb(features, w) for w in styles.unbind(1)], dim=1))
+        image = images.pop()
+        for finer in reversed(images):
+            image = finer + _resize(image, finer)
+        return image.contiguous().unflatten(1, (-1, 3))
+
+    def _texture(self, draw: dict[str, Tensor], mix: Tensor) -> Tensor:
+        """Noise at several scales; the style sets the grey and coloured amount of each."""
+        amounts = self.texture * torch.sigmoid(mix).view(len(mix), -1, 2, 1, 1, 1)
+        finest = draw[f"texture{_TEXTURE_GRIDS[-1]}"]
+        texture = torch.zeros_like(finest[:, 1:])
+        for side, amount in zip(_TEXTURE_GRIDS, amounts.unbind(1), strict=True):
+            grey, colour = draw[f"texture{side}"].split([1, 3], dim=1)
+            texture = texture + _resize(amount[:, 0] * grey + amount[:, 1] * colour / 2, finest)
+        return texture / len(_TEXTURE_GRIDS) ** 0.5
+
+
+def _resize(field: Tensor, like: Tensor) -> Tensor:
+    return F.interpolate(field, like.shape[-2:], mode="bilinear")
+
+
+def _standardise(x: Tensor) -> Tensor:
+    x = x - x.mean((-2, -1), keepdim=True)
+    return x * (x.square().mean((-2, -1), keepdim=True) + 1e-6).rsqrt()
+
+
+def _blend(x: Tensor, view: Tensor, weight: Tensor, polarity: Tensor) -> Tensor:
+    """Move `x` towards `view` without the two cancelling into grey.
+
+    Where a channel of the view is a negative of the input, one of the two is inverted first: the
+    input with probability `weight`, otherwise the view.
+    """
+    centred = x - x.mean((-2, -1), keepdim=True)
+    opposed = (centred * view).mean((-2, -1), keepdim=True) < 0
+    view_leads = polarity <= weight
+    x = torch.where(opposed & view_leads, 1 - x, x)
+    view = torch.where(opposed & ~view_leads, 1 - view, view)
+    return (x + weight * (view - x)).clamp(0, 1)

@@ -1,0 +1,39 @@
+"""The label-free stand-in for XCrop's gradient attribution."""
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms.nn.attribution import patch_logits
+
+
+class CropScorer(nn.Module):
+    """Predicts patch logits from a thumbnail in [0, 1]: (B, 3, h, w) → (B, grid²).
+
+    It is convolutional, with no notion of position, so it cannot learn to favour the centre, and a
+    flat picture gets a uniform draw. Its map goes through the same patch sums as a gradient's.
+    """
+
+    def __init__(self, width: int = 16, grid: int = 4, temperature: float = 0.3) -> None:
+        super().__init__()
+        self.grid = grid
+        self.temperature = temperature
+        self.net = nn.Sequential(
+            nn.Conv2d(3, width, 3, stride=2, padding=1, padding_mode="replicate"),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, width, 3, stride=2, padding=1, padding_mode="replicate"),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, width, 3, padding=1, padding_mode="replicate"),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, 1, 1),
+        )
+
+    def forward(self, thumbnails: Tensor) -> Tensor:
+        centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)
+        contrast = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt()
+        saliency = F.softplus(self.net(centred / contrast))[:, 0]
+        return patch_logits(saliency, self.grid, self.temperature)
+
+
+def thumbnail(images: Tensor, side: int) -> Tensor:
+    """(B, C, H, W) squeezed to (B, C, side, side), in its own dtype."""
+    return F.interpolate(images, (side, side), mode="bilinear", antialias=True)
