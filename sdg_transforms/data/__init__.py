@@ -1,0 +1,1 @@
+"""Reading folders, files and data sets."""

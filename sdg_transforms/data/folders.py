@@ -1,0 +1,78 @@
+"""Listing a class folder as people keep it."""
+
+import os
+import unicodedata
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sdg_transforms._messages import FitWarning
+from sdg_transforms.data.audio import AUDIO_SUFFIXES
+from sdg_transforms.data.images import IMAGE_SUFFIXES
+
+_LAYOUT = "Arrange the files as DATA/<class>/<file>"
+
+
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def list_classes(root: Path) -> dict[str, list[Path]]:
+    """Each class's image or audio files, in an order that is the same on every system."""
+    if not root.exists():
+        raise FileNotFoundError(f"No such folder: {root}.")
+    if not root.is_dir():
+        raise NotADirectoryError(f"{root} is a file, not a folder. {_LAYOUT}.")
+    entries = _visible(root)
+    classes = {_name(entry): list(_media(entry)) for entry in entries if entry.is_dir()}
+    if not classes:
+        raise ValueError(f"{root} has no class folders. {_LAYOUT}.")
+    if len(classes) == 1:
+        raise ValueError(
+            f"{root} has one class, {next(iter(classes))!r}, and a fit needs two or more. "
+            f"{_LAYOUT}, and give DATA itself."
+        )
+    if empty := [name for name, files in classes.items() if not files]:
+        raise ValueError(
+            f"No images or audio in the class folder {name_some(empty)} of {root}. Add files, or "
+            "remove the folder."
+        )
+    examples = {is_audio(file): file for files in classes.values() for file in files}
+    if len(examples) > 1:
+        raise ValueError(
+            f"{root} mixes images ({examples[False]}) and audio ({examples[True]}). Keep one kind "
+            "in a folder."
+        )
+    if loose := [entry.name for entry in entries if entry.is_file() and _is_media(entry)]:
+        message = f"Ignored {len(loose)} file(s) outside any class folder: {name_some(loose)}."
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return classes
+
+
+def name_some(names: Iterable[object], most: int = 20) -> str:
+    listed = list(map(str, names))
+    more = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + more
+
+
+def _name(path: Path) -> str:
+    return unicodedata.normalize("NFC", os.fsencode(path.name).decode(errors="replace"))
+
+
+def _visible(folder: Path) -> list[Path]:
+    litter = (".", "__MACOSX", "__pycache__", "@eaDir")
+    return sorted(
+        (path for path in folder.iterdir() if not path.name.startswith(litter)), key=_name
+    )
+
+
+def _is_media(path: Path) -> bool:
+    return is_audio(path) or path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _media(folder: Path) -> Iterator[Path]:
+    for entry in _visible(folder):
+        if entry.is_dir():
+            yield from _media(entry)
+        elif _is_media(entry):
+            yield entry
