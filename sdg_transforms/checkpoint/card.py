@@ -1,0 +1,76 @@
+"""The model card, generated from the config alone."""
+
+import re
+from collections.abc import Iterable
+
+from sdg_transforms.checkpoint.config import Config, PartConfig
+
+CARD_FILE = "README.md"
+#: Stands for the checkpoint in usage snippets until a push knows its repository.
+FOLDER_PLACEHOLDER = "path/to/this/folder"
+
+_HEADER = """\
+---
+library_name: sdg-transforms
+tags: [data-augmentation, domain-generalization]
+---
+
+# Frozen augmentations for sdg-transforms
+
+Learned on one domain, to help a model trained there work on others. Add them to the training
+pipeline only. Previews are drawn on samples that come with the package, never on the source data.
+"""
+
+_CLASSES = {"slnp": "SLNPAugment", "stylemod": "StyleModAugment", "xcrop": "XCrop"}
+
+
+def model_card(config: Config) -> str:
+    return "\n".join([_HEADER, *map(_section, config.parts)])
+
+
+def _section(part: PartConfig) -> str:
+    origin = part.origin
+    facts = {
+        "Source data": f"{origin.data} ({origin.samples:,} samples)",
+        "Terms": origin.terms,
+        "Fitted at": f"{origin.sample_rate} Hz" if origin.sample_rate else f"{origin.size} px",
+        "Outside network used in the fit": origin.pretrained_network or "none",
+        "Fit settings": ", ".join(f"{key}={value}" for key, value in origin.settings.items()),
+        "Fitted with": f"sdg-transforms {origin.package_version}",
+    }
+    blocks = [f"## {_CLASSES.get(part.kind, 'Classifier')}", f"```python\n{_usage(part)}\n```"]
+    if part.preview:
+        blocks.append(f"![An input, then augmented draws]({part.preview})")
+    blocks.append("\n".join(f"- **{name}:** {_text(value)}" for name, value in facts.items()))
+    if origin.report:
+        rows = [_row(f"{value:.4g}" for value in line.values()) for line in origin.report]
+        columns = origin.report[0]
+        head = [_row(_text(name) for name in columns), _row("---" for _ in columns)]
+        blocks += ["Measured on held-out source samples:", "\n".join(head + rows)]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _usage(part: PartConfig) -> str:
+    if part.kind == "classifier":
+        return (
+            "from sdg_transforms.pretrain import load_classifier\n\n"
+            f'classifier = load_classifier("{FOLDER_PLACEHOLDER}")'
+        )
+    name = _CLASSES[part.kind]
+    rate = part.origin.sample_rate
+    option, sample = (f", sample_rate={rate}", "waveform") if rate else ("", "image")
+    return (
+        f"from sdg_transforms import {name}\n\n"
+        f'transform = {name}.from_pretrained("{FOLDER_PLACEHOLDER}"{option})\n'
+        f"augmented = transform({sample})"
+    )
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _text(value: str) -> str:
+    """`value` on one line, with nothing that Markdown or HTML would act on."""
+    line = " ".join(value.split())
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

@@ -1,0 +1,155 @@
+"""The schema of `config.json`. Its bounds keep a stranger's file from asking for a huge model."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+
+from sdg_transforms._version import __version__
+
+CONFIG_FILE = "config.json"
+FORMAT_VERSION = 1
+MAX_CONFIG_BYTES = 4 * 2**20
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Levels = Annotated[int, Field(ge=1, le=100)]
+Layers = Annotated[int, Field(ge=1, le=16)]
+Width = Annotated[int, Field(ge=1, le=128)]
+Blocks = Annotated[int, Field(ge=1, le=4)]
+MappingWidth = Annotated[int, Field(ge=1, le=1024)]
+ImageSize = Annotated[int, Field(ge=8, le=1024)]
+SampleRate = Annotated[int, Field(ge=4000, le=192_000)]
+Grid = Annotated[int, Field(ge=2, le=16)]
+# No "/" or ":", which timm would read as a path or a repository.
+BackboneName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=100)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+class SLNPArchitecture(Record):
+    kind: Literal["slnp"] = "slnp"
+    modality: Literal["image", "audio"]
+    levels: Levels
+    layers: Layers
+    width: Width
+    max_log_scale: Annotated[float, Field(gt=0, le=7)]
+    alpha: Positive
+    bound: Positive
+    multiscale: bool
+    min_blend: Share
+    level_spread: NonNegative = 0.0
+
+
+class StyleModArchitecture(Record):
+    kind: Literal["stylemod"] = "stylemod"
+    blocks: Blocks
+    channels: Width
+    mapping_width: MappingWidth
+    mapping_depth: Layers
+    regions: bool
+    texture: NonNegative
+    min_blend: Share
+
+
+class XCropArchitecture(Record):
+    kind: Literal["xcrop"] = "xcrop"
+    width: Width
+    thumbnail: ImageSize
+    grid: Grid
+    quantile: Share
+    temperature: Positive
+
+
+class ClassifierArchitecture(Record):
+    kind: Literal["classifier"] = "classifier"
+    backbone: BackboneName
+    size: ImageSize
+    temperature: Positive
+    classes: Annotated[list[str], Field(min_length=2, max_length=100_000)]
+
+
+Architecture = SLNPArchitecture | StyleModArchitecture | XCropArchitecture | ClassifierArchitecture
+
+
+class Origin(Record):
+    """What a part was fitted on, how, and what the fit measured."""
+
+    data: str
+    terms: str
+    samples: int
+    size: ImageSize | None = None
+    sample_rate: SampleRate | None = None
+    pretrained_network: str | None = None
+    settings: dict[str, JsonValue] = {}
+    report: list[dict[str, float | int]] = []
+    package_version: str = __version__
+
+
+class PartConfig(Record):
+    weights: Annotated[str, Field(pattern=r"^[\w-]+\.safetensors$")]
+    architecture: Annotated[Architecture, Field(discriminator="kind")]
+    options: dict[str, JsonValue]
+    origin: Origin
+
+    @property
+    def kind(self) -> str:
+        return self.architecture.kind
+
+    @property
+    def preview(self) -> str | None:
+        return None if self.kind == "classifier" else f"{self.kind}-preview.png"
+
+    @property
+    def files(self) -> list[str]:
+        return [self.weights, self.preview] if self.preview else [self.weights]
+
+
+class Config(Record):
+    format: Literal["sdg-transforms"] = "sdg-transforms"
+    format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
+    parts: Annotated[list[PartConfig], Field(min_length=1)]
+
+    def updated(self, parts: list[PartConfig]) -> "Config":
+        """This config with `parts` in place of those of the same kinds."""
+        return Config(parts=list({part.kind: part for part in self.parts + parts}.values()))
+
+    def to_bytes(self) -> bytes:
+        return (self.model_dump_json(indent=2) + "\n").encode()
+
+
+def read_config(path: Path, source: object) -> Config:
+    """Parse and validate a config; errors call its checkpoint `source`."""
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise ValueError(f"The {CONFIG_FILE} of {source} is over the limit of 4 MiB.")
+    try:
+        raw = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"The {CONFIG_FILE} of {source} is not valid JSON ({error}). Restore it from a copy."
+        ) from error
+    if not isinstance(raw, dict) or raw.get("format") != "sdg-transforms":
+        raise ValueError(
+            f"{source} is not an sdg-transforms checkpoint: its {CONFIG_FILE} belongs to "
+            "something else. Choose another folder or repository."
+        )
+    version = raw.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ValueError(
+            f"{source} has checkpoint format {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade sdg-transforms."
+        )
+    try:
+        return Config.model_validate(raw)
+    except ValidationError as error:
+        raise ValueError(f"The {CONFIG_FILE} of {source} is invalid: {explain(error)}") from error
+
+
+def explain(error: ValidationError) -> str:
+    """A validation error on one line."""
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    return "; ".join(faults) + "."

@@ -1,0 +1,38 @@
+"""Writing files so that a kill or a full disk damages nothing."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Afterwards `path` holds its old content or all of `content`, whatever happens in between."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Fail now, and create nothing, if files could not be written into `folder` later."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise type(error)(
+            f"Cannot write to {folder}: {error.strerror} ({existing}). Choose another output path."
+        ) from error
+
+
+def refuse_existing(paths: list[Path], overwrite: bool) -> None:
+    taken = [path for path in paths if path.exists()]
+    if taken and not overwrite:
+        raise FileExistsError(
+            f"{taken[0]} already exists. Choose another output path, or replace it with "
+            "--overwrite (overwrite=True in Python)."
+        )

@@ -1,0 +1,71 @@
+"""Saving a checkpoint folder."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import JsonValue
+from torch import nn
+
+from sdg_transforms.checkpoint.card import CARD_FILE, model_card
+from sdg_transforms.checkpoint.config import (
+    CONFIG_FILE,
+    Architecture,
+    Config,
+    Origin,
+    PartConfig,
+    read_config,
+)
+from sdg_transforms.checkpoint.files import check_writable, refuse_existing, write_atomically
+from sdg_transforms.checkpoint.tensors import encode
+
+
+@dataclass(frozen=True)
+class Part:
+    """One network of a checkpoint, ready to be saved."""
+
+    network: nn.Module
+    architecture: Architecture
+    origin: Origin
+    options: dict[str, JsonValue]
+    preview_png: bytes | None = None
+
+
+def check_destination(folder: Path, overwrite: bool) -> Config | None:
+    """Raise unless a checkpoint may be saved in `folder`; return the one that is there."""
+    check_writable(folder)
+    refuse_existing([folder / CONFIG_FILE, folder / CARD_FILE], overwrite)
+    return read_config(folder / CONFIG_FILE, folder) if (folder / CONFIG_FILE).exists() else None
+
+
+def save(folder: Path, parts: list[Part], overwrite: bool) -> None:
+    """Write `parts`, keeping the folder's other parts and files.
+
+    Weights are named after their content and the config is replaced after them, in one step. So
+    at every moment the folder loads as the whole old checkpoint or the whole new one.
+    """
+    old = check_destination(folder, overwrite)
+    weights, previews, entries = {}, {}, []
+    for part in parts:
+        content = encode(part.network.state_dict())
+        name = f"{part.architecture.kind}-{hashlib.sha256(content).hexdigest()[:12]}.safetensors"
+        entry = PartConfig(
+            weights=name, architecture=part.architecture, options=part.options, origin=part.origin
+        )
+        entries.append(entry)
+        weights[name] = content
+        if entry.preview and part.preview_png:
+            previews[entry.preview] = part.preview_png
+    config = old.updated(entries) if old else Config(parts=entries)
+    files = weights | previews
+    files |= {CONFIG_FILE: config.to_bytes(), CARD_FILE: model_card(config).encode()}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in files.items():
+        write_atomically(folder / name, content)
+    for name in replaced_weights(old, config):
+        (folder / name).unlink(missing_ok=True)
+
+
+def replaced_weights(old: Config | None, new: Config) -> set[str]:
+    before = {part.weights for part in old.parts} if old else set()
+    return before - {part.weights for part in new.parts}

@@ -1,0 +1,50 @@
+"""The Hugging Face hub client, with its failures put as a cause and a fix."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from huggingface_hub import errors, hf_hub_download
+
+_LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
+
+
+@contextmanager
+def hub_errors(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.HFValidationError as error:
+        raise ValueError(f"{repo!r} is not a hub id of the form owner/repo: {error}") from error
+    except errors.RevisionNotFoundError as error:
+        raise FileNotFoundError(f"{repo} has no such revision. Check revision=.") from error
+    except errors.LocalEntryNotFoundError as error:
+        raise ConnectionError(
+            f"No such folder: {repo}. The hub cannot be reached either, and the cache has no whole "
+            "copy of that repository. Check the path, or load it once while online."
+        ) from error
+    except errors.EntryNotFoundError as error:
+        raise FileNotFoundError(
+            f"{repo} is not a whole sdg-transforms checkpoint: its config or weights are missing. "
+            "Check the id, or push it again."
+        ) from error
+    except errors.RepositoryNotFoundError as error:
+        raise FileNotFoundError(
+            f"No such folder or hub repository: {repo}. Check the spelling. Private? {_LOG_IN}"
+        ) from error
+    except errors.HfHubHTTPError as error:
+        status = error.response.status_code
+        fix = f"The token needs access. {_LOG_IN}" if status in (401, 403) else "Try again later."
+        raise OSError(f"The hub refused the request for {repo} (HTTP {status}). {fix}") from error
+    except (OSError, ValueError):
+        raise
+    except Exception as error:
+        # Transport errors come from an HTTP library that differs between the client's releases.
+        raise ConnectionError(
+            f"The connection to the hub failed for {repo} ({error}). Check it and try again."
+        ) from error
+
+
+def download(repo: str, file: str, revision: str | None) -> Path:
+    """The cached path of one file, which lies in a folder named after its commit."""
+    with hub_errors(repo):
+        return Path(hf_hub_download(repo, file, revision=revision))

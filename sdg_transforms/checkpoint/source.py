@@ -1,0 +1,70 @@
+"""Finding a checkpoint by shipped name, folder or hub id."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from sdg_transforms._messages import unknown
+from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, PartConfig, read_config
+
+SHIPPED = Path(__file__).parent.parent / "weights"
+
+Source = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    config: Config
+    #: The local path of one of the checkpoint's files, downloaded if need be.
+    file: Callable[[str], Path]
+
+    def part(self, kind: str) -> PartConfig:
+        parts = {part.kind: part for part in self.config.parts}
+        if kind not in parts:
+            method = "slnp" if kind == "slnp" else "geada"
+            raise ValueError(
+                f"{self.name} has no {kind} weights, only {', '.join(parts)}. Load it with the "
+                f"matching class, or make them with `sdg-transforms fit {method}`."
+            )
+        return parts[kind]
+
+
+def shipped_names() -> list[str]:
+    return sorted(config.parent.name for config in SHIPPED.glob(f"*/{CONFIG_FILE}"))
+
+
+def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
+    """A string is a shipped name first, then a folder, then a hub id. A `Path` is a folder."""
+    name = os.fspath(source)
+    text = isinstance(source, str)
+    folder = SHIPPED / name if text and name in shipped_names() else Path(name).expanduser()
+    if folder.exists():
+        if revision is not None:
+            raise ValueError(f"revision= is for hub ids, and {name} is local. Leave it out.")
+        return open_folder(folder, name)
+    if text and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
+        from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
+
+        path = download(name, CONFIG_FILE, revision)
+        commit = path.parent.name
+        return Checkpoint(name, read_config(path, name), lambda file: download(name, file, commit))
+    hint = unknown("shipped name", name, shipped_names()) if text and "/" not in name else ""
+    raise FileNotFoundError(f"No such folder: {name}. {hint}".strip())
+
+
+def open_folder(folder: Path, name: str) -> Checkpoint:
+    if not (folder / CONFIG_FILE).is_file():
+        raise FileNotFoundError(
+            f"{name} is not a checkpoint folder: it has no {CONFIG_FILE}. Give the folder that "
+            "`fit` or save_pretrained wrote; if the fit was interrupted, run it again to finish."
+        )
+
+    def file(file_name: str) -> Path:
+        if not (folder / file_name).is_file():
+            raise FileNotFoundError(f"{name} lacks {file_name}. Copy the whole checkpoint folder.")
+        return folder / file_name
+
+    return Checkpoint(name, read_config(folder / CONFIG_FILE, name), file)

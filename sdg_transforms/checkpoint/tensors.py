@@ -1,0 +1,59 @@
+"""Weights to and from safetensors, strictly."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TypeVar
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+MAX_WEIGHT_BYTES = 2 * 2**30
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def encode(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    if broken := _non_finite(plain):
+        raise ValueError(f"Refusing to save non-finite weights ({broken}).")
+    return safetensors.torch.save(plain, metadata)
+
+
+def load_network(build: Callable[[], Network], path: Path) -> Network:
+    """The network that `build` makes, with exactly the weights in `path`.
+
+    It is first built without memory or random numbers, so a config cannot ask for more than its
+    weights file really holds.
+    """
+    if path.stat().st_size > MAX_WEIGHT_BYTES:
+        raise ValueError(f"{path} is over the limit of 2 GiB for weights.")
+    try:
+        tensors = safetensors.torch.load(path.read_bytes())
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is damaged ({error}). Copy or download it again.") from error
+    with torch.device("meta"):
+        network = build()
+    expected, found = _layout(network.state_dict()), _layout(tensors)
+    if expected != found:
+        name = min(name for name in expected | found if expected.get(name) != found.get(name))
+        raise ValueError(
+            f"{path} does not match its config: tensor {name!r} should be "
+            f"{expected.get(name, 'absent')} and is {found.get(name, 'missing')}."
+        )
+    if broken := _non_finite(tensors):
+        raise ValueError(f"{path} holds non-finite weights ({broken}). Fit them again.")
+    if any(name not in tensors for name, _ in network.named_buffers()):
+        # Buffers that are computed and not stored, as in some timm models, need a real build.
+        with torch.random.fork_rng(devices=[]):
+            network = build()
+    network.load_state_dict(tensors, assign=True)
+    return network
+
+
+def _layout(tensors: Mapping[str, Tensor]) -> dict[str, str]:
+    return {name: f"{tensor.dtype} {tuple(tensor.shape)}" for name, tensor in tensors.items()}
+
+
+def _non_finite(tensors: Mapping[str, Tensor]) -> str | None:
+    return next((name for name, tensor in tensors.items() if not tensor.isfinite().all()), None)

@@ -1,0 +1,161 @@
+import errno
+import json
+import os
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+
+from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
+from sdg_transforms.checkpoint.source import SHIPPED
+from tests.samples import digits, quick_slnp, same_weights
+
+
+@pytest.fixture
+def folder(tmp_path):
+    SLNPAugment.from_pretrained("digits", p=0.25).save_pretrained(tmp_path / "saved")
+    return tmp_path / "saved"
+
+
+def edit_config(folder, change):
+    config = json.loads((folder / "config.json").read_text())
+    change(config)
+    (folder / "config.json").write_text(json.dumps(config))
+
+
+def test_a_checkpoint_is_four_files_that_honour_the_umask(folder):
+    umask = os.umask(0o022)
+    os.umask(umask)
+    assert sorted(path.suffix for path in folder.iterdir()) == [
+        ".json",
+        ".md",
+        ".png",
+        ".safetensors",
+    ]
+    assert {path.stat().st_mode & 0o777 for path in folder.iterdir()} == {0o666 & ~umask}
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 1
+
+
+def test_overwriting_must_be_asked_for_and_keeps_the_rest(folder):
+    (folder / "notes.txt").write_text("mine")
+    other = SLNPAugment.from_pretrained("natural-images")
+    with pytest.raises(FileExistsError, match="overwrite"):
+        other.save_pretrained(folder)
+    assert SLNPAugment.from_pretrained(folder).p == 0.25
+    StyleModAugment.from_pretrained("digits", p=0.5).save_pretrained(folder, overwrite=True)
+    other.save_pretrained(folder, overwrite=True)
+    assert same_weights(SLNPAugment.from_pretrained(folder), other)
+    assert StyleModAugment.from_pretrained(folder).p == 0.5
+    assert len(list(folder.glob("*.safetensors"))) == 2 and (folder / "notes.txt").exists()
+
+
+def test_another_programs_config_is_never_overwritten(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    with pytest.raises(ValueError, match="something else"):
+        SLNPAugment.from_pretrained("digits").save_pretrained(tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["config.json"]
+
+
+@pytest.mark.parametrize("writes", range(4))
+def test_a_full_disk_leaves_one_whole_checkpoint(folder, monkeypatch, writes):
+    allowed = iter(range(writes))
+
+    def fsync(_):
+        if next(allowed, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"):
+        SLNPAugment.from_pretrained("natural-images", p=0.5).save_pretrained(folder, overwrite=True)
+    name, p = ("digits", 0.25) if writes < 3 else ("natural-images", 0.5)
+    loaded = SLNPAugment.from_pretrained(folder)
+    assert loaded.p == p and same_weights(loaded, SLNPAugment.from_pretrained(name))
+    assert not list(folder.glob("*.partial"))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda tensors: tensors.pop("0.log_gain"), "missing"),
+        (lambda tensors: tensors.update(extra=torch.ones(1)), "absent"),
+        (lambda tensors: tensors.update({"0.log_gain": torch.ones(2)}), "does not match"),
+        (lambda tensors: tensors["0.log_gain"].fill_(torch.nan), "non-finite"),
+    ],
+)
+def test_weights_load_strictly(folder, change, cause):
+    (path,) = folder.glob("*.safetensors")
+    tensors = safetensors.torch.load(path.read_bytes())
+    change(tensors)
+    path.write_bytes(safetensors.torch.save(tensors))
+    with pytest.raises(ValueError, match=cause):
+        SLNPAugment.from_pretrained(folder)
+
+
+def test_truncated_pickled_or_missing_weights_are_refused(folder):
+    (path,) = folder.glob("*.safetensors")
+    tensors = safetensors.torch.load(path.read_bytes())
+    for damage in (lambda: os.truncate(path, 5000), lambda: torch.save(tensors, path)):
+        damage()
+        with pytest.raises(ValueError, match="damaged"):
+            SLNPAugment.from_pretrained(folder)
+    path.rename(folder / "pytorch_model.bin")
+    with pytest.raises(FileNotFoundError, match="lacks"):
+        SLNPAugment.from_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda config: config.update(format_version=2, new=1), "Upgrade"),
+        (lambda config: config["parts"][0].update(weights="../x.safetensors"), "weights"),
+        (lambda config: config["parts"][0]["architecture"].update(width=10**6), "width"),
+        (lambda config: config["parts"][0]["options"].update(p=7), "p must"),
+    ],
+)
+def test_configs_load_strictly(folder, change, cause):
+    edit_config(folder, change)
+    with pytest.raises(ValueError, match=cause):
+        SLNPAugment.from_pretrained(folder)
+
+
+def test_another_class_is_refused(folder):
+    with pytest.raises(ValueError, match="no xcrop weights, only slnp"):
+        XCrop.from_pretrained(folder)
+
+
+def test_a_folder_never_shadows_a_shipped_name(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)
+    folder.rename("digits")
+    assert SLNPAugment.from_pretrained("digits").p != 0.25
+    assert (
+        SLNPAugment.from_pretrained("./digits").p
+        == SLNPAugment.from_pretrained(Path("digits")).p
+        == 0.25
+    )
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("natural_images", "Did you mean 'natural-images'"),
+        ("runs/a/b", "No such folder"),
+        ("runs/slpn", "No such folder"),
+    ],
+)
+def test_a_mistyped_source_says_so(source, cause):
+    with pytest.raises(OSError, match=cause):
+        SLNPAugment.from_pretrained(source)
+
+
+@pytest.mark.filterwarnings("ignore::sdg_transforms.pretrain.FitWarning")
+def test_the_card_states_the_origin_and_keeps_user_text_as_text(tmp_path):
+    name = "scans\n# <script>![x](y)|"
+    quick_slnp(digits(), data_name=name, terms="CC BY 4.0").save_pretrained(tmp_path)
+    card = (tmp_path / "README.md").read_text(encoding="utf-8")
+    assert r"scans # \<script\>!\[x\](y)\| (24 samples)" in card
+    assert all(x in card for x in ("CC BY 4.0", "steps=2", "from_pretrained(", "slnp-preview.png"))
+
+
+def test_the_shipped_weights_are_small():
+    assert 0 < sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 10e6

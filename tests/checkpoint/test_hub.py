@@ -1,0 +1,87 @@
+"""The real client against the loopback server."""
+
+import pytest
+from huggingface_hub import constants
+
+from sdg_transforms import SLNPAugment, StyleModAugment
+from sdg_transforms.checkpoint.hub import download
+from sdg_transforms.checkpoint.publish import push
+from tests.samples import same_weights
+
+
+def test_a_round_trip_with_revisions(hub):
+    first, second = map(SLNPAugment.from_pretrained, ("digits", "natural-images"))
+    first.p = 0.25
+    assert first.push_to_hub("me/trip", private=True) == f"{hub.endpoint}/me/trip"
+    revision, _ = hub.snapshot("me/trip")
+    second.push_to_hub("me/trip", private=True)
+    assert hub.private["me/trip"] and len(hub.snapshot("me/trip")[1]) == 4
+    assert same_weights(SLNPAugment.from_pretrained("me/trip"), second)
+    old = SLNPAugment.from_pretrained("me/trip", revision=revision)
+    assert same_weights(old, first) and old.p == 0.25
+
+
+def test_a_push_sends_the_checkpoint_alone_and_keeps_an_edited_card(hub, tmp_path):
+    SLNPAugment.from_pretrained("digits").save_pretrained(tmp_path)
+    own = {path.name for path in tmp_path.iterdir()}
+    (tmp_path / "patient.png").write_bytes(b"private")
+    with (tmp_path / "README.md").open("a") as card:
+        card.write("My remark.")
+    push(tmp_path, "me/alone")
+    _, files = hub.snapshot("me/alone")
+    assert files.keys() == own
+    assert (
+        b'from_pretrained("me/alone")' in files["README.md"] and b"My remark." in files["README.md"]
+    )
+    assert not any(str(tmp_path).encode() in content for content in files.values())
+
+
+def test_a_repository_keeps_its_other_transforms():
+    SLNPAugment.from_pretrained("digits", p=0.25).push_to_hub("me/both")
+    StyleModAugment.from_pretrained("digits", p=0.75).push_to_hub("me/both")
+    assert [cls.from_pretrained("me/both").p for cls in (SLNPAugment, StyleModAugment)] == [
+        0.25,
+        0.75,
+    ]
+
+
+def test_pushes_that_would_do_harm_are_refused(hub):
+    transform = SLNPAugment.from_pretrained("digits")
+    hub.add_commit("me/bert", {"config.json": b"{}"})
+    with pytest.raises(ValueError, match="something else"):
+        transform.push_to_hub("me/bert")
+    with pytest.raises(ValueError, match="is public"):
+        transform.push_to_hub("me/bert", private=True)
+    assert len(hub.commits["me/bert"]) == 1
+
+
+def test_a_push_needs_a_token_and_a_valid_id(monkeypatch):
+    transform = SLNPAugment.from_pretrained("digits")
+    with pytest.raises(ValueError, match="owner/repo"):
+        transform.push_to_hub("a/b/c")
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(PermissionError, match="HF_TOKEN"):
+        transform.push_to_hub("me/anonymous")
+
+
+def test_what_is_missing_is_named(hub):
+    hub.add_commit("me/empty", {})
+    for repo, revision, cause in [
+        ("me/nothing", None, "No such folder or hub repository"),
+        ("me/empty", "v9", "no such revision"),
+        ("me/empty", None, "not a whole"),
+    ]:
+        with pytest.raises(FileNotFoundError, match=cause):
+            SLNPAugment.from_pretrained(repo, revision=revision)
+
+
+def test_offline_only_a_whole_cached_snapshot_loads(monkeypatch):
+    transform = SLNPAugment.from_pretrained("digits")
+    transform.push_to_hub("me/cached")
+    transform.push_to_hub("me/partial")
+    SLNPAugment.from_pretrained("me/cached")
+    download("me/partial", "config.json", None)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert same_weights(SLNPAugment.from_pretrained("me/cached"), transform)
+    with pytest.raises(ConnectionError, match="no whole copy"):
+        SLNPAugment.from_pretrained("me/partial")
