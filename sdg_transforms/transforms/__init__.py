@@ -1,0 +1,1 @@
+"""The public transforms and what they share. Inference only."""

@@ -1,0 +1,174 @@
+"""What every transform shares: options, the call, and loading and saving."""
+
+import inspect
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import nn
+from torch.utils._pytree import tree_flatten, tree_unflatten
+from torchvision.transforms import v2
+
+from sdg_transforms._messages import unknown
+from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.checkpoint.folder import Part, save
+from sdg_transforms.checkpoint.source import Source, open_checkpoint
+from sdg_transforms.checkpoint.tensors import load_network
+from sdg_transforms.transforms.image_batch import ImageBatch, find_images
+from sdg_transforms.transforms.options import PerChannel, integer, number, per_channel
+from sdg_transforms.transforms.waveform_batch import WaveformBatch
+from sdg_transforms.transforms.weights import Weights
+
+Params = dict[str, Any]
+
+
+class Publishable:
+    """Saving and publishing, for anything that can list its checkpoint parts."""
+
+    def _parts(self) -> list[Part]:
+        raise NotImplementedError
+
+    def save_pretrained(self, folder: Source, *, overwrite: bool = False) -> None:
+        """Write the weights, the options as they stand, a model card and a preview.
+
+        A folder that holds a checkpoint needs `overwrite=True`, and keeps its other transforms.
+        """
+        save(Path(folder).expanduser(), self._parts(), overwrite)
+
+    def push_to_hub(self, repo_id: str, *, private: bool = False) -> str:
+        """Publish what `save_pretrained` writes as one commit; return the repository's address."""
+        from sdg_transforms.checkpoint.publish import push  # The client is slow to import.
+
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            return push(Path(folder), repo_id, private)
+
+
+class FrozenTransform(v2.Transform, Publishable):
+    """A transform with fitted weights that stays active and frozen, and draws for each sample.
+
+    A subclass names its `kind` of checkpoint part, and defines `build_network`, `make_params` and
+    `transform`. Every random choice is made in `make_params`, from torch's global generator.
+    """
+
+    kind: ClassVar[str]
+
+    def __init__(
+        self,
+        weights: Weights[Any] | None,
+        p: float,
+        strength: float,
+        mean: PerChannel | None,
+        std: PerChannel | None,
+    ) -> None:
+        super().__init__()
+        if (mean is None) != (std is None):
+            raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
+        self._weights = weights
+        self._checked_devices: set[torch.device] = set()
+        self.p = p
+        self.strength = strength
+        self.mean = per_channel("mean", mean, low=-1e6)
+        self.std = per_channel("std", std, low=1e-6)
+
+    @staticmethod
+    def build_network(architecture: Any) -> nn.Module:
+        """An untrained network of the given architecture."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_pretrained(
+        cls, source: Source, *, revision: str | None = None, **options: Any
+    ) -> Self:
+        """Load a shipped name, a folder or a hub id. `options` replace the saved ones."""
+        checkpoint = open_checkpoint(source, revision)
+        part = checkpoint.part(cls.kind)
+        options = part.options | options
+        if strays := options.keys() - set(cls._option_names()):
+            raise TypeError(unknown(f"{cls.__name__} option", min(strays), cls._option_names()))
+        with torch.inference_mode(False):
+            path = checkpoint.file(part.weights)
+            network = load_network(lambda: cls.build_network(part.architecture), path)
+        return cls(weights=Weights(network, part.architecture, part.origin), **options)
+
+    @property
+    def p(self) -> float:
+        """The probability that a sample is transformed."""
+        return self._p
+
+    @p.setter
+    def p(self, value: float) -> None:
+        self._p = number("p", value, 0, 1)
+
+    @property
+    def strength(self) -> float:
+        """0 changes nothing, 1 is as fitted, and up to 10 exaggerates."""
+        return self._strength
+
+    @strength.setter
+    def strength(self, value: float) -> None:
+        self._strength = number("strength", value, 0, 10)
+
+    @property
+    def weights(self) -> Weights[Any]:
+        if self._weights is None:
+            name = type(self).__name__
+            raise ValueError(
+                f'This needs fitted weights: use {name}.from_pretrained("natural-images").'
+            )
+        return self._weights
+
+    @property
+    def origin(self) -> Origin:
+        """The data, terms, settings and report of the fit."""
+        return self.weights.origin
+
+    def forward(self, *inputs: Any) -> Any:
+        sample = inputs[0] if len(inputs) == 1 else inputs
+        return self._run(sample, lambda targets: [self.make_params(targets)])[0]
+
+    def views(self, sample: Any, count: int) -> list[Any]:
+        """`count` independent results for one sample or batch, as for contrastive training."""
+        return [self(sample) for _ in range(integer("count", count, 1))]
+
+    def _run(self, sample: Any, draw: Callable[[list[Any]], list[Params]]) -> list[Any]:
+        """The sample once for each set of parameters that `draw` makes from its targets."""
+        leaves, structure = tree_flatten(sample)
+        marked = list(zip(leaves, self._targets(leaves), strict=True))
+        return [
+            tree_unflatten(
+                [self.transform(x, params) if hit else x for x, hit in marked], structure
+            )
+            for params in draw([x for x, hit in marked if hit])
+        ]
+
+    def _targets(self, inputs: list[Any]) -> list[bool]:
+        return find_images(inputs)
+
+    def _check(self, batch: ImageBatch | WaveformBatch) -> None:
+        """Check values on every CPU call, but once on an accelerator, where it forces a wait."""
+        device = batch.samples.device
+        if device.type == "cpu":
+            batch.check()
+        elif device not in self._checked_devices:
+            batch.check()
+            self._checked_devices.add(device)
+
+    @classmethod
+    def _option_names(cls) -> list[str]:
+        return [name for name in inspect.signature(cls).parameters if name != "weights"]
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._option_names()}
+
+    def _parts(self) -> list[Part]:
+        from sdg_transforms.transforms.previews import card_preview  # Keeps drawing code unloaded.
+
+        weights = self.weights
+        preview = card_preview(self)
+        return [Part(weights.network, weights.architecture, self.origin, self._options(), preview)]
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{k}={v}" for k, v in self._options().items() if v is not None)

@@ -1,0 +1,136 @@
+"""Stochastic latent noise perturbation of images and waveforms."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sdg_transforms.checkpoint.config import SLNPArchitecture
+from sdg_transforms.nn.perturbation import ImagePerturbation, Perturbation, WaveformPerturbation
+from sdg_transforms.nn.spectral import resample
+from sdg_transforms.transforms.appearance import AppearanceTransform
+from sdg_transforms.transforms.image_batch import ImageBatch
+from sdg_transforms.transforms.options import PerChannel, integer
+from sdg_transforms.transforms.waveform_batch import WaveformBatch, find_waveform
+from sdg_transforms.transforms.weights import Weights
+
+
+def build_level(architecture: SLNPArchitecture) -> Perturbation:
+    options = architecture.model_dump(exclude={"kind", "modality", "levels", "min_blend"})
+    if architecture.modality == "audio":
+        return WaveformPerturbation(**options)
+    del options["level_spread"]
+    return ImagePerturbation(**options)
+
+
+def draw_blend(architecture: SLNPArchitecture, count: int) -> Tensor:
+    return torch.empty(count, dtype=torch.float32).uniform_(architecture.min_blend, 1)
+
+
+class SLNPAugment(AppearanceTransform):
+    """Encodes a sample with a fitted flow, adds noise to the latent, and decodes it.
+
+    Each sample draws its own level, noise and blend with its input. The weights say whether it
+    takes images or waveforms. Get one from `from_pretrained` or `fit_slnp`.
+
+    Args:
+        p: The probability that a sample is transformed.
+        strength: Scales the step in latent space.
+        mean, std: Those of a `Normalize` that comes before this transform.
+        sample_rate: The waveforms' rate, if it is not the one that the weights were fitted at.
+    """
+
+    kind = "slnp"
+
+    def __init__(
+        self,
+        *,
+        weights: Weights[SLNPArchitecture] | None = None,
+        p: float = 1.0,
+        strength: float = 1.0,
+        mean: PerChannel | None = None,
+        std: PerChannel | None = None,
+        sample_rate: int | None = None,
+    ) -> None:
+        super().__init__(weights, p, strength, mean, std)
+        if self.modality == "audio" and mean is not None:
+            raise ValueError("mean= and std= are for images, and these weights are for audio.")
+        self.sample_rate = sample_rate
+
+    @staticmethod
+    def build_network(architecture: SLNPArchitecture) -> nn.Module:
+        return nn.ModuleList(build_level(architecture) for _ in range(architecture.levels))
+
+    @property
+    def modality(self) -> str:
+        """Either "image" or "audio"."""
+        return self.weights.architecture.modality
+
+    @property
+    def sample_rate(self) -> int | None:
+        return self._sample_rate
+
+    @sample_rate.setter
+    def sample_rate(self, value: int | None) -> None:
+        if value is not None and self.modality != "audio":
+            raise ValueError("sample_rate= is for audio, and these weights are for images.")
+        self._sample_rate = None if value is None else integer("sample_rate", value, 4000, 192_000)
+
+    def _targets(self, inputs: list[Any]) -> list[bool]:
+        return find_waveform(inputs) if self.modality == "audio" else super()._targets(inputs)
+
+    def _batch(self, inpt: Any) -> ImageBatch | WaveformBatch:
+        return WaveformBatch(inpt) if self.modality == "audio" else super()._batch(inpt)
+
+    def _count(self, inpt: Any) -> int:
+        return (
+            len(WaveformBatch(inpt).samples) if self.modality == "audio" else super()._count(inpt)
+        )
+
+    def _draw(self, count: int) -> dict[str, Tensor]:
+        architecture = self.weights.architecture
+        return {
+            "level": torch.randint(architecture.levels, (count,)),  # 0 is the strongest.
+            "blend": draw_blend(architecture, count),
+            "seed": torch.randint(2**62, (count,)),
+        }
+
+    def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
+        levels = self.weights.on(samples.device)
+        perturb = self._waveforms if self.modality == "audio" else self._images
+        result = samples.new_empty(samples.shape)
+        for level in params["level"].unique().tolist():
+            rows = (params["level"] == level).nonzero()[:, 0]
+            blend = params["blend"][rows].to(samples.device, non_blocking=True)
+            seeds = params["seed"][rows].tolist()
+            rows = rows.to(samples.device, non_blocking=True)
+            result[rows] = perturb(levels[level], samples[rows], seeds, blend)
+        return result
+
+    def _images(
+        self, level: Perturbation, clips: Tensor, seeds: list[int], blend: Tensor
+    ) -> Tensor:
+        frames = clips.shape[1]
+        noise = _noise(level, clips[:, 0], seeds).repeat_interleave(frames, dim=0)
+        views, _ = level(clips.flatten(0, 1), noise, blend.repeat_interleave(frames), self.strength)
+        return views.reshape(clips.shape)
+
+    def _waveforms(
+        self, level: WaveformPerturbation, clips: Tensor, seeds: list[int], blend: Tensor
+    ) -> Tensor:
+        """The flow runs at its fitted rate. Only the change is resampled, so no band is lost."""
+        length = clips.shape[-1]
+        fitted_rate = self.origin.sample_rate
+        ratio = fitted_rate / self.sample_rate if fitted_rate and self.sample_rate else 1
+        fitted = resample(clips, max(round(length * ratio), 1))
+        noise = _noise(level, fitted, seeds)
+        views, _ = level(fitted, noise, blend, self.strength)
+        if fitted is clips:
+            return views
+        loudness = level.loudness(noise, self.strength)
+        return clips * loudness + resample(views - fitted * loudness, length)
+
+
+def _noise(level: Perturbation, batch: Tensor, seeds: list[int]) -> Tensor:
+    generator = torch.Generator(batch.device)
+    return torch.cat([level.draw(batch[:1], generator.manual_seed(seed)) for seed in seeds])

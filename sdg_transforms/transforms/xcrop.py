@@ -1,0 +1,199 @@
+"""GEADA's saliency-guided crop."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms._messages import unknown
+from sdg_transforms.checkpoint.config import XCropArchitecture
+from sdg_transforms.nn.attribution import gradient_saliency, patch_probabilities
+from sdg_transforms.nn.boxes import draw_boxes, draw_patches
+from sdg_transforms.nn.scorer import CropScorer, thumbnail
+from sdg_transforms.transforms.base import FrozenTransform, Params
+from sdg_transforms.transforms.cropping import crop_samples
+from sdg_transforms.transforms.image_batch import (
+    ImageBatch,
+    find_images,
+    is_annotation,
+    sample_shape,
+)
+from sdg_transforms.transforms.options import PerChannel, integer, interval
+from sdg_transforms.transforms.weights import Weights
+
+#: The paper's M: how many styled views a gradient is averaged over.
+ATTRIBUTION_VIEWS = 4
+
+_PIL_CODES = {0: "nearest-exact", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
+
+
+class XCrop(FrozenTransform):
+    """`RandomResizedCrop` with its centre drawn where the subject is.
+
+    Saliency comes from one of three sources, and only the first needs weights:
+
+    - `crop(image)`: the fitted scorer;
+    - `crop(images, classifier=model, labels=labels, augment=style)`: the true class's gradient,
+      averaged over views that `augment` makes, or of the images alone without it;
+    - `crop(image, saliency=map)`: a non-negative map (h, w), or one for each sample.
+
+    Args:
+        size, scale, ratio, interpolation, antialias: As in `RandomResizedCrop`.
+        p: The probability that a sample is cropped. The others are resized whole.
+        strength: Moves the box from the whole image (0) to the drawn one (1 or more).
+        mean, std: Those of a `Normalize` that comes before this transform.
+    """
+
+    kind = "xcrop"
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR,
+        antialias: bool | None = True,
+        *,
+        weights: Weights[XCropArchitecture] | None = None,
+        p: float = 1.0,
+        strength: float = 1.0,
+        mean: PerChannel | None = None,
+        std: PerChannel | None = None,
+    ) -> None:
+        super().__init__(weights, p, strength, mean, std)
+        sides = list(size) if isinstance(size, Sequence) else [size]
+        if len(sides) not in (1, 2):
+            raise ValueError(f"size is one number or (height, width), not {size!r}.")
+        self.size = tuple(integer("size", side, 1, 16384) for side in (sides[0], sides[-1]))
+        self.scale = interval("scale", scale)
+        self.ratio = interval("ratio", ratio)
+        self.interpolation = _interpolation(interpolation)
+        self.antialias = bool(antialias)
+
+    @staticmethod
+    def build_network(architecture: XCropArchitecture) -> CropScorer:
+        return CropScorer(architecture.width, architecture.grid, architecture.temperature)
+
+    def forward(self, *inputs: Any, **source: Any) -> Any:
+        return self.views(inputs[0] if len(inputs) == 1 else inputs, 1, **source)[0]
+
+    def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
+        """`count` crops of one sample or batch, each centred in a different patch."""
+        count = integer("count", count, 1)
+        return self._run(sample, lambda targets: self._draw(targets, count, source))
+
+    def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
+        """`boxes`, (..., 4) in shares of the image, with the `patch` that each was drawn in."""
+        return self._draw(flat_inputs, 1, source)[0]
+
+    def transform(self, inpt: Any, params: Params) -> Any:
+        if not is_annotation(inpt):
+            sample_shape(inpt)
+        return crop_samples(
+            inpt, params["boxes"], list(self.size), self.interpolation, self.antialias
+        )
+
+    def probabilities(
+        self,
+        image: Any,
+        *,
+        saliency: Tensor | None = None,
+        classifier: nn.Module | None = None,
+        labels: Tensor | None = None,
+        augment: Callable[[Tensor], Tensor] | None = None,
+    ) -> Tensor:
+        """Each patch's chance to hold the crop's centre: (..., grid, grid), on the CPU."""
+        leading = sample_shape(image)
+        if classifier is None and (labels is not None or augment is not None):
+            raise ValueError("labels= and augment= go with classifier=.")
+        if classifier is not None:
+            if saliency is not None:
+                raise ValueError("Give saliency= or classifier=, not both.")
+            saliency = _attribute(image, classifier, labels, augment)
+        if saliency is None:
+            flat = self._score(ImageBatch(image, self.mean, self.std))
+        else:
+            fields = {"grid", "quantile", "temperature"}
+            fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}
+            flat = patch_probabilities(_maps(saliency, math.prod(leading)), **fitted)
+        grid = math.isqrt(flat.shape[1])
+        return flat.cpu().reshape(*leading, grid, grid)
+
+    @torch.no_grad()
+    def _score(self, batch: ImageBatch) -> Tensor:
+        architecture = self.weights.architecture
+        self._check(batch)
+        if not batch.samples.numel():
+            return torch.ones(len(batch.samples), architecture.grid**2).softmax(1)
+        frames = batch.samples[:, batch.samples.shape[1] // 2]
+        with torch.autocast(frames.device.type, enabled=False):
+            if frames.dtype == torch.uint8 and frames.is_cpu:
+                small = batch.unit(thumbnail(frames, architecture.thumbnail))
+            else:
+                small = thumbnail(batch.unit(frames), architecture.thumbnail)
+            return self.weights.on(frames.device)(small.expand(-1, 3, -1, -1)).softmax(1)
+
+    def _draw(self, inputs: list[Any], count: int, source: dict[str, Any]) -> list[Params]:
+        image = inputs[find_images(inputs).index(True)]
+        probabilities = self.probabilities(image, **source)
+        *leading, _, grid = probabilities.shape
+        height, width = tvf.get_size(image)
+        patches = draw_patches(probabilities.reshape(-1, grid**2), count).T.reshape(count, *leading)
+        boxes = draw_boxes(patches, grid, width / height, self.scale, self.ratio)
+        applied = torch.rand(patches.shape) < self.p
+        whole = boxes.new_tensor([0, 0, 1, 1])
+        boxes = whole + applied[..., None] * min(self.strength, 1) * (boxes - whole)
+        return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
+
+    def _targets(self, inputs: list[Any]) -> list[bool]:
+        images = find_images(inputs)
+        return [hit or is_annotation(x) for x, hit in zip(inputs, images, strict=True)]
+
+    def _options(self) -> dict[str, Any]:
+        pairs = {name: list(getattr(self, name)) for name in ("scale", "ratio")}
+        size = list(self.size) if isinstance(self.size, Sequence) else self.size
+        mode = _interpolation(self.interpolation).value
+        return super()._options() | pairs | {"size": size, "interpolation": mode}
+
+
+def _interpolation(value: InterpolationMode | str | int) -> InterpolationMode:
+    if isinstance(value, InterpolationMode):
+        return value
+    name = _PIL_CODES.get(value) if isinstance(value, int) else value
+    modes = {mode.value: mode for mode in InterpolationMode}
+    if name not in modes:
+        raise ValueError(unknown("interpolation", str(value), modes))
+    return modes[name]
+
+
+def _attribute(
+    images: Any,
+    classifier: nn.Module,
+    labels: Tensor | None,
+    augment: Callable[[Tensor], Tensor] | None,
+) -> Tensor:
+    if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim != 4:
+        raise TypeError("classifier= needs a float batch (B, C, H, W), as the classifier takes it.")
+    if labels is None or torch.as_tensor(labels).shape != images.shape[:1]:
+        raise ValueError(f"classifier= needs labels=, one class number for each of {len(images)}.")
+    images = images.detach().as_subclass(Tensor)
+    if not len(images):
+        return images[:, 0]
+    views = [augment(images) for _ in range(ATTRIBUTION_VIEWS)] if augment else [images]
+    return gradient_saliency(classifier, torch.stack(views, dim=1), torch.as_tensor(labels))
+
+
+def _maps(saliency: Any, count: int) -> Tensor:
+    maps = torch.as_tensor(saliency).detach().as_subclass(Tensor).float()
+    if maps.ndim < 2 or 0 in maps.shape[-2:] or math.prod(maps.shape[:-2]) not in (1, count):
+        raise ValueError(
+            f"saliency= is one map (h, w), or one for each of the {count} sample(s); it has shape "
+            f"{tuple(maps.shape)}."
+        )
+    if not (maps.isfinite() & (maps >= 0)).all():
+        raise ValueError("saliency= must be finite and not negative. For gradients, take .abs().")
+    return maps.reshape(-1, *maps.shape[-2:]).expand(count, -1, -1)

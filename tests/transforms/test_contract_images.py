@@ -1,0 +1,169 @@
+"""What every image transform does with what users bring."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+from torchvision.transforms.v2 import functional as tvf
+
+from tests.samples import float_photo, photo
+from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, distinct, each, seeded_call
+
+pytestmark = each(IMAGE_TRANSFORMS)
+
+DTYPES = [torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32, torch.float64]
+MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("wrap", [torch.as_tensor, tv_tensors.Image])
+def test_every_dtype_gives_the_same_picture(case, dtype, wrap):
+    transform = case.load(p=0.7)
+    x = wrap(tvf.to_dtype(case.batch(6), dtype, scale=True))
+    before = x.clone()
+    y = seeded_call(transform, x)
+    assert (type(y), y.dtype, y.shape) == (type(x), dtype, x.shape)
+    assert torch.equal(x, before)
+    y, expected = tvf.to_dtype(y, scale=True), seeded_call(transform, case.batch(6))
+    assert y.min() >= 0 and y.max() <= 1
+    assert (y - expected).abs().mean() < 0.01
+
+
+def test_integers_are_rounded_and_never_wrap(case):
+    x = (photo() > 110).to(torch.uint8) * 255
+    transform = case.load(strength=3)
+    error = seeded_call(transform, x) - 255 * seeded_call(transform, x / 255)
+    assert error.abs().max() <= (1.01 if case.geometric else 0.501)
+
+
+@given(
+    leading=st.sampled_from([(), (0,), (1,), (3,), (2, 2)]),
+    channels=st.sampled_from([1, 3]),
+    size=st.tuples(st.integers(1, 19), st.integers(1, 19)),
+    dtype=st.sampled_from(DTYPES),
+    p=st.sampled_from([0.5, 1]),
+)
+def test_any_shape_comes_back(case, leading, channels, size, dtype, p):
+    torch.manual_seed(0)
+    x = tvf.to_dtype(torch.rand(*leading, channels, *size), dtype, scale=True)
+    y = case.load(size, p=p)(x)
+    assert (y.shape, y.dtype) == (x.shape, dtype) and y.float().isfinite().all()
+
+
+def test_channels_last_gives_the_same_result(case):
+    transform, x = case.load(), case.batch(3)
+    y = seeded_call(transform, x.contiguous(memory_format=torch.channels_last))
+    assert y.is_contiguous(memory_format=torch.channels_last)
+    torch.testing.assert_close(y, seeded_call(transform, x), atol=1e-4, rtol=0)
+
+
+def test_a_clip_gets_one_draw(case):
+    clip = case.load()(tv_tensors.Video(case.batch(3)))
+    assert type(clip) is tv_tensors.Video and not torch.equal(clip[0], case.sample())
+    torch.testing.assert_close(clip[0], clip[2], atol=1e-5, rtol=0)
+    clips = case.load()(tv_tensors.Video(torch.stack([case.batch(3)] * 2)))
+    torch.testing.assert_close(clips[:, 0], clips[:, 2], atol=1e-5, rtol=0)
+    assert distinct(clips) == 2
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "1", "P", "LA", "RGBA", "CMYK", "YCbCr"])
+def test_pil_modes_are_kept(case, mode):
+    image = tvf.to_pil_image(photo()).convert(mode)
+    before = image.tobytes()
+    result = case.load(strength=3)(image)
+    assert (result.mode, result.size) == (mode, image.size) and image.tobytes() == before
+    assert mode == "1" or result.convert("RGB").tobytes() != image.convert("RGB").tobytes()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "CMYK", "P"])
+def test_pil_colours_are_read_by_mode(case, mode):
+    transform, image = case.load(), tvf.to_pil_image(photo()).convert(mode)
+    result = tvf.pil_to_tensor(seeded_call(transform, image).convert("RGB"))
+    expected = seeded_call(transform, tvf.pil_to_tensor(image.convert("RGB")))
+    assert (result.float() - expected).abs().mean() < (16 if mode == "P" else 1)
+
+
+def test_alpha_is_kept(case):
+    image = tvf.to_pil_image(photo())
+    image.putalpha(Image.linear_gradient("L").resize(image.size))
+    transform = case.load()
+    params = transform.make_params([image])
+    alpha = image.getchannel("A")
+    expected = transform.transform(alpha, params) if case.geometric else alpha
+    assert transform.transform(image, params).getchannel("A").tobytes() == expected.tobytes()
+
+
+def test_sixteen_bits_are_scaled(case):
+    grey = photo()[1]
+    transform = case.load()
+    deep = seeded_call(transform, Image.fromarray(grey.numpy().astype(np.uint16) * 257))
+    shallow = seeded_call(transform, Image.fromarray(grey.numpy()))
+    assert deep.mode == "I;16"
+    assert np.abs(np.array(deep) / 257 - np.array(shallow)).max() < 1.5
+
+
+def test_labels_pass_and_only_crops_move_annotations(case):
+    mask = tv_tensors.Mask(torch.arange(24 * 32).view(SIZE))
+    boxes = tv_tensors.BoundingBoxes([[2, 3, 20, 21]], format="XYXY", canvas_size=SIZE)
+    sample = {"label": torch.tensor(3), "image": photo(), "mask": mask, "boxes": boxes, "id": "a"}
+    result = case.load()(sample)
+    assert result["label"] is sample["label"] and result["id"] == "a"
+    assert not torch.equal(result["image"], sample["image"])
+    for name in ("mask", "boxes"):
+        assert type(result[name]) is type(sample[name])
+        assert torch.equal(result[name], sample[name]) != case.geometric
+
+
+@pytest.mark.parametrize("label", [torch.tensor(3), torch.rand(2, 10), torch.ones(1, *SIZE)])
+def test_a_label_may_come_first(case, label):
+    transform = case.load()
+    same, image = seeded_call(transform, label, photo())
+    assert same is label and torch.equal(image, seeded_call(transform, photo()))
+
+
+@pytest.mark.parametrize(
+    ("bad", "fix"),
+    [
+        (np.zeros((8, 8, 3), np.uint8), "ToImage"),
+        (torch.rand(8, 9, 3), "permute"),
+        (torch.rand(4, 8, 9), "1 or 3 channels"),
+        (torch.rand(8000), "audio weights"),
+        (torch.rand(2, 8000), "audio weights"),
+        (torch.ones(3, 8, 8, dtype=torch.int64), "uint8"),
+        (("photo.jpg", 3), "no image"),
+        (tv_tensors.Mask(torch.ones(1, 8, 8)), "no image"),
+        (photo().float(), r"255.*Normalize.*mean=.*std="),
+        (tvf.normalize(float_photo(), MEAN, STD), r"Normalize.*mean=.*std="),
+        (tvf.normalize(float_photo(), [0.5], [0.5]), r"Normalize.*mean=.*std="),
+        (float_photo() * torch.nan, "nan"),
+    ],
+)
+def test_bad_input_names_the_fix(case, bad, fix):
+    with pytest.raises((TypeError, ValueError), match=fix):
+        case.load(p=0.01)(bad)
+
+
+def test_bicubic_overshoot_is_fine(case):
+    x = tvf.resize(torch.rand(3, 9, 9).round(), SIZE, v2.InterpolationMode.BICUBIC)
+    assert x.max() > 1.1 and case.load()(x).shape == x.shape
+
+
+def test_it_can_sit_after_normalize(case):
+    normalize, x = v2.Normalize(MEAN, STD), case.batch(4)
+    after = seeded_call(case.load(p=0.5, mean=MEAN, std=STD), normalize(x))
+    torch.testing.assert_close(
+        after, normalize(seeded_call(case.load(p=0.5), x)), atol=1e-3, rtol=0
+    )
+    with pytest.raises(ValueError, match="after Normalize"):
+        case.load(mean=MEAN, std=STD)(photo())
+
+
+def test_compose_and_in_place_normalize(case):
+    steps = [case.load(), v2.ToImage(), v2.ToDtype(torch.float32, scale=True)]
+    pipeline = v2.Compose([*steps, v2.Normalize(MEAN, STD, inplace=True)])
+    image, label = pipeline(tvf.to_pil_image(photo()), 4)
+    assert image.shape == (3, *SIZE) and label == 4

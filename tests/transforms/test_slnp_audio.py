@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+import torch
+import torchaudio
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+from torchvision import tv_tensors
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms import SLNPAugment
+from sdg_transforms.data.bundled import vowel
+from sdg_transforms.nn.spectral import resample
+from tests.samples import photo
+from tests.transforms.enrolled import seeded_call
+
+
+def speech(**options):
+    return SLNPAugment.from_pretrained("speech", **options)
+
+
+@given(
+    leading=st.sampled_from([(), (1,), (2,), (0, 1), (3, 2)]),
+    length=st.sampled_from([0, 1, 2, 3, 17, 800, 4001]),
+    rate=st.one_of(st.none(), st.integers(8000, 48000)),
+    dtype=st.sampled_from([torch.float16, torch.bfloat16, torch.float32, torch.float64]),
+)
+def test_any_shape_rate_and_dtype_comes_back(leading, length, rate, dtype):
+    torch.manual_seed(0)
+    x = torch.randn(*leading, length, dtype=dtype)
+    before = x.clone()
+    y = speech(sample_rate=rate)(x)
+    assert (y.shape, y.dtype) == (x.shape, dtype) and y.isfinite().all()
+    assert torch.equal(x, before)
+
+
+def test_it_goes_before_a_mel_spectrogram():
+    features = nn.Sequential(
+        speech(sample_rate=16000), torchaudio.transforms.MelSpectrogram(n_mels=40)
+    )
+    assert features(torch.randn(2, 1, 16000)).shape == (2, 1, 40, 81)
+
+
+def test_channels_share_a_draw():
+    left, right = speech()(vowel(8000).expand(2, -1))
+    torch.testing.assert_close(left, right)
+
+
+@pytest.mark.parametrize("rate", [8000, 44100])
+def test_silence_stays_silent(rate):
+    assert not speech(sample_rate=rate)(torch.zeros(4, 1, 999)).any()
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1e-3, 1e4, 1e25])
+def test_the_change_follows_the_level_and_floats_are_not_clipped(scale):
+    x = vowel(8000)
+    y = seeded_call(speech(), x * scale) / scale
+    torch.testing.assert_close(y, seeded_call(speech(), x), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.int32])
+def test_integers_saturate(dtype):
+    top = torch.iinfo(dtype).max
+    x = (vowel(8000) / vowel(8000).abs().max() * 0.99 * top).to(dtype).expand(8, 1, -1)
+    y, exact = seeded_call(speech(), x), seeded_call(speech(), x.float())
+    assert y.dtype == dtype and exact.max() > top
+    torch.testing.assert_close(y / top, (exact / top).clamp(-1, 1), atol=1e-4, rtol=0)
+
+
+def test_another_rate_sounds_the_same_and_keeps_its_high_band():
+    low = vowel(8000)
+    whistle = 0.01 * torch.sin(2 * torch.pi * 10000 * torch.arange(48000).double() / 48000).float()
+    high = seeded_call(speech(sample_rate=48000), resample(low, 48000) + whistle)
+    expected = seeded_call(speech(), low)
+    assert (resample(high, 8000) - expected).norm() < 0.02 * expected.norm()
+    assert torch.fft.rfft(high, norm="forward")[0, 10000].abs() > 1e-4
+
+
+def test_a_long_clip_needs_memory_linear_in_its_length():
+    def allocated(seconds):
+        x, transform = torch.randn(8000 * seconds), speech()
+        with torch.profiler.profile(profile_memory=True) as profile:
+            assert transform(x).shape == x.shape
+        return sum(max(event.self_cpu_memory_usage, 0) for event in profile.events())
+
+    assert 0 < allocated(600) <= 12 * allocated(60)
+
+
+def test_a_label_may_come_first():
+    label, y = speech()(torch.tensor([3]), vowel(8000))
+    assert label.tolist() == [3] and not torch.equal(y, vowel(8000))
+
+
+def test_a_plain_float_tensor_follows_the_checkpoint():
+    x = torch.rand(3, 4, 50)
+    assert speech()(x).shape == SLNPAugment.from_pretrained("digits")(x).shape == x.shape
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (photo(), "for audio"),
+        (tvf.to_pil_image(photo()), "for audio"),
+        (tv_tensors.Image(photo() / 255), "for audio"),
+        (torch.rand(2, 3, 8, 8), "for audio"),
+        (np.zeros(800), "from_numpy"),
+        (torch.rand(800, 2), "time goes last"),
+        (torch.tensor([0.0, torch.nan]), "NaN"),
+        (torch.arange(800), "int16"),
+    ],
+)
+def test_bad_input_names_the_cause(bad, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        speech()(bad)
