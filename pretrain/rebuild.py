@@ -1,0 +1,52 @@
+"""Rebuild the shipped weights from the recipes beside this file, and publish them if asked.
+
+DATA holds the class folders digits/mnist, pacs/photo and fsdd/jackson. A killed run resumes.
+"""
+
+import argparse
+from pathlib import Path
+
+from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
+from sdg_transforms.checkpoint.publish import push
+from sdg_transforms.checkpoint.source import SHIPPED
+from sdg_transforms.pretrain import fit_geada, fit_slnp
+from sdg_transforms.transforms.base import FrozenTransform
+
+RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
+SOURCES = {"digits": "digits/mnist", "natural-images": "pacs/photo", "speech": "fsdd/jackson"}
+#: XCrop's default size and scale. A small part of a digit is no longer that digit.
+CROPS = {"digits": ((32, 32), (0.7, 1.0)), "natural-images": ((224, 224), (0.08, 1.0))}
+
+
+def rebuild(recipe: str, data: Path, work: Path) -> None:
+    name, method = recipe.rsplit("-", 1)
+    source, config, out = data / SOURCES[name], RECIPES[recipe], work / recipe
+    transforms: list[FrozenTransform]
+    if method == "slnp":
+        transforms = [fit_slnp(source, config=config, out=out, overwrite=True)]
+    else:
+        fit = fit_geada(source, config=config, out=out, overwrite=True)
+        fit.crop.size, fit.crop.scale = CROPS[name]
+        transforms = [fit.augment, fit.crop]  # The classifier is too large to ship.
+    for transform in transforms:
+        transform.save_pretrained(SHIPPED / name, overwrite=True)
+    card = SHIPPED / name / CARD_FILE
+    card.write_bytes(card.read_bytes().replace(FOLDER_PLACEHOLDER.encode(), name.encode()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("--only", nargs="*", choices=RECIPES, default=list(RECIPES))
+    parser.add_argument("--work", type=Path, default=Path("runs/pretrain"))
+    parser.add_argument("--publish", metavar="OWNER", help="push each set to OWNER/sdg-<name>")
+    arguments = parser.parse_args()
+    for recipe in arguments.only:
+        rebuild(recipe, arguments.data, arguments.work)
+    if arguments.publish:
+        for name in SOURCES:
+            print(push(SHIPPED / name, f"{arguments.publish}/sdg-{name}"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,86 @@
+"""Distilling the classifier's patch probabilities into the crop scorer."""
+
+from collections.abc import Iterable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sdg_transforms.checkpoint.config import XCropArchitecture
+from sdg_transforms.nn.attribution import keep_salient, patch_logits
+from sdg_transforms.nn.boxes import zoom
+from sdg_transforms.nn.scorer import CropScorer, thumbnail
+from sdg_transforms.pretrain.geada.trainer import JointTrainer
+from sdg_transforms.pretrain.runtime import Display, descend
+from sdg_transforms.transforms.xcrop import XCrop
+
+_MOST_IMAGES = 1024
+_BATCH = 32
+
+
+def distil_scorer(
+    trainer: JointTrainer,
+    architecture: XCropArchitecture,
+    train: Tensor,
+    held_out: Tensor,
+    display: Display,
+) -> tuple[CropScorer, dict[str, float]]:
+    """The scorer, and the held-out KL divergence from the gradients' q to it and to fixed maps.
+
+    The centre prior is the training images' mean q, which is the best that any fixed map can do.
+    """
+    batches = train[:_MOST_IMAGES].split(_BATCH)
+    images, maps = _attribute(trainer, architecture, display.track(batches, "Attribution"))
+    scorer = XCrop.build_network(architecture).to(trainer.device)
+    steps = trainer.settings.scorer_steps
+    optimiser = torch.optim.AdamW(scorer.parameters(), 0.005)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+
+    def target(saliency: Tensor) -> Tensor:
+        return patch_logits(saliency[:, 0], architecture.grid, architecture.temperature).softmax(1)
+
+    for _ in display.track(range(steps), "Crop scorer"):
+        rows = torch.randint(len(images), (_BATCH,))
+        moved_images, moved_maps = _moved(images[rows], maps[rows])
+        loss = _divergence(target(moved_maps), scorer(moved_images))
+        descend(loss, optimiser, 1.0, "the crop scorer")
+        schedule.step()
+    prior = target(maps).mean(0).log()
+    images, maps = _attribute(trainer, architecture, held_out.split(_BATCH))
+    with torch.no_grad():
+        rivals = {"scorer": scorer(images), "centre_prior": prior, "uniform": 0 * prior}
+    report = {f"kl_{name}": _divergence(target(maps), x).item() for name, x in rivals.items()}
+    return scorer, report
+
+
+def _attribute(
+    trainer: JointTrainer, architecture: XCropArchitecture, batches: Iterable[Tensor]
+) -> tuple[Tensor, Tensor]:
+    """Thumbnails (N, 3, s, s), and their thresholded saliency (N, 1, s, s)."""
+    thumbnails, maps = [], []
+    for indices in batches:
+        images, labels = trainer.load(indices)
+        saliency = keep_salient(trainer.saliency(images, labels), architecture.quantile)
+        thumbnails.append(thumbnail(images, architecture.thumbnail))
+        maps.append(thumbnail(saliency[:, None], architecture.thumbnail))
+    return torch.cat(thumbnails), torch.cat(maps)
+
+
+def _moved(images: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Mirror a batch by chance, and shrink a quarter of it to anywhere on a plain ground.
+
+    Most data sets centre their subjects, and the scorer has to find those that are not.
+    """
+    if torch.rand(()) < 0.5:
+        images, maps = images.flip(-1), maps.flip(-1)
+    count = len(images) // 4
+    side = torch.empty(count, 1).uniform_(1, 3)
+    boxes = torch.cat([(1 - side) * torch.rand(count, 2), side, side], dim=1)
+    ground = images[:count, :, :1].mean((2, 3), keepdim=True)
+    shrunk = zoom(images[:count] - ground, boxes, "zeros") + ground
+    shrunk_maps = zoom(maps[:count], boxes, "zeros")
+    return torch.cat([shrunk, images[count:]]), torch.cat([shrunk_maps, maps[count:]])
+
+
+def _divergence(q: Tensor, logits: Tensor) -> Tensor:
+    return F.kl_div(logits.log_softmax(-1).expand_as(q), q, reduction="batchmean")

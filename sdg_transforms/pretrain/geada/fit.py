@@ -1,0 +1,166 @@
+"""`fit_geada`: from labelled images to a generator, a crop scorer and a classifier."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.checkpoint.config import (
+    ClassifierArchitecture,
+    StyleModArchitecture,
+    XCropArchitecture,
+)
+from sdg_transforms.checkpoint.folder import Part
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.data.samples import Data, load_samples
+from sdg_transforms.pretrain.geada import monitor, state
+from sdg_transforms.pretrain.geada.classifier import Classifier, is_timm
+from sdg_transforms.pretrain.geada.distil import distil_scorer
+from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.geada.trainer import JointTrainer
+from sdg_transforms.pretrain.output import Output, Report
+from sdg_transforms.pretrain.runtime import Display, pick_device, stage
+from sdg_transforms.transforms.base import Publishable
+from sdg_transforms.transforms.stylemod import StyleModAugment
+from sdg_transforms.transforms.weights import Weights
+from sdg_transforms.transforms.xcrop import XCrop
+
+_MOST_HELD_OUT = 500
+
+
+@dataclass(frozen=True)
+class GEADAFit(Publishable):
+    """`save_pretrained` and `push_to_hub` put all three in one checkpoint."""
+
+    augment: StyleModAugment
+    crop: XCrop
+    classifier: Classifier
+
+    def _parts(self) -> list[Part]:
+        classifier = Part(self.classifier, self.classifier.architecture, self.augment.origin, {})
+        return [*self.augment._parts(), *self.crop._parts(), classifier]
+
+
+def fit_geada(
+    data: Data,
+    *,
+    preset: str | None = None,
+    config: Source | None = None,
+    device: str | torch.device | None = None,
+    out: Source | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> GEADAFit:
+    """Train the generator against a classifier, then distil the crop scorer from the classifier.
+
+    The epoch that is kept has the lowest cross-entropy on held-out source images.
+
+    Args:
+        data: A folder `DATA/<class>/<file>`, or a `Dataset` of `(image, label)`.
+        preset: "paper-" and digits, cifar10, cifar100, pacs or officehome.
+        config: A TOML file of settings, which replace the preset's.
+        device: By default CUDA, MPS or the CPU, whichever is present first.
+        out: A folder for the checkpoint. Each epoch is saved there, and the same call resumes.
+        overwrite: Replace GEADA weights, or another unfinished fit, in `out`.
+        progress: Show progress and each epoch's result on standard error.
+        **settings: `epochs`, `backbone`, `loss`, `seed` and the others of `docs/fitting.md`.
+    """
+    chosen = GEADASettings.resolve(preset, config, settings)
+    device = pick_device(device)
+    output = Output(out, "geada", overwrite)
+    display = Display(progress)
+    with stage(device, chosen.seed, "data"):
+        samples = load_samples(data, track=display.track)
+        chosen = chosen.for_data(samples)
+        saved, report = output.resume(chosen, samples)
+        train, held_out = samples.split(_MOST_HELD_OUT)
+        style, crop, projector = _architectures(chosen, samples.classes)
+        generator = StyleModAugment.build_network(style)
+        classifier = Classifier(projector, pretrained=chosen.pretrained and not saved)
+        trainer = JointTrainer(generator, classifier, samples, chosen, device)
+    display.say(
+        f"Fitting {chosen.backbone} at {chosen.size} px on {device}: {len(train):,} images of "
+        f"{len(samples.classes)} classes, and {len(held_out)} held out"
+    )
+    _train(trainer, train, held_out, saved, report, output, display)
+    with stage(device, chosen.seed, "scorer"):
+        scorer, divergences = distil_scorer(trainer, crop, train, held_out, display)
+    display.say(
+        "Crop scorer: KL divergence from the gradients {kl_scorer:.3f} (centre prior "
+        "{kl_centre_prior:.3f}, uniform {kl_uniform:.3f})".format(**divergences)
+    )
+    outside = chosen.pretrained and is_timm(chosen.backbone)
+    facts = {
+        "size": chosen.size,
+        "pretrained_network": f"timm/{chosen.backbone}" if outside else None,
+    }
+    style_origin = chosen.origin(samples, report=report, **facts)
+    crop_origin = chosen.origin(samples, report=[divergences], **facts)
+    result = GEADAFit(
+        StyleModAugment(weights=Weights(generator, style, style_origin)),
+        XCrop(chosen.size, weights=Weights(scorer, crop, crop_origin)),
+        classifier.cpu().eval().requires_grad_(True),
+    )
+    output.finish(result)
+    return result
+
+
+def _train(
+    trainer: JointTrainer,
+    train: Tensor,
+    held_out: Tensor,
+    saved: state.State,
+    report: Report,
+    output: Output,
+    display: Display,
+) -> None:
+    """Run the epochs that `report` lacks, and leave the best one's weights in `trainer`."""
+    settings = trainer.settings
+    best = state.section("best", saved)
+    if saved:
+        display.say(f"Resuming with {len(report)} epoch(s) done")
+        state.restore_training(trainer, saved)
+    for epoch in range(len(report), settings.epochs):
+        with stage(trainer.device, settings.seed, "epoch", epoch):
+            steps = -(-len(train) // settings.batch_size)
+            batches = train[torch.randperm(len(train))].tensor_split(steps)
+            trainer.train_epoch(epoch, display.track(batches, f"Epoch {epoch + 1}"), steps)
+        with stage(trainer.device, settings.seed, "evaluation"):
+            report.append({"epoch": epoch + 1} | trainer.evaluate(held_out))
+            if output.folder:
+                monitor.write_preview(trainer, held_out[:6], output.folder, epoch + 1)
+        if _best_epoch(report) == epoch + 1:
+            best = state.network_state(trainer)
+        output.keep(state.training_state(trainer) | state.prefixed("best", best), report)
+        display.say(monitor.describe(report[-1], settings))
+        monitor.warn_on_collapse(report[-1])
+    display.say(f"Keeping epoch {_best_epoch(report)}")
+    state.restore_networks(trainer, best)
+
+
+def _best_epoch(report: Report) -> float:
+    return min(report, key=lambda line: line["loss"])["epoch"]
+
+
+def _architectures(
+    settings: GEADASettings, classes: list[str]
+) -> tuple[StyleModArchitecture, XCropArchitecture, ClassifierArchitecture]:
+    style = StyleModArchitecture(
+        **settings.model_dump(include=set(StyleModArchitecture.model_fields))
+    )
+    crop = XCropArchitecture(
+        width=16,
+        thumbnail=min(settings.size, 64),
+        grid=settings.crop_grid,
+        quantile=settings.crop_quantile,
+        temperature=settings.crop_temperature,
+    )
+    projector = ClassifierArchitecture(
+        backbone=settings.backbone,
+        size=settings.size,
+        temperature=settings.sup_temperature,
+        classes=classes,
+    )
+    return style, crop, projector

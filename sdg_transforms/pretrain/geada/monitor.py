@@ -1,0 +1,49 @@
+"""What each epoch of the joint fit shows: a line, warnings and a preview."""
+
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from sdg_transforms._messages import FitWarning
+from sdg_transforms.checkpoint.files import write_atomically
+from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.geada.trainer import JointTrainer
+from sdg_transforms.preview.grid import Row, Tile, grid_png
+
+
+def describe(line: dict[str, float], settings: GEADASettings) -> str:
+    return (
+        f"Epoch {line['epoch']}/{settings.epochs}: cosine {line['cosine']:.2f} (gamma "
+        f"{settings.gamma}), diversity {line['diversity']:.2f}, views correct "
+        f"{line['view_accuracy']:.1%}, clean {line['accuracy']:.1%}"
+    )
+
+
+def warn_on_collapse(line: dict[str, float]) -> None:
+    if line["diversity"] < 0.1:
+        fault = "the views of an image hardly differ. Raise adv_weight"
+    elif line["view_accuracy"] < 0.7 * line["accuracy"]:
+        fault = "many views lose their class. Lower adv_weight, texture or min_blend"
+    else:
+        return
+    message = f"Collapse in epoch {line['epoch']}: {fault}, if it lasts."
+    warnings.warn(message, FitWarning, stacklevel=3)
+
+
+@torch.no_grad()
+def write_preview(trainer: JointTrainer, indices: Tensor, folder: Path, epoch: int) -> None:
+    """These show the user's own images, so they lie beside the checkpoint and are never pushed."""
+    images, labels = trainer.load(indices)
+    rows = [
+        Row(
+            trainer.samples.classes[label],
+            [Tile("input", image), *(Tile("view", v) for v in views)],
+        )
+        for image, label, views in zip(
+            images, labels.tolist(), trainer.styled(images, count=7), strict=True
+        )
+    ]
+    (folder / "epochs").mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / "epochs" / f"epoch-{epoch:03}.png", grid_png(rows))

@@ -1,0 +1,68 @@
+"""A fit's output folder, and the state in it from which a killed fit resumes."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+from torch import Tensor
+
+from sdg_transforms._version import __version__
+from sdg_transforms.checkpoint.files import write_atomically
+from sdg_transforms.checkpoint.folder import check_destination
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.checkpoint.tensors import encode
+from sdg_transforms.data.samples import Samples
+from sdg_transforms.pretrain.settings import Settings
+from sdg_transforms.transforms.base import Publishable
+
+Report = list[dict[str, float | int]]
+
+
+class Output:
+    """With no folder, it keeps nothing. An unusable folder is refused on construction."""
+
+    def __init__(self, folder: Source | None, method: str, overwrite: bool) -> None:
+        self.folder = None if folder is None else Path(folder).expanduser()
+        self.state = self.folder and self.folder / f"unfinished-{method}.state"
+        self.overwrite = overwrite
+        self.identity = ""
+        if self.folder and self.state:
+            # An unfinished fit was already allowed to write here.
+            check_destination(self.folder, overwrite or self.state.exists())
+
+    def resume(self, settings: Settings, samples: Samples) -> tuple[dict[str, Tensor], Report]:
+        """What an earlier run of this very fit saved; both are empty if there was none."""
+        described = settings.model_dump_json(exclude={"data_name", "terms"})
+        described += samples.fingerprint + __version__
+        self.identity = hashlib.sha256(described.encode()).hexdigest()
+        if not (self.state and self.state.exists()):
+            return {}, []
+        try:
+            with safetensors.safe_open(self.state, "pt") as file:
+                metadata: dict[str, Any] = file.metadata() or {}
+                if metadata.get("identity") == self.identity:
+                    tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                    return tensors, json.loads(metadata["report"])
+            fault = "an unfinished fit with other data, settings or package version"
+        except safetensors.SafetensorError:
+            fault = "an unfinished fit whose state is damaged"
+        if not self.overwrite:
+            raise FileExistsError(
+                f"{self.folder} holds {fault}. Repeat its command to resume it, choose another "
+                "folder, or start again with --overwrite (overwrite=True in Python)."
+            )
+        return {}, []
+
+    def keep(self, tensors: Mapping[str, Tensor], report: Report) -> None:
+        if self.state:
+            self.state.parent.mkdir(parents=True, exist_ok=True)
+            metadata = {"identity": self.identity, "report": json.dumps(report)}
+            write_atomically(self.state, encode(tensors, metadata))
+
+    def finish(self, result: Publishable) -> None:
+        if self.folder and self.state:
+            result.save_pretrained(self.folder, overwrite=True)
+            self.state.unlink(missing_ok=True)

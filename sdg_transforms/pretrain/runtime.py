@@ -1,0 +1,75 @@
+"""Where a fit runs, and what it shows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import rich.progress
+import torch
+from rich.console import Console
+from torch import Tensor, nn
+
+from sdg_transforms._random import seeded
+
+T = TypeVar("T")
+
+
+def pick_device(name: str | torch.device | None) -> torch.device:
+    """The named device, or else CUDA, MPS or the CPU, whichever is present first."""
+    if name is None or name == "auto":
+        cuda, mps = torch.cuda.is_available(), torch.backends.mps.is_available()
+        name = "cuda" if cuda else "mps" if mps else "cpu"
+    try:
+        torch.zeros(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ValueError(
+            f"Cannot use the device {str(name)!r} here. Choose cpu, cuda, cuda:N or mps, or leave "
+            "it out to get the best one present."
+        ) from error
+    return torch.device(name)
+
+
+@contextmanager
+def stage(device: torch.device, *keys: object) -> Iterator[None]:
+    """A seeded part of a fit, which trains whatever the caller's grad mode is."""
+    devices = [] if device.type == "cpu" else [device]
+    with (
+        seeded(*keys),
+        torch.random.fork_rng(devices, enabled=bool(devices), device_type=device.type),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        if devices:
+            state = torch.Generator(device).manual_seed(torch.initial_seed()).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield
+
+
+def descend(loss: Tensor, optimiser: torch.optim.Optimizer, clip: float, what: str) -> None:
+    """One step with a clipped gradient. A non-finite one stops the fit before any weight moves."""
+    optimiser.zero_grad()
+    loss.backward()
+    parameters = [weight for group in optimiser.param_groups for weight in group["params"]]
+    norm = nn.utils.clip_grad_norm_(parameters, clip)
+    if not (loss.isfinite() and norm.isfinite()):
+        raise ValueError(
+            f"The fit diverged: {what} has a non-finite loss or gradient. Its weights were not "
+            "saved. Lower the learning rate, or go back to the default settings."
+        )
+    optimiser.step()
+
+
+class Display:
+    """Progress on standard error: bars in a terminal, and lines that also reach a log."""
+
+    def __init__(self, enabled: bool) -> None:
+        self.console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
+
+    def say(self, line: str) -> None:
+        self.console.print(line, soft_wrap=True, emoji=False)
+
+    def track(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
+        hidden = self.console.quiet or not self.console.is_terminal
+        return rich.progress.track(
+            items, description, console=self.console, transient=True, disable=hidden
+        )

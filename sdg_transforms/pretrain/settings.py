@@ -1,0 +1,64 @@
+"""Fit settings: defaults, then a preset, then a TOML file, then keywords."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import Field, ValidationError
+
+from sdg_transforms._messages import unknown
+from sdg_transforms.checkpoint.config import Origin, Record, explain
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.data.samples import Samples
+
+Count = Annotated[int, Field(ge=1)]
+BatchSize = Annotated[int, Field(ge=2, le=4096)]
+Text = Annotated[str, Field(max_length=2000)]
+
+MAX_TOML_BYTES = 2**20
+
+
+class Settings(Record):
+    presets: ClassVar[dict[str, dict[str, Any]]]
+
+    seed: int = 0
+    #: What the model card calls the data; by default the folder's or the class's name.
+    data_name: Text | None = None
+    #: The data's licence or terms, for the model card.
+    terms: Text = "Not stated. The terms of the source data may apply to these weights."
+
+    @classmethod
+    def resolve(cls, preset: str | None, config: Source | None, given: Mapping[str, Any]) -> Self:
+        values = _read_toml(Path(config).expanduser()) if config is not None else {}
+        values |= {name: value for name, value in given.items() if value is not None}
+        in_file = values.pop("preset", "default")
+        preset = preset or str(in_file)
+        if preset not in cls.presets:
+            raise ValueError(unknown("preset", preset, cls.presets))
+        if strays := values.keys() - cls.model_fields.keys():
+            raise ValueError(unknown("setting", min(strays), cls.model_fields))
+        try:
+            return cls.model_validate(cls.presets[preset] | values)
+        except ValidationError as error:
+            raise ValueError(f"Invalid setting {explain(error)}") from error
+
+    def with_defaults(self, **defaults: Any) -> Self:
+        """Take from `defaults`, which depend on the data, whatever nobody has set."""
+        return self.model_validate(defaults | self.model_dump(exclude_unset=True))
+
+    def origin(self, samples: Samples, **facts: Any) -> Origin:
+        shown = self.model_dump(mode="json", exclude={"data_name", "terms"}, exclude_none=True)
+        data = self.data_name or samples.name
+        return Origin(data=data, terms=self.terms, samples=len(samples), settings=shown, **facts)
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise FileNotFoundError(f"No such config file: {path}.")
+    if path.stat().st_size > MAX_TOML_BYTES:
+        raise ValueError(f"{path} is over the limit of 1 MiB for a config.")
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid TOML in UTF-8: {error}.") from error

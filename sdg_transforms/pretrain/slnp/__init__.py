@@ -1,0 +1,1 @@
+"""Fitting SLNP: one flow for each MMD threshold."""

@@ -1,0 +1,39 @@
+"""The MMD thresholds that a data set allows."""
+
+import warnings
+
+import torch
+from torch import Tensor
+
+from sdg_transforms._messages import FitWarning
+from sdg_transforms.data.samples import Samples
+from sdg_transforms.nn.mmd import ClassGeometry, class_geometry, linear_levels
+from sdg_transforms.pretrain.slnp.modality import Modality
+
+_MOST_SAMPLES = 1024
+_MOST_CLASSES = 32
+#: The smallest ε_max. Below it, ξ_inter is mostly sampling error and the levels would do nothing.
+_FLOOR = 0.04
+
+
+def measure_classes(samples: Samples, train: Tensor, modality: Modality) -> ClassGeometry:
+    """On a class-balanced part of the training split, whose size is capped."""
+    groups = [group for group in samples.by_class(train) if len(group) >= 2]
+    groups = [groups[index] for index in torch.randperm(len(groups))[:_MOST_CLASSES].tolist()]
+    indices = torch.cat([group[: _MOST_SAMPLES // len(groups)] for group in groups])
+    shape = modality.features(modality.batch(indices[:1])).shape[1:]
+    features = torch.empty(len(indices), *shape, dtype=torch.float16)
+    for rows, chunk in zip(features.split(32), indices.split(32), strict=True):
+        rows.copy_(modality.features(modality.batch(chunk)))
+    return class_geometry(features, samples.labels[indices])
+
+
+def thresholds(geometry: ClassGeometry, budget: float, levels: int) -> list[float]:
+    if geometry.epsilon_max < _FLOOR:
+        warnings.warn(
+            f"The nearest two classes are hard to tell apart by MMD (ε_max "
+            f"{geometry.epsilon_max:.3f}), so the fit uses ε_max {_FLOOR}. Look at a preview.",
+            FitWarning,
+            stacklevel=2,
+        )
+    return linear_levels(budget * max(geometry.epsilon_max, _FLOOR), levels)

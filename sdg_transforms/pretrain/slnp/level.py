@@ -1,0 +1,108 @@
+"""Training one level to its threshold."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.nn.mmd import paired_mmd_squared
+from sdg_transforms.nn.perturbation import Perturbation
+from sdg_transforms.pretrain.runtime import descend
+from sdg_transforms.pretrain.slnp.modality import Modality
+from sdg_transforms.transforms.slnp import draw_blend
+
+#: Views whose correlation with their input falls below this are penalised.
+_CONTENT_FLOOR = 0.8
+_MEASURING_BATCH = 128
+_CALIBRATION_SAMPLES = 256
+
+
+class Measurement(NamedTuple):
+    mmd: float
+    #: The mean correlation of a view with its input.
+    content: float
+
+
+@dataclass(frozen=True)
+class LevelTrainer:
+    level: Perturbation
+    target: float
+    modality: Modality
+    bandwidth: float
+
+    def fit(self, train: Tensor, steps: Iterable[int], what: str) -> None:
+        """Calibrate the gain, minimise the objective, and calibrate again."""
+        settings = self.modality.settings
+        self._calibrate(train[torch.randperm(len(train))[:48]])
+        optimiser = torch.optim.Adam(self.level.parameters(), settings.learning_rate)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
+        for step in steps:
+            batch = self.modality.batch(_distinct(train, settings.batch_size))
+            descend(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
+            schedule.step()
+        self._calibrate(_distinct(train, _CALIBRATION_SAMPLES))
+
+    @torch.no_grad()
+    def measure(self, indices: Tensor) -> Measurement:
+        squares, contents = [], []
+        for group in indices.tensor_split(-(-len(indices) // _MEASURING_BATCH)):
+            chunks = [self._views(self.modality.batch(chunk)) for chunk in group.split(8)]
+            inputs = torch.cat([chunk[0] for chunk in chunks])
+            views = torch.cat([chunk[1] for chunk in chunks], dim=1)
+            squares.append(paired_mmd_squared(inputs, views.flatten(0, 1), self.bandwidth))
+            contents.append(_correlation(inputs, views).mean())
+        square, content = torch.stack(squares).mean(), torch.stack(contents).mean()
+        return Measurement(square.clamp(min=0).sqrt().item(), content.item())
+
+    def _views(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Features of the batch (B, ...), and of its views under δ and −δ (2, B, ...); and ε.
+
+        Opposite draws cancel the first-order sampling error, which would drown a weak level's MMD.
+        """
+        noise = self.level.draw(batch)
+        blend = draw_blend(self.modality.architecture, len(batch)).to(batch.device)
+        views, epsilon = self.level(batch, torch.cat([noise, -noise]), blend.repeat(2))
+        features = self.modality.features
+        return features(batch), features(views).unflatten(0, (2, -1)), epsilon
+
+    def _loss(self, batch: Tensor) -> Tensor:
+        settings = self.modality.settings
+        inputs, views, epsilon = self._views(batch)
+        ratio = paired_mmd_squared(inputs, views.flatten(0, 1), self.bandwidth) / self.target**2
+        # MMD/ε_k, as a root that is smooth where the unbiased MMD² crosses zero.
+        ratio = ratio / (ratio.square() + 0.01) ** 0.25
+        spread = (views[0] - views[1]).square().flatten(1).sum(1).mean() / self.bandwidth
+        return (
+            settings.mmd_weight * (ratio - 1).abs()
+            - settings.noise_weight * epsilon.square().mean()
+            - settings.diversity_weight * (spread + 1e-8).log()
+            + settings.content_weight * (_CONTENT_FLOOR - _correlation(inputs, views)).relu().mean()
+        )
+
+    @torch.no_grad()
+    def _calibrate(self, indices: Tensor) -> None:
+        """Find the gain that puts MMD on the target, by secant steps in log-log space."""
+        slope, last = 1.5, None
+        for _ in range(8):
+            with torch.random.fork_rng(devices=[]):  # The same draws for each gain.
+                error = math.log(max(self.measure(indices).mmd / self.target, 0.05))
+            if abs(error) < 0.03 or not math.isfinite(error):
+                return
+            if last:
+                slope = min(max((error - last[0]) / last[1], 0.5), 2.5)
+            step = min(max(-error / slope, -1.5), 1.0)
+            self.level.log_gain.add_(step).clamp_(-12, 5)
+            last = error, step
+
+
+def _distinct(indices: Tensor, count: int) -> Tensor:
+    return indices[torch.randperm(len(indices))[:count]]
+
+
+def _correlation(inputs: Tensor, views: Tensor) -> Tensor:
+    """Of each view (V, B, C, H, W) with its input (B, C, H, W), less each channel's mean."""
+    inputs, views = ((x - x.mean((-2, -1), keepdim=True)).flatten(-3) for x in (inputs, views))
+    return torch.cosine_similarity(inputs, views, dim=-1)

@@ -1,0 +1,75 @@
+from pathlib import Path
+
+import pytest
+
+from sdg_transforms.data.samples import load_samples
+from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from tests.samples import digits
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.mark.parametrize(
+    ("preset", "published"),
+    [
+        ("paper-pacs", (15, 1, 1, 0.05)),
+        ("paper-cifar", (15, 0.1, 1, 0.1)),
+        ("paper-tau", (3, 0.01, 1, 1)),
+    ],
+)
+def test_slnp_presets_have_the_published_values(preset, published):
+    s = SLNPSettings.resolve(preset, None, {})
+    assert (s.levels, s.noise_weight, s.mmd_weight, s.alpha) == published
+
+
+@pytest.mark.parametrize(
+    ("preset", "published"),
+    [
+        ("digits", (30, 128, 0.1, 0.5, 1.0, 0.001, 0.0, 0.005, 0.01)),
+        ("cifar10", (100, 128, 0.2, 0.5, 1.0, 0.1, 1e-4, 0.002, 0.01)),
+        ("cifar100", (100, 128, 0.2, 0.5, 0.5, 0.1, 1e-4, 0.002, 0.01)),
+        ("pacs", (40, 64, 0.2, 0.2, 1.0, 0.001, 5e-4, 0.001, 0.005)),
+        ("officehome", (60, 64, 0.2, 0.2, 0.5, 0.001, 5e-4, 0.001, 0.005)),
+    ],
+)
+def test_geada_presets_are_table_6(preset, published):
+    s = GEADASettings.resolve(f"paper-{preset}", None, {}).for_data(load_samples(digits()))
+    weights = (s.adv_temperature, s.adv_weight, s.sup_weight)
+    rates = (s.learning_rate, s.weight_decay, s.head_learning_rate, s.generator_learning_rate)
+    assert (s.epochs, s.batch_size, *weights, *rates) == published
+
+
+def test_geada_defaults_follow_the_image_size():
+    small, large = (GEADASettings().for_data(load_samples(digits(size=s))) for s in (28, 200))
+    assert (small.size, small.backbone, small.crop) == (32, "lenet-half", False)
+    assert (large.size, large.backbone, large.crop) == (96, "resnet18.a1_in1k", True)
+
+
+def test_keywords_beat_a_windows_config_which_beats_its_preset(tmp_path):
+    path = tmp_path / "fit.toml"
+    path.write_bytes('preset = "paper-cifar"\r\nlevels = 4\r\nsteps = 7\r\n'.encode("utf-8-sig"))
+    s = SLNPSettings.resolve(None, path, {"steps": 9, "levels": None})
+    assert (s.levels, s.steps, s.noise_weight) == (4, 9, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("preset", "given", "cause"),
+    [
+        ("paper_pacs", {}, "Did you mean 'paper-pacs'"),
+        (None, {"level": 3}, "Did you mean 'levels'"),
+        (None, {"levels": 0}, "levels.*greater"),
+        (None, {"alpha": float("nan")}, "alpha"),
+    ],
+)
+def test_bad_settings_name_the_cause(preset, given, cause):
+    with pytest.raises(ValueError, match=cause):
+        SLNPSettings.resolve(preset, None, given)
+
+
+@pytest.mark.parametrize(("cls", "method"), [(SLNPSettings, "slnp"), (GEADASettings, "geada")])
+def test_recipes_are_valid_and_every_setting_is_documented(cls, method):
+    recipes = [cls.resolve(None, path, {}) for path in ROOT.glob(f"pretrain/*-{method}.toml")]
+    assert recipes and all(recipe.data_name for recipe in recipes)
+    manual = (ROOT / "docs/fitting.md").read_text(encoding="utf-8")
+    assert [name for name in cls.model_fields if f"`{name}`" not in manual] == []
