@@ -1,0 +1,1 @@
+"""Seeing and measuring what the transforms do."""

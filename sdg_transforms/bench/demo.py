@@ -1,0 +1,106 @@
+"""The whole job in small: fit, train with and without, and test on domains that neither saw."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import TensorDataset
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms._random import seeded
+from sdg_transforms.bench.shifts import shifted_domains
+from sdg_transforms.bench.training import Augment, accuracy, train
+from sdg_transforms.checkpoint.files import check_writable, refuse_existing, write_atomically
+from sdg_transforms.data import bundled
+from sdg_transforms.data.images import to_float
+from sdg_transforms.nn.backbones import LeNet
+from sdg_transforms.pretrain import fit_geada, fit_slnp
+from sdg_transforms.pretrain.runtime import Display
+from sdg_transforms.preview.grid import Row, Tile, grid_png
+from sdg_transforms.transforms.base import FrozenTransform
+from sdg_transforms.transforms.previews import image_row
+
+_SOURCE = "MNIST"
+
+
+@dataclass(frozen=True)
+class DemoSize:
+    training_images: int = 2000
+    test_images: int = 1000
+    slnp_steps: int = 40
+    geada_epochs: int = 2
+    classifier_steps: int = 400
+
+
+@dataclass(frozen=True)
+class DemoResult:
+    #: Per cent, by method and then by domain.
+    accuracies: dict[str, dict[str, float]]
+    picture: Path
+
+    def table(self) -> str:
+        domains = [*self.accuracies["none"], "shifted mean"]
+        lines = [
+            "Accuracy in %, one seed. The shifted domains are generated from held-out MNIST",
+            "digits; they are not real data sets.",
+            "",
+            " " * 16 + "".join(f"{domain:>13}" for domain in domains),
+        ]
+        for method, scores in self.accuracies.items():
+            shifted = [score for domain, score in scores.items() if domain != _SOURCE]
+            row = [*scores.values(), sum(shifted) / len(shifted)]
+            lines.append(f"{method:<16}" + "".join(f"{score:>13.1f}" for score in row))
+        return "\n".join(lines)
+
+
+def run_demo(
+    out: Path | None, seed: int = 0, overwrite: bool = False, size: DemoSize | None = None
+) -> DemoResult:
+    size = size or DemoSize()
+    picture = (out or _new_folder()) / "demo.png"
+    check_writable(picture.parent)
+    refuse_existing([picture], overwrite)
+    pixels, labels = bundled.mnist_sample()
+    digits = to_float(tvf.resize(pixels, [32])).expand(-1, 3, -1, -1)
+    source = digits[: size.training_images], labels[: size.training_images]
+    tests, test_labels = digits[-size.test_images :], labels[-size.test_images :]
+    transforms = _fit(TensorDataset(*source), size, seed)
+    with seeded("demo domains", seed):
+        domains = {_SOURCE: tests} | shifted_domains(tests)
+    accuracies = {}
+    methods: dict[str, Augment] = {"none": nn.Identity(), **transforms}
+    for name, augment in methods.items():
+        Display(True).say(f"Training a classifier with {name}")
+        with seeded("demo classifier", seed):
+            model = LeNet(10, width=16).to(memory_format=torch.channels_last)
+            train(model, *source, augment, size.classifier_steps)
+        accuracies[name] = {key: accuracy(model, x, test_labels) for key, x in domains.items()}
+    with seeded("demo picture", seed):
+        png = _picture(list(transforms.values()), domains)
+    picture.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(picture, png)
+    return DemoResult(accuracies, picture)
+
+
+def _fit(source: TensorDataset, size: DemoSize, seed: int) -> dict[str, FrozenTransform]:
+    slnp = fit_slnp(source, levels=4, steps=size.slnp_steps, seed=seed)
+    geada = fit_geada(source, epochs=size.geada_epochs, views=2, scorer_steps=1, seed=seed)
+    slnp.p = geada.augment.p = 0.75
+    return {"SLNPAugment": slnp, "StyleModAugment": geada.augment}
+
+
+def _picture(transforms: list[FrozenTransform], domains: dict[str, Tensor]) -> bytes:
+    rows = [
+        image_row(transform, digit, "fitted in this demo")
+        for transform in transforms
+        for digit in domains[_SOURCE][:2]
+    ]
+    tests = [Tile(name, images[0]) for name, images in domains.items()]
+    return grid_png([*rows, Row("Test domains: MNIST, and the shifts generated from it", tests)])
+
+
+def _new_folder() -> Path:
+    folders = (Path("runs", f"demo-{number}") for number in itertools.count(1))
+    return next(folder for folder in folders if not folder.exists())

@@ -1,0 +1,1 @@
+"""The `sdg-transforms` command: parse, call, print."""

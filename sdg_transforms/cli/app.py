@@ -1,0 +1,96 @@
+"""The commands, and the one place where errors and warnings become messages."""
+
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from sdg_transforms._version import __version__
+from sdg_transforms.cli import fit
+from sdg_transforms.cli.options import Overwrite, Seed
+
+app = typer.Typer(
+    help="Learned, frozen augmentations for single-domain generalisation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(fit.app, name="fit")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+@app.command()
+def demo(
+    out: Annotated[
+        Path | None, typer.Option(help="Folder for the picture; by default a new one under runs/.")
+    ] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit on bundled MNIST digits, train with and without, and compare on shifted domains."""
+    from sdg_transforms.bench.demo import run_demo
+
+    result = run_demo(out, seed=seed, overwrite=overwrite)
+    typer.echo(result.table())
+    typer.echo(f"Wrote {result.picture}")
+
+
+@app.command()
+def preview(
+    weights: Annotated[str, typer.Argument(help="A shipped name, a folder or a hub id.")],
+    files: Annotated[list[Path], typer.Argument(help="Images, or audio files.")],
+    out: Annotated[Path, typer.Option(help="The PNG to write. WAV files go beside it.")],
+    transform: Annotated[
+        str | None, typer.Option(help="Show only slnp, stylemod or xcrop.")
+    ] = None,
+    revision: Annotated[str | None, typer.Option(help="A hub branch, tag or commit.")] = None,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw each file, then its augmented versions from weak to strong."""
+    from sdg_transforms.bench.preview import write_preview
+
+    for path in write_preview(weights, files, out, transform, revision, seed, overwrite):
+        typer.echo(f"Wrote {path}")
+
+
+@app.command()
+def push(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A checkpoint folder.")],
+    repo: Annotated[str, typer.Argument(help="The hub id, owner/repo.")],
+    private: Annotated[bool, typer.Option("--private", help="Create it private.")] = False,
+) -> None:
+    """Publish weights, model card and preview on the Hugging Face hub."""
+    from sdg_transforms.checkpoint.publish import push as publish
+
+    typer.echo(f"Published {publish(folder, repo, private)}")
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def main() -> None:
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(prog_name="sdg-transforms")
+        except (ValueError, TypeError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            sys.exit(1)

@@ -1,0 +1,82 @@
+"""`fit slnp` and `fit geada`."""
+
+from typing import Annotated
+
+import typer
+
+from sdg_transforms.cli.options import Config, Data, Device, FitSeed, Out, Overwrite
+
+app = typer.Typer(help="Fit transforms on your own labelled data.", no_args_is_help=True)
+
+
+@app.command()
+def slnp(
+    data: Data,
+    out: Out,
+    levels: Annotated[int | None, typer.Option(help="MMD levels, one flow each.")] = None,
+    steps: Annotated[int | None, typer.Option(help="Training steps for each level.")] = None,
+    size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="paper-pacs, paper-cifar or paper-tau.")
+    ] = None,
+    config: Config = None,
+    seed: FitSeed = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit SLNPAugment on a folder of images or audio."""
+    from sdg_transforms.pretrain import fit_slnp
+
+    fit_slnp(
+        data,
+        out=out,
+        preset=preset,
+        config=config,
+        device=device,
+        overwrite=overwrite,
+        levels=levels,
+        steps=steps,
+        size=size,
+        seed=seed,
+    )
+    typer.echo(f"Saved {out}. Look at it: sdg-transforms preview {out} FILE --out preview.png")
+
+
+@app.command()
+def geada(
+    data: Data,
+    out: Out,
+    epochs: Annotated[int | None, typer.Option(help="By default, scaled to the data.")] = None,
+    backbone: Annotated[
+        str | None, typer.Option(help="lenet, lenet-half, wrn-DEPTH-WIDTH or a timm name.")
+    ] = None,
+    loss: Annotated[str | None, typer.Option(help="supcent, supcon or cross-entropy.")] = None,
+    size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
+    preset: Annotated[
+        str | None,
+        typer.Option(
+            help="paper-digits, paper-cifar10, paper-cifar100, paper-pacs or paper-officehome."
+        ),
+    ] = None,
+    config: Config = None,
+    seed: FitSeed = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit StyleModAugment, XCrop and a classifier on a folder of images."""
+    from sdg_transforms.pretrain import fit_geada
+
+    fit_geada(
+        data,
+        out=out,
+        preset=preset,
+        config=config,
+        device=device,
+        overwrite=overwrite,
+        epochs=epochs,
+        backbone=backbone,
+        loss=loss,
+        size=size,
+        seed=seed,
+    )
+    typer.echo(f"Saved {out}. Each epoch's views are in {out / 'epochs'}.")

@@ -1,0 +1,103 @@
+import subprocess
+import sys
+
+import pytest
+import soundfile
+from PIL import Image
+
+from sdg_transforms import SLNPAugment, XCrop
+from sdg_transforms.bench import demo
+from sdg_transforms.cli.app import main
+from tests.samples import audio_folder, image_folder
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    image_folder(tmp_path / "data")
+
+    def command(line):
+        monkeypatch.setattr(sys, "argv", ["sdg-transforms", *line.split()])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return command
+
+
+def test_fit_preview_push_and_load(run):
+    code, _, log = run("fit slnp data --out w --levels 2 --steps 2 --seed 3")
+    assert code == 0 and log.count("target MMD") == 2
+    assert run("preview w data/0/00.png data/1/06.png --out p.png")[0] == 0
+    assert Image.open("p.png").size == (4 + 3 * 132, 2 * 166)
+    assert run("push w me/cli --private")[0] == 0
+    assert SLNPAugment.from_pretrained("me/cli").origin.settings["seed"] == 3
+
+
+def test_fit_geada_and_preview_both_transforms(run):
+    assert run("fit geada data --out g --epochs 1 --loss supcon")[0] == 0
+    assert XCrop.from_pretrained("g").origin.settings["loss"] == "supcon"
+    assert run("preview g data/0/00.png --out p.png")[0] == 0
+    assert Image.open("p.png").height == 2 * 166
+
+
+def test_an_audio_preview_writes_sounds_to_listen_to(run, tmp_path):
+    audio_folder(tmp_path / "audio")
+    assert run("preview speech audio/low/1.flac --out p.png")[0] == 0
+    sounds = [soundfile.read(path) for path in tmp_path.glob("p-1-*.wav")]
+    assert len({wave.tobytes() for wave, _ in sounds}) == 5
+    assert {(wave.shape, rate) for wave, rate in sounds} == {((3200, 2), 16000)}
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit slnp nowhere --out w", "No such folder"),
+        ("fit slnp data/0 --out w", "no class folders"),
+        ("fit slnp data --out data/0/00.png/w", "Cannot write"),
+        ("fit slnp data --out w --device tpu", "device"),
+        ("fit slnp data --out w --config data/0/00.png", "not valid TOML"),
+        ("fit geada data --out w --epochs 0", "epochs"),
+        ("preview digit data/0/00.png --out p.png", "Did you mean 'digits'"),
+        ("preview digits missing.png --out p.png", "No such file"),
+        ("preview digits data/0/00.png --out data/0/01.png", "--overwrite"),
+        ("preview speech data/0/00.png --out p.png", "for audio"),
+        ("push data me/repo", "not a checkpoint"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause):
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    code, _, message = run(line)
+    assert code == 1 and message.startswith("error: ") and message.count("\n") == 1
+    assert cause in message
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_a_small_demo_prints_what_it_measured(run, monkeypatch):
+    small = demo.DemoSize(100, 50, slnp_steps=1, geada_epochs=1, classifier_steps=30)
+    monkeypatch.setattr(demo, "DemoSize", lambda: small)
+    code, table, _ = run("demo")
+    rows = {line.split()[0]: list(map(float, line.split()[1:])) for line in table.splitlines()[4:7]}
+    assert code == 0 and "generated" in table and Image.open("runs/demo-1/demo.png").width > 500
+    assert list(rows) == ["none", "SLNPAugment", "StyleModAugment"] and rows["none"][0] > 40
+    assert run("demo --out runs/demo-1")[0] == 1
+
+
+def test_importing_loads_no_training_audio_or_command_line_code():
+    script = "import sys, torchvision; old = set(sys.modules); import sdg_transforms"
+    script += "; print(*set(sys.modules) - old)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    heavy = {
+        "pretrain",
+        "bench",
+        "cli",
+        "preview",
+        "torchaudio",
+        "soundfile",
+        "typer",
+        "rich",
+        "timm",
+        "huggingface_hub",
+    }
+    assert "sdg_transforms" in loaded
+    assert not heavy & {name.removeprefix("sdg_transforms.").split(".")[0] for name in loaded}
