@@ -70,10 +70,10 @@ def test_flat_input_gives_a_uniform_draw(value):
 
 
 def test_patches_are_distinct_and_follow_q():
-    q = torch.tensor([0.7, 0.2, 0.1, 0.0]).expand(2000, 4)
+    q = torch.tensor([0.7, 0.2, 0.1, 0.0]).expand(20000, 4)
     patches = draw_patches(q, 4)
     assert (patches.sort().values == torch.arange(4)).all()
-    assert (patches[:, 0].bincount(minlength=4) / 2000).tolist() == pytest.approx(q[0], abs=0.03)
+    assert (patches[:, 0].bincount(minlength=4) / 20000).tolist() == pytest.approx(q[0], abs=0.02)
     with pytest.raises(ValueError, match="distinct patches"):
         draw_patches(q, 5)
 

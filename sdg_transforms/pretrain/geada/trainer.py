@@ -37,7 +37,7 @@ class JointTrainer:
         device: torch.device,
     ) -> None:
         self.generator = generator.to(device)
-        self.classifier = classifier.to(device, memory_format=torch.channels_last)
+        self.classifier = classifier.to(device).to(memory_format=torch.channels_last)
         self.samples = samples
         self.settings = settings
         self.device = device
