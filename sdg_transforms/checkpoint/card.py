@@ -1,8 +1,6 @@
 """The model card, generated from the config alone."""
 
-import re
-from collections.abc import Iterable
-
+from sdg_transforms._markdown import plain, table
 from sdg_transforms.checkpoint.config import Config, PartConfig
 
 CARD_FILE = "README.md"
@@ -41,12 +39,10 @@ def _section(part: PartConfig) -> str:
     blocks = [f"## {_CLASSES.get(part.kind, 'Classifier')}", f"```python\n{_usage(part)}\n```"]
     if part.preview:
         blocks.append(f"![An input, then augmented draws]({part.preview})")
-    blocks.append("\n".join(f"- **{name}:** {_text(value)}" for name, value in facts.items()))
+    blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in facts.items()))
     if origin.report:
-        rows = [_row(f"{value:.4g}" for value in line.values()) for line in origin.report]
-        columns = origin.report[0]
-        head = [_row(_text(name) for name in columns), _row("---" for _ in columns)]
-        blocks += ["Measured on held-out source samples:", "\n".join(head + rows)]
+        rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
+        blocks += ["Measured on held-out source samples:", table([origin.report[0], *rows])]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -64,13 +60,3 @@ def _usage(part: PartConfig) -> str:
         f'transform = {name}.from_pretrained("{FOLDER_PLACEHOLDER}"{option})\n'
         f"augmented = transform({sample})"
     )
-
-
-def _row(cells: Iterable[str]) -> str:
-    return f"| {' | '.join(cells)} |"
-
-
-def _text(value: str) -> str:
-    """`value` on one line, with nothing that Markdown or HTML would act on."""
-    line = " ".join(value.split())
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

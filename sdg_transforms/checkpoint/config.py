@@ -82,6 +82,8 @@ class Origin(Record):
     data: str
     terms: str
     samples: int
+    #: Hashes of a few of the samples, by which a benchmark recognises the data among its targets.
+    sketch: Annotated[str, Field(pattern=r"^([0-9a-f]{12} ?)*$")] = ""
     size: ImageSize | None = None
     sample_rate: SampleRate | None = None
     pretrained_network: str | None = None

@@ -5,7 +5,7 @@ import os
 import statistics
 import warnings
 from collections.abc import Callable, Iterable, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,11 @@ from sdg_transforms.data.images import square
 from sdg_transforms.data.items import Item, parse, read_file
 from sdg_transforms.data.spool import Spool
 
-Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any]
 Track = Callable[[Sequence[Any]], Iterable[Any]]
 
 #: A class needs this many samples to give one to the held-out split and still be measured.
 MIN_CLASS_SIZE = 4
+_SKETCH = 64
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,57 @@ class Samples:
     extent: float
     #: The median sample rate; None for images.
     rate: int | None
-    #: A digest of the content and labels, whatever the files are called.
-    fingerprint: str
+    #: A 48-bit hash of each sample's content.
+    digests: Tensor
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the content and labels, whatever the files are called."""
+        return hashlib.sha256(torch.cat([self.digests, self.labels]).numpy().tobytes()).hexdigest()
+
+    @property
+    def sketch(self) -> str:
+        """The smallest digests: enough to recognise these samples in another set."""
+        return " ".join(f"{digest:012x}" for digest in self.digests.unique()[:_SKETCH].tolist())
+
+    def overlaps(self, sketch: str) -> bool:
+        """Two samples must match, because one could be a blank that both sets happen to hold."""
+        digests = torch.tensor([int(digest, 16) for digest in sketch.split()], dtype=torch.long)
+        return int(torch.isin(digests, self.digests).sum()) >= 2
+
+    def subset(self, indices: Tensor) -> "Samples":
+        rows = indices.tolist()
+        return replace(
+            self,
+            labels=self.labels[indices],
+            digests=self.digests[indices],
+            read=lambda index, side: self.read(rows[index], side),
+        )
+
+    def joined(self, other: "Samples") -> "Samples":
+        """These samples, then those of a set with the same classes."""
+
+        def read(index: int, side: int | None) -> Item:
+            here = index < len(self)
+            return self.read(index, side) if here else other.read(index - len(self), side)
+
+        return replace(
+            self,
+            name=f"{self.name}, {other.name}",
+            labels=torch.cat([self.labels, other.labels]),
+            digests=torch.cat([self.digests, other.digests]),
+            read=read,
+        )
+
+    def check_size(self) -> None:
+        if (self.labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:
+            raise ValueError(
+                f"{self.name} has too few samples: {len(self)} in {len(self.classes)} class(es). "
+                f"A fit needs two classes with at least {MIN_CLASS_SIZE} readable samples each."
+            )
 
     def images(self, indices: Tensor, size: int) -> Tensor:
         """(N, 3, size, size) in [0, 1]."""
@@ -74,11 +120,23 @@ class Samples:
         return order[~is_held], order[is_held]
 
 
+Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | Samples
+
+
 def load_samples(data: Data, sample_rate: int | None = None, track: Track = iter) -> Samples:
-    """Index a class folder or a data set. `sample_rate` is that of a data set's bare waveforms."""
-    if isinstance(data, str | os.PathLike):
-        return _from_folder(Path(data).expanduser(), track)
-    entries: Any = data
+    """Index what a fit was given. `sample_rate` is that of a data set's bare waveforms."""
+    if isinstance(data, Samples):
+        samples = data
+    elif isinstance(data, str | os.PathLike):
+        samples = from_folder(Path(data).expanduser(), track)
+    else:
+        samples = from_dataset(data, sample_rate, track)
+    samples.check_size()
+    return samples
+
+
+def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter) -> Samples:
+    entries = data
     if isinstance(data, IterableDataset):
         entries = Spool(data)
     elif not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
@@ -92,8 +150,12 @@ def load_samples(data: Data, sample_rate: int | None = None, track: Track = iter
     return survey.samples(type(data).__name__, lambda i, _: parse(entries[i], sample_rate)[0])
 
 
-def _from_folder(root: Path, track: Track) -> Samples:
-    classes = list_classes(root)
+def from_folder(root: Path, track: Track = iter) -> Samples:
+    return from_files(root, list_classes(root), track)
+
+
+def from_files(root: Path, classes: dict[str, list[Path]], track: Track = iter) -> Samples:
+    """Each class's files, which lie somewhere under `root`."""
     survey = _Survey()
     readable, unreadable = [], []
     listed = [(label, path) for label, paths in classes.items() for path in paths]
@@ -124,7 +186,7 @@ class _Survey:
         self.labels: list[int | str] = []
         self.extents: list[float] = []
         self.rates: list[int] = []
-        self.digest = hashlib.sha256()
+        self.digests: list[int] = []
 
     def add(self, item: Item, label: int | str) -> None:
         shape = item.content.shape
@@ -132,20 +194,17 @@ class _Survey:
         self.extents.append(shape[-1] / item.rate if item.rate else min(shape[-2:]))
         if item.rate:
             self.rates.append(item.rate)
-        self.digest.update(item.content.flatten()[::7].float().numpy().tobytes())
+        content = item.content.flatten()[::7].float().numpy().tobytes()
+        self.digests.append(int.from_bytes(hashlib.sha256(content).digest()[:6]))
 
     def samples(self, name: str, read: Callable[[int, int | None], Item]) -> Samples:
+        if not self.labels:
+            raise ValueError(f"{name} has too few samples: it is empty.")
         if 0 < len(self.rates) < len(self.labels):
             raise ValueError(f"{name} mixes images and audio. Keep one kind in a data set.")
         classes = sorted(set(self.labels), key=lambda label: (isinstance(label, str), label))
         numbers = {label: number for number, label in enumerate(classes)}
         labels = torch.tensor([numbers[label] for label in self.labels], dtype=torch.long)
-        if (labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:
-            raise ValueError(
-                f"{name} has too few samples: {len(labels)} in {len(classes)} class(es). A fit "
-                f"needs two classes with at least {MIN_CLASS_SIZE} readable samples each."
-            )
-        self.digest.update(labels.numpy().tobytes())
         return Samples(
             name=name,
             classes=list(map(str, classes)),
@@ -153,5 +212,5 @@ class _Survey:
             read=read,
             extent=statistics.median(self.extents),
             rate=statistics.median_low(self.rates) if self.rates else None,
-            fingerprint=self.digest.hexdigest(),
+            digests=torch.tensor(self.digests),
         )

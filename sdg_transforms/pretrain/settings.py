@@ -30,7 +30,7 @@ class Settings(Record):
 
     @classmethod
     def resolve(cls, preset: str | None, config: Source | None, given: Mapping[str, Any]) -> Self:
-        values = _read_toml(Path(config).expanduser()) if config is not None else {}
+        values = read_toml(Path(config).expanduser()) if config is not None else {}
         values |= {name: value for name, value in given.items() if value is not None}
         in_file = values.pop("preset", "default")
         preset = preset or str(in_file)
@@ -49,11 +49,17 @@ class Settings(Record):
 
     def origin(self, samples: Samples, **facts: Any) -> Origin:
         shown = self.model_dump(mode="json", exclude={"data_name", "terms"}, exclude_none=True)
-        data = self.data_name or samples.name
-        return Origin(data=data, terms=self.terms, samples=len(samples), settings=shown, **facts)
+        return Origin(
+            data=self.data_name or samples.name,
+            terms=self.terms,
+            samples=len(samples),
+            sketch=samples.sketch,
+            settings=shown,
+            **facts,
+        )
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"No such config file: {path}.")
     if path.stat().st_size > MAX_TOML_BYTES:

@@ -14,8 +14,9 @@ from sdg_transforms.checkpoint.config import (
 from sdg_transforms.checkpoint.folder import Part
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.samples import Data, load_samples
+from sdg_transforms.pretrain.backbones import is_timm
 from sdg_transforms.pretrain.geada import monitor, state
-from sdg_transforms.pretrain.geada.classifier import Classifier, is_timm
+from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
@@ -147,9 +148,6 @@ def _best_epoch(report: Report) -> float:
 def _architectures(
     settings: GEADASettings, classes: list[str]
 ) -> tuple[StyleModArchitecture, XCropArchitecture, ClassifierArchitecture]:
-    style = StyleModArchitecture(
-        **settings.model_dump(include=set(StyleModArchitecture.model_fields))
-    )
     crop = XCropArchitecture(
         width=16,
         thumbnail=min(settings.size, 64),
@@ -163,4 +161,4 @@ def _architectures(
         temperature=settings.sup_temperature,
         classes=classes,
     )
-    return style, crop, projector
+    return settings.generator_architecture(), crop, projector

@@ -127,6 +127,10 @@ class GEADASettings(Settings):
     crop_refresh: Count = 5
     scorer_steps: Count = 600
 
+    def generator_architecture(self) -> config.StyleModArchitecture:
+        fields = set(config.StyleModArchitecture.model_fields)
+        return config.StyleModArchitecture(**self.model_dump(include=fields))
+
     def for_data(self, samples: Samples) -> Self:
         """Scale whatever nobody has set to the size and the number of the images."""
         if samples.rate is not None:

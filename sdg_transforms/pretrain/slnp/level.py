@@ -39,7 +39,7 @@ class LevelTrainer:
         self._calibrate(train[torch.randperm(len(train))[:48]])
         optimiser = torch.optim.Adam(self.level.parameters(), settings.learning_rate)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
-        for step in steps:
+        for step in steps if settings.train_flow else ():
             batch = self.modality.batch(_distinct(train, settings.batch_size))
             descend(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
             schedule.step()

@@ -37,6 +37,7 @@ class SLNPSettings(Settings):
     batch_size: BatchSize = 16
     learning_rate: Positive = 0.005
     budget: Positive = 2.0
+    train_flow: bool = True
 
     noise_weight: NonNegative = 0.01
     mmd_weight: NonNegative = 1.0
