@@ -1,7 +1,9 @@
 """What the package's errors and warnings share."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
 
 class FitWarning(UserWarning):
@@ -14,3 +16,14 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."
     return f"Unknown {what} {name!r}. {hint}"
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a module that the extra `name` installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"This needs {module}, which does not import ({error}). Install the extra: pip install "
+            f'"sdg-transforms[{name}]", or ".[{name}]" in a clone.'
+        ) from error

@@ -10,8 +10,9 @@ from torch.utils.data import TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._random import seeded
+from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.shifts import shifted_domains
-from sdg_transforms.bench.training import Augment, accuracy, train
+from sdg_transforms.bench.training import Augment, Labelled, Recipe, accuracy, train
 from sdg_transforms.checkpoint.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms.data import bundled
 from sdg_transforms.data.images import to_float
@@ -75,8 +76,12 @@ def run_demo(
         Display(True).say(f"Training a classifier with {name}")
         with seeded("demo classifier", seed):
             model = LeNet(10, width=16).to(memory_format=torch.channels_last)
-            train(model, *source, augment, size.classifier_steps)
-        accuracies[name] = {key: accuracy(model, x, test_labels) for key, x in domains.items()}
+            # With one validation, the last step is kept.
+            settings = BenchSettings(steps=size.classifier_steps, validations=1)
+            train(model, Labelled(*source), Labelled(*source), Recipe(augment), settings)
+        accuracies[name] = {
+            key: accuracy(model, Labelled(x, test_labels)) for key, x in domains.items()
+        }
     with seeded("demo picture", seed):
         png = _picture(list(transforms.values()), domains)
     picture.parent.mkdir(parents=True, exist_ok=True)

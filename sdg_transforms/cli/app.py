@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from sdg_transforms._version import __version__
-from sdg_transforms.cli import fit
+from sdg_transforms.cli import bench, fit
 from sdg_transforms.cli.options import Overwrite, Seed
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(fit.app, name="fit")
+app.command()(bench.bench)
 
 
 def _print_version(asked: bool) -> None:
@@ -91,6 +92,6 @@ def main() -> None:
         warnings.showwarning = _show_warning
         try:
             app(prog_name="sdg-transforms")
-        except (ValueError, TypeError, OSError) as error:
+        except (ValueError, TypeError, OSError, ImportError) as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(1)

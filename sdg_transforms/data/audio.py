@@ -30,3 +30,24 @@ def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start:
     first = round(start * max(waveform.shape[-1] - needed, 0))
     clip = resample(waveform[:, first : first + needed].mean(0, keepdim=True), rate, target_rate)
     return clip.repeat(1, -(-length // clip.shape[-1]))[:, :length]
+
+
+def read_response(path: Path, target_rate: int) -> Tensor:
+    """The first quarter second of an impulse response's first channel: (T,)."""
+    from torchaudio.functional import resample
+
+    try:
+        waveform, rate = read_audio(path)
+    except (RuntimeError, ValueError) as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error
+    return resample(waveform[0, : rate // 4], rate, target_rate)
+
+
+def convolve(waveform: Tensor, response: Tensor) -> Tensor:
+    """(..., T) through an impulse response, at its own length and loudness."""
+    from torchaudio.functional import fftconvolve
+
+    kernel = response.to(waveform)[(None,) * (waveform.ndim - response.ndim)]
+    heard = fftconvolve(waveform, kernel)[..., : waveform.shape[-1]]
+    energy = heard.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+    return heard * waveform.norm(dim=-1, keepdim=True) / energy

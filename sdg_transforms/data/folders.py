@@ -23,8 +23,7 @@ def list_classes(root: Path) -> dict[str, list[Path]]:
         raise FileNotFoundError(f"No such folder: {root}.")
     if not root.is_dir():
         raise NotADirectoryError(f"{root} is a file, not a folder. {_LAYOUT}.")
-    entries = _visible(root)
-    classes = {_name(entry): list(_media(entry)) for entry in entries if entry.is_dir()}
+    classes = {name: list(_media(folder)) for name, folder in subfolders(root).items()}
     if not classes:
         raise ValueError(f"{root} has no class folders. {_LAYOUT}.")
     if len(classes) == 1:
@@ -43,10 +42,18 @@ def list_classes(root: Path) -> dict[str, list[Path]]:
             f"{root} mixes images ({examples[False]}) and audio ({examples[True]}). Keep one kind "
             "in a folder."
         )
-    if loose := [entry.name for entry in entries if entry.is_file() and _is_media(entry)]:
+    if loose := [entry.name for entry in _visible(root) if entry.is_file() and _is_media(entry)]:
         message = f"Ignored {len(loose)} file(s) outside any class folder: {name_some(loose)}."
         warnings.warn(message, FitWarning, stacklevel=2)
     return classes
+
+
+def subfolders(root: Path) -> dict[str, Path]:
+    return {_name(entry): entry for entry in _visible(root) if entry.is_dir()}
+
+
+def list_audio(folder: Path) -> list[Path]:
+    return [path for path in _media(folder) if is_audio(path)]
 
 
 def name_some(names: Iterable[object], most: int = 20) -> str:

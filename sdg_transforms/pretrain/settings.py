@@ -1,4 +1,4 @@
-"""Fit settings: defaults, then a preset, then a TOML file, then keywords."""
+"""Settings: defaults, then a preset, then a TOML file, then keywords."""
 
 import tomllib
 from collections.abc import Mapping
@@ -19,17 +19,17 @@ Text = Annotated[str, Field(max_length=2000)]
 MAX_TOML_BYTES = 2**20
 
 
-class Settings(Record):
+class Layered(Record):
     presets: ClassVar[dict[str, dict[str, Any]]]
 
-    seed: int = 0
-    #: What the model card calls the data; by default the folder's or the class's name.
-    data_name: Text | None = None
-    #: The data's licence or terms, for the model card.
-    terms: Text = "Not stated. The terms of the source data may apply to these weights."
-
     @classmethod
-    def resolve(cls, preset: str | None, config: Source | None, given: Mapping[str, Any]) -> Self:
+    def resolve(
+        cls,
+        preset: str | None,
+        config: Source | None,
+        given: Mapping[str, Any],
+        beneath: Mapping[str, Any] | None = None,
+    ) -> Self:
         values = read_toml(Path(config).expanduser()) if config is not None else {}
         values |= {name: value for name, value in given.items() if value is not None}
         in_file = values.pop("preset", "default")
@@ -39,13 +39,23 @@ class Settings(Record):
         if strays := values.keys() - cls.model_fields.keys():
             raise ValueError(unknown("setting", min(strays), cls.model_fields))
         try:
-            return cls.model_validate(cls.presets[preset] | values)
+            return cls.model_validate({**(beneath or {}), **cls.presets[preset], **values})
         except ValidationError as error:
             raise ValueError(f"Invalid setting {explain(error)}") from error
 
     def with_defaults(self, **defaults: Any) -> Self:
         """Take from `defaults`, which depend on the data, whatever nobody has set."""
         return self.model_validate(defaults | self.model_dump(exclude_unset=True))
+
+
+class Settings(Layered):
+    """What both fits share."""
+
+    seed: int = 0
+    #: What the model card calls the data; by default the folder's or the class's name.
+    data_name: Text | None = None
+    #: The data's licence or terms, for the model card.
+    terms: Text = "Not stated. The terms of the source data may apply to these weights."
 
     def origin(self, samples: Samples, **facts: Any) -> Origin:
         shown = self.model_dump(mode="json", exclude={"data_name", "terms"}, exclude_none=True)

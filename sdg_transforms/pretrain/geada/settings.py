@@ -10,7 +10,7 @@ from sdg_transforms.data.samples import Samples
 from sdg_transforms.pretrain.settings import BatchSize, Count, Settings
 
 #: Images up to this side count as small: digits and CIFAR.
-_SMALL = 48
+SMALL_SIDE = 48
 
 # Table 6 of the paper, with the architectures of its section 4.
 _PAPER = {
@@ -135,9 +135,9 @@ class GEADASettings(Settings):
         """Scale whatever nobody has set to the size and the number of the images."""
         if samples.rate is not None:
             raise ValueError(f"{samples.name} holds audio, and GEADA is for images. Fit SLNP.")
-        size = 32 if samples.extent <= _SMALL else min(int(samples.extent), 96)
+        size = 32 if samples.extent <= SMALL_SIDE else min(int(samples.extent), 96)
         sized = self.with_defaults(size=size)
-        small = sized.size <= _SMALL
+        small = sized.size <= SMALL_SIDE
         scaled = sized if small else sized.with_defaults(**_LARGE_IMAGES)
         if scaled.crop and scaled.views > scaled.crop_grid**2:
             raise ValueError(f"{scaled.views} views need as many patches: raise crop_grid.")

@@ -1,0 +1,85 @@
+"""Fits on the source's training split, made once and kept in the output folder."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sdg_transforms.bench.results import digest
+from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.checkpoint.files import write_atomically
+from sdg_transforms.data.samples import Samples
+from sdg_transforms.pretrain import fit_geada, fit_slnp
+from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.settings import Settings
+from sdg_transforms.pretrain.slnp.modality import modality_of
+from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+
+#: Frozen transforms run at any size, so they are fitted at no more than this.
+_LARGEST_SIDE = 96
+
+
+@dataclass(frozen=True)
+class Fit:
+    function: Callable[..., object]
+    settings: Settings
+    train: Samples
+    folder: Path
+
+    def ensure(self, device: torch.device, progress: bool) -> float:
+        """Fit, unless that has been done; return the seconds that it took."""
+        record = self.folder / "seconds.txt"
+        if not record.exists():
+            start = time.monotonic()
+            given = self.settings.model_dump()
+            self.function(
+                self.train,
+                out=self.folder,
+                device=device,
+                overwrite=True,
+                progress=progress,
+                **given,
+            )
+            write_atomically(record, f"{time.monotonic() - start:.1f}".encode())
+        return float(record.read_text())
+
+
+@dataclass(frozen=True)
+class Fits:
+    """A method's `options` override the benchmark's `slnp` or `geada` table."""
+
+    train: Samples
+    settings: BenchSettings
+    seed: int
+    folder: Path
+
+    def slnp(self, options: dict[str, Any]) -> Fit:
+        given = SLNPSettings.resolve(None, None, self.settings.slnp | options)
+        size = self.settings.size and min(self.settings.size, _LARGEST_SIDE)
+        given = given.with_defaults(
+            seed=self.seed, size=size, sample_rate=self.settings.sample_rate
+        )
+        return self._fit(fit_slnp, modality_of(self.train, given, torch.device("cpu")).settings)
+
+    def geada(self, options: dict[str, Any]) -> Fit:
+        given = GEADASettings.resolve(None, None, self.settings.geada | options)
+        size = self.settings.size and min(self.settings.size, _LARGEST_SIDE)
+        given = given.with_defaults(seed=self.seed, size=size, pretrained=self.settings.pretrained)
+        return self._fit(fit_geada, given.for_data(self.train))
+
+    def joint(self, options: dict[str, Any]) -> Fit:
+        """GEADA with the benchmark's backbone and size, and about its number of steps."""
+        shared = self.settings.model_dump(include={"backbone", "size", "pretrained"})
+        usual = self.geada(options | shared).settings
+        assert isinstance(usual, GEADASettings) and self.settings.steps
+        epochs = max(round(self.settings.steps * usual.batch_size / len(self.train)), 1)
+        given = GEADASettings.resolve(None, None, self.settings.geada | options)
+        return self.geada(options | shared | {"epochs": given.with_defaults(epochs=epochs).epochs})
+
+    def _fit(self, function: Callable[..., object], settings: Settings) -> Fit:
+        name = digest(settings.model_dump(mode="json"), self.train.fingerprint)
+        kind = function.__name__.removeprefix("fit_")
+        return Fit(function, settings, self.train, self.folder / f"{kind}-{name}")

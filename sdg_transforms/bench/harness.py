@@ -1,0 +1,118 @@
+"""`run_bench`: every method and seed that has no result yet, and then the report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sdg_transforms._messages import extra
+from sdg_transforms.bench import suites
+from sdg_transforms.bench.methods.combine import Callables
+from sdg_transforms.bench.methods.part import DEFINITIONS
+from sdg_transforms.bench.report import REPORT_FILES, Report
+from sdg_transforms.bench.results import RESULTS_FILE, Result, append_result, read_results
+from sdg_transforms.bench.run import Run
+from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.bench.tasks import Task, load_tasks
+from sdg_transforms.checkpoint.files import check_writable
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.pretrain.runtime import Display, pick_device
+
+_IMAGE_METHODS = ["none", "trivialaugment", "randconv", "slnp", "stylemod"]
+_AUDIO_METHODS = ["none", "gain-noise", "specaugment", "slnp"]
+
+
+def run_bench(
+    data: Source,
+    *,
+    out: Source,
+    source: str | Sequence[str] | None = None,
+    methods: str | Sequence[str] | None = None,
+    callables: Callables | None = None,
+    suite: str | None = None,
+    preset: str | None = None,
+    config: Source | None = None,
+    device: str | torch.device | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Report:
+    """Train one backbone with each method on a source domain, and test it on the others.
+
+    Args:
+        data: A folder `DATA/<domain>/<class>/<file>`, or the root of a suite's data.
+        out: The folder for `results.jsonl`, the report and the fits. The same call resumes.
+        source: The domain to train on, or several, in turn.
+        methods: Names, with options as in "slnp:p=0.5", and combined as in "affine+randconv".
+        callables: Further methods by name. Each maps one float sample, (3, H, W) in [0, 1] or
+            (1, T), to another. One that `methods` does not use is added as a row.
+        suite: A protocol, which supplies the layout, sources, methods and settings.
+        preset: "quick", or a suite's name for its training and fit settings alone.
+        config: A TOML file of settings, which replace the suite's and the preset's.
+        device: By default CUDA, MPS or the CPU, whichever is present first.
+        progress: Show progress and each run's result on standard error.
+        **settings: `seeds`, `backbone`, `steps` and the others of `docs/benchmarks.md`.
+    """
+    lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
+    given = settings | {name: names for name, names in lists.items() if names is not None}
+    chosen = BenchSettings.resolve(preset, config, given, suites.read_suite(suite) if suite else {})
+    device, display, out = pick_device(device), Display(progress), Path(out).expanduser()
+    callables = callables or {}
+    _check(chosen, callables, out)
+    results = read_results(out)
+    display.say(f"Reading {data}")
+    runs = [
+        Run.plan(task, spec, seed, callables, out)
+        for task in load_tasks(Path(data).expanduser(), chosen)
+        for seed in range(chosen.seed, chosen.seed + chosen.seeds)
+        for spec in _specs(task, callables)
+    ]
+    finished = {result.key for result in results}
+    waiting = [run for run in runs if run.key not in finished]
+    display.say(f"{len(waiting)} run(s) to do on {device}, {len(runs) - len(waiting)} finished")
+    for number, run in enumerate(waiting, 1):
+        display.say(f"[{number}/{len(waiting)}] {run.task.source}: {run.spec}, seed {run.seed}")
+        results.append(run.execute(device, display))
+        append_result(out, results[-1])
+        display.say(_outcome(results[-1]))
+    keys, sources = {run.key for run in runs}, {run.task.source for run in runs}
+    report = Report([x for x in results if x.source in sources], current=keys)
+    report.save(out)
+    return report
+
+
+def _listed(names: str | Sequence[str] | None, separator: str | None) -> list[str] | None:
+    if isinstance(names, str):
+        return [name.strip() for name in names.split(separator)] if separator else [names]
+    if names is not None and not all(isinstance(name, str) for name in names):
+        raise TypeError('Sources and methods are names. Pass a callable as callables={"name": f}.')
+    return None if names is None else list(names)
+
+
+def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
+    """Refuse now whatever would otherwise fail after the training."""
+    for module in ("matplotlib", "scipy"):
+        extra(module, "bench")
+    for table in settings.published:
+        suites.read_published(table)
+    for name, function in callables.items():
+        if name in DEFINITIONS or set(name) & set("+:") or not callable(function):
+            raise ValueError(
+                f"callables[{name!r}] needs a callable, and a new name without + or :."
+            )
+    check_writable(out)
+    taken = [out / name for name in REPORT_FILES if (out / name).exists()]
+    if taken and not (out / RESULTS_FILE).exists():
+        raise FileExistsError(f"{taken[0]} is no benchmark's report. Choose another output folder.")
+
+
+def _specs(task: Task, callables: Callables) -> list[str]:
+    specs = task.settings.methods or (_IMAGE_METHODS if task.settings.size else _AUDIO_METHODS)
+    used = {term.strip() for spec in [*specs, task.settings.base] for term in spec.split("+")}
+    return list(dict.fromkeys([*specs, *(name for name in callables if name not in used)]))
+
+
+def _outcome(result: Result) -> str:
+    mean = sum(result.targets.values()) / len(result.targets)
+    leak = f"; its weights saw {', '.join(result.leaks)}" if result.leaks else ""
+    return f"source {result.source_accuracy:.1f}, targets {mean:.1f}, {result.seconds:.0f} s{leak}"

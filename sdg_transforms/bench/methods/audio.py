@@ -1,0 +1,74 @@
+"""Audio baselines."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from sdg_transforms.bench.methods.field import MixStatistics
+from sdg_transforms.bench.methods.part import Context, Part, method, uniform
+from sdg_transforms.bench.results import digest
+from sdg_transforms.checkpoint.config import NonNegative, Positive, Share
+from sdg_transforms.data.audio import convolve, read_response
+from sdg_transforms.data.folders import list_audio
+from sdg_transforms.nn import RFN
+
+
+@method("gain-noise", "audio")
+def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Part:
+    """A gain within ±`decibels`, and white noise 10 to 50 dB under the clip's RMS."""
+
+    def augment(batch: Tensor) -> Tensor:
+        level = batch.square().mean(-1, keepdim=True).sqrt() * 10 ** (-0.5 - 2 * uniform(batch))
+        gain = 10 ** (decibels / 20 * (2 * uniform(batch) - 1))
+        return gain * (batch + level * torch.randn_like(batch))
+
+    return Part(augment)
+
+
+class _Masks(nn.Module):
+    """torchaudio's SpecAugment on (B, F, T), with each clip's own masks, in training only."""
+
+    def __init__(self, share: float) -> None:
+        super().__init__()
+        self.share = share
+
+    def forward(self, x: Tensor) -> Tensor:
+        from torchaudio.transforms import SpecAugment  # Image users never load torchaudio.
+
+        bins, frames = (round(self.share * side) for side in x.shape[1:])
+        return SpecAugment(2, frames, 2, bins)(x[:, None])[:, 0] if self.training else x
+
+
+@method("specaugment", "audio")
+def specaugment(context: Context, share: Share = 0.15) -> Part:
+    """Two masks in time and two in frequency, each up to `share` of its axis."""
+    return Part(insertions=[("spectrogram", lambda _: _Masks(share))])
+
+
+@method("freq-mixstyle", "audio")
+def freq_mixstyle(context: Context, alpha: Positive = 0.4, p: Share = 0.8) -> Part:
+    return Part(insertions=[("spectrogram", lambda _: MixStatistics((2,), alpha, p))])
+
+
+@method("rfn", "audio")
+def rfn(context: Context, relaxation: Share = 0.5) -> Part:
+    def layer(_: int) -> RFN:
+        return RFN(relaxation)
+
+    return Part(insertions=[("spectrogram", layer), ("stages", layer)])
+
+
+@method("microphones", "audio")
+def microphones(context: Context, folder: Path | None = None) -> Part:
+    """Each clip through one of the impulse responses in `folder`, or of those the suite spares."""
+    files = list_audio(folder.expanduser()) if folder else context.responses
+    if not files:
+        raise ValueError("microphones needs impulse responses: use microphones:folder=FOLDER.")
+    assert context.settings.sample_rate
+    read = [read_response(file, context.settings.sample_rate) for file in files]
+    responses = nn.utils.rnn.pad_sequence(read, batch_first=True)[:, None]
+    return Part(
+        lambda batch: convolve(batch, responses[torch.randint(len(responses), (len(batch),))]),
+        content=digest([round(1e3 * response.norm().item()) for response in read]),
+    )

@@ -1,0 +1,171 @@
+"""From `a:key=value+b`, and a user's own callables, to one method."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import torch
+from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
+
+from sdg_transforms._messages import unknown
+from sdg_transforms._random import seeded
+from sdg_transforms.bench.methods.ours import given_transform
+from sdg_transforms.bench.methods.part import DEFINITIONS, Context, Part, each, uniform
+from sdg_transforms.bench.results import Kind
+from sdg_transforms.bench.training import Augment, Labelled, Recipe, cross_entropy
+from sdg_transforms.checkpoint.config import Share
+from sdg_transforms.transforms.base import FrozenTransform
+
+Callables = Mapping[str, Callable[[Any], Any]]
+_KINDS: list[Kind] = ["baseline", "control", "ours"]
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    kind: Kind
+    options: dict[str, Any]
+    parts: list[Part]
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides what the term does, but for the run's seed."""
+        described: dict[str, Any] = {"name": self.name, "options": self.options}
+        for part in self.parts:
+            if part.fit:
+                left_out = {"seed", "data_name", "terms"}
+                described["fit"] = part.fit.settings.model_dump(exclude=left_out, exclude_none=True)
+            if part.content:
+                described["content"] = described.get("content", "") + part.content
+        return described
+
+
+@dataclass(frozen=True)
+class Method:
+    base: list[Term]
+    own: list[Term]
+
+    @property
+    def parts(self) -> list[Part]:
+        return _parts(self.base + self.own)
+
+    @property
+    def kind(self) -> Kind:
+        return max((term.kind for term in self.own), key=_KINDS.index)
+
+    def recipe(self) -> Recipe:
+        objectives = [part.objective for part in self.parts if part.objective]
+        return Recipe(_chain(self.own), _chain(self.base), (objectives or [cross_entropy])[0])
+
+
+def build_method(spec: str, context: Context, callables: Callables, probe: Labelled) -> Method:
+    """`probe` is source data, on which a callable's behaviour is recognised in a later command."""
+    parsed = [_parse(text) for text in (context.settings.base, spec)]
+    context = replace(context, names=[name for terms in parsed for name, _ in terms])
+    base, own = (
+        [
+            _callable(name, callables[name], options, context, probe)
+            if name in callables
+            else _defined(name, options, context, callables)
+            for name, options in terms
+        ]
+        for terms in parsed
+    )
+    if any(part.crops for part in _parts(own)):
+        base = [term for term in base if not any(part.crops for part in term.parts)]
+    method = Method(base, own)
+    if sum(part.objective is not None for part in method.parts) > 1:
+        raise ValueError(f"{spec} joins two methods that each have their own loss. Keep one.")
+    if any(part.joint for part in method.parts) and {term.name for term in own} - {
+        "affine",
+        "geada",
+    }:
+        raise ValueError(f"{spec}: geada trains its own classifier, and combines only with affine.")
+    return method
+
+
+def _parse(spec: str) -> list[tuple[str, dict[str, str]]]:
+    terms = (re.split(r":(?=\w+=)", term.strip()) for term in spec.split("+"))
+    return [(name, dict(pair.split("=", 1) for pair in pairs)) for name, *pairs in terms]
+
+
+def _defined(name: str, given: dict[str, str], context: Context, callables: Callables) -> Term:
+    if name not in DEFINITIONS:
+        raise ValueError(unknown("method", name, [*DEFINITIONS, *callables]))
+    definition = DEFINITIONS[name]
+    has = "image" if context.settings.size else "audio"
+    if definition.modality not in (has, "any"):
+        raise ValueError(f"{name} is for {definition.modality} data, and this is {has}.")
+    _, *parameters = inspect.signature(definition.build).parameters.values()
+    named = {x.name: x for x in parameters if x.kind is not x.VAR_KEYWORD}
+    chance = None if "p" in named or "p" not in given else _value(name, "p", Share, given.pop("p"))
+    if len(named) == len(parameters) and (strays := given.keys() - named.keys()):
+        raise ValueError(unknown(f"{name} option", min(strays), {*named, "p"}))
+    options = given | {
+        key: _value(name, key, x.annotation, given.get(key, x.default)) for key, x in named.items()
+    }
+    part = definition.build(context, **options)
+    if chance is not None:
+        part, options = _sometimes(name, part, chance), options | {"p": chance}
+    return Term(name, definition.kind, TypeAdapter(dict).dump_python(options, mode="json"), [part])
+
+
+def _value(name: str, key: str, annotation: Any, value: Any) -> Any:
+    try:
+        return TypeAdapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise ValueError(f"Invalid {name}:{key}={value}. {error.errors()[0]['msg']}.") from error
+
+
+def _sometimes(name: str, part: Part, chance: float) -> Part:
+    augment = part.augment
+    if augment is None:
+        raise ValueError(f"{name} changes no input, so it has no option p.")
+    return replace(part, augment=lambda x: torch.where(uniform(x) < chance, augment(x), x))
+
+
+def _callable(
+    name: str, function: Any, options: dict[str, str], context: Context, probe: Labelled
+) -> Term:
+    if options:
+        raise ValueError(f"{name} is your own callable, so it takes no options here.")
+
+    def checked(sample: Tensor) -> Tensor:
+        result = function(sample.clone())
+        if not (isinstance(result, Tensor) and result.is_floating_point()):
+            raise TypeError(f"{name} must return a float tensor, as it gets one.")
+        if result.squeeze().shape != sample.squeeze().shape:
+            shapes = f"{tuple(sample.shape)}, and returned {tuple(result.shape)}"
+            raise ValueError(f"{name} must keep a sample's shape: it got {shapes}.")
+        return result.detach().as_subclass(Tensor).float().reshape(sample.shape)
+
+    with seeded("probe"):
+        rows = torch.randint(len(probe.labels), (64,))
+        outputs = each(checked)(probe.batch(rows, torch.device("cpu"))[0])
+    content = hashlib.sha256(outputs.numpy().tobytes()).hexdigest()[:12]
+    inside = [given_transform(context, transform) for transform in _ours_in(function)]
+    if isinstance(function, FrozenTransform):
+        return Term(name, "ours", {}, inside)
+    parts = [Part(each(checked), content=content), *(replace(x, augment=None) for x in inside)]
+    return Term(name, "ours" if inside else "baseline", {}, parts)
+
+
+def _ours_in(function: Any) -> list[FrozenTransform]:
+    """The fitted transforms in a `Compose` or `Sequential`, whose origins must be checked too."""
+    if isinstance(function, FrozenTransform):
+        return [function] if function._weights else []
+    children = function.children() if isinstance(function, torch.nn.Module) else []
+    return [x for child in getattr(function, "transforms", children) for x in _ours_in(child)]
+
+
+def _parts(terms: list[Term]) -> list[Part]:
+    return [part for term in terms for part in term.parts]
+
+
+def _chain(terms: list[Term]) -> Augment:
+    augments = [part.augment for part in _parts(terms) if part.augment]
+    return lambda batch: reduce(lambda x, augment: augment(x), augments, batch)

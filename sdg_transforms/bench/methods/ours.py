@@ -1,0 +1,115 @@
+"""This package's transforms, and their untrained controls.
+
+Options that a definition does not name are settings of its fit.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from torch import Tensor
+
+from sdg_transforms.bench.fits import Fit
+from sdg_transforms.bench.methods.part import Context, Part, method
+from sdg_transforms.bench.results import digest
+from sdg_transforms.bench.training import Augment
+from sdg_transforms.checkpoint.config import NonNegative, Share
+from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.transforms.base import FrozenTransform
+from sdg_transforms.transforms.slnp import SLNPAugment
+from sdg_transforms.transforms.stylemod import StyleModAugment
+from sdg_transforms.transforms.weights import Weights
+from sdg_transforms.transforms.xcrop import XCrop
+
+
+@method("slnp", "any", "ours")
+def slnp(
+    context: Context,
+    weights: str | None = None,
+    p: Share | None = None,
+    strength: NonNegative | None = None,
+    **fit: Any,
+) -> Part:
+    options = {"p": p, "strength": strength, "sample_rate": context.settings.sample_rate}
+    return _frozen(context, SLNPAugment, context.fits.slnp, weights, options, fit)
+
+
+@method("stylemod", "image", "ours")
+def stylemod(
+    context: Context,
+    weights: str | None = None,
+    p: Share | None = None,
+    strength: NonNegative | None = None,
+    **fit: Any,
+) -> Part:
+    options = {"p": p, "strength": strength}
+    return _frozen(context, StyleModAugment, context.fits.geada, weights, options, fit)
+
+
+@method("xcrop", "image", "ours")
+def xcrop(context: Context, weights: str | None = None, p: Share | None = None, **fit: Any) -> Part:
+    options = {"p": p, "size": context.settings.size, "scale": (context.settings.crop_scale, 1.0)}
+    return _frozen(context, XCrop, context.fits.geada, weights, options, fit)
+
+
+@method("geada", "image", "ours")
+def geada(context: Context, **fit: Any) -> Part:
+    """The joint fit's own classifier. It has a random affine if the method or the base has."""
+    return Part(fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True)
+
+
+@method("untrained-flow", "any", "control")
+def untrained_flow(context: Context, **fit: Any) -> Part:
+    """Random flows with the same noise, calibrated to the same MMD thresholds."""
+    return slnp(context, train_flow=False, **fit)
+
+
+@method("untrained-generator", "image", "control")
+def untrained_generator(context: Context, **fit: Any) -> Part:
+    settings = context.fits.geada(fit).settings
+    assert isinstance(settings, GEADASettings)
+    architecture = settings.generator_architecture()
+    network = StyleModAugment.build_network(architecture)
+    weights = Weights(network, architecture, settings.origin(context.fits.train))
+    augment = _in_range(context, StyleModAugment(weights=weights))
+    return Part(augment, content=digest(architecture.model_dump()))
+
+
+def given_transform(context: Context, transform: FrozenTransform) -> Part:
+    if bool(transform.origin.sample_rate) != bool(context.settings.sample_rate):
+        kinds = ("audio", "images") if transform.origin.sample_rate else ("images", "audio")
+        raise ValueError("The given weights are for {}, and the data holds {}.".format(*kinds))
+    tensors = [x.tolist() for x in transform.weights.network.state_dict().values()]
+    return Part(
+        _in_range(context, transform),
+        crops=isinstance(transform, XCrop),
+        origin=transform.origin,
+        content=digest(tensors, transform.weights.architecture.model_dump(), repr(transform)),
+    )
+
+
+def _frozen(
+    context: Context,
+    cls: type[FrozenTransform],
+    plan: Callable[[dict[str, Any]], Fit],
+    weights: str | None,
+    options: dict[str, Any],
+    fit_options: dict[str, Any],
+) -> Part:
+    options = {name: value for name, value in options.items() if value is not None}
+    if weights:
+        if fit_options:
+            raise ValueError(f"{min(fit_options)} is a fit's setting, and weights= skips the fit.")
+        return given_transform(context, cls.from_pretrained(weights, **options))
+    fit = plan(fit_options)
+    load = cache(lambda: cls.from_pretrained(fit.folder, **options))
+    return Part(_in_range(context, lambda batch: load()(batch)), crops=cls is XCrop, fit=fit)
+
+
+def _in_range(context: Context, augment: Augment) -> Augment:
+    """RandConv and ADA leave [0, 1], which the transforms would refuse."""
+
+    def clamped(batch: Tensor) -> Tensor:
+        return augment(batch.clamp(0, 1))
+
+    return clamped if context.settings.size else augment

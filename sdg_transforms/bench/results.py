@@ -1,0 +1,91 @@
+"""`results.jsonl`: one line for each finished run, only ever appended."""
+
+import hashlib
+import json
+import os
+import warnings
+from pathlib import Path
+from typing import Literal
+
+from pydantic import JsonValue, ValidationError
+
+from sdg_transforms._messages import FitWarning
+from sdg_transforms.checkpoint.config import Record, explain
+
+RESULTS_FILE = "results.jsonl"
+FORMAT_VERSION = 1
+
+Kind = Literal["baseline", "control", "ours"]
+
+
+class Result(Record):
+    format_version: int = FORMAT_VERSION
+    source: str
+    method: str
+    seed: int
+    kind: Kind
+    #: Per cent: on the source's validation split, and on each target.
+    source_accuracy: float
+    targets: dict[str, float]
+    #: Targets that the method's weights were fitted on.
+    leaks: list[str]
+    #: Pretrained networks that the method's fits used.
+    outside_networks: list[str]
+    kept_step: int | None
+    seconds: float
+    fit_seconds: float
+    device: str
+    versions: dict[str, str]
+    description: str
+    reduced: bool
+    published: list[str]
+    #: A digest of `settings` and the data. Runs are comparable if it is equal.
+    protocol: str
+    #: A digest of `parts`.
+    variant: str
+    settings: dict[str, JsonValue]
+    #: Each part of the base augmentation and the method, with all its options and fit settings.
+    parts: list[dict[str, JsonValue]]
+
+    @property
+    def key(self) -> tuple[str, str, str, int]:
+        return self.protocol, self.method, self.variant, self.seed
+
+
+def digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def read_results(folder: Path) -> list[Result]:
+    path = folder / RESULTS_FILE
+    results = []
+    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
+        try:
+            raw = json.loads(line)
+        except ValueError:
+            if line.strip():
+                message = f"Ignored line {number} of {path}, which is cut short or damaged."
+                warnings.warn(message, FitWarning, stacklevel=2)
+            continue
+        version = raw.get("format_version") if isinstance(raw, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise ValueError(f"{path} has results in format {version}. Upgrade sdg-transforms.")
+        try:
+            results.append(Result.model_validate(raw))
+        except ValidationError as error:
+            raise ValueError(
+                f"Line {number} of {path} is no sdg-transforms result: {explain(error)} Choose "
+                "another output folder."
+            ) from error
+    return results
+
+
+def append_result(folder: Path, result: Result) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / RESULTS_FILE).open("a+b") as file:
+        file.seek(max(file.tell() - 1, 0))
+        # A kill can leave half a line, and this one must not be joined to it.
+        start = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        file.write(start + result.model_dump_json().encode() + b"\n")
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,138 @@
+"""One run: a method and a seed on one source domain."""
+
+import platform
+import re
+import time
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sdg_transforms._random import seeded
+from sdg_transforms._version import __version__
+from sdg_transforms.bench.fits import Fits
+from sdg_transforms.bench.methods.combine import Callables, Method, build_method
+from sdg_transforms.bench.methods.part import Context
+from sdg_transforms.bench.networks import build_network
+from sdg_transforms.bench.results import Result, digest
+from sdg_transforms.bench.tasks import Task
+from sdg_transforms.bench.training import accuracy, train
+from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.checkpoint.source import open_checkpoint
+from sdg_transforms.data.samples import Samples
+from sdg_transforms.pretrain import load_classifier
+from sdg_transforms.pretrain.runtime import Display, stage
+from sdg_transforms.transforms.slnp import SLNPAugment
+
+
+@dataclass(frozen=True)
+class Run:
+    task: Task
+    spec: str
+    seed: int
+    method: Method
+    fits: Fits
+
+    @classmethod
+    def plan(cls, task: Task, spec: str, seed: int, callables: Callables, out: Path) -> "Run":
+        """Check the method against the data, and fit nothing yet."""
+        fits = Fits(task.train, task.settings, seed, out / "fits")
+        context = Context(task.settings, fits, task.responses, [])
+        with seeded("method", seed):
+            method = build_method(spec, context, callables, task.source_tensors[1])
+            if insertions := [x for part in method.parts for x in part.insertions]:
+                build_network(task.settings, 2, insertions, pretrained=False)
+        return cls(task, spec, seed, method, fits)
+
+    @property
+    def key(self) -> tuple[str, str, str, int]:
+        """That of its `Result`."""
+        protocol = digest(self.task.source, self.task.settings.protocol(), self.task.fingerprints())
+        return protocol, self.spec, digest(self._described()), self.seed
+
+    def trained(self, device: torch.device, display: Display) -> tuple[nn.Module, int | None]:
+        """The classifier, and the step that was kept. Its fits must have been made."""
+        parts = self.method.parts
+        for part in parts:
+            if part.joint and part.fit:
+                return load_classifier(part.fit.folder).to(device), None
+        settings, classes = self.task.settings, len(self.task.train.classes)
+        with stage(device, "run", self.seed):
+            insertions = [x for part in parts for x in part.insertions]
+            model = build_network(settings, classes, insertions).to(device)
+            recipe = self.method.recipe()
+            return model, train(model, *self.task.source_tensors, recipe, settings, display)
+
+    def execute(self, device: torch.device, display: Display) -> Result:
+        task, settings, progress = self.task, self.task.settings, not display.console.quiet
+        fits = {part.fit.folder: part.fit for part in self.method.parts if part.fit}
+        fit_seconds = sum(fit.ensure(device, progress) for fit in fits.values())
+        start = time.monotonic()
+        model, kept_step = self.trained(device, display)
+        seconds = time.monotonic() - start
+        if settings.drift:
+            targets = self._drift(model, device, progress)
+        else:
+            targets = {name: accuracy(model, x) for name, x in task.target_tensors.items()}
+        given = [part.origin for part in self.method.parts if part.origin]
+        made = [open_checkpoint(folder).config.parts[0].origin for folder in fits]
+        protocol, _, variant, _ = self.key
+        return Result(
+            source=task.source,
+            method=self.spec,
+            seed=self.seed,
+            kind=self.method.kind,
+            source_accuracy=round(accuracy(model, task.source_tensors[1]), 2),
+            targets={name: round(score, 2) for name, score in targets.items()},
+            leaks=[name for name, x in task.targets.items() if _saw(x, given, made)],
+            outside_networks=sorted({x.pretrained_network or "" for x in given + made} - {""}),
+            kept_step=kept_step,
+            seconds=round(seconds, 1),
+            fit_seconds=round(fit_seconds, 1),
+            device=_describe(device),
+            versions={"sdg-transforms": __version__, "python": platform.python_version()}
+            | {name: version(name) for name in ("torch", "torchvision", "torchaudio", "timm")},
+            description=settings.description,
+            reduced=settings.reduced,
+            published=settings.published,
+            protocol=protocol,
+            variant=variant,
+            settings=settings.protocol(),
+            parts=self._described(),
+        )
+
+    def _described(self) -> list[dict[str, Any]]:
+        return [term.describe() for term in self.method.base + self.method.own]
+
+    def _drift(self, model: nn.Module, device: torch.device, progress: bool) -> dict[str, float]:
+        """Accuracy on the source's validation split under each SLNP level alone."""
+        fit = self.fits.slnp({})
+        fit.ensure(device, progress)
+        slnp = SLNPAugment.from_pretrained(fit.folder)
+        count = slnp.weights.architecture.levels
+
+        def score(level: int) -> float:
+            def augment(batch: Tensor) -> Tensor:
+                levels = torch.full((len(batch),), count - level)
+                return slnp.transform(batch, slnp.make_params([batch]) | {"level": levels})
+
+            return accuracy(model, self.task.source_tensors[1], augment)
+
+        with stage(device, "drift", self.seed):
+            return {f"level {level}": score(level) for level in range(1, count + 1)}
+
+
+def _saw(target: Samples, given: list[Origin], made: list[Origin]) -> bool:
+    """By shared samples or, since a re-encoded copy shares none, by the data's stated name."""
+    name = re.compile(rf"(?<![\w-]){re.escape(target.name)}(?![\w-])", re.IGNORECASE)
+    named = len(target.name) > 2 and any(name.search(origin.data) for origin in given)
+    return named or any(target.overlaps(origin.sketch) for origin in given + made)
+
+
+def _describe(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"cpu, {torch.get_num_threads()} thread(s)" if device.type == "cpu" else device.type

@@ -1,0 +1,34 @@
+"""The suite files, and the published figures that they name."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+from sdg_transforms._messages import unknown
+from sdg_transforms.pretrain.settings import read_toml
+
+# The wheel has a copy of the repository's benchmarks/suites.
+_PACKAGED = Path(__file__).parent / "suite_files"
+FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "benchmarks/suites"
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.toml"))
+
+
+def read_suite(name: str) -> dict[str, Any]:
+    """Its settings, over those of the suite that it `extends`."""
+    if name not in names():
+        raise ValueError(unknown("suite", name, names()))
+    values = read_toml(FOLDER / f"{name}.toml")
+    parent = values.pop("extends", None)
+    return (read_suite(parent) if parent else {}) | values
+
+
+def read_published(name: str) -> tuple[str, list[list[str]]]:
+    """The table's title, and its rows from the header down."""
+    tables = {path.stem: path for path in FOLDER.glob("published/*.csv")}
+    if name not in tables:
+        raise ValueError(unknown("published table", name, tables))
+    (title,), *rows = csv.reader(tables[name].read_text(encoding="utf-8").splitlines())
+    return title, rows

@@ -1,0 +1,60 @@
+"""`bench`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sdg_transforms.cli.options import Config, Device
+
+
+def bench(
+    data: Annotated[
+        Path, typer.Argument(help="DATA/<domain>/<class>/<file>, or the root of a suite's data.")
+    ],
+    out: Annotated[Path, typer.Option(help="For results and report. The same command resumes.")],
+    source: Annotated[
+        list[str] | None, typer.Option(help="The domain to train on. Repeat it for several.")
+    ] = None,
+    methods: Annotated[
+        str | None, typer.Option(help="Such as none,randconv,slnp:p=0.5+destylization.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Runs of each method; by default 3.")] = None,
+    seed: Annotated[int | None, typer.Option(help="The first seed; by default 0.")] = None,
+    suite: Annotated[
+        str | None, typer.Option(help="A published, reduced or ablation protocol.")
+    ] = None,
+    half: Annotated[
+        str | None, typer.Option(help="Target files to score: development, kept or all.")
+    ] = None,
+    backbone: Annotated[
+        str | None, typer.Option(help="lenet, lenet-half, wrn-DEPTH-WIDTH or a timm name.")
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="Side at which images are used.")] = None,
+    steps: Annotated[int | None, typer.Option(help="By default, scaled to the data.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="quick, or a suite's name for its training settings.")
+    ] = None,
+    config: Config = None,
+    device: Device = None,
+) -> None:
+    """Train with each method on one domain, and compare them on the others."""
+    from sdg_transforms.bench import run_bench
+
+    report = run_bench(
+        data,
+        out=out,
+        source=source or None,
+        methods=methods,
+        suite=suite,
+        preset=preset,
+        config=config,
+        device=device,
+        seeds=seeds,
+        seed=seed,
+        half=half,
+        backbone=backbone,
+        size=size,
+        steps=steps,
+    )
+    typer.echo(f"{report}\nWrote report.md, report.csv and report.png in {out}")

@@ -1,0 +1,21 @@
+"""Benchmark data as it is published: each layout maps a root folder to its domains."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from sdg_transforms.data.layouts import cifar, digits, folders, microphones, tau
+from sdg_transforms.data.layouts.domains import Domains
+
+LAYOUTS: dict[str, Callable[[Path], Domains]] = {
+    "folders": folders.own,
+    "pacs": folders.pacs,
+    "office-home": folders.office_home,
+    "fsdd": folders.fsdd,
+    "digits": digits.published,
+    "digits-folders": digits.in_folders,
+    "cifar10-c": cifar.cifar10_c,
+    "cifar100-c": cifar.cifar100_c,
+    "cifar10-generated": cifar.generated,
+    "fsdd-microphones": microphones.fsdd,
+    "tau2020": tau.mobile,
+}

@@ -1,0 +1,31 @@
+"""What a layout returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sdg_transforms.data.samples import Samples
+
+Loader = Callable[[], Samples]
+
+
+@dataclass(frozen=True)
+class Domains:
+    """Loaders by name. A source is tested on every target that has another loader.
+
+    Targets named "group/name" are reported by group.
+    """
+
+    sources: dict[str, Loader]
+    targets: dict[str, Loader]
+    #: Impulse responses that training may use, because no target does.
+    responses: list[Path] = field(default_factory=list)
+
+
+def require(path: Path, name: str, origin: str, layout: str) -> Path:
+    if not path.exists():
+        raise FileNotFoundError(
+            f"{name} is missing: there is no {path}. Get it from {origin}. The expected layout is "
+            f"DATA/{layout}."
+        )
+    return path

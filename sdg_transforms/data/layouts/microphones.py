@@ -1,0 +1,52 @@
+"""Spoken digits through the impulse responses of real microphones."""
+
+from dataclasses import replace
+from functools import cache, partial, reduce
+from pathlib import Path
+
+import torch
+
+from sdg_transforms.data.audio import convolve, read_response
+from sdg_transforms.data.folders import list_audio
+from sdg_transforms.data.items import Item
+from sdg_transforms.data.layouts import folders
+from sdg_transforms.data.layouts.domains import Domains, Loader, require
+from sdg_transforms.data.samples import Samples
+
+_TARGETS = 4
+
+
+def fsdd(root: Path) -> Domains:
+    """A fifth of all recordings is tested, through the first half of the microphones by name.
+
+    Training may use the second half. Cutting by name keeps one microphone's settings together.
+    """
+    origin = "Xaudia's Microphone Impulse Response Project, https://micirp.blogspot.com"
+    files = list_audio(require(root / "micirp", "MicIRP", origin, "micirp/<microphone>.wav"))
+    tested, trained = files[: len(files) // 2], files[len(files) // 2 :]
+    if not tested:
+        raise ValueError(f"{root / 'micirp'} needs two impulse responses or more.")
+    speakers = folders.fsdd(root).sources.values()
+
+    @cache
+    def split(test: bool) -> Samples:
+        everyone = reduce(Samples.joined, (load() for load in speakers))
+        rows = torch.arange(len(everyone))
+        return everyone.subset(rows[(rows % 5 == 0) == test])
+
+    def target(microphones: list[Path]) -> Samples:
+        clean, response = split(True), cache(read_response)
+
+        def read(index: int, _: int | None) -> Item:
+            waveform, rate = clean.read(index, None)
+            # Neighbours share a microphone, so that each half of the target has them all.
+            microphone = microphones[index // 2 % len(microphones)]
+            return Item(convolve(waveform, response(microphone, rate)), rate)
+
+        return replace(clean, read=read)
+
+    targets: dict[str, Loader] = {
+        f"microphones {number + 1}": partial(target, tested[number::_TARGETS])
+        for number in range(min(_TARGETS, len(tested)))
+    }
+    return Domains({"recorded": partial(split, False)}, targets, trained)
