@@ -36,7 +36,7 @@ def _plain(settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module
         return BCResNet(classes, front_end(settings.sample_rate))
     assert settings.size
     model = ImageNetwork(settings.backbone, classes, settings.size, pretrained)
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.to(memory_format=torch.channels_last)
 
 
 def _sites(model: nn.Module, name: str) -> dict[Site, dict[str, int]]:

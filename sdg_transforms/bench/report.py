@@ -65,7 +65,16 @@ class Report:
     def csv(self) -> str:
         """One figure on each line."""
         buffer = io.StringIO()
-        header = ["table", "method", "kind", "figure", "mean", "spread", "seeds", "verdict"]
+        header: list[object] = [
+            "table",
+            "method",
+            "kind",
+            "figure",
+            "mean",
+            "spread",
+            "seeds",
+            "verdict",
+        ]
         lines = [header, *(line for table in self.tables for line in _figures(table))]
         csv.writer(buffer).writerows([map(_inert, line) for line in lines])
         return buffer.getvalue()

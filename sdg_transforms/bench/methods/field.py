@@ -33,7 +33,7 @@ def random_convolution(batch: Tensor) -> Tensor:
 
 @method("prorandconv", "image")
 def prorandconv(context: Context, repeats: Count = 10) -> Part:
-    """Pro-RandConv (Choi et al. 2023): one random block for a batch, trained beside the clean one."""
+    """Pro-RandConv (Choi et al. 2023): one random block for a batch, trained with the clean one."""
 
     def augment(batch: Tensor) -> Tensor:
         reach = 0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5

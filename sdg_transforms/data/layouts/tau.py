@@ -1,4 +1,4 @@
-"""TAU Urban Acoustic Scenes 2020 Mobile: device A's training split, and each device's test split."""
+"""TAU Urban Acoustic Scenes 2020 Mobile: the training and the test split of each device."""
 
 import csv
 from functools import cache, partial
