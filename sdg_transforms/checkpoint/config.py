@@ -53,6 +53,7 @@ class StyleModArchitecture(Record):
     mapping_depth: Layers
     regions: bool
     texture: NonNegative
+    adaptive: bool
     min_blend: Share
 
 

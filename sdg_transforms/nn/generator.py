@@ -27,6 +27,7 @@ class StyleGenerator(nn.Module):
         regions: Paint two styles into each image, under a smooth random mask.
         texture: Largest amplitude of a random texture, beside content of unit deviation.
         min_blend: Each view is blended into its input with a weight from U(min_blend, 1).
+        adaptive: Let the style fade a view, grow its second region and raise its texture.
     """
 
     def __init__(
@@ -38,6 +39,7 @@ class StyleGenerator(nn.Module):
         regions: bool = True,
         texture: float = 0.6,
         min_blend: float = 1.0,
+        adaptive: bool = True,
     ) -> None:
         super().__init__()
         self.texture = texture
@@ -49,6 +51,7 @@ class StyleGenerator(nn.Module):
             for inputs, outputs in zip([3, *widths], widths, strict=False)
         )
         self.texture_mix = EqualLinear(mapping_width, 2 * len(_TEXTURE_GRIDS)) if texture else None
+        self.difficulty = EqualLinear(mapping_width, 3) if adaptive else None
         styles = 2 if regions else 1
         self._layout = {
             "z": (styles, mapping_width),
@@ -61,10 +64,19 @@ class StyleGenerator(nn.Module):
             self._layout |= {"mask": (1, _MASK_GRID, _MASK_GRID), "mask_bias": (1, 1, 1)}
         if texture:
             self._layout |= {f"texture{side}": (4, side, side) for side in _TEXTURE_GRIDS}
+        if self.difficulty is not None:
+            nn.init.zeros_(self.difficulty.weight)
+            self._layout |= {"severity": (3, 1, 1)}
         #: All the randomness of one view is one standard normal vector of this length.
         self.code_size = sum(map(math.prod, self._layout.values()))
 
     def forward(self, x: Tensor, code: Tensor | None = None, strength: float = 1.0) -> Tensor:
+        return self.render(x, code, strength)[0]
+
+    def render(
+        self, x: Tensor, code: Tensor | None = None, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """The views, and each style's painting before any texture: (B, styles, 3, H, W)."""
         if code is None:
             code = torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
         pieces = code.split([math.prod(shape) for shape in self._layout.values()], dim=1)
@@ -78,16 +90,32 @@ class StyleGenerator(nn.Module):
         contrast = (0.25 + 0.75 * signed.abs()).copysign(signed)
         offset = 1.6 * torch.special.ndtr(draw["offset"]) - 0.8
         painted = _standardise(self._synthesise(x, styles))
+        fade, region, clutter = self._difficulty(draw, styles[:, 0])
         view = painted[:, 0] * contrast[:, 0] + offset[:, 0]
         if "mask" in draw:
-            mask = torch.sigmoid(8 * (_resize(draw["mask"], x) + draw["mask_bias"] - 1))
+            mask = torch.sigmoid(8 * (_resize(draw["mask"], x) + draw["mask_bias"] + region - 1))
             view = view + mask * (painted[:, 1] * contrast[:, 1] + offset[:, 1] - view)
         if self.texture_mix is not None:
-            view = view + _resize(self._texture(draw, self.texture_mix(styles[:, 0])), x)
+            texture = self._texture(draw, self.texture_mix(styles[:, 0])) * clutter.exp()
+            view = view + _resize(texture, x)
         view = view[:, 1:2].lerp(view, torch.special.ndtr(draw["saturation"]).sqrt())
         share, polarity = torch.special.ndtr(draw["blend"]).unbind(1)
         weight = strength * (self.min_blend + (1 - self.min_blend) * share)
-        return _blend(x, torch.sigmoid(2 * view), weight, polarity)
+        view = torch.sigmoid(2 * view)
+        view = view.lerp(view.mean((2, 3), keepdim=True), 0.8 * fade)
+        return _blend(x, view, weight, polarity), painted
+
+    def _difficulty(self, draw: dict[str, Tensor], style: Tensor) -> tuple[Tensor, ...]:
+        """How far a view fades, grows its second region and gains texture: (B, 1, 1, 1) each.
+
+        The style sets the most, from 0 to 1, and the view draws its share of that. So the fit
+        adds hard views, and cannot take the easy ones away.
+        """
+        if self.difficulty is None:
+            return style.new_zeros(3, len(style), 1, 1, 1).unbind()
+        # A sigmoid would saturate at zero while the classifier is weak, and never come back.
+        most = (self.difficulty(style) / 2 + 0.2).sin().square()[:, :, None, None]
+        return (most * torch.special.ndtr(draw["severity"])).split(1, dim=1)
 
     def _synthesise(self, x: Tensor, styles: Tensor) -> Tensor:
         """One image for each style, (B, styles, 3, H, W); they share the first style's features."""

@@ -6,14 +6,22 @@ from torch import Tensor, nn
 
 
 def advcon_loss(
-    anchors: Tensor, views: Tensor, gamma: float, weight: float, temperature: float
+    anchors: Tensor,
+    views: Tensor,
+    gamma: float,
+    weight: float,
+    temperature: float,
+    pooled: bool = False,
 ) -> Tensor:
     """The adversarial contrastive loss (equation 1), summed over the batch as printed.
 
     (1/M) Σᵢⱼ (vᵢᵀvᵢⱼ − γ)² + λ Σᵢ log Σⱼ<ₖ exp(uᵢⱼᵀuᵢₖ / τ), where uᵢⱼ is the unit part of vᵢⱼ
     orthogonal to vᵢ. One view has no pairs, and so no second term.
+
+    `pooled` makes the first term N·|mean vᵢᵀvᵢⱼ − γ|, which lets single views be easy or hard.
     """
-    alignment = (torch.einsum("nd,nmd->nm", anchors, views) - gamma).square().mean(1).sum()
+    errors = torch.einsum("nd,nmd->nm", anchors, views) - gamma
+    alignment = errors.mean(1).sum().abs() if pooled else errors.square().mean(1).sum()
     if views.shape[1] < 2:
         return alignment
     return alignment + weight * (view_similarities(anchors, views) / temperature).logsumexp(1).sum()

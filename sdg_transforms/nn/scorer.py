@@ -17,15 +17,13 @@ class CropScorer(nn.Module):
         super().__init__()
         self.grid = grid
         self.temperature = temperature
-        self.net = nn.Sequential(
-            nn.Conv2d(3, width, 3, stride=2, padding=1, padding_mode="replicate"),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(width, width, 3, stride=2, padding=1, padding_mode="replicate"),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(width, width, 3, padding=1, padding_mode="replicate"),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(width, 1, 1),
-        )
+        self.net = nn.Sequential()
+        # The dilated layers let each position see the whole subject, and so find its middle.
+        for index, (stride, dilation) in enumerate([(2, 1), (2, 1), (1, 1), (1, 2), (1, 3)]):
+            inputs = width if index else 3
+            layer = nn.Conv2d(inputs, width, 3, stride, dilation, dilation, padding_mode="replicate")
+            self.net.extend([layer, nn.ReLU(inplace=True)])
+        self.net.append(nn.Conv2d(width, 1, 1))
 
     def forward(self, thumbnails: Tensor) -> Tensor:
         centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)

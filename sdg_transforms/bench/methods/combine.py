@@ -80,10 +80,8 @@ def build_method(spec: str, context: Context, callables: Callables, probe: Label
     method = Method(base, own)
     if sum(part.objective is not None for part in method.parts) > 1:
         raise ValueError(f"{spec} joins two methods that each have their own loss. Keep one.")
-    if any(part.joint for part in method.parts) and {term.name for term in own} - {
-        "affine",
-        "geada",
-    }:
+    others = [term for term in own if term.name != "affine"]
+    if any(part.joint for part in method.parts) and len(others) > 1:
         raise ValueError(f"{spec}: geada trains its own classifier, and combines only with affine.")
     return method
 

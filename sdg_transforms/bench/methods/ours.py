@@ -58,6 +58,11 @@ def geada(context: Context, **fit: Any) -> Part:
     return Part(fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True)
 
 
+@method("untrained-geada", "image", "control")
+def untrained_geada(context: Context, **fit: Any) -> Part:
+    return geada(context, train_generator=False, scorer_steps=1, **fit)
+
+
 @method("untrained-flow", "any", "control")
 def untrained_flow(context: Context, **fit: Any) -> Part:
     """Random flows with the same noise, calibrated to the same MMD thresholds."""

@@ -14,7 +14,7 @@ from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.pretrain.runtime import Display, descend
 from sdg_transforms.transforms.xcrop import XCrop
 
-_MOST_IMAGES = 1024
+_MOST_IMAGES = 768
 _BATCH = 32
 
 

@@ -18,6 +18,9 @@ _PAPER = {
     "mapping_depth": 6,
     "regions": False,
     "texture": 0.0,
+    "adaptive": False,
+    "pooled": False,
+    "gamma": 0.7,
     "min_blend": 1.0,
     "affine": False,
     "content_weight": 0.0,
@@ -72,7 +75,8 @@ _LARGE_IMAGES = {
     "affine": False,
     "crop": True,
     "texture": 0.3,
-    "min_blend": 0.2,
+    "min_blend": 0.0,
+    "gamma": 0.9,
 }
 
 
@@ -107,8 +111,9 @@ class GEADASettings(Settings):
     train_generator: bool = True
     generator_batch: Count = 8
     generator_learning_rate: Positive = 0.01
-    gamma: Annotated[float, Field(gt=-1, lt=1)] = 0.7
-    content_weight: NonNegative = 1.0
+    gamma: Annotated[float, Field(gt=-1, lt=1)] = 0.85
+    pooled: bool = True
+    content_weight: NonNegative = 3.0
     adv_weight: NonNegative = 0.01
     adv_temperature: Positive = 0.1
     blocks: config.Blocks = 2
@@ -117,6 +122,7 @@ class GEADASettings(Settings):
     mapping_depth: config.Layers = 3
     regions: bool = True
     texture: NonNegative = 0.6
+    adaptive: bool = True
     min_blend: Share = 1.0
 
     crop: bool = False
@@ -141,6 +147,6 @@ class GEADASettings(Settings):
         scaled = sized if small else sized.with_defaults(**_LARGE_IMAGES)
         if scaled.crop and scaled.views > scaled.crop_grid**2:
             raise ValueError(f"{scaled.views} views need as many patches: raise crop_grid.")
-        steps = 1000 if small else 300
+        steps = 1000 if small else 200
         epochs = min(max(round(steps * scaled.batch_size / len(samples)), 2), 30)
         return scaled.with_defaults(epochs=epochs, scorer_steps=min(600, 2 * len(samples)))

@@ -23,8 +23,8 @@ from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.runtime import descend
 
-#: Views whose edges agree less than this with their input's are penalised.
-_CONTENT_FLOOR = 0.7
+#: Paintings whose edges agree less than this with their input's are penalised.
+_CONTENT_FLOOR = 0.8
 
 
 class JointTrainer:
@@ -121,12 +121,15 @@ class JointTrainer:
     def _generator_loss(self, images: Tensor) -> Tensor:
         settings = self.settings
         images = random_affine(images) if settings.affine else images
-        styled = self.styled(images)
+        rendered = self.generator.render(images.repeat_interleave(settings.views, dim=0))
+        styled, painted = (x.unflatten(0, (len(images), -1)) for x in rendered)
         anchors, views = self.classifier.embed(images), self.classifier.embed(styled)
         loss = advcon_loss(
-            anchors, views, settings.gamma, settings.adv_weight, settings.adv_temperature
+            anchors, views, settings.gamma, settings.adv_weight, settings.adv_temperature, settings.pooled
         )
-        lost = (_CONTENT_FLOOR - edge_agreement(images, styled)).relu().mean()
+        # Each channel is judged alone, or one sharp channel would excuse blank ones.
+        channels = painted.flatten(1, 3)[:, :, None]
+        lost = (_CONTENT_FLOOR - edge_agreement(images, channels)).relu().mean()
         return loss / len(images) + settings.content_weight * lost
 
     def _classifier_loss(self, embeddings: Tensor, labels: Tensor) -> Tensor:
