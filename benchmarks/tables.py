@@ -41,7 +41,9 @@ def headline() -> str:
         difference, verdict = results.compare(ours)
         plain_score = figure(results.row("none").overall)
         comparison = f"{figure(difference, '+')} ({verdict})"
-        rows.append([title, str(len(difference)), plain_score, *map(_named, (rival, ours)), comparison])
+        rows.append(
+            [title, str(len(difference)), plain_score, *map(_named, (rival, ours)), comparison]
+        )
     return table(rows)
 
 

@@ -21,7 +21,9 @@ class CropScorer(nn.Module):
         # The dilated layers let each position see the whole subject, and so find its middle.
         for index, (stride, dilation) in enumerate([(2, 1), (2, 1), (1, 1), (1, 2), (1, 3)]):
             inputs = width if index else 3
-            layer = nn.Conv2d(inputs, width, 3, stride, dilation, dilation, padding_mode="replicate")
+            layer = nn.Conv2d(
+                inputs, width, 3, stride, dilation, dilation, padding_mode="replicate"
+            )
             self.net.extend([layer, nn.ReLU(inplace=True)])
         self.net.append(nn.Conv2d(width, 1, 1))
 

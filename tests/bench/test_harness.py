@@ -1,4 +1,6 @@
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -7,6 +9,7 @@ from torchvision.transforms import v2
 
 from sdg_transforms import SLNPAugment
 from sdg_transforms.bench import Report, run
+from sdg_transforms.bench.methods.part import DEFINITIONS
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import load_tasks
@@ -89,6 +92,12 @@ def test_a_kill_during_a_write_loses_only_that_run(bench, tmp_path):
     with pytest.warns(UserWarning, match="line 2 .* cut short"):
         assert bench("none,noise").tables[0].row("noise").overall == before
         assert lines(tmp_path) == [("none", 0), ("noise", 0)]
+
+
+def test_every_setting_and_method_is_documented():
+    manual = (Path(__file__).parents[2] / "docs/benchmarks.md").read_text(encoding="utf-8")
+    names = [*BenchSettings.model_fields, *DEFINITIONS]
+    assert [name for name in names if not re.search(f"`{name}[`:]", manual)] == []
 
 
 def test_a_callable_reruns_when_its_behaviour_changes(bench, tmp_path):

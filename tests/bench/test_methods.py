@@ -2,6 +2,7 @@ import pytest
 import soundfile
 import torch
 import torch.nn.functional as F
+from torchvision.ops import deform_conv2d
 
 from sdg_transforms.bench.methods import field
 from sdg_transforms.bench.methods.part import DEFINITIONS
@@ -66,6 +67,13 @@ def test_randconv_is_linear_and_treats_each_image_alone():
     other = torch.cat([batch[:8], torch.rand(8, 3, 9, 9)])
     torch.testing.assert_close(convolved(batch / 2), convolved(batch) / 2)
     torch.testing.assert_close(convolved(other)[:8], convolved(batch)[:8])
+
+
+def test_the_deformed_convolution_is_torchvisions():
+    x, offsets, weight = torch.randn(2, 3, 7, 7), torch.randn(1, 18, 7, 7), torch.randn(3, 3, 3, 3)
+    expected = deform_conv2d(x, offsets.repeat(2, 1, 1, 1), weight, padding=(1, 1))
+    result = field.deformed_convolution(x, offsets, weight)
+    torch.testing.assert_close(result, expected, atol=1e-4, rtol=0)
 
 
 def test_mixstyle_keeps_content_and_mixes_statistics():

@@ -41,6 +41,15 @@ def test_fit_geada_and_preview_both_transforms(run):
     assert Image.open("p.png").height == 2 * 166
 
 
+def test_bench_prints_its_table_and_resumes(run, tmp_path):
+    for name in ("near", "far"):
+        image_folder(tmp_path / "domains" / name)
+    line = "bench domains --source near --methods none,flip+noise --seeds 2 --steps 2 --out b"
+    code, table, log = run(line)
+    assert code == 0 and "flip+noise" in table and "best baseline" in table and "4 run(s)" in log
+    assert "0 run(s)" in run(line)[2]
+
+
 def test_an_audio_preview_writes_sounds_to_listen_to(run, tmp_path):
     audio_folder(tmp_path / "audio")
     assert run("preview speech audio/low/1.flac --out p.png")[0] == 0

@@ -26,6 +26,13 @@ def test_advcon_is_equation_1():
     torch.testing.assert_close(advcon_loss(anchors, views, 0.8, 0.5, 0.1), expected)
 
 
+def test_pooled_advcon_holds_only_the_mean_cosine():
+    anchors = torch.tensor([[1.0, 0]] * 2)
+    views = torch.tensor([[[1.0, 0]], [[0.6, 0.8]]])
+    assert advcon_loss(anchors, views, 0.8, 1, 1, pooled=True) == pytest.approx(0, abs=1e-6)
+    assert advcon_loss(anchors, views, 0.9, 1, 1, pooled=True) == pytest.approx(0.2, abs=1e-6)
+
+
 def test_proposition_1():
     """On a 2-sphere, the optimum is a regular polygon on the circle at cosine γ."""
     anchor, free = unit(1, 3), unit(1, 6, 3).requires_grad_()

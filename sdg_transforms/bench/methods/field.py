@@ -3,7 +3,6 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torchvision.ops import deform_conv2d
 
 from sdg_transforms.bench.methods.part import Context, Part, method, uniform
 from sdg_transforms.bench.training import Augment, cross_entropy
@@ -38,13 +37,12 @@ def prorandconv(context: Context, repeats: Count = 10) -> Part:
     def augment(batch: Tensor) -> Tensor:
         reach = 0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5
         offsets = reach * torch.rand(()) * _smooth_fields(18, batch.shape[-1])
-        offsets = offsets.to(batch).expand(len(batch), -1, -1, -1).contiguous()
         window = torch.exp(-torch.tensor([1.0, 0, 1]) / (2 * (0.01 + torch.rand(())) ** 2))
         weight = (torch.randn(3, 3, 3, 3) / 27**0.5 * window * window[:, None]).to(batch)
         scale, shift = 0.5 * torch.randn(2, 3).to(batch)
         x = 2 * batch - 1
         for _ in range(int(torch.randint(repeats, ())) + 1):
-            x = deform_conv2d(x, offsets, weight, padding=(1, 1))
+            x = deformed_convolution(x, offsets.to(x), weight)
             x = F.instance_norm(x, weight=scale, bias=shift).tanh()
         return (x + 1) / 2
 
@@ -52,6 +50,18 @@ def prorandconv(context: Context, repeats: Count = 10) -> Part:
         return F.cross_entropy(model(torch.cat([inputs, augment(inputs)])), labels.repeat(2))
 
     return Part(augment, objective=objective)
+
+
+def deformed_convolution(x: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
+    """torchvision's 3×3 `deform_conv2d`, but faster, for square images that share offsets."""
+    side = x.shape[-1]
+    taps, pixels = (
+        torch.cartesian_prod(axis, axis).to(x) for axis in (torch.arange(-1, 2), torch.arange(side))
+    )
+    positions = taps[:, None] + pixels + offsets.view(9, 2, -1).mT
+    grid = ((2 * positions + 1) / side - 1).flip(-1)
+    sampled = F.grid_sample(x.reshape(1, -1, side, side), grid[None], align_corners=False)
+    return (weight.flatten(1) @ sampled.view(len(x), -1, side**2)).view(x.shape)
 
 
 def _smooth_fields(count: int, side: int) -> Tensor:

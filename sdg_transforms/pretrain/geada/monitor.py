@@ -25,7 +25,7 @@ def warn_on_collapse(line: dict[str, float]) -> None:
     if line["diversity"] < 0.1:
         fault = "the views of an image hardly differ. Raise adv_weight"
     elif line["view_accuracy"] < 0.7 * line["accuracy"]:
-        fault = "many views lose their class. Lower adv_weight, texture or min_blend"
+        fault = "many views lose their class. Raise gamma"
     else:
         return
     message = f"Collapse in epoch {line['epoch']}: {fault}, if it lasts."

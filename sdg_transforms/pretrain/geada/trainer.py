@@ -125,7 +125,12 @@ class JointTrainer:
         styled, painted = (x.unflatten(0, (len(images), -1)) for x in rendered)
         anchors, views = self.classifier.embed(images), self.classifier.embed(styled)
         loss = advcon_loss(
-            anchors, views, settings.gamma, settings.adv_weight, settings.adv_temperature, settings.pooled
+            anchors,
+            views,
+            settings.gamma,
+            settings.adv_weight,
+            settings.adv_temperature,
+            settings.pooled,
         )
         # Each channel is judged alone, or one sharp channel would excuse blank ones.
         channels = painted.flatten(1, 3)[:, :, None]
