@@ -4,23 +4,21 @@ Each table replaces what stands between `<!-- name -->` and `<!-- /name -->`.
 """
 
 import argparse
+import json
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
-
-from common import RESULTS, read_results
 
 from sdg_transforms import SLNPAugment, XCrop
 from sdg_transforms._markdown import plain, table
 from sdg_transforms.bench import Report
 from sdg_transforms.bench.report import figure
 from sdg_transforms.bench.suites import read_published
-from sdg_transforms.bench.summary import Row, Series, mean
+from sdg_transforms.bench.summary import Row, mean
 
 ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "benchmarks/results"
 PAGES = ("README.md", "docs/results.md")
 SUITES = {
     "digits-small": "MNIST → MNIST-M, USPS",
@@ -63,29 +61,12 @@ def published(name: str) -> str:
     return f"Published, not measured here. {title}:\n\n{table(rows)}"
 
 
-def _by_run(name: str, *keys: str) -> dict[tuple[Any, ...], dict[str, Series]]:
-    """A script's scores, by the values of `keys`, then by score, then by seed."""
-    runs: dict[tuple[Any, ...], dict[str, Series]] = defaultdict(lambda: defaultdict(dict))
-    for line in read_results(name):
-        scores = line["scores"] | {"mean": sum(line["scores"].values()) / len(line["scores"])}
-        for score, value in scores.items():
-            runs[tuple(line["run"][key] for key in keys)][score][line["run"]["seed"]] = value
-    return runs
-
-
-def joint_fit() -> str:
-    rows = [["affine", "generator", "seeds", "MNIST-M", "USPS", "mean"]]
-    runs = _by_run("geada_digits", "affine", "train_generator")
-    for (affine, fitted), scores in sorted(runs.items(), reverse=True):
-        names = ["yes" if affine else "no", "fitted" if fitted else "untrained"]
-        rows.append([*names, str(len(scores["mean"])), *map(figure, scores.values())])
-    return table(rows)
-
-
 def view_classes() -> str:
-    rows = [["weights", "transform", "seeds", "judged correctly, %"]]
-    for names, scores in _by_run("view_classes", "weights", "transform").items():
-        rows.append([*names, str(len(scores["correct"])), figure(scores["correct"])])
+    judged = json.loads((RESULTS / "view_classes.json").read_text())
+    rows = [["weights", "transform", "draws", "judged correctly, %"]]
+    for weights, transforms in judged.items():
+        for name, scores in transforms.items():
+            rows.append([weights, name, str(len(scores)), figure(dict(enumerate(scores)))])
     return table(rows)
 
 
@@ -109,7 +90,7 @@ def levels() -> str:
 
 TABLES: dict[str, Callable[..., str]] = {
     function.__name__: function
-    for function in (headline, suite, published, joint_fit, view_classes, crop_scorer, levels)
+    for function in (headline, suite, published, view_classes, crop_scorer, levels)
 }
 
 

@@ -3,13 +3,13 @@
 DATA holds digits/mnist and pacs/photo. No judge sees a view in training, or took part in a fit.
 """
 
-from functools import cache
+import argparse
+import json
 from pathlib import Path
 
 import timm
 import torch
 import torch.nn.functional as F
-from common import images, labelled_files, parser, record
 from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as tvf
 
@@ -19,11 +19,12 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.training import Augment, Labelled, Recipe, accuracy, train
 from sdg_transforms.data import bundled
 from sdg_transforms.data.images import square
+from sdg_transforms.data.samples import load_samples
 from sdg_transforms.nn import LeNet
 
 #: A classifier, what turns images into its input, and the images to judge.
 Judge = tuple[nn.Module, Augment, Labelled]
-TRANSFORMS = {"none": None, "slnp": SLNPAugment, "stylemod": StyleModAugment}
+RESULTS = Path(__file__).parent / "results/view_classes.json"
 
 
 def trained(model: nn.Module, data: Labelled, recipe: Recipe, steps: int) -> nn.Module:
@@ -33,16 +34,18 @@ def trained(model: nn.Module, data: Labelled, recipe: Recipe, steps: int) -> nn.
 
 def digit_judge(data: Path) -> Judge:
     """A LeNet trained with RandConv and noise, and 3,000 MNIST digits that are in no fit."""
-    files, labels = labelled_files(data / "digits/mnist")
+    mnist = load_samples(data / "digits/mnist")
+    source = Labelled(mnist.images(torch.arange(len(mnist)), 32), mnist.labels)
     recipe = Recipe(lambda x: (random_convolution(x) + 0.05 * torch.randn_like(x)).clamp(0, 1))
-    model = trained(LeNet(10, width=24), Labelled(images(files, 32), labels), recipe, 1500)
+    model = trained(LeNet(10, width=24), source, recipe, 1500)
     tests, test_labels = bundled.mnist_sample()
     return model, nn.Identity(), Labelled(torch.stack([square(x, 32) for x in tests]), test_labels)
 
 
 def photo_judge(data: Path) -> Judge:
     """A linear probe on ImageNet ResNet-50 features of clean photos, and other photos to judge."""
-    files, labels = labelled_files(data / "pacs/photo")
+    photos = load_samples(data / "pacs/photo")
+    taught, judged = (torch.arange(first, len(photos), 5) for first in (0, 2))
     network = timm.create_model("resnet50.a1_in1k", pretrained=True, num_classes=0).eval()
 
     @torch.no_grad()
@@ -50,31 +53,36 @@ def photo_judge(data: Path) -> Judge:
         batch = tvf.normalize(batch, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
         return 10 * F.normalize(torch.cat([network(part) for part in batch.split(16)]))
 
-    known = Labelled(features(images(files[::5], 160)), labels[::5])
+    known = Labelled(features(photos.images(taught, 160)), photos.labels[taught])
     probe = trained(nn.Linear(2048, 7), known, Recipe(), 500)
-    return probe, features, Labelled(images(files[2::5], 160), labels[2::5])
+    return probe, features, Labelled(photos.images(judged, 160), photos.labels[judged])
+
+
+def judge_views(weights: str, judge: Judge) -> dict[str, list[float]]:
+    model, prepare, tests = judge
+
+    def score(augment: Augment, seed: int) -> float:
+        torch.manual_seed(seed)
+        return round(accuracy(model, tests, lambda batch: prepare(augment(batch))), 2)
+
+    named: dict[str, Augment] = {"SLNPAugment": SLNPAugment.from_pretrained(weights)}
+    for strength in (StyleModAugment.from_pretrained(weights).strength, 1):
+        style = StyleModAugment.from_pretrained(weights, strength=strength)
+        named[f"StyleModAugment, strength {strength:g}"] = style
+    scores = {name: [score(augment, seed) for seed in range(3)] for name, augment in named.items()}
+    return {"none": [score(nn.Identity(), 0)]} | scores
 
 
 def main() -> None:
-    arguments = parser(__doc__).parse_args()
-
-    @cache
-    def judge(weights: str) -> Judge:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, metavar="DATA")
+    data = parser.parse_args().data
+    results = {}
+    for weights, make in {"digits": digit_judge, "natural-images": photo_judge}.items():
         torch.manual_seed(0)
-        return (digit_judge if weights == "digits" else photo_judge)(arguments.data)
-
-    def measure(weights: str, transform: str, seed: int) -> dict[str, float]:
-        model, prepare, tests = judge(weights)
-        cls = TRANSFORMS[transform]
-        augment = cls.from_pretrained(weights) if cls else nn.Identity()
-        torch.manual_seed(seed)
-        return {"correct": accuracy(model, tests, lambda batch: prepare(augment(batch)))}
-
-    for weights in ("digits", "natural-images"):
-        record("view_classes", measure, weights=weights, transform="none", seed=0)
-        for transform in ("stylemod", "slnp"):
-            for seed in arguments.seeds:
-                record("view_classes", measure, weights=weights, transform=transform, seed=seed)
+        results[weights] = judge_views(weights, make(data))
+    RESULTS.write_text(json.dumps(results, indent=2) + "\n")
+    print(RESULTS.read_text())
 
 
 if __name__ == "__main__":

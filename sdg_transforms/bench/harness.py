@@ -55,7 +55,7 @@ def run_bench(
     """
     lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
     given = settings | {name: names for name, names in lists.items() if names is not None}
-    chosen = BenchSettings.resolve(preset, config, given, suites.read_suite(suite) if suite else {})
+    chosen = BenchSettings.over_suite(suite, preset, config, given)
     device, display, out = pick_device(device), Display(progress), Path(out).expanduser()
     callables = callables or {}
     _check(chosen, callables, out)
@@ -67,15 +67,17 @@ def run_bench(
         for seed in range(chosen.seed, chosen.seed + chosen.seeds)
         for spec in _specs(task, callables)
     ]
-    finished = {result.key for result in results}
-    waiting = [run for run in runs if run.key not in finished]
-    display.say(f"{len(waiting)} run(s) to do on {device}, {len(runs) - len(waiting)} finished")
-    for number, run in enumerate(waiting, 1):
-        display.say(f"[{number}/{len(waiting)}] {run.task.source}: {run.spec}, seed {run.seed}")
+    keys, sources = {run.key for run in runs}, {run.task.source for run in runs}
+    finished = keys & {result.key for result in results}
+    runs = [run for run in runs if run.key not in finished]
+    count = len(runs)
+    display.say(f"{count} run(s) to do on {device}, {len(finished)} finished")
+    for number in range(1, count + 1):
+        run = runs.pop(0)  # What a finished run holds is freed.
+        display.say(f"[{number}/{count}] {run.task.source}: {run.spec}, seed {run.seed}")
         results.append(run.execute(device, display))
         append_result(out, results[-1])
         display.say(_outcome(results[-1]))
-    keys, sources = {run.key for run in runs}, {run.task.source for run in runs}
     report = Report([x for x in results if x.source in sources], current=keys)
     report.save(out)
     return report
@@ -115,4 +117,4 @@ def _specs(task: Task, callables: Callables) -> list[str]:
 def _outcome(result: Result) -> str:
     mean = sum(result.targets.values()) / len(result.targets)
     leak = f"; its weights saw {', '.join(result.leaks)}" if result.leaks else ""
-    return f"source {result.source_accuracy:.1f}, targets {mean:.1f}, {result.seconds:.0f} s{leak}"
+    return f"source {result.source_accuracy:.1f}, targets {mean:.1f}{leak}"

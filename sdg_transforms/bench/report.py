@@ -2,6 +2,7 @@
 
 import csv
 import io
+import textwrap
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Self
@@ -51,7 +52,9 @@ class Report:
         raise FileNotFoundError(f"{folder} has no {RESULTS_FILE} with a finished run.")
 
     def measured(self) -> list[Section]:
-        return [(table.title, _method(table), _cells(table)) for table in self.tables]
+        return [
+            (table.title, _method(table), _cells(table, table.columns)) for table in self.tables
+        ]
 
     def published(self) -> list[Section]:
         names = dict.fromkeys(name for result in self.results for name in result.published)
@@ -59,7 +62,7 @@ class Report:
         return [(title, note, rows) for title, rows in map(read_published, names)]
 
     def markdown(self) -> str:
-        sections = [markdown_section(x, "##") for x in self.measured() + self.published()]
+        sections = [_section(x) for x in self.measured() + self.published()]
         return "\n\n".join(["# Benchmark", LEGEND, *sections]) + "\n"
 
     def csv(self) -> str:
@@ -86,23 +89,29 @@ class Report:
 
     def __str__(self) -> str:
         blocks = []
-        for title, note, (header, *rows) in self.measured() + self.published():
-            grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
-            for name in header:
-                grid.add_column(Text(name))
-            for row in rows:
-                grid.add_row(*map(Text, row))
-            buffer = io.StringIO()
-            Console(file=buffer, width=10_000, color_system=None).print(grid)
-            blocks.append(f"{title}\n{note}\n\n{buffer.getvalue()}")
-        return "\n".join([*blocks, LEGEND])
+        for table in self.tables:
+            # Targets get their own table, so that each fits a terminal.
+            grids = _cells(table, []), _by_target(table)
+            blocks += [f"{table.title}\n{textwrap.fill(_method(table), 100)}", *map(_grid, grids)]
+        for title, note, rows in self.published():
+            blocks += [f"{title}\n{note}", _grid(rows)]
+        return "\n\n".join([*blocks, textwrap.fill(LEGEND, 100)])
 
 
-def markdown_section(section: Section, heading: str) -> str:
+def _grid(cells: list[list[str]]) -> str:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for name in cells[0]:
+        grid.add_column(Text(name))
+    for row in cells[1:]:
+        grid.add_row(*map(Text, row))
+    buffer = io.StringIO()
+    Console(file=buffer, width=10_000, color_system=None).print(grid)
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def _section(section: Section) -> str:
     title, note, rows = section
-    return (
-        f"{heading} {_markdown.plain(title)}\n\n{_markdown.plain(note)}\n\n{_markdown.table(rows)}"
-    )
+    return f"## {_markdown.plain(title)}\n\n{_markdown.plain(note)}\n\n{_markdown.table(rows)}"
 
 
 def figure(series: Series, sign: str = "") -> str:
@@ -131,8 +140,13 @@ def _method(table: Table) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _cells(table: Table) -> list[list[str]]:
-    names = list(table.rows[0].columns)
+def _by_target(table: Table) -> list[list[str]]:
+    names = table.columns
+    rows = ([row.method, *(figure(row.columns[name]) for name in names)] for row in table.rows)
+    return [["method", *names], *rows]
+
+
+def _cells(table: Table, names: list[str]) -> list[list[str]]:
     cells = [["method", "seeds", "source", *names, "mean", "Δ", "verdict", "train s", "fit s"]]
     for row in table.rows:
         difference, verdict = table.compare(row)

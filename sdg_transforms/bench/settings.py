@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 from sdg_transforms.bench import suites
 from sdg_transforms.checkpoint import config
 from sdg_transforms.checkpoint.config import NonNegative, Positive, Share
+from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.samples import Samples
 from sdg_transforms.pretrain.geada.settings import SMALL_SIDE
 from sdg_transforms.pretrain.settings import BatchSize, Count, Layered
@@ -69,6 +70,20 @@ class BenchSettings(Layered):
 
     slnp: dict[str, JsonValue] = {}
     geada: dict[str, JsonValue] = {}
+
+    @classmethod
+    def over_suite(
+        cls, suite: str | None, preset: str | None, file: Source | None, given: dict[str, Any]
+    ) -> Self:
+        """The description says where these depart from the suite's protocol."""
+        beneath = suites.read_suite(suite) if suite else {}
+        chosen, own = cls.resolve(preset, file, given, beneath), cls.resolve("default", file, given)
+        if own.epochs and not own.steps:
+            chosen = chosen.model_copy(update={"steps": None})
+        usual = cls.model_validate(beneath).model_dump(exclude=_PLAN | {"half"})
+        changed = [name for name, value in usual.items() if getattr(chosen, name) != value]
+        note = f" Changed from the suite: {', '.join(changed)}." if suite and changed else ""
+        return chosen.model_copy(update={"description": chosen.description + note})
 
     def for_data(self, train: Samples) -> Self:
         """Scale whatever nobody has set to the kind, size and number of the training samples."""

@@ -59,6 +59,10 @@ class Table:
     rows: list[Row]
 
     @property
+    def columns(self) -> list[str]:
+        return list(self.rows[0].columns)
+
+    @property
     def best_baseline(self) -> Row | None:
         rivals = [row for row in self.rows if row.kind == "baseline" and not row.leaks]
         return max(rivals, key=lambda row: mean(row.overall), default=None)

@@ -75,7 +75,7 @@ def test_names_stay_text(bench, domains, tmp_path):
     (domains / "inverted").rename(domains / "=1+1")
     (domains / "plain").rename(domains / "a|b [bold] $^$ <i>")
     report = bench("none", source=["=1+1", "a|b [bold] $^$ <i>"])
-    assert "a|b [bold] $^$ <i>" in str(report).split("\n\n")[1]
+    assert "a|b [bold] $^$ <i>" in str(report).split("\n\n")[2]
     page = (tmp_path / "out/report.md").read_text(encoding="utf-8")
     assert r"| a\|b \[bold\] \$^\$ \<i\> |" in page
     sheet = (tmp_path / "out/report.csv").read_text(encoding="utf-8-sig")

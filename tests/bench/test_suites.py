@@ -118,7 +118,7 @@ def _no_checksums(monkeypatch):
 
 
 def tasks(root, suite):
-    return load_tasks(root, BenchSettings.resolve(None, None, {}, suites.read_suite(suite)))
+    return load_tasks(root, BenchSettings.over_suite(suite, None, None, {}))
 
 
 @pytest.mark.parametrize("suite", suites.names())
@@ -152,6 +152,16 @@ def test_office_home_trains_on_the_other_three_domains(root):
     found = tasks(root, "office-home")
     assert [task.source for task in found][-1] == "all but Real World"
     assert {len(task.train) + len(task.validation) for task in found} == {36}
+
+
+def test_a_changed_suite_says_so_and_the_users_length_wins(root):
+    def task(suite, **given):
+        return load_tasks(root, BenchSettings.over_suite(suite, None, None, given))[0].settings
+
+    assert "Changed" not in task("digits", half="kept", seeds=1).description
+    assert task("digits", steps=7).steps == 7
+    assert task("digits", steps=7).description.endswith("Changed from the suite: steps.")
+    assert task("digits-small", epochs=3, batch_size=5).steps == 6
 
 
 def test_tau_is_reported_by_device(root, tmp_path):
