@@ -1,5 +1,6 @@
 """The label-free stand-in for XCrop's gradient attribution."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -9,14 +10,16 @@ from sdg_transforms.nn.attribution import patch_logits
 class CropScorer(nn.Module):
     """Predicts patch logits from a thumbnail in [0, 1]: (B, 3, h, w) → (B, grid²).
 
-    It is convolutional, with no notion of position, so it cannot learn to favour the centre, and a
-    flat picture gets a uniform draw. Its map goes through the same patch sums as a gradient's.
+    A convolutional map of the content is scaled by a learned weight for each position, and goes
+    through the same patch sums as a gradient's. As a factor, position cannot make an empty centre
+    beat a subject in a corner. A flat picture gets a uniform draw.
     """
 
     def __init__(self, width: int = 16, grid: int = 4, temperature: float = 0.3) -> None:
         super().__init__()
         self.grid = grid
         self.temperature = temperature
+        self.position = nn.Parameter(torch.zeros(1, 1, grid, grid))
         self.net = nn.Sequential()
         # The dilated layers let each position see the whole subject, and so find its middle.
         for index, (stride, dilation) in enumerate([(2, 1), (2, 1), (1, 1), (1, 2), (1, 3)]):
@@ -29,9 +32,11 @@ class CropScorer(nn.Module):
 
     def forward(self, thumbnails: Tensor) -> Tensor:
         centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)
-        contrast = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).sqrt()
-        saliency = F.softplus(self.net(centred / contrast))[:, 0]
-        return patch_logits(saliency, self.grid, self.temperature)
+        variance = centred.square().mean((1, 2, 3), keepdim=True)
+        content = F.softplus(self.net(centred / (variance + 1e-3).sqrt()))
+        position = F.interpolate(self.position, content.shape[-2:], mode="bilinear")
+        saliency = content * (position * variance / (variance + 1e-3)).exp()
+        return patch_logits(saliency[:, 0], self.grid, self.temperature)
 
 
 def thumbnail(images: Tensor, side: int) -> Tensor:

@@ -31,6 +31,7 @@ def distil_scorer(
     """
     batches = train[:_MOST_IMAGES].split(_BATCH)
     images, maps = _attribute(trainer, architecture, display.track(batches, "Attribution"))
+    test_images, test_maps = _attribute(trainer, architecture, held_out.split(_BATCH))
     scorer = XCrop.build_network(architecture).to(trainer.device)
     steps = trainer.settings.scorer_steps
     optimiser = torch.optim.AdamW(scorer.parameters(), 0.005)
@@ -46,10 +47,9 @@ def distil_scorer(
         descend(loss, optimiser, 1.0, "the crop scorer")
         schedule.step()
     prior = target(maps).mean(0).log()
-    images, maps = _attribute(trainer, architecture, held_out.split(_BATCH))
     with torch.no_grad():
-        rivals = {"scorer": scorer(images), "centre_prior": prior, "uniform": 0 * prior}
-    report = {f"kl_{name}": _divergence(target(maps), x).item() for name, x in rivals.items()}
+        rivals = {"scorer": scorer(test_images), "centre_prior": prior, "uniform": 0 * prior}
+    report = {f"kl_{name}": _divergence(target(test_maps), x).item() for name, x in rivals.items()}
     return scorer, report
 
 
