@@ -79,7 +79,7 @@ def _styles(transform: FrozenTransform, image: Tensor) -> list[Tile]:
     tiles = []
     for draw in range(1, _DRAWS + 1):
         transform.strength = full * min(draw / 4, 1)
-        tiles.append(Tile(f"strength {transform.strength:g}", transform(image)))
+        tiles.append(Tile(f"strength {transform.strength:.2g}", transform(image)))
     return tiles
 
 

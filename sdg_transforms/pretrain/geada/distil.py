@@ -74,8 +74,9 @@ def _moved(images: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
     if torch.rand(()) < 0.5:
         images, maps = images.flip(-1), maps.flip(-1)
     count = len(images) // 4
-    side = torch.empty(count, 1).uniform_(1, 3)
-    boxes = torch.cat([(1 - side) * torch.rand(count, 2), side, side], dim=1)
+    side = torch.empty(count, 1).uniform_(1.5, 4)
+    place = (2 * torch.rand(count, 2) - 0.5).clamp(0, 1)  # Often against an edge.
+    boxes = torch.cat([(1 - side) * place, side, side], dim=1)
     ground = images[:count, :, :1].mean((2, 3), keepdim=True)
     shrunk = zoom(images[:count] - ground, boxes, "zeros") + ground
     shrunk_maps = zoom(maps[:count], boxes, "zeros")
