@@ -98,10 +98,10 @@ def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
     for table in settings.published:
         suites.read_published(table)
     for name, function in callables.items():
-        if name in DEFINITIONS or set(name) & set("+:") or not callable(function):
-            raise ValueError(
-                f"callables[{name!r}] needs a callable, and a new name without + or :."
-            )
+        if name in DEFINITIONS or set(name) & set("+:"):
+            raise ValueError(f"The name {name!r} is built in, or holds + or :. Choose another.")
+        if not callable(function):
+            raise TypeError(f"callables[{name!r}] is {type(function).__name__}, not a callable.")
     check_writable(out)
     taken = [out / name for name in REPORT_FILES if (out / name).exists()]
     if taken and not (out / RESULTS_FILE).exists():

@@ -17,12 +17,12 @@ def cost_plot(tables: list[Table]) -> bytes:
         for number, row in enumerate(table.rows, 1):
             colour, marker = ("black", "x") if row.leaks else _STYLES[row.kind]
             point = row.seconds, mean(row.overall)
-            label = f"{number}  {row.method[:70]}{' (saw a target)' if row.leaks else ''}"
+            label = f"{number}  {row.method[:70]} ({'saw a target' if row.leaks else row.kind})"
             axes.errorbar(*point, spread(row.overall), fmt=marker, color=colour, label=label)
             axes.annotate(number, point, xytext=(5, 3), textcoords="offset points", fontsize=8)
         axes.set_title(table.title, parse_math=False)
         axes.set_xlabel("seconds to train, without frozen transforms' one-off fits")
-        axes.set_ylabel("mean target accuracy, %")
+        axes.set_ylabel("mean target accuracy in %, ± deviation over seeds")
         axes.set_xlim(left=0)
         axes.grid(alpha=0.3)
         legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)

@@ -24,8 +24,9 @@ REPORT_FILES = ("report.md", "report.csv", "report.png")
 LEGEND = (
     "Accuracy in %, ± the standard deviation over seeds. Source is the validation split that "
     "chose the checkpoint. Δ is the paired difference to the best baseline, and within noise "
-    "means that its 95% t-interval holds zero."
+    "means that its 95% t-interval holds zero, or that it is under 100/√(test samples)."
 )
+_CSV_COLUMNS = "table method kind figure mean spread seeds verdict train_seconds fit_seconds"
 _HALVES = {
     "development": "the development half of each target",
     "kept": "the kept half of each target",
@@ -43,6 +44,10 @@ class Report:
         self.tables = tables(results, current)
         shown = {x.key: x for table in self.tables for row in table.rows for x in row.results}
         self.results = list(shown.values())
+        hidden = len({result.key for result in results}) - len(shown)
+        self._legend = LEGEND + (
+            f" Not shown: {hidden} run(s) under other settings." * bool(hidden)
+        )
 
     @classmethod
     def read(cls, folder: Source) -> Self:
@@ -63,21 +68,12 @@ class Report:
 
     def markdown(self) -> str:
         sections = [_section(x) for x in self.measured() + self.published()]
-        return "\n\n".join(["# Benchmark", LEGEND, *sections]) + "\n"
+        return "\n\n".join(["# Benchmark", self._legend, *sections]) + "\n"
 
     def csv(self) -> str:
         """One figure on each line."""
         buffer = io.StringIO()
-        header: list[object] = [
-            "table",
-            "method",
-            "kind",
-            "figure",
-            "mean",
-            "spread",
-            "seeds",
-            "verdict",
-        ]
+        header: list[object] = [*_CSV_COLUMNS.split()]
         lines = [header, *(line for table in self.tables for line in _figures(table))]
         csv.writer(buffer).writerows([map(_inert, line) for line in lines])
         return buffer.getvalue()
@@ -95,7 +91,7 @@ class Report:
             blocks += [f"{table.title}\n{textwrap.fill(_method(table), 100)}", *map(_grid, grids)]
         for title, note, rows in self.published():
             blocks += [f"{title}\n{note}", _grid(rows)]
-        return "\n\n".join([*blocks, textwrap.fill(LEGEND, 100)])
+        return "\n\n".join([*blocks, textwrap.fill(self._legend, 100)])
 
 
 def _grid(cells: list[list[str]]) -> str:
@@ -129,12 +125,15 @@ def _method(table: Table) -> str:
         return " or ".join(dict.fromkeys(str(result.settings.get(name)) for result in results))
 
     shape = f"{values('size')} px" if "size" in first.settings else f"{values('sample_rate')} Hz"
+    drift, half = first.settings["drift"], str(first.settings["half"])
+    scored = "the source's validation split" if drift else _HALVES[half]
     sentences = [
         "Reduced protocol." if first.reduced else "",
         first.description,
         f"Backbone {values('backbone')} at {shape}, {values('steps')} steps of "
-        f"{values('batch_size')}, base augmentation {values('base')}.",
-        "" if first.settings["drift"] else f"Scored on {_HALVES[values('half').split()[0]]}.",
+        f"{values('batch_size')} at learning rate {values('learning_rate')}, base augmentation "
+        f"{values('base')}.",
+        f"Scored on {scored}: {table.rows[0].test_samples:,} samples.",
         f"Timed on {' and '.join(dict.fromkeys(result.device for result in results))}.",
     ]
     return " ".join(filter(None, sentences))
@@ -165,12 +164,13 @@ def _label(row: Row) -> str:
 def _figures(table: Table) -> Iterator[list[object]]:
     for row in table.rows:
         difference, verdict = table.compare(row)
+        times = [round(row.seconds, 1), round(row.fit_seconds, 1)]
         summaries = {"source": row.source, "mean": row.overall, "difference": difference}
         for name, series in [*row.columns.items(), *summaries.items()]:
             if series:
                 deviation = spread(series)
                 numbers = [round(mean(series), 2), deviation and round(deviation, 2), len(series)]
-                yield [table.title, row.method, row.kind, name, *numbers, verdict]
+                yield [table.title, row.method, row.kind, name, *numbers, verdict, *times]
 
 
 def _inert(cell: object) -> object:

@@ -27,6 +27,8 @@ class Result(Record):
     #: Per cent: on the source's validation split, and on each target.
     source_accuracy: float
     targets: dict[str, float]
+    #: How many samples were scored, over all the targets.
+    test_samples: int = 1
     #: Targets that the method's weights were fitted on.
     leaks: list[str]
     #: Pretrained networks that the method's fits used.

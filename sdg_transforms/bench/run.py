@@ -75,7 +75,9 @@ class Run:
         seconds = time.monotonic() - start
         if settings.drift:
             targets = self._drift(model, device, progress)
+            test_samples = len(task.validation)
         else:
+            test_samples = sum(len(x.labels) for x in task.target_tensors.values())
             targets = {name: accuracy(model, x) for name, x in task.target_tensors.items()}
         given = [part.origin for part in self.method.parts if part.origin]
         made = [open_checkpoint(folder).config.parts[0].origin for folder in fits]
@@ -87,6 +89,7 @@ class Run:
             kind=self.method.kind,
             source_accuracy=round(accuracy(model, task.source_tensors[1]), 2),
             targets={name: round(score, 2) for name, score in targets.items()},
+            test_samples=test_samples,
             leaks=[name for name, x in task.targets.items() if _saw(x, given, made)],
             outside_networks=sorted({x.pretrained_network or "" for x in given + made} - {""}),
             kept_step=kept_step,

@@ -19,9 +19,11 @@ _PLAN = {"description", "reduced", "published", "methods", "sources", "seeds", "
 _DATA = {"layout", "targets", "leave_one_out", "half", "drift"}
 
 _QUICK = {
-    "steps": 50,
+    "description": "Quick preset: it tries the command out, and its figures mean nothing.",
+    "steps": 20,
+    "batch_size": 8,
     "slnp": {"levels": 2, "steps": 10},
-    "geada": {"epochs": 1, "views": 2, "scorer_steps": 50},
+    "geada": {"size": 32, "epochs": 1, "views": 2, "scorer_steps": 50},
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from sdg_transforms._messages import extra
-from sdg_transforms.bench.results import Result
+from sdg_transforms.bench.results import Result, digest
 
 #: A figure for each seed.
 Series = dict[int, float]
@@ -34,6 +34,10 @@ class Row:
     @property
     def kind(self) -> str:
         return self.results[0].kind
+
+    @property
+    def test_samples(self) -> int:
+        return sum({result.source: result.test_samples for result in self.results}.values())
 
     @property
     def leaks(self) -> list[str]:
@@ -85,7 +89,9 @@ class Table:
         if (deviation := spread(paired)) is None:
             return paired, "one seed: may be noise" if paired else "nothing to pair with"
         critical = extra("scipy.stats", "bench").t.ppf(0.975, len(paired) - 1)
-        if abs(mean(paired)) <= critical * deviation / len(paired) ** 0.5:
+        # Seeds can agree by chance, and they all share one sample of test files.
+        margin = max(critical * deviation / len(paired) ** 0.5, 100 / row.test_samples**0.5)
+        if abs(mean(paired)) <= margin:
             return paired, "within noise"
         return paired, "better" if mean(paired) > 0 else "worse"
 
@@ -99,9 +105,11 @@ def tables(results: list[Result], current: Collection[object] = ()) -> list[Tabl
     ranked = sorted(results, key=lambda result: result.key in current)
     protocols = {result.source: result.protocol for result in ranked}
     variants = {(result.protocol, result.method): result.variant for result in ranked}
+    contents = {key: content for result in ranked for key, content in _contents(result).items()}
     runs: dict[str, dict[str, dict[int, Result]]] = defaultdict(lambda: defaultdict(dict))
     for x in results:
-        if x.protocol == protocols[x.source] and x.variant == variants[x.protocol, x.method]:
+        same = x.protocol == protocols[x.source] and x.variant == variants[x.protocol, x.method]
+        if same and _contents(x).items() <= contents.items():
             runs[x.source][x.method][x.seed] = x
     by_source = {
         source: _table(f"Trained on {source}", (_row(*pair) for pair in methods.items()))
@@ -110,6 +118,15 @@ def tables(results: list[Result], current: Collection[object] = ()) -> list[Tabl
     shared = [_across(method, by_source) for method in dict.fromkeys(x.method for x in results)]
     overall = _table("Mean over the sources", filter(None, shared))
     return [*by_source.values(), *([overall] if len(by_source) > 1 and overall.rows else [])]
+
+
+def _contents(result: Result) -> dict[str, object]:
+    """Its callables and given weights. Once one changes, every row that used it is out of date."""
+    return {
+        digest(result.protocol, part["name"], part["options"]): part["content"]
+        for part in result.parts
+        if "content" in part
+    }
 
 
 def _table(title: str, rows: Iterable[Row]) -> Table:

@@ -81,7 +81,8 @@ def load_tasks(root: Path, settings: BenchSettings) -> list[Task]:
         )
     for names, known in ((settings.sources, domains.sources), (settings.targets, domains.targets)):
         if strays := [name for name in names if name not in known]:
-            raise ValueError(unknown("domain", strays[0], known))
+            hint = " For several, repeat --source." if "," in strays[0] else ""
+            raise ValueError(unknown("domain", strays[0], known) + hint)
     return [_task(name, domains, settings) for name in dict.fromkeys(settings.sources)]
 
 
@@ -115,8 +116,11 @@ def _check_alike(domains: list[tuple[str, Samples]]) -> None:
             raise ValueError(
                 f"Of {first} and {name}, one holds images and one audio. Keep one kind."
             )
-        if differing := sorted(set(samples.classes) ^ set(model.classes)):
+        lacking = {name: set(model.classes) - set(samples.classes)}
+        lacking[first] = set(samples.classes) - set(model.classes)
+        faults = [f"{x} lacks {name_some(map(repr, sorted(y)))}" for x, y in lacking.items() if y]
+        if faults:
             raise ValueError(
-                f"The domains {first} and {name} have different classes: only one has "
-                f"{name_some(differing)}. Give every domain the same class folders."
+                f"The domains {first} and {name} have different classes: {'; '.join(faults)}. "
+                "Give every domain the same class folders."
             )

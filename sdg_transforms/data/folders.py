@@ -45,6 +45,13 @@ def list_classes(root: Path) -> dict[str, list[Path]]:
     if loose := [entry.name for entry in _visible(root) if entry.is_file() and _is_media(entry)]:
         message = f"Ignored {len(loose)} file(s) outside any class folder: {name_some(loose)}."
         warnings.warn(message, FitWarning, stacklevel=2)
+    inner = {tuple(subfolders(folder)) for folder in subfolders(root).values()}
+    if len(inner) == 1 and len(inner.pop()) > 1:
+        message = (
+            f"The classes are {name_some(classes)}, and they all hold the same folders. If they "
+            f"are domains or splits, give one of them in place of {root}."
+        )
+        warnings.warn(message, FitWarning, stacklevel=2)
     return classes
 
 

@@ -168,7 +168,9 @@ def from_files(root: Path, classes: dict[str, list[Path]], track: Track = iter) 
             survey.add(item, label)
             readable.append(path)
     if unreadable:
-        message = f"Skipped {len(unreadable)} unreadable file(s): {name_some(unreadable)}."
+        message = (
+            f"Skipped {len(unreadable)} unreadable file(s) in {root}: {name_some(unreadable)}."
+        )
         warnings.warn(message, FitWarning, stacklevel=2)
     if lost := sorted(classes.keys() - set(survey.labels)):
         raise ValueError(

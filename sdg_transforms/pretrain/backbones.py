@@ -33,7 +33,8 @@ def _build(name: str, outputs: int, size: int, pretrained: bool) -> nn.Module:
     except (OSError, RuntimeError) as error:
         raise OSError(
             f"Cannot get the backbone {name}: {str(error).splitlines()[0]} Check its name and the "
-            "connection, or choose one that needs no download, such as --backbone wrn-16-1."
+            "connection, set pretrained = false, or choose one that needs no download, such as "
+            "--backbone wrn-16-1."
         ) from error
 
 

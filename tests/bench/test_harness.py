@@ -106,6 +106,13 @@ def test_a_callable_reruns_when_its_behaviour_changes(bench, tmp_path):
     assert lines(tmp_path) == [("none", 0), ("mine", 0), ("mine", 0)]
 
 
+def test_a_changed_callable_takes_its_combined_rows_out_of_the_report(bench):
+    bench("none,mine,mine+flip", callables={"mine": v2.RandomInvert(1e-9)})
+    report = bench("mine", callables={"mine": v2.RandomErasing(1e-9)})
+    assert {result.method for result in report.results} == {"none", "mine"}
+    assert "Not shown: 2 run(s)" in report.markdown()
+
+
 def test_weights_that_saw_a_target_are_marked(bench, domains, tmp_path):
     quick_slnp(domains / "inverted", data_name="unnamed", out=tmp_path / "leaky")
     quick_slnp(domains / "plain", out=tmp_path / "clean")
@@ -145,6 +152,11 @@ def test_label_drift_has_a_column_for_each_level(bench):
         ("noise:sdt=1", {}, "Did you mean 'std'"),
         ("noise:std=much", {}, "Invalid noise:std=much"),
         ("slnp:level=3", {}, "Did you mean 'levels'"),
+        ("slnp:strenght=2", {}, "Did you mean 'strength'"),
+        ("none,slnp:strength=50", {}, "Invalid slnp:strength=50"),
+        ("none", {"callables": {"bytes": lambda x: 255 * x}}, "Leave out Normalize"),
+        ("none", {"callables": {"nan": lambda x: x * torch.nan}}, "finite"),
+        ("none", {"callables": {"flip": abs}}, "built in"),
         ("rfn", {}, "is for audio data"),
         ("slnp:weights=speech", {}, "for audio"),
         ("mixup+cutmix", {}, "their own loss"),
@@ -165,7 +177,7 @@ def test_bad_input_is_refused_before_any_run(bench, tmp_path, methods, settings,
 
 def test_domains_with_other_classes_are_refused(bench, domains):
     shutil.move(domains / "inverted/1", domains / "inverted/one")
-    with pytest.raises(ValueError, match="different classes: only one has 1, one"):
+    with pytest.raises(ValueError, match="inverted lacks '1'; plain lacks 'one'"):
         bench("none")
 
 

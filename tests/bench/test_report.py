@@ -21,7 +21,7 @@ def report(bench):
             for seed, figure in enumerate(figures):
                 targets = figure if isinstance(figure, dict) else {"far": figure}
                 changes = {"source": source, "protocol": source, "method": method, "seed": seed}
-                changes |= {"kind": kind, "targets": targets} | fields
+                changes |= {"kind": kind, "targets": targets, "test_samples": 40_000} | fields
                 results.append(template.model_copy(update=changes))
         return Report(results)
 
@@ -53,6 +53,11 @@ def test_differences_are_paired_by_seed(report):
         "ours-noisy": ("3", "+3.0 ± 7.2", "within noise"),
         "ours-once": ("1", "+40.0", "one seed: may be noise"),
     }
+
+
+def test_seeds_that_tie_on_few_samples_prove_nothing(report):
+    rows = cells(report({"none": [50, 50], "ours": [53, 53]}, test_samples=60))
+    assert rows["ours"]["verdict"] == "within noise"
 
 
 def test_groups_are_columns_and_the_mean_is_over_all_targets(report):

@@ -116,3 +116,10 @@ def test_the_split_is_disjoint_and_balanced():
     train, held_out = samples.split(6)
     assert sorted([*train.tolist(), *held_out.tolist()]) == list(range(60))
     assert samples.labels[held_out].bincount().tolist() == [3, 3]
+
+
+def test_a_folder_of_domains_gets_a_warning(tmp_path):
+    for domain in ("photo", "sketch"):
+        image_folder(tmp_path / domain)
+    with pytest.warns(UserWarning, match="classes are photo, sketch.*domains or splits"):
+        load_samples(tmp_path)

@@ -19,9 +19,13 @@ from sdg_transforms.bench.methods.part import DEFINITIONS, Context, Part, each, 
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.training import Augment, Labelled, Recipe, cross_entropy
 from sdg_transforms.checkpoint.config import Share
+from sdg_transforms.data.images import out_of_range
+from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from sdg_transforms.transforms.base import FrozenTransform
 
 Callables = Mapping[str, Callable[[Any], Any]]
+_FIT_SETTINGS = {"preset", *SLNPSettings.model_fields, *GEADASettings.model_fields}
 _KINDS: list[Kind] = ["baseline", "control", "ours"]
 
 
@@ -97,12 +101,13 @@ def _defined(name: str, given: dict[str, str], context: Context, callables: Call
     definition = DEFINITIONS[name]
     has = "image" if context.settings.size else "audio"
     if definition.modality not in (has, "any"):
-        raise ValueError(f"{name} is for {definition.modality} data, and this is {has}.")
+        raise ValueError(f"{name} is for {definition.modality} data, and this is {has} data.")
     _, *parameters = inspect.signature(definition.build).parameters.values()
     named = {x.name: x for x in parameters if x.kind is not x.VAR_KEYWORD}
     chance = None if "p" in named or "p" not in given else _value(name, "p", Share, given.pop("p"))
-    if len(named) == len(parameters) and (strays := given.keys() - named.keys()):
-        raise ValueError(unknown(f"{name} option", min(strays), {*named, "p"}))
+    valid = {*named, "p", *(_FIT_SETTINGS if len(named) < len(parameters) else ())}
+    if strays := given.keys() - valid:
+        raise ValueError(unknown(f"{name} option", min(strays), valid))
     options = given | {
         key: _value(name, key, x.annotation, given.get(key, x.default)) for key, x in named.items()
     }
@@ -144,7 +149,16 @@ def _callable(
     with seeded("probe"):
         rows = torch.randint(len(probe.labels), (64,))
         outputs = each(checked)(probe.batch(rows, torch.device("cpu"))[0])
-    content = hashlib.sha256(outputs.numpy().tobytes()).hexdigest()[:12]
+    # Noise may overshoot, so it is the typical sample that must be an image.
+    bounds = outputs.flatten(1).aminmax(dim=1)
+    typical = torch.stack([bound.median() for bound in bounds])
+    if not outputs.isfinite().all() or (context.settings.size and out_of_range(typical)):
+        raise ValueError(
+            f"{name} must return finite values, and images in [0, 1]. Leave out Normalize, which "
+            "the backbone does itself."
+        )
+    description = re.sub(r" at 0x\w+", "", repr(function))
+    content = hashlib.sha256(description.encode() + outputs.numpy().tobytes()).hexdigest()[:12]
     inside = [given_transform(context, transform) for transform in _ours_in(function)]
     if isinstance(function, FrozenTransform):
         return Term(name, "ours", {}, inside)

@@ -5,15 +5,16 @@ Options that a definition does not name are settings of its fit.
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
 from torch import Tensor
 
 from sdg_transforms.bench.fits import Fit
 from sdg_transforms.bench.methods.part import Context, Part, method
 from sdg_transforms.bench.results import digest
 from sdg_transforms.bench.training import Augment
-from sdg_transforms.checkpoint.config import NonNegative, Share
+from sdg_transforms.checkpoint.config import Share
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.transforms.base import FrozenTransform
 from sdg_transforms.transforms.slnp import SLNPAugment
@@ -21,13 +22,15 @@ from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weights import Weights
 from sdg_transforms.transforms.xcrop import XCrop
 
+Strength = Annotated[float, Field(ge=0, le=10)]
+
 
 @method("slnp", "any", "ours")
 def slnp(
     context: Context,
     weights: str | None = None,
     p: Share | None = None,
-    strength: NonNegative | None = None,
+    strength: Strength | None = None,
     **fit: Any,
 ) -> Part:
     options = {"p": p, "strength": strength, "sample_rate": context.settings.sample_rate}
@@ -39,7 +42,7 @@ def stylemod(
     context: Context,
     weights: str | None = None,
     p: Share | None = None,
-    strength: NonNegative | None = None,
+    strength: Strength | None = None,
     **fit: Any,
 ) -> Part:
     options = {"p": p, "strength": strength}
@@ -60,13 +63,13 @@ def geada(context: Context, **fit: Any) -> Part:
 
 @method("untrained-geada", "image", "control")
 def untrained_geada(context: Context, **fit: Any) -> Part:
-    return geada(context, train_generator=False, scorer_steps=1, **fit)
+    return geada(context, **fit | {"train_generator": False, "scorer_steps": 1})
 
 
 @method("untrained-flow", "any", "control")
 def untrained_flow(context: Context, **fit: Any) -> Part:
     """Random flows with the same noise, calibrated to the same MMD thresholds."""
-    return slnp(context, train_flow=False, **fit)
+    return slnp(context, **fit | {"train_flow": False})
 
 
 @method("untrained-generator", "image", "control")

@@ -26,6 +26,6 @@ def require(path: Path, name: str, origin: str, layout: str) -> Path:
     if not path.exists():
         raise FileNotFoundError(
             f"{name} is missing: there is no {path}. Get it from {origin}. The expected layout is "
-            f"DATA/{layout}."
+            f"DATA/{layout}, and the command takes DATA itself."
         )
     return path

@@ -61,7 +61,7 @@ def fit_slnp(
         levels = nn.ModuleList(build_level(modality.architecture) for _ in report)
         levels.load_state_dict(state)
     display.say(
-        f"Fitting {chosen.levels} levels on {device}: {len(train):,} samples of "
+        f"Fitting {chosen.levels} level(s) on {device}: {len(train):,} samples of "
         f"{len(samples.classes)} classes, and {len(held_out)} held out"
     )
     if report:
@@ -98,7 +98,7 @@ def _warn(report: Report) -> None:
         error = line["measured_mmd"] / line["target_mmd"] - 1
         if abs(error) > 0.25:
             message = (
-                f"Level {line['level']} is {error:+.0%} off its MMD target on held-out samples. "
+                f"Level {line['level']} is off its MMD target by {error:+.0%} on held-out samples. "
                 "More samples or steps bring it closer."
             )
             warnings.warn(message, FitWarning, stacklevel=3)
