@@ -63,13 +63,15 @@ def geada(context: Context, **fit: Any) -> Part:
 
 @method("untrained-geada", "image", "control")
 def untrained_geada(context: Context, **fit: Any) -> Part:
-    return geada(context, **fit | {"train_generator": False, "scorer_steps": 1})
+    fit |= {"train_generator": False, "scorer_steps": 1}
+    return geada(context, **fit)
 
 
 @method("untrained-flow", "any", "control")
 def untrained_flow(context: Context, **fit: Any) -> Part:
     """Random flows with the same noise, calibrated to the same MMD thresholds."""
-    return slnp(context, **fit | {"train_flow": False})
+    fit["train_flow"] = False
+    return slnp(context, **fit)
 
 
 @method("untrained-generator", "image", "control")
