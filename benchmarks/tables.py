@@ -46,7 +46,7 @@ def headline() -> str:
 
 
 def _named(row: Row) -> str:
-    return f"{figure(row.overall)}, {row.method}"
+    return f"{figure(row.overall)}, {re.sub(r':weights=[a-z-]+', ' (shipped)', row.method)}"
 
 
 def suite(name: str) -> str:
