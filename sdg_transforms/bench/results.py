@@ -28,7 +28,7 @@ class Result(Record):
     source_accuracy: float
     targets: dict[str, float]
     #: How many samples were scored, over all the targets.
-    test_samples: int = 1
+    test_samples: int
     #: Targets that the method's weights were fitted on.
     leaks: list[str]
     #: Pretrained networks that the method's fits used.
