@@ -16,9 +16,6 @@ RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml
 SOURCES = {"digits": "digits/mnist", "natural-images": "pacs/photo", "speech": "fsdd/jackson"}
 #: XCrop's default size and scale. A small part of a digit is no longer that digit.
 CROPS = {"digits": ((32, 32), (0.7, 1.0)), "natural-images": ((224, 224), (0.08, 1.0))}
-#: StyleModAugment's default strength: the highest, in steps of 0.05, at which 90% of its
-#: views keep their class for the judge of benchmarks/view_classes.py.
-STRENGTHS = {"digits": 0.65, "natural-images": 1.0}
 
 
 def rebuild(recipe: str, data: Path, work: Path) -> None:
@@ -30,7 +27,6 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
     else:
         fit = fit_geada(source, config=config, out=out, overwrite=True)
         fit.crop.size, fit.crop.scale = CROPS[name]
-        fit.augment.strength = STRENGTHS[name]
         transforms = [fit.augment, fit.crop]  # The classifier is too large to ship.
     for transform in transforms:
         transform.save_pretrained(SHIPPED / name, overwrite=True)

@@ -43,18 +43,24 @@ class SLNPArchitecture(Record):
     multiscale: bool
     min_blend: Share
     level_spread: NonNegative = 0.0
+    #: What a multi-scale level's scales refer to: `size` for images, `sample_rate` for audio.
+    size: ImageSize = 96
+    sample_rate: SampleRate = 16000
 
 
 class StyleModArchitecture(Record):
     kind: Literal["stylemod"] = "stylemod"
     blocks: Blocks
     channels: Width
+    convolutions: Layers
     mapping_width: MappingWidth
     mapping_depth: Layers
     regions: bool
     texture: NonNegative
     adaptive: bool
     min_blend: Share
+    drawings: Share
+    resolution: ImageSize
 
 
 class XCropArchitecture(Record):

@@ -33,7 +33,7 @@ class MappingNetwork(nn.Module):
 
 
 class ModulatedConv2d(nn.Module):
-    """A convolution with weights w'ᵢⱼₖ = sᵢ·wᵢⱼₖ for each sample, where s = 1 + A(style).
+    """A 3×3 convolution with weights w'ᵢⱼₖ = sᵢ·wᵢⱼₖ for each sample, where s = 1 + A(style).
 
     Demodulation divides output channel j by sqrt(Σᵢₖ w'ᵢⱼₖ² + ε). Scaling the activations instead
     of the weights lets one ordinary convolution serve the batch.
@@ -42,37 +42,49 @@ class ModulatedConv2d(nn.Module):
 
     epsilon = 1e-8
 
-    def __init__(
-        self, inputs: int, outputs: int, style_width: int, kernel: int = 3, demodulate: bool = True
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, style_width: int) -> None:
         super().__init__()
-        self.demodulate = demodulate
         self.affine = EqualLinear(style_width, inputs)
-        self.weight = nn.Parameter(torch.randn(outputs, inputs, kernel, kernel))
+        self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
         scales = 1 + self.affine(style)
         weight = self.weight * self.weight[0].numel() ** -0.5
-        x = x * scales[:, :, None, None]
-        if margin := weight.shape[-1] // 2:
-            x = F.pad(x, [margin] * 4, mode="replicate")
-        x = F.conv2d(x, weight)
-        if self.demodulate:
-            energy = scales.square() @ weight.square().sum((2, 3)).T
-            x = x * (energy + self.epsilon).rsqrt()[:, :, None, None]
-        return x + self.bias[:, None, None]
+        energy = scales.square() @ weight.square().sum((2, 3)).T
+        x = F.conv2d(F.pad(x * scales[:, :, None, None], [1] * 4, mode="replicate"), weight)
+        demodulation = (energy + self.epsilon).rsqrt()[:, :, None, None]
+        return (x * demodulation).add_(self.bias[:, None, None])
+
+
+class ToRGB(nn.Module):
+    """A modulated 1×1 convolution under S styles: (B, C, H, W), (B, S, w) → (B, 3·S, H, W).
+
+    It has no bias, which standardising the image would remove.
+    """
+
+    def __init__(self, inputs: int, style_width: int) -> None:
+        super().__init__()
+        self.affine = EqualLinear(style_width, inputs)
+        self.weight = nn.Parameter(torch.randn(3, inputs))
+
+    def forward(self, x: Tensor, styles: Tensor) -> Tensor:
+        weights = self.weight * x.shape[1] ** -0.5 * (1 + self.affine(styles))[:, :, None]
+        return (weights.flatten(1, 2) @ x.flatten(2)).unflatten(2, x.shape[2:])
 
 
 class StyleBlock(nn.Module):
-    """Two modulated convolutions, and the ToRGB layer that reads an image off their features."""
+    """Modulated convolutions, and the ToRGB layer that reads an image off their features."""
 
-    def __init__(self, inputs: int, outputs: int, style_width: int) -> None:
+    def __init__(self, inputs: int, outputs: int, style_width: int, convolutions: int) -> None:
         super().__init__()
-        self.first = ModulatedConv2d(inputs, outputs, style_width)
-        self.second = ModulatedConv2d(outputs, outputs, style_width)
-        self.to_rgb = ModulatedConv2d(outputs, 3, style_width, kernel=1, demodulate=False)
+        self.layers = nn.ModuleList(
+            ModulatedConv2d(outputs if index else inputs, outputs, style_width)
+            for index in range(convolutions)
+        )
+        self.to_rgb = ToRGB(outputs, style_width)
 
     def forward(self, x: Tensor, style: Tensor) -> Tensor:
-        x = F.leaky_relu(self.first(x, style), 0.2)
-        return F.leaky_relu(self.second(x, style), 0.2)
+        for layer in self.layers:
+            x = F.leaky_relu_(layer(x, style), 0.2)
+        return x

@@ -54,6 +54,7 @@ class AppearanceTransform(FrozenTransform):
             )
             if isinstance(batch, WaveformBatch):
                 return batch.replaced(chosen, self._augment(unit, drawn))
-            result = self._augment(unit.clamp(0, 1).expand(-1, -1, 3, -1, -1), drawn)
+            unit = unit.clamp(0, 1) if batch.samples.is_floating_point() else unit
+            result = self._augment(unit.expand(-1, -1, 3, -1, -1), drawn)
             # Grey takes one channel and not the luminance, in which channels could cancel.
             return batch.replaced(chosen, result if unit.shape[2] == 3 else result[:, :, 1:2])

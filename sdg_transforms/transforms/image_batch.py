@@ -91,7 +91,7 @@ def sample_shape(image: Any) -> tuple[int, ...]:
 def from_float(unit: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype.is_floating_point:
         return unit.to(dtype)
-    return (unit.clamp(0, 1) * torch.iinfo(dtype).max).round_().to(dtype)
+    return unit.clamp(0, 1).mul_(torch.iinfo(dtype).max).round_().to(dtype)
 
 
 class ImageBatch:

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from sdg_transforms.checkpoint.config import SLNPArchitecture
+from sdg_transforms.nn.envelope import EnvelopePerturbation
 from sdg_transforms.nn.perturbation import ImagePerturbation, Perturbation, WaveformPerturbation
+from sdg_transforms.nn.pyramid import PyramidPerturbation
 from sdg_transforms.nn.spectral import resample
 from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.image_batch import ImageBatch
@@ -16,11 +18,13 @@ from sdg_transforms.transforms.weights import Weights
 
 
 def build_level(architecture: SLNPArchitecture) -> Perturbation:
-    options = architecture.model_dump(exclude={"kind", "modality", "levels", "min_blend"})
-    if architecture.modality == "audio":
-        return WaveformPerturbation(**options)
-    del options["level_spread"]
-    return ImagePerturbation(**options)
+    flow = architecture.model_dump(include={"layers", "width", "max_log_scale", "alpha", "bound"})
+    audio = architecture.modality == "audio"
+    if not architecture.multiscale:
+        return WaveformPerturbation(**flow) if audio else ImagePerturbation(**flow)
+    if audio:
+        return EnvelopePerturbation(architecture.sample_rate, architecture.level_spread, **flow)
+    return PyramidPerturbation(architecture.size, **flow)
 
 
 def draw_blend(architecture: SLNPArchitecture, count: int) -> Tensor:
@@ -98,11 +102,13 @@ class SLNPAugment(AppearanceTransform):
     def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
         levels = self.weights.on(samples.device)
         perturb = self._waveforms if self.modality == "audio" else self._images
-        result = samples.new_empty(samples.shape)
-        for level in params["level"].unique().tolist():
+        result, drawn = samples.new_empty(samples.shape), params["level"].unique().tolist()
+        for level in drawn:
             rows = (params["level"] == level).nonzero()[:, 0]
             blend = params["blend"][rows].to(samples.device, non_blocking=True)
             seeds = params["seed"][rows].tolist()
+            if len(drawn) == 1:
+                return perturb(levels[level], samples, seeds, blend)
             rows = rows.to(samples.device, non_blocking=True)
             result[rows] = perturb(levels[level], samples[rows], seeds, blend)
         return result
@@ -111,26 +117,30 @@ class SLNPAugment(AppearanceTransform):
         self, level: Perturbation, clips: Tensor, seeds: list[int], blend: Tensor
     ) -> Tensor:
         frames = clips.shape[1]
-        noise = _noise(level, clips[:, 0], seeds).repeat_interleave(frames, dim=0)
-        views, _ = level(clips.flatten(0, 1), noise, blend.repeat_interleave(frames), self.strength)
+        noise, blend = (
+            x[:, None].expand(-1, frames, *x.shape[1:]).flatten(0, 1)
+            for x in (_noise(level, clips[:, 0], seeds), blend)
+        )
+        views, _ = level(clips.flatten(0, 1), noise, blend, self.strength)
         return views.reshape(clips.shape)
 
     def _waveforms(
-        self, level: WaveformPerturbation, clips: Tensor, seeds: list[int], blend: Tensor
+        self, level: Perturbation, clips: Tensor, seeds: list[int], blend: Tensor
     ) -> Tensor:
-        """The flow runs at its fitted rate. Only the change is resampled, so no band is lost."""
+        fitted_rate = self.weights.architecture.sample_rate
+        rate = self.sample_rate or fitted_rate
+        if isinstance(level, EnvelopePerturbation):
+            level, fitted_rate = level.at_rate(rate), rate
+        # A waveform flow runs at its fitted rate. Only the change is resampled, so no band is lost.
         length = clips.shape[-1]
-        fitted_rate = self.origin.sample_rate
-        ratio = fitted_rate / self.sample_rate if fitted_rate and self.sample_rate else 1
-        fitted = resample(clips, max(round(length * ratio), 1))
-        noise = _noise(level, fitted, seeds)
-        views, _ = level(fitted, noise, blend, self.strength)
-        if fitted is clips:
-            return views
-        loudness = level.loudness(noise, self.strength)
-        return clips * loudness + resample(views - fitted * loudness, length)
+        fitted = resample(clips, max(round(length * fitted_rate / rate), 1))
+        views, _ = level(fitted, _noise(level, fitted, seeds), blend, self.strength)
+        return views if fitted is clips else clips + resample(views - fitted, length)
 
 
 def _noise(level: Perturbation, batch: Tensor, seeds: list[int]) -> Tensor:
     generator = torch.Generator(batch.device)
-    return torch.cat([level.draw(batch[:1], generator.manual_seed(seed)) for seed in seeds])
+    noise = batch.new_empty(len(seeds), *level.noise_shape(batch.shape[1:]))
+    for row, seed in zip(noise, seeds, strict=True):
+        row.normal_(generator=generator.manual_seed(seed))
+    return noise

@@ -3,21 +3,33 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms.nn import ModulatedConv2d, StyleGenerator
+from sdg_transforms.nn.generator import _blend
+from sdg_transforms.nn.modulated import ToRGB
+from sdg_transforms.nn.resizing import lift, shrink
+from tests.samples import float_photo
 
 
-@pytest.mark.parametrize("demodulate", [True, False])
-def test_batched_modulation_matches_per_sample_weights(demodulate):
-    layer = ModulatedConv2d(3, 5, 7, demodulate=demodulate).double()
+def test_batched_modulation_matches_per_sample_weights():
+    layer = ModulatedConv2d(3, 5, 7).double()
     x, styles = torch.randn(4, 3, 6, 5).double(), torch.randn(4, 7).double()
     for image, style, result in zip(x, styles, layer(x, styles), strict=True):
         weight = (1 + layer.affine(style))[None, :, None, None] * layer.weight / 27**0.5
-        if demodulate:
-            weight = weight / (weight.square().sum((1, 2, 3), keepdim=True) + 1e-8).sqrt()
+        weight = weight / (weight.square().sum((1, 2, 3), keepdim=True) + 1e-8).sqrt()
         torch.testing.assert_close(result, F.conv2d(F.pad(image, [1] * 4, "replicate"), weight))
 
 
-@pytest.mark.parametrize("size", [(1, 1), (2, 9), (33, 17)])
-@pytest.mark.parametrize("options", [{}, {"blocks": 3, "regions": False, "texture": 0}])
+def test_to_rgb_is_a_modulated_convolution_for_each_style():
+    layer = ToRGB(4, 7).double()
+    x, styles = torch.randn(1, 4, 6, 5).double(), torch.randn(1, 2, 7).double()
+    for style, result in zip(styles[0], layer(x, styles).split(3, dim=1), strict=True):
+        weight = (1 + layer.affine(style)) * layer.weight / 2
+        torch.testing.assert_close(result, F.conv2d(x, weight[:, :, None, None]))
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 9), (33, 17), (1, 12000)])
+@pytest.mark.parametrize(
+    "options", [{"drawings": 1}, {"blocks": 3, "convolutions": 2, "regions": False, "texture": 0}]
+)
 def test_it_runs_at_any_size(size, options):
     views = StyleGenerator(**options)(torch.rand(2, 3, *size))
     assert views.shape == (2, 3, *size) and views.min() >= 0 and views.max() <= 1
@@ -26,6 +38,35 @@ def test_it_runs_at_any_size(size, options):
 def test_every_weight_gets_a_gradient():
     generator = StyleGenerator()
     (generator(torch.rand(4, 3, 8, 8)) * torch.randn(4, 3, 8, 8)).sum().backward()
-    # ToRGB's bias is a constant, which standardising removes.
-    names = [name for name, _ in generator.named_parameters() if "to_rgb.bias" not in name]
-    assert all(generator.get_parameter(name).grad.abs().sum() > 0 for name in names)
+    assert all(weight.grad.abs().sum() > 0 for weight in generator.parameters())
+
+
+@pytest.mark.parametrize("side", [48, 200])
+def test_no_strength_changes_nothing(side):
+    x = float_photo(side, side)[None].expand(8, -1, -1, -1)
+    torch.testing.assert_close(StyleGenerator(drawings=0.7)(x, strength=0), x, atol=1e-5, rtol=0)
+
+
+def test_half_of_the_drawings_are_grey_lines_on_white():
+    views = StyleGenerator(drawings=0.8)(float_photo(48, 48).expand(300, -1, -1, -1))
+    grey = (views - views[:, :1]).abs().amax((1, 2, 3)) < 1e-3
+    lines = grey & (views.flatten(1).median(1).values > 0.999)
+    assert 0.3 < lines.float().mean() < 0.5
+    assert views[lines].flatten(1).amin(1).median() < 0.5
+
+
+def test_a_large_view_is_the_small_one_with_the_inputs_detail():
+    full = float_photo(192, 192)[None]
+    small = shrink(full, (48, 48))
+    torch.testing.assert_close(lift(0.9 - 0.5 * small, small, full), 0.9 - 0.5 * full)
+    generator = StyleGenerator(resolution=48)
+    code = torch.randn(1, generator.code_size)
+    difference = shrink(generator(full, code), (48, 48)) - generator(small, code)
+    assert difference.abs().mean() < 0.03
+
+
+def test_blending_with_a_negative_does_not_cancel():
+    x = float_photo(8, 8)[None]
+    half = torch.full((1, 1, 1, 1), 0.5)
+    torch.testing.assert_close(_blend(x, 1 - x, half, half - 0.1), 1 - x)
+    torch.testing.assert_close(_blend(x, 1 - x, half, half + 0.1), x)

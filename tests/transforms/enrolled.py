@@ -24,7 +24,7 @@ class Enrolled:
 
     def load(self, size=SIZE, **options):
         options |= {"size": size, "scale": (0.1, 0.6)} if self.geometric else {}
-        return self.cls.from_pretrained(self.name, **options)
+        return self.cls.from_pretrained(self.name, **{"p": 1} | options)
 
     def batch(self, count):
         return torch.stack([self.sample()] * count)

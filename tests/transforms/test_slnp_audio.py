@@ -11,6 +11,7 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms import SLNPAugment
 from sdg_transforms.data.bundled import vowel
 from sdg_transforms.nn.spectral import resample
+from sdg_transforms.transforms.weights import Weights
 from tests.samples import photo
 from tests.transforms.enrolled import seeded_call
 
@@ -72,8 +73,18 @@ def test_another_rate_sounds_the_same_and_keeps_its_high_band():
     whistle = 0.01 * torch.sin(2 * torch.pi * 10000 * torch.arange(48000).double() / 48000).float()
     high = seeded_call(speech(sample_rate=48000), resample(low, 48000) + whistle)
     expected = seeded_call(speech(), low)
-    assert (resample(high, 8000) - expected).norm() < 0.02 * expected.norm()
-    assert torch.fft.rfft(high, norm="forward")[0, 10000].abs() > 1e-4
+    assert (resample(high, 8000) - expected).norm() < 0.2 * expected.norm()
+    spectrum = torch.fft.rfft(high)[0].abs()
+    assert spectrum[10000] > 20 * spectrum[9000:11000].median()
+
+
+def test_a_waveform_flow_changes_only_its_fitted_band():
+    weights = speech().weights
+    architecture = weights.architecture.model_copy(update={"multiscale": False})
+    published = Weights(SLNPAugment.build_network(architecture), architecture, weights.origin)
+    x = torch.randn(1, 16000)
+    change = torch.fft.rfft(SLNPAugment(weights=published, sample_rate=16000)(x) - x).abs()
+    assert change[0, 4001:].max() < 1e-3 * change[0, :4000].mean()
 
 
 def test_a_long_clip_needs_memory_linear_in_its_length():

@@ -75,14 +75,17 @@ def untrained_flow(context: Context, **fit: Any) -> Part:
 
 
 @method("untrained-generator", "image", "control")
-def untrained_generator(context: Context, **fit: Any) -> Part:
+def untrained_generator(
+    context: Context, p: Share | None = None, strength: Strength = 1.0, **fit: Any
+) -> Part:
     settings = context.fits.geada(fit).settings
     assert isinstance(settings, GEADASettings)
     architecture = settings.generator_architecture()
     network = StyleModAugment.build_network(architecture)
     weights = Weights(network, architecture, settings.origin(context.fits.train))
-    augment = _in_range(context, StyleModAugment(weights=weights))
-    return Part(augment, content=digest(architecture.model_dump()))
+    chance = settings.default_p if p is None else p
+    augment = _in_range(context, StyleModAugment(weights=weights, p=chance, strength=strength))
+    return Part(augment, content=digest(architecture.model_dump(), chance))
 
 
 def given_transform(context: Context, transform: FrozenTransform) -> Part:

@@ -12,7 +12,7 @@ from sdg_transforms.nn.boxes import zoom
 from sdg_transforms.nn.scorer import CropScorer, thumbnail
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.pretrain.runtime import Display, descend
-from sdg_transforms.transforms.xcrop import XCrop
+from sdg_transforms.transforms.xcrop import ATTRIBUTION_VIEWS, XCrop
 
 _MOST_IMAGES = 768
 _BATCH = 32
@@ -60,7 +60,8 @@ def _attribute(
     thumbnails, maps = [], []
     for indices in batches:
         images, labels = trainer.load(indices)
-        saliency = keep_salient(trainer.saliency(images, labels), architecture.quantile)
+        gradients = trainer.saliency(images, labels, ATTRIBUTION_VIEWS)
+        saliency = keep_salient(gradients, architecture.quantile)
         thumbnails.append(thumbnail(images, architecture.thumbnail))
         maps.append(thumbnail(saliency[:, None], architecture.thumbnail))
     return torch.cat(thumbnails), torch.cat(maps)

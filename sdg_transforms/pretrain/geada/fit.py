@@ -100,7 +100,7 @@ def fit_geada(
     style_origin = chosen.origin(samples, report=report, **facts)
     crop_origin = chosen.origin(samples, report=[divergences], **facts)
     result = GEADAFit(
-        StyleModAugment(weights=Weights(generator, style, style_origin)),
+        StyleModAugment(weights=Weights(generator, style, style_origin), p=chosen.default_p),
         XCrop(chosen.size, weights=Weights(scorer, crop, crop_origin)),
         classifier.cpu().eval().requires_grad_(True),
     )

@@ -16,6 +16,10 @@ SMALL_SIDE = 48
 _PAPER = {
     "mapping_width": 512,
     "mapping_depth": 6,
+    "convolutions": 2,
+    "resolution": 1024,
+    "drawings": 0.0,
+    "default_p": 1.0,
     "regions": False,
     "texture": 0.0,
     "adaptive": False,
@@ -71,12 +75,14 @@ _LARGE_IMAGES = {
     "backbone": "resnet18.a1_in1k",
     "batch_size": 16,
     "generator_batch": 4,
-    "learning_rate": 3e-4,
     "affine": False,
     "crop": True,
-    "texture": 0.3,
+    "regions": False,
+    "texture": 0.0,
+    "adaptive": False,
     "min_blend": 0.0,
-    "gamma": 0.9,
+    "drawings": 0.7,
+    "default_p": 0.75,
 }
 
 
@@ -111,19 +117,23 @@ class GEADASettings(Settings):
     train_generator: bool = True
     generator_batch: Count = 8
     generator_learning_rate: Positive = 0.01
-    gamma: Annotated[float, Field(gt=-1, lt=1)] = 0.85
+    gamma: Annotated[float, Field(gt=-1, lt=1)] = 0.9
     pooled: bool = True
     content_weight: NonNegative = 3.0
     adv_weight: NonNegative = 0.01
     adv_temperature: Positive = 0.1
     blocks: config.Blocks = 2
     channels: config.Width = 8
+    convolutions: config.Layers = 1
+    resolution: config.ImageSize = 96
     mapping_width: config.MappingWidth = 64
     mapping_depth: config.Layers = 3
     regions: bool = True
     texture: NonNegative = 0.6
     adaptive: bool = True
-    min_blend: Share = 1.0
+    min_blend: Share = 0.4
+    drawings: Share = 0.0
+    default_p: Share = 0.9
 
     crop: bool = False
     crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4

@@ -19,6 +19,7 @@ from sdg_transforms.nn.losses import (
     supcon_loss,
     view_similarities,
 )
+from sdg_transforms.nn.resizing import shrink
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.runtime import descend
@@ -59,15 +60,17 @@ class JointTrainer:
         images = self.samples.images(indices, self.settings.size)
         return images.to(self.device), self.samples.labels[indices].to(self.device)
 
-    def styled(self, images: Tensor, affine: bool = False, count: int | None = None) -> Tensor:
+    def styled(
+        self, images: Tensor, affine: bool = False, count: int | None = None, drawn: bool = True
+    ) -> Tensor:
         """M views of each image: (N, 3, H, W) → (N, M, 3, H, W)."""
         copies = images.repeat_interleave(count or self.settings.views, dim=0)
-        views = self.generator(random_affine(copies) if affine else copies)
+        views, _ = self.generator.render(random_affine(copies) if affine else copies, drawn=drawn)
         return views.unflatten(0, (len(images), -1))
 
-    def saliency(self, images: Tensor, labels: Tensor) -> Tensor:
+    def saliency(self, images: Tensor, labels: Tensor, count: int | None = None) -> Tensor:
         with torch.no_grad():
-            views = self.styled(images)
+            views = self.styled(images, count=count)
         return gradient_saliency(self.classifier, views, labels)
 
     def train_epoch(self, epoch: int, batches: Iterable[Tensor], steps: int) -> None:
@@ -98,7 +101,8 @@ class JointTrainer:
         for chunk in indices.split(self.settings.batch_size):
             images, labels = self.load(chunk)
             anchors = self.classifier.embed(images)
-            views = self.classifier.embed(self.styled(images, count=max(self.settings.views, 2)))
+            count = max(self.settings.views, 2)
+            views = self.classifier.embed(self.styled(images, count=count, drawn=False))
             logits = self.classifier.head(anchors) / self.settings.sup_temperature
             columns = [
                 (anchors[:, None] * views).sum(2).mean(1),
@@ -121,7 +125,8 @@ class JointTrainer:
     def _generator_loss(self, images: Tensor) -> Tensor:
         settings = self.settings
         images = random_affine(images) if settings.affine else images
-        rendered = self.generator.render(images.repeat_interleave(settings.views, dim=0))
+        copies = images.repeat_interleave(settings.views, dim=0)
+        rendered = self.generator.render(copies, drawn=False)
         styled, painted = (x.unflatten(0, (len(images), -1)) for x in rendered)
         anchors, views = self.classifier.embed(images), self.classifier.embed(styled)
         loss = advcon_loss(
@@ -134,7 +139,8 @@ class JointTrainer:
         )
         # Each channel is judged alone, or one sharp channel would excuse blank ones.
         channels = painted.flatten(1, 3)[:, :, None]
-        lost = (_CONTENT_FLOOR - edge_agreement(images, channels)).relu().mean()
+        agreement = edge_agreement(shrink(images, painted.shape[-2:]), channels)
+        lost = (_CONTENT_FLOOR - agreement).relu().mean()
         return loss / len(images) + settings.content_weight * lost
 
     def _classifier_loss(self, embeddings: Tensor, labels: Tensor) -> Tensor:

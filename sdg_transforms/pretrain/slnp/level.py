@@ -64,7 +64,8 @@ class LevelTrainer:
         """
         noise = self.level.draw(batch)
         blend = draw_blend(self.modality.architecture, len(batch)).to(batch.device)
-        views, epsilon = self.level(batch, torch.cat([noise, -noise]), blend.repeat(2))
+        twice = torch.cat([batch, batch])
+        views, epsilon = self.level(twice, torch.cat([noise, -noise]), blend.repeat(2))
         features = self.modality.features
         return features(batch), features(views).unflatten(0, (2, -1)), epsilon
 
@@ -78,7 +79,7 @@ class LevelTrainer:
         return (
             settings.mmd_weight * (ratio - 1).abs()
             - settings.noise_weight * epsilon.square().mean()
-            - settings.diversity_weight * (spread + 1e-8).log()
+            - settings.diversity_weight * ((spread + 1e-8).log() + self.level.entropy())
             + settings.content_weight * (_CONTENT_FLOOR - _correlation(inputs, views)).relu().mean()
         )
 

@@ -8,8 +8,12 @@ from torch import Tensor
 
 from sdg_transforms.checkpoint.config import SLNPArchitecture
 from sdg_transforms.data.samples import Samples
+from sdg_transforms.nn.perturbation import unit_level
 from sdg_transforms.nn.spectral import LogMel
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+
+#: Clips are measured at one level, which puts the log-mel floor about 60 dB under their mean.
+_MEASURED_RMS = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,13 +58,14 @@ def _audio(samples: Samples, settings: SLNPSettings, device: torch.device, nativ
     rate = settings.sample_rate or min(max(native, 4000), 16000)
     seconds = settings.clip_seconds or round(min(max(samples.extent, 0.1), 1.0), 2)
     settings = settings.with_defaults(
-        sample_rate=rate, clip_seconds=seconds, levels=4, alpha=0.05, level_spread=1.0, budget=1.0
+        sample_rate=rate, clip_seconds=seconds, alpha=0.3, level_spread=1.3, budget=0.3
     )
+    log_mel = LogMel.short_time(rate).to(device)
     return Modality(
         settings,
         _architecture("audio", settings),
         batch=lambda indices: samples.clips(indices, rate, round(seconds * rate)).to(device),
-        features=LogMel.short_time(rate).to(device),
+        features=lambda clips: log_mel(_MEASURED_RMS * unit_level(clips)[0]),
     )
 
 

@@ -32,11 +32,11 @@ class SLNPSettings(Settings):
         | {"noise_weight": 0.01, "alpha": 1.0, "clip_seconds": 10.0, "batch_size": 100},
     }
 
-    levels: config.Levels = 6
+    levels: config.Levels = 4
     steps: Count = 80
     batch_size: BatchSize = 16
     learning_rate: Positive = 0.005
-    budget: Positive = 2.0
+    budget: Positive = 0.75
     train_flow: bool = True
 
     noise_weight: NonNegative = 0.01

@@ -1,0 +1,94 @@
+"""The multi-scale SLNP level for images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.nn.draws import Layout, Scales, layout_size, unpack
+from sdg_transforms.nn.flow import soft_bound
+from sdg_transforms.nn.perturbation import ImagePerturbation
+from sdg_transforms.nn.resizing import enlarge, shrink, within
+
+#: The deviation of each part of δ before the fit, in units of g·α.
+_PRIOR = {
+    "constant": 1.0,
+    "smooth": 0.7,
+    "coarse": 0.5,
+    "mixing": 1.5,
+    "contrast": 3.0,
+    "middle": 3.0,
+    "fine": 6.0,
+    "white": 0.3,
+}
+
+
+class PyramidPerturbation(ImagePerturbation):
+    """A level whose flow first factors out detail, as RealNVP's multi-scale architecture does.
+
+    The couplings see a thumbnail at a quarter of the image's side, or of `size` if that is less.
+    The latent also holds the gain of the two finer bands, the contrast and the colour basis, so
+    δ multiplies as well as adds. The fit learns how much of δ each part gets.
+    """
+
+    def __init__(self, size: int = 96, **options: Any) -> None:
+        super().__init__(**options)
+        self.size = size
+        self.scales = Scales(_PRIOR)
+
+    def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return (layout_size(self._layout(shape)),)
+
+    def entropy(self) -> Tensor:
+        return self.scales.log_factors().mean()
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        draw = unpack(noise, self._layout(x.shape))
+        scale = self.scales()
+        step = self.step(strength)
+        half = shrink(x, self._side(x.shape, 2))
+        low = shrink(half, self._side(x.shape, 4))
+        # Most views get little of each additive noise, and a few get much.
+        smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
+        delta = (
+            scale["constant"] * draw["constant"]
+            + enlarge(scale["smooth"] * smooth * draw["smooth"], low)
+            + scale["coarse"] * coarse * draw["coarse"]
+        )
+        moved, epsilon = self.perturb(2 * low - 1, delta, strength)
+        # The middle band holds the shapes, so it never falls under half.
+        contrast, middle, fine = (
+            soft_bound(step * scale[name] * draw[name], bound)
+            for name, bound in {"contrast": 1.2, "middle": 0.6, "fine": 1.2}.items()
+        )
+        middle, fine = middle.exp(), middle.exp() * (1 + fine)
+        identity = torch.eye(3, device=x.device, dtype=x.dtype)
+        basis = contrast.exp()[:, 0] * (identity + step * scale["mixing"] * draw["mixing"])
+        # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
+        mean = low.mean((2, 3), keepdim=True)
+        coarser = enlarge((moved + 1) / 2 - middle * low - mean, half).addcmul(middle - fine, half)
+        coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(half.shape)
+        views = enlarge(coarser, x).addcmul(step * scale["white"] * white, draw["white"]).flatten(2)
+        views = views.baddbmm_(fine[:, 0] * basis, x.flatten(2)).view(x.shape)
+        return x.lerp(views.clamp_(0, 1), blend[:, None, None, None]), epsilon
+
+    def _side(self, shape: Sequence[int], divisor: int) -> tuple[int, int]:
+        height, width = within(shape, self.size)
+        return -(-height // divisor), -(-width // divisor)
+
+    def _layout(self, shape: Sequence[int]) -> Layout:
+        """The coarse parts come first, so that one seed gives one look at every image size."""
+        return {
+            "amounts": (3, 1, 1, 1),
+            "contrast": (1, 1, 1),
+            "middle": (1, 1, 1),
+            "fine": (1, 1, 1),
+            "mixing": (3, 3),
+            "constant": (3, 1, 1),
+            "smooth": (3, 4, 4),
+            "coarse": (3, *self._side(shape, 4)),
+            "white": shape[-3:],
+        }
