@@ -1,90 +1,119 @@
-"""Time the shipped transforms beside their peers, on one thread, and write results/speed.json.
+"""Time the shipped transforms beside their peers, and write results/speed-<device>.json.
 
 The calls of one piece of work take turns, so that a busy machine slows them all alike.
 """
 
+import argparse
+import itertools
 import json
 import platform
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
-from torchaudio.transforms import MelSpectrogram
-from torchvision.transforms import v2
-from torchvision.transforms.v2 import functional as tvf
+from speed_works import Calls, Work, cpu_works, device_works, growths
 
+from sdg_transforms.pretrain.runtime import pick_device
+
+RESULTS = Path(__file__).parent / "results"
+_START = """
+import time, torchvision.transforms.v2
+start = time.perf_counter()
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms.data import bundled
-
-RESULTS = Path(__file__).parent / "results/speed.json"
-ROUNDS = 15
-#: A round's figure is the mean of this many calls, since what AugMix draws decides its cost.
-CALLS = 10
+for cls in SLNPAugment, StyleModAugment, XCrop:
+    cls.from_pretrained("natural-images")
+print(time.perf_counter() - start)
+"""
 
 
-@dataclass(frozen=True)
-class Work:
-    sample: Tensor
-    #: The first is the peer that the others are compared with.
-    transforms: dict[str, Callable[[Tensor], object]]
+def clock(device: torch.device) -> float:
+    """This process's CPU time, or the time at which an accelerator has finished its work."""
+    if device.type == "cpu":
+        return time.process_time()
+    torch.get_device_module(device).synchronize()
+    return time.perf_counter()
 
 
-def works() -> dict[str, Work]:
-    photo = bundled.photo()
-    return {
-        "one 224 px uint8 image": Work(
-            tvf.resize(photo, [224, 224]).contiguous(),
-            {
-                "torchvision AugMix": v2.AugMix(),
-                "torchvision ColorJitter": v2.ColorJitter(0.4, 0.4, 0.4, 0.1),
-                "SLNPAugment": SLNPAugment.from_pretrained("natural-images", p=1),
-                "StyleModAugment": StyleModAugment.from_pretrained("natural-images", p=1),
-            },
-        ),
-        "500×375 to 224 px": Work(
-            tvf.resize(photo, [375, 500]).contiguous(),
-            {
-                "torchvision RandomResizedCrop": v2.RandomResizedCrop(224),
-                "XCrop": XCrop.from_pretrained("natural-images", p=1),
-            },
-        ),
-        "10 s at 16 kHz": Work(
-            bundled.vowel(16000).repeat(1, 10),
-            {
-                "torchaudio MelSpectrogram": MelSpectrogram(n_fft=2080, hop_length=480, n_mels=256),
-                "SLNPAugment": SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000),
-            },
-        ),
-    }
-
-
-def quartiles(work: Work) -> dict[str, list[float]]:
-    """Of each transform's CPU time for a call, in milliseconds, after a round to warm up."""
-    times: dict[str, list[float]] = {name: [] for name in work.transforms}
-    for _ in range(1 + ROUNDS):
-        for name, transform in work.transforms.items():
-            start = time.process_time()
-            for _ in range(CALLS):
-                transform(work.sample)
-            times[name].append(1000 * (time.process_time() - start) / CALLS)
+def milliseconds(
+    calls: Calls, count: int, rounds: int, device: torch.device
+) -> dict[str, list[float]]:
+    """The quartiles over the rounds of each one's mean time, after a round to warm up."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(1 + rounds):
+        for name, call in calls.items():
+            start = clock(device)
+            for _ in range(count):
+                call()
+            times[name].append(1000 * (clock(device) - start) / count)
     return {name: [round(q, 3) for q in statistics.quantiles(x[1:])] for name, x in times.items()}
 
 
-def main() -> None:
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    record = {
-        "machine": f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}",
-        "versions": {name: version(name) for name in ("torch", "torchvision", "torchaudio")},
-        "milliseconds": {name: quartiles(work) for name, work in works().items()},
+def timed(work: Work, rounds: int, device: torch.device) -> dict[str, Any]:
+    times = milliseconds(work.peers | work.ours, work.calls, rounds, device)
+    peers, ours = ({name: times[name] for name in names} for names in (work.peers, work.ours))
+    return {"limit": work.limit, "peers": peers, "ours": ours}
+
+
+def peak_bytes(call: Callable[[], object]) -> int:
+    """The most memory that a call's tensors hold at once."""
+    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        call()
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    return max(itertools.accumulate(x.nbytes() for x in events if x.name() == "[memory]"))
+
+
+def growth(small: Callable[[], object], large: Callable[[], object]) -> dict[str, float]:
+    times = milliseconds({"small": small, "large": large}, 2, 5, torch.device("cpu"))
+    peaks = []
+    for call in (small, large):
+        torch.manual_seed(0)
+        peaks.append(peak_bytes(call))
+    return {
+        "time": round(times["large"][1] / times["small"][1], 2),
+        "memory": round(peaks[1] / peaks[0], 2),
     }
-    RESULTS.write_text(json.dumps(record, indent=2) + "\n")
-    print(json.dumps(record["milliseconds"], indent=2))
+
+
+def start_seconds() -> list[float]:
+    runs = [float(subprocess.check_output([sys.executable, "-c", _START])) for _ in range(5)]
+    return [round(q, 3) for q in statistics.quantiles(runs, method="inclusive")]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--rounds", type=int, default=15)
+    arguments = parser.parse_args()
+    device = pick_device(arguments.device)
+    torch.manual_seed(0)
+    packages = ["torch", "torchvision", "torchaudio"]
+    record: dict[str, Any] = {"rounds": arguments.rounds}
+    if device.type == "cpu":
+        torch.set_num_threads(1)
+        record["machine"] = f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+        packages += ["kornia", "albumentations", "torch-audiomentations"]
+        works = cpu_works()
+    else:
+        record["machine"] = (
+            torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+        )
+        works = device_works(device)
+    record["versions"] = {name: version(name) for name in packages}
+    record["milliseconds"] = {
+        name: timed(work, arguments.rounds, device) for name, work in works.items()
+    }
+    if device.type == "cpu":
+        record["growth"] = {name: growth(*calls) for name, calls in growths().items()}
+        record["start_seconds"] = start_seconds()
+    path = RESULTS / f"speed-{device.type}.json"
+    path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
+    print(f"Wrote {path}. benchmarks/tables.py puts it in docs/speed.md.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """XCrop's geometry: from patch probabilities to crop boxes."""
 
-import math
-
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,7 +13,9 @@ def draw_patches(probabilities: Tensor, count: int) -> Tensor:
             f"{count} views need as many distinct patches, and there are "
             f"{probabilities.shape[1]}. Ask for fewer views, or use a finer grid."
         )
-    return torch.multinomial(probabilities.clamp(min=1e-30), count, replacement=False)
+    # A race of exponential clocks, as in torch.multinomial, whose checks cost more than the draw.
+    clocks = torch.empty_like(probabilities).exponential_()
+    return (probabilities.clamp(min=1e-30) / clocks).topk(count).indices
 
 
 def draw_boxes(
@@ -29,16 +30,17 @@ def draw_boxes(
     Boxes are top, left, height and width, as shares of an image whose width/height is `aspect`.
     As in RandomResizedCrop, a shape that does not fit is drawn again, up to ten times.
     """
-    tries = (*patches.shape, 10)
-    area = torch.empty(tries).uniform_(*scale)
-    shape = torch.empty(tries).uniform_(math.log(ratio[0]), math.log(ratio[1])).exp() / aspect
-    sizes = torch.stack([area / shape, area * shape], dim=-1).sqrt()
-    excess = sizes.amax(-1, keepdim=True).clamp(min=1)
-    best = excess.argmin(-2, keepdim=True)
-    size = (sizes / excess).take_along_dim(best, dim=-2).squeeze(-2)
-    cells = torch.stack([patches // grid, patches % grid], dim=-1)
-    centre = (cells + torch.rand(cells.shape)) / grid
-    return torch.cat([(centre - size / 2).clamp(min=0).minimum(1 - size), size], dim=-1)
+    # NumPy takes a fifth of torch's time for so few numbers. The draws are still torch's.
+    cells, count = patches.flatten().numpy(), patches.numel()
+    area, shape = torch.rand(2, count, 10).numpy()
+    area = scale[0] + (scale[1] - scale[0]) * area
+    shape = ratio[0] / aspect * (ratio[1] / ratio[0]) ** shape
+    sizes = np.sqrt([area / shape, area * shape])
+    excess = np.maximum(sizes.max(0), 1)
+    size = (sizes / excess)[:, np.arange(count), excess.argmin(1)]
+    centre = (np.divmod(cells, grid) + torch.rand(count, 2).numpy().T) / grid
+    boxes = np.concatenate([np.minimum(np.maximum(centre - size / 2, 0), 1 - size), size])
+    return torch.from_numpy(boxes.T.astype(np.float32, order="C")).view(*patches.shape, 4)
 
 
 def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:

@@ -4,48 +4,72 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms.nn.draws import Layout
-from sdg_transforms.nn.resizing import enlarge
+from sdg_transforms.nn.draws import Layout, layout_size, unpack
+from sdg_transforms.nn.resizing import enlarge, mix
 
+#: These parts end a view's code.
 LAYOUT: Layout = {"finish": (11, 1, 1, 1), "outline": (1, 5, 5)}
+KINDS = PAINTING, CARTOON, LINES = range(3)
 
 
-def finish(x: Tensor, view: Tensor, draw: dict[str, Tensor], share: float, amount: float) -> Tensor:
+def kinds(code: Tensor, share: float) -> Tensor:
+    """One of `KINDS` for each code (B, size). Cartoons and line drawings make up `share`."""
+    place = torch.special.ndtr(code[:, -layout_size(LAYOUT)])
+    return (place < share).long() + (place < share / 2)
+
+
+def finish(
+    x: Tensor, view: Tensor, code: Tensor, share: float, amount: float, blank: bool
+) -> Tensor:
     """Redraw `share` of the views of `x`, (B, 3, H, W), by `amount` from 0 to 1.
 
-    Half of those get the flattened tones of `x` under its lines, and half get the lines on blank
-    paper. Some of either kind lose their margins too.
+    A cartoon has the flattened tones of `x` under its lines, and a line drawing has blank paper.
+    Some of either kind lose their margins too. `blank` promises that all are line drawings.
     """
-    uniform = torch.special.ndtr(draw["finish"])
-    kind, steep, vivid, light, dark, framed, radius, *pen = uniform.unbind(1)
-    redrawn, blank = amount * (kind < share).to(x), kind < share / 2
+    draw = unpack(code[:, -layout_size(LAYOUT) :], LAYOUT)
+    _, steep, vivid, light, dark, framed, radius, *pen = torch.special.ndtr(draw["finish"]).unbind(
+        1
+    )
+    kind = kinds(code, share).view(-1, 1, 1, 1)
     grey = x.mean(1, keepdim=True)
+    margin = _margin(x, draw["outline"], 0.7 + 0.4 * radius) * (framed < 0.6)
+    ink = _lines(grey, *pen) * dark.sqrt().maximum(kind == LINES)
+    drawn = (1 - ink).mul_(1 - margin)
+    if not blank:
+        drawn = drawn * _tones(grey, view, steep, vivid, light + 1e4 * (kind == LINES))
+    return mix(view, drawn.add_(margin), amount * (kind != PAINTING).to(view))
+
+
+def _tones(grey: Tensor, view: Tensor, steep: Tensor, vivid: Tensor, light: Tensor) -> Tensor:
+    """The shapes of `grey` in the colours of `view`, both pushed towards their extremes."""
     centred = grey - grey.mean((2, 3), keepdim=True)
     slope = (1 + 3 * steep) * (centred.square().mean((2, 3), keepdim=True) + 1e-4).rsqrt()
-    tone = (2 * light + 20 * blank).addcmul(slope, centred)
-    flat = tone.addcmul(view - view.mean(1, keepdim=True), 16 * vivid).sigmoid()
-    margin = _margin(x, draw["outline"], 0.7 + 0.4 * radius) * (framed < 0.6)
-    clear = 1 - _lines(grey, *pen) * dark.sqrt().maximum(blank)
-    return view.lerp(margin.addcmul(flat, clear * (1 - margin)), redrawn)
+    tone = (centred * slope).add_(2 * light).addcmul_(view.mean(1, keepdim=True), vivid, value=-16)
+    return tone.addcmul(view, vivid, value=16).sigmoid_()
 
 
 def _lines(grey: Tensor, kind: Tensor, width: Tensor, least: Tensor, pressure: Tensor) -> Tensor:
     """Ink from 0 to 1, (B, 1, H, W): along the contours of `grey`, or else its dark ridges."""
     sharp = _blur(grey)
-    soft = sharp.lerp(_blur(sharp), width)
+    soft = mix(sharp, _blur(sharp), width)
     padded = F.pad(soft, [1] * 4, mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
-    relief = (across.square().addcmul(down, down) + 1e-8).sqrt().where(kind < 0.6, -soft)
-    crests = (relief - _blur(relief)).relu()
-    crests = crests * (crests.square().mean((2, 3), keepdim=True) + 1e-7).rsqrt()
-    return ((crests - 0.3 - 0.9 * least) * (0.15 + 0.5 * pressure)).clamp(0, 1)
+    contours = across.square().addcmul_(down, down).add_(1e-8).sqrt_()
+    relief = mix(-soft, contours, (kind < 0.6).to(soft))
+    crests = (relief - _blur(relief)).relu_()
+    scale, pressure = (
+        (crests.square().mean((2, 3), keepdim=True) + 1e-7).rsqrt(),
+        0.15 + 0.5 * pressure,
+    )
+    return (crests * (scale * pressure)).sub_((0.3 + 0.9 * least) * pressure).clamp_(0, 1)
 
 
 def _margin(x: Tensor, outline: Tensor, radius: Tensor) -> Tensor:
     """1 outside a wavy ellipse and 0 inside, (B, 1, H, W)."""
     down, across = (torch.linspace(-1, 1, n, device=x.device, dtype=x.dtype) for n in x.shape[-2:])
-    return (10 * down[:, None].hypot(across) + enlarge(2 * outline - 10 * radius, x)).sigmoid()
+    waves = enlarge(2 * outline - 10 * radius, x)
+    return waves.add(down[:, None].hypot(across), alpha=10).sigmoid_()
 
 
 def _blur(x: Tensor) -> Tensor:
@@ -54,4 +78,4 @@ def _blur(x: Tensor) -> Tensor:
     x = x[..., 1:] + x[..., :-1]
     x = x[..., 1:] + x[..., :-1]
     x = x[..., 1:, :] + x[..., :-1, :]
-    return (x[..., 1:, :] + x[..., :-1, :]) / 16
+    return (x[..., 1:, :] + x[..., :-1, :]).div_(16)

@@ -16,9 +16,10 @@ def layout_size(layout: Layout) -> int:
 
 def unpack(noise: Tensor, layout: Layout) -> dict[str, Tensor]:
     """(B, size) → views of it, each (B, *shape)."""
-    pieces = noise.split([math.prod(shape) for shape in layout.values()], dim=1)
+    count = noise.shape[0]
+    pieces = noise.split_with_sizes([math.prod(shape) for shape in layout.values()], dim=1)
     return {
-        name: piece.view(len(noise), *shape)
+        name: piece.view(count, *shape)
         for (name, shape), piece in zip(layout.items(), pieces, strict=True)
     }
 
@@ -36,5 +37,5 @@ class Scales(nn.Module):
         return (8 * self.weight).tanh()
 
     def forward(self) -> dict[str, Tensor]:
-        factors = zip(self.prior.items(), self.log_factors().exp(), strict=True)
+        factors = zip(self.prior.items(), self.log_factors().exp().unbind(), strict=True)
         return {name: prior * factor for (name, prior), factor in factors}

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 def soft_bound(x: Tensor, bound: float) -> Tensor:
     """b·tanh(x/b): like a clamp to ±b, but with a gradient everywhere."""
-    return bound * torch.tanh(x / bound)
+    return x.tanh() if bound == 1 else bound * torch.tanh(x / bound)
 
 
 class ChannelCoupling(nn.Module):

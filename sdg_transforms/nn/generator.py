@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.nn import drawing
 from sdg_transforms.nn.draws import layout_size, unpack
 from sdg_transforms.nn.modulated import EqualLinear, MappingNetwork, StyleBlock
-from sdg_transforms.nn.resizing import enlarge, lift, shrink, within
+from sdg_transforms.nn.resizing import enlarge, lift, mix, resize, within
+from sdg_transforms.nn.synthesis import synthesise
 
 _MASK_GRID = 3
 _TEXTURE_GRIDS = (4, 8, 16)
@@ -84,101 +84,113 @@ class StyleGenerator(nn.Module):
         #: All the randomness of one view is one standard normal vector of this length.
         self.code_size = layout_size(self._layout)
 
-    def forward(self, x: Tensor, code: Tensor | None = None, strength: float = 1.0) -> Tensor:
-        return self.render(x, code, strength)[0]
-
-    def render(
+    def forward(
         self, x: Tensor, code: Tensor | None = None, strength: float = 1.0, drawn: bool = True
-    ) -> tuple[Tensor, Tensor]:
-        """The views, and each style's painting before any texture: (B, styles, 3, h, w).
+    ) -> Tensor:
+        """`drawn=False` leaves out the drawings."""
+        code = self._draw(x) if code is None else code
+        small = view = resize(x, within(x.shape, self.resolution))
+        amount = min(strength, 1.0) if self.drawings and drawn else 0
+        # Asking which kinds a batch holds would make the host wait for an accelerator.
+        present = self.kinds(code).tolist() if amount and x.is_cpu else list(drawing.KINDS)
+        if amount < 1 or set(present) != {drawing.LINES}:
+            view = self._paint(small, code, strength)[0]
+        if amount and any(present):
+            blank = set(present) == {drawing.LINES}
+            view = drawing.finish(small, view, code, self.drawings, amount, blank)
+        return (view if small is x else lift(view, small, x)).clamp_(0, 1)
 
-        `drawn=False` leaves out the drawings, which have no weights to fit.
+    def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """What a fit needs: views without drawings, which have no weights, and each style's
+        painting before any texture, (B, styles, 3, h, w).
         """
-        if code is None:
-            code = torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
-        draw, even = (unpack(y, self._layout) for y in (code, torch.special.ndtr(code)))
-        small = shrink(x, within(x.shape, self.resolution))
-        view, painted = self._paint(small, draw, even)
-        share, polarity = even["blend"].unbind(1)
-        weight = strength * (self.min_blend + (1 - self.min_blend) * share)
-        view = _blend(small, view, weight, polarity)
-        if self.drawings and drawn:
-            view = drawing.finish(small, view, draw, self.drawings, min(strength, 1.0))
+        small = resize(x, within(x.shape, self.resolution))
+        view, painted = self._paint(small, self._draw(x) if code is None else code, 1.0)
         return (view if small is x else lift(view, small, x)).clamp_(0, 1), painted
 
-    def _paint(
-        self, x: Tensor, draw: dict[str, Tensor], even: dict[str, Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """`draw` holds standard normal parts, and `even` the same ones made uniform."""
+    def kinds(self, code: Tensor) -> Tensor:
+        """Each code's one of `drawing.KINDS`. On a CPU, a batch of one kind skips what it can."""
+        return drawing.kinds(code, self.drawings) if self.drawings else code.new_zeros(len(code))
+
+    def _draw(self, x: Tensor) -> Tensor:
+        return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
+
+    def _paint(self, x: Tensor, code: Tensor, strength: float) -> tuple[Tensor, Tensor]:
+        draw = unpack(code, self._layout)
         styles = self.mapping(draw["z"])
+        painted = synthesise(self.blocks, x, styles)
+        return _colour(x, painted, self._look(draw, styles[:, 0], strength)), painted
+
+    def _look(self, draw: dict[str, Tensor], style: Tensor, strength: float) -> dict[str, Tensor]:
+        """How each painting is coloured and blended, from a standard normal `draw`."""
+        uniform = torch.special.ndtr
         # The sign is drawn, not learned: a fitted generator would settle on one polarity.
-        signed = 2 * even["contrast"] - 1
-        contrast = (0.25 + 1.75 * signed.abs()).copysign(signed)
-        offset = 3.2 * even["offset"] - 1.6
-        painted = self._synthesise(x, styles)
-        painted = painted - painted.mean((-2, -1), keepdim=True)
-        variance = torch.linalg.vector_norm(painted, dim=(-2, -1), keepdim=True).square()
-        contrast = contrast * (variance / x[0, 0].numel() + 1e-6).rsqrt()
-        fade, region, clutter = self._difficulty(even, styles[:, 0])
-        view, *others = (painted * contrast).add_(offset).unbind(1)
-        for other in others:
-            mask = enlarge(8 * (draw["mask"] + draw["mask_bias"] + region - 1), x)
-            view = view.lerp(other, mask.sigmoid())
-        if self.texture_mix is not None:
-            texture = self._texture(draw, self.texture_mix(styles[:, 0]))
-            amount = 2 * even["grain"].square() * clutter.exp()
-            view = view + enlarge(2 * amount * texture, x)
-        view = view[:, 1:2].lerp(view, even["saturation"].sqrt()).sigmoid()
+        signed = 2 * uniform(draw["contrast"]) - 1
+        share, polarity = uniform(draw["blend"]).unbind(1)
+        weight = strength * self.min_blend + strength * (1 - self.min_blend) * share
+        look = {
+            "contrast": (0.25 + 1.75 * signed.abs()).copysign(signed),
+            "offset": 3.2 * uniform(draw["offset"]) - 1.6,
+            "saturation": uniform(draw["saturation"]).sqrt(),
+            "weight": weight,
+            "view_leads": polarity <= weight,
+        }
+        region: Tensor | float = 0.0
+        clutter: Tensor | float = 1.0
         if self.difficulty is not None:
-            view = view.lerp(view.mean((2, 3), keepdim=True), 0.8 * fade)
-        return view, painted
-
-    def _difficulty(self, even: dict[str, Tensor], style: Tensor) -> tuple[Tensor, ...]:
-        """How far a view fades, grows its second region and gains texture: (B, 1, 1, 1) each.
-
-        The style sets the most, from 0 to 1, and the view draws its share of that. So the fit
-        adds hard views, and cannot take the easy ones away.
-        """
-        if self.difficulty is None:
-            return style.new_zeros(3, len(style), 1, 1, 1).unbind()
-        # A sigmoid would saturate at zero while the classifier is weak, and never come back.
-        most = (self.difficulty(style) / 2 + 0.2).sin().square()[:, :, None, None]
-        return (most * even["severity"]).split(1, dim=1)
-
-    def _synthesise(self, x: Tensor, styles: Tensor) -> Tensor:
-        """One image for each style, (B, styles, 3, H, W); they share the first style's features."""
-        features = (2 * x - 1).contiguous(memory_format=torch.channels_last)
-        images = []
-        for index, block in enumerate(self.blocks):
-            assert isinstance(block, StyleBlock)
-            if index:
-                features = F.avg_pool2d(features, 2, ceil_mode=True)
-            features = block(features, styles[:, 0])
-            images.append(block.to_rgb(features, styles))
-        image = images.pop()
-        for finer in reversed(images):
-            image = finer + enlarge(image, finer)
-        return image.unflatten(1, (-1, 3))
-
-    def _texture(self, draw: dict[str, Tensor], mix: Tensor) -> Tensor:
-        """Noise at several scales; the style sets the grey and coloured amount of each."""
-        amounts = self.texture * torch.sigmoid(mix).view(len(mix), -1, 2, 1, 1, 1)
-        finest = draw[f"texture{_TEXTURE_GRIDS[-1]}"]
-        texture = torch.zeros_like(finest[:, 1:])
-        for side, amount in zip(_TEXTURE_GRIDS, amounts.unbind(1), strict=True):
-            grey, colour = draw[f"texture{side}"].split([1, 3], dim=1)
-            texture = texture + enlarge(amount[:, 0] * grey + amount[:, 1] * colour / 2, finest)
-        return texture / len(_TEXTURE_GRIDS) ** 0.5
+            # The style sets the most, from 0 to 1, and the view draws its share of that. So the
+            # fit adds hard views, and cannot take the easy ones away. A sigmoid would saturate at
+            # zero while the classifier is weak, and never come back.
+            most = (self.difficulty(style) / 2 + 0.2).sin().square()[:, :, None, None]
+            fade, region, clutter = (most * uniform(draw["severity"])).split(1, dim=1)
+            look["fade"], clutter = 0.8 * fade, clutter.exp()
+        if "mask" in draw:
+            look["mask"] = 8 * (draw["mask"] + draw["mask_bias"] + region - 1)
+        if self.texture_mix is not None:
+            amounts = 4 * self.texture * uniform(draw["grain"]).square() * clutter
+            look["texture"] = _texture(
+                draw, amounts * self.texture_mix(style).sigmoid()[..., None, None]
+            )
+        return look
 
 
-def _blend(x: Tensor, view: Tensor, weight: Tensor, polarity: Tensor) -> Tensor:
-    """Move `x` towards `view` without the two cancelling into grey.
+def _texture(draw: dict[str, Tensor], amounts: Tensor) -> Tensor:
+    """Noise at several scales. `amounts` has the grey and the coloured amount of each."""
+    amounts = amounts / len(_TEXTURE_GRIDS) ** 0.5
+    scales = []
+    for side, amount in zip(_TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):
+        grey, colour = draw[f"texture{side}"].split([1, 3], dim=1)
+        scales.append((colour * (amount[:, 1:] / 2)).add_(amount[:, :1] * grey))
+    texture = scales.pop()
+    for coarser in scales:
+        texture = texture.add_(enlarge(coarser, texture))
+    return texture
+
+
+def _colour(x: Tensor, painted: Tensor, look: dict[str, Tensor]) -> Tensor:
+    """From the paintings (B, styles, 3, H, W) of `x` to its views."""
+    variance = torch.linalg.vector_norm(painted, dim=(-2, -1), keepdim=True).square()
+    contrast = look["contrast"] * (variance / x.shape[-2:].numel() + 1e-6).rsqrt()
+    view, *others = (painted * contrast).add_(look["offset"]).unbind(1)
+    for other in others:
+        view = mix(view, other, enlarge(look["mask"], x).sigmoid())
+    if "texture" in look:
+        view = enlarge(look["texture"], x).add(view)
+    return _blend(x, mix(view[:, 1:2], view, look["saturation"]).sigmoid_(), look)
+
+
+def _blend(x: Tensor, view: Tensor, look: dict[str, Tensor]) -> Tensor:
+    """Move `x` towards the faded `view`, without the two cancelling into grey.
 
     Where a channel of the view is a negative of the input, one of the two is inverted first: the
     input with probability `weight`, otherwise the view.
     """
-    centred = x - x.mean((-2, -1), keepdim=True)
-    opposed = torch.linalg.vecdot(centred.flatten(2), view.flatten(2))[..., None, None] < 0
-    view_leads = polarity <= weight
-    own, other = (1 - weight) * (opposed & view_leads), weight * (opposed & ~view_leads)
-    return (x * (1 - weight - 2 * own)).addcmul_(view, weight - 2 * other).add_(own + other)
+    weight, leads = look["weight"], look["view_leads"]
+    centred = x.detach() - x.detach().mean((2, 3), keepdim=True)
+    opposed = centred.mul_(view.detach()).sum((2, 3), keepdim=True) < 0
+    own, other = (1 - weight) * (opposed & leads), weight * (opposed & ~leads)
+    gain, offset = weight - 2 * other, own + other
+    if "fade" in look:
+        faded = gain * look["fade"]
+        gain, offset = gain - faded, offset + faded * view.mean((2, 3), keepdim=True)
+    return (x * (1 - weight - 2 * own)).addcmul_(view, gain).add_(offset)

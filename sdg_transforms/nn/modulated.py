@@ -6,7 +6,9 @@ from torch import Tensor, nn
 
 
 class EqualLinear(nn.Module):
-    """A linear layer stored at unit variance, that learns at `rate` times the optimiser's pace."""
+    """A linear layer on (N, inputs), stored at unit variance, that learns at `rate` times the pace
+    of its optimiser.
+    """
 
     def __init__(self, inputs: int, outputs: int, rate: float = 1.0) -> None:
         super().__init__()
@@ -16,7 +18,7 @@ class EqualLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         scale = self.rate * self.weight.shape[1] ** -0.5
-        return F.linear(x, self.weight * scale, self.bias * self.rate)
+        return torch.addmm(self.bias, x, self.weight.T, beta=self.rate, alpha=scale)
 
 
 class MappingNetwork(nn.Module):
@@ -27,9 +29,10 @@ class MappingNetwork(nn.Module):
         self.layers = nn.ModuleList(EqualLinear(width, width, rate=0.01) for _ in range(depth))
 
     def forward(self, z: Tensor) -> Tensor:
+        flat = z.flatten(0, -2)
         for layer in self.layers:
-            z = F.leaky_relu(layer(z), 0.2) * 2**0.5
-        return z
+            flat = F.leaky_relu_(layer(flat), 0.2) * 2**0.5
+        return flat.view(z.shape)
 
 
 class ModulatedConv2d(nn.Module):
@@ -48,17 +51,21 @@ class ModulatedConv2d(nn.Module):
         self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def forward(self, x: Tensor, style: Tensor) -> Tensor:
+    def modulation(self, style: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The shared kernel, with each sample's input scales (B, I) and output scales (B, O)."""
         scales = 1 + self.affine(style)
-        weight = self.weight * self.weight[0].numel() ** -0.5
-        energy = scales.square() @ weight.square().sum((2, 3)).T
-        x = F.conv2d(F.pad(x * scales[:, :, None, None], [1] * 4, mode="replicate"), weight)
-        demodulation = (energy + self.epsilon).rsqrt()[:, :, None, None]
-        return (x * demodulation).add_(self.bias[:, None, None])
+        kernel = self.weight * self.weight[0].numel() ** -0.5
+        energy = scales.square() @ kernel.square().sum((2, 3)).T
+        return kernel, scales, (energy + self.epsilon).rsqrt()
+
+    def forward(self, x: Tensor, style: Tensor) -> Tensor:
+        kernel, scales, demodulation = self.modulation(style)
+        x = F.conv2d(F.pad(x * scales[:, :, None, None], [1] * 4, mode="replicate"), kernel)
+        return x * demodulation[:, :, None, None] + self.bias[:, None, None]
 
 
 class ToRGB(nn.Module):
-    """A modulated 1×1 convolution under S styles: (B, C, H, W), (B, S, w) → (B, 3·S, H, W).
+    """The weights of a modulated 1×1 convolution under S styles: (B, S, w) → (B, 3·S, C).
 
     It has no bias, which standardising the image would remove.
     """
@@ -68,13 +75,14 @@ class ToRGB(nn.Module):
         self.affine = EqualLinear(style_width, inputs)
         self.weight = nn.Parameter(torch.randn(3, inputs))
 
-    def forward(self, x: Tensor, styles: Tensor) -> Tensor:
-        weights = self.weight * x.shape[1] ** -0.5 * (1 + self.affine(styles))[:, :, None]
-        return (weights.flatten(1, 2) @ x.flatten(2)).unflatten(2, x.shape[2:])
+    def forward(self, styles: Tensor) -> Tensor:
+        scales = 1 + self.affine(styles.flatten(0, 1))
+        weights = self.weight * self.weight.shape[1] ** -0.5 * scales[:, None]
+        return weights.view(len(styles), -1, weights.shape[-1])
 
 
 class StyleBlock(nn.Module):
-    """Modulated convolutions, and the ToRGB layer that reads an image off their features."""
+    """Modulated convolutions with leaky ReLUs, and the ToRGB layer that reads an image off them."""
 
     def __init__(self, inputs: int, outputs: int, style_width: int, convolutions: int) -> None:
         super().__init__()
@@ -83,8 +91,3 @@ class StyleBlock(nn.Module):
             for index in range(convolutions)
         )
         self.to_rgb = ToRGB(outputs, style_width)
-
-    def forward(self, x: Tensor, style: Tensor) -> Tensor:
-        for layer in self.layers:
-            x = F.leaky_relu_(layer(x, style), 0.2)
-        return x

@@ -1,6 +1,6 @@
 """The multi-scale SLNP level for images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,8 +8,9 @@ from torch import Tensor
 
 from sdg_transforms.nn.draws import Layout, Scales, layout_size, unpack
 from sdg_transforms.nn.flow import soft_bound
+from sdg_transforms.nn.packed import Shape, convolution, pack, unpacked
 from sdg_transforms.nn.perturbation import ImagePerturbation
-from sdg_transforms.nn.resizing import enlarge, shrink, within
+from sdg_transforms.nn.resizing import enlarge, mix, resize, within
 
 #: The deviation of each part of δ before the fit, in units of g·α.
 _PRIOR = {
@@ -49,8 +50,8 @@ class PyramidPerturbation(ImagePerturbation):
         draw = unpack(noise, self._layout(x.shape))
         scale = self.scales()
         step = self.step(strength)
-        half = shrink(x, self._side(x.shape, 2))
-        low = shrink(half, self._side(x.shape, 4))
+        half = resize(x, self._side(x.shape, 2))
+        low = resize(half, self._side(x.shape, 4))
         # Most views get little of each additive noise, and a few get much.
         smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
         delta = (
@@ -71,9 +72,29 @@ class PyramidPerturbation(ImagePerturbation):
         mean = low.mean((2, 3), keepdim=True)
         coarser = enlarge((moved + 1) / 2 - middle * low - mean, half).addcmul(middle - fine, half)
         coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(half.shape)
-        views = enlarge(coarser, x).addcmul(step * scale["white"] * white, draw["white"]).flatten(2)
-        views = views.baddbmm_(fine[:, 0] * basis, x.flatten(2)).view(x.shape)
-        return x.lerp(views.clamp_(0, 1), blend[:, None, None, None]), epsilon
+        views = (draw["white"] * (step * scale["white"] * white)).add_(enlarge(coarser, x))
+        views = views.flatten(2).baddbmm_(fine[:, 0] * basis, x.flatten(2)).view(x.shape)
+        return mix(x, views.clamp_(0, 1), blend[:, None, None, None]), epsilon
+
+    def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
+        """The same equation on packed thumbnails, where a batch costs a few matrix products."""
+        rows, shape = pack(x)
+        couplings: list[Any] = list(self.flow.couplings)
+        nets = [_packed(coupling.net, shape) for coupling in couplings]
+        bound, scale = couplings[0].max_log_scale, 1 + self.flow.theta.view(3, 1).tanh()
+        a, b, c = rows.unbind()
+        for net in nets:
+            shift_a, shift_b, log_scale = net(c).unbind()
+            gain = soft_bound(log_scale, bound).exp()
+            a, b, c = c, shift_a.addcmul(a, gain), shift_b.addcmul(b, gain)
+        z = torch.stack([a, b, c]) * scale
+        epsilon = soft_bound(_packed(self.shift, shape)(z), self.bound) + pack(noise)[0]
+        c, a, b = (z.addcmul(self.step(strength), epsilon) / scale).unbind()
+        for net in reversed(nets):
+            shift_a, shift_b, log_scale = net(c).unbind()
+            gain = soft_bound(log_scale, bound).exp()
+            c, a, b = (a - shift_a) / gain, (b - shift_b) / gain, c
+        return unpacked(torch.stack([c, a, b]), shape), unpacked(epsilon, shape)
 
     def _side(self, shape: Sequence[int], divisor: int) -> tuple[int, int]:
         height, width = within(shape, self.size)
@@ -92,3 +113,10 @@ class PyramidPerturbation(ImagePerturbation):
             "coarse": (3, *self._side(shape, 4)),
             "white": shape[-3:],
         }
+
+
+def _packed(net: Any, shape: Shape) -> Callable[[Tensor], Tensor]:
+    """A convolution, a ReLU and a convolution."""
+    first, _, last = net
+    inner, outer = convolution(first, shape)[0], convolution(last, shape)[0]
+    return lambda rows: outer(inner(rows).relu_())

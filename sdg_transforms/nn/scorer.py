@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.nn.attribution import patch_logits
+from sdg_transforms.nn.packed import convolution, pack, unpacked
+from sdg_transforms.nn.resizing import enlarge
 
 
 class CropScorer(nn.Module):
@@ -33,12 +35,30 @@ class CropScorer(nn.Module):
     def forward(self, thumbnails: Tensor) -> Tensor:
         centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)
         variance = centred.square().mean((1, 2, 3), keepdim=True)
-        content = F.softplus(self.net(centred / (variance + 1e-3).sqrt()))
-        position = F.interpolate(self.position, content.shape[-2:], mode="bilinear")
-        saliency = content * (position * variance / (variance + 1e-3)).exp()
+        padded = variance + 1e-3
+        content = F.softplus(self._features(centred * padded.rsqrt()))
+        saliency = content * (enlarge(self.position, content) * (variance / padded)).exp()
         return patch_logits(saliency[:, 0], self.grid, self.temperature)
+
+    def _features(self, x: Tensor) -> Tensor:
+        """`self.net(x)`. One image, as a `Compose` brings it, is faster packed."""
+        if x.shape[0] > 1:
+            return self.net(x)
+        rows, shape = pack(x)
+        for layer in self.net:
+            if isinstance(layer, nn.Conv2d):
+                convolve, shape = convolution(layer, shape)
+                rows = convolve(rows)
+            else:
+                rows = rows.relu_()
+        return unpacked(rows, shape)
 
 
 def thumbnail(images: Tensor, side: int) -> Tensor:
-    """(B, C, H, W) squeezed to (B, C, side, side), in its own dtype."""
-    return F.interpolate(images, (side, side), mode="bilinear", antialias=True)
+    """(B, C, H, W) squeezed to (B, C, side, side), in its own dtype.
+
+    A large image is thinned first, to no fewer than 1.5 pixels for each of the result's.
+    """
+    down, across = (max(int(length / (1.5 * side)), 1) for length in images.shape[-2:])
+    thinned = images[..., down // 2 :: down, across // 2 :: across].contiguous()
+    return F.interpolate(thinned, (side, side), mode="bilinear", antialias=True)

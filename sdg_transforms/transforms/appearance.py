@@ -1,6 +1,7 @@
 """The base of transforms that change how a sample looks or sounds, and move nothing."""
 
 import math
+from contextlib import nullcontext
 from typing import Any
 
 import PIL.Image
@@ -11,6 +12,10 @@ from sdg_transforms.transforms.base import FrozenTransform, Params
 from sdg_transforms.transforms.image_batch import ImageBatch, is_annotation, sample_shape
 from sdg_transforms.transforms.waveform_batch import WaveformBatch
 
+#: A CPU thread takes about this many values at a time. Larger temporaries leave its cache, and
+#: go back to the system between calls.
+_CHUNK = 3 * 2**17
+
 
 class AppearanceTransform(FrozenTransform):
     """Parameters are CPU tensors with one row for each sample; `apply` says which are computed."""
@@ -19,8 +24,12 @@ class AppearanceTransform(FrozenTransform):
         raise NotImplementedError
 
     def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
-        """Float32 samples, (N, frames, 3, H, W) in [0, 1] or (N, C, T), under their parameters."""
+        """Float32 samples of one kind, (N, frames, 3, H, W) in [0, 1] or (N, C, T)."""
         raise NotImplementedError
+
+    def _kinds(self, params: Params, device: torch.device) -> Tensor:
+        """A number for each sample. Only samples with equal numbers are computed together."""
+        return torch.zeros(len(params["apply"]))
 
     def _batch(self, inpt: Any) -> ImageBatch | WaveformBatch:
         return ImageBatch(inpt, self.mean, self.std)
@@ -42,19 +51,55 @@ class AppearanceTransform(FrozenTransform):
                 f"{len(batch.samples)}. Inputs of one call share a draw: pass these separately."
             )
         self._check(batch)
-        rows = params["apply"].nonzero()[:, 0]
-        if not (self.strength and len(rows) and batch.samples.numel()):
+        samples = batch.samples
+        if not (self.strength and samples.numel() and params["apply"].any()):
             return inpt.copy() if isinstance(inpt, PIL.Image.Image) else inpt.clone()
-        device = batch.samples.device
-        chosen = rows.to(device, non_blocking=True)
-        drawn = {name: values[rows] for name, values in params.items()}
-        with torch.autocast(device.type, enabled=False):
-            unit = batch.unit(
-                batch.samples if len(rows) == len(batch.samples) else batch.samples[chosen]
+        groups = self._groups(params, samples) if len(samples) > 1 else []
+        if not groups or len(groups[0]) == len(samples):
+            return batch.wrapped(_ordinary(self._computed(batch, samples, params)))
+
+        rest = (~params["apply"]).nonzero()[:, 0]
+        pieces = [
+            self._computed(
+                batch, _take(samples, rows), {k: _take(x, rows) for k, x in params.items()}
             )
+            for rows in groups
+        ]
+        joined = torch.cat([*pieces, _take(samples, rest)])
+        return batch.wrapped(_take(joined, torch.cat([*groups, rest]).argsort()))
+
+    def _groups(self, params: Params, samples: Tensor) -> list[Tensor]:
+        """The rows to transform, in the sets that are computed together."""
+        kinds = self._kinds(params, samples.device).where(params["apply"], -1)
+        groups = [(kinds == kind).nonzero()[:, 0] for kind in kinds.unique().tolist() if kind >= 0]
+        if not samples.is_cpu:
+            return groups
+        size = max(torch.get_num_threads() * _CHUNK / samples[0].numel(), 1)
+        return [x for rows in groups for x in rows.tensor_split(max(round(len(rows) / size), 1))]
+
+    def _computed(
+        self, batch: ImageBatch | WaveformBatch, samples: Tensor, params: Params
+    ) -> Tensor:
+        """Some of the batch's samples, transformed, in their own dtype and range."""
+        # Inference mode makes the many small operations cheaper.
+        mode = nullcontext() if samples.requires_grad else torch.inference_mode()
+        with mode, torch.autocast(samples.device.type, enabled=False):
+            unit = batch.unit(samples)
             if isinstance(batch, WaveformBatch):
-                return batch.replaced(chosen, self._augment(unit, drawn))
-            unit = unit.clamp(0, 1) if batch.samples.is_floating_point() else unit
-            result = self._augment(unit.expand(-1, -1, 3, -1, -1), drawn)
+                return batch.native(self._augment(unit, params))
+            unit = unit.clamp(0, 1) if samples.is_floating_point() else unit
+            result = self._augment(unit.expand(-1, -1, 3, -1, -1), params)
             # Grey takes one channel and not the luminance, in which channels could cancel.
-            return batch.replaced(chosen, result if unit.shape[2] == 3 else result[:, :, 1:2])
+            return batch.native(result if unit.shape[2] == 3 else result[:, :, 1:2])
+
+
+def _take(tensor: Tensor, rows: Tensor) -> Tensor:
+    """`tensor[rows]` for rows on the CPU: without a wait, and without a copy if they are a range."""
+    if len(rows) and bool((rows.diff() == 1).all()):
+        return tensor.narrow(0, int(rows[0]), len(rows))
+    return tensor.index_select(0, rows.to(tensor.device, non_blocking=True))
+
+
+def _ordinary(tensor: Tensor) -> Tensor:
+    """One made in inference mode could neither be changed in place nor saved for backward."""
+    return tensor.clone() if tensor.is_inference() else tensor

@@ -58,6 +58,8 @@ def _crop(
     if list(pixels.shape[-2:]) == size:
         return wrap_like(pixels.clone(), inpt)
     if pixels.dtype == torch.uint8:
+        if pixels.stride(-1) == 1:  # Left as a view, it would be transposed first, at more cost.
+            pixels = pixels.contiguous()
         return wrap_like(tvf.resize(pixels, size, interpolation, antialias=antialias), inpt)
     # Antialiasing has no half-precision or uint16 kernel on the CPU.
     exact = pixels if pixels.dtype == torch.float64 else to_float(pixels)

@@ -136,24 +136,18 @@ class ImageBatch:
             return pixels.float() * std + mean
         return to_float(pixels)
 
-    def replaced(self, chosen: Tensor, unit: Tensor) -> Any:
-        """A new input of the same type, with the samples `chosen` set to `unit`."""
+    def native(self, unit: Tensor) -> Tensor:
+        """The inverse of `unit`."""
         if self.normalisation:
             mean, std = self.normalisation
             unit = (unit - mean) / std
-        samples = merged(self.samples, chosen, from_float(unit, self.samples.dtype))
+        return from_float(unit, self.samples.dtype)
+
+    def wrapped(self, samples: Tensor) -> Any:
+        """New `samples` as an input of the same type and shape."""
         if isinstance(self.image, PIL.Image.Image):
             return to_pil(samples[0, 0], like=self.image)
         return wrap_like(samples.reshape(self.image.shape), self.image)
-
-
-def merged(old: Tensor, chosen: Tensor, new: Tensor) -> Tensor:
-    """A copy of `old` with the rows `chosen`, in ascending order, set to `new`."""
-    if len(chosen) == len(old):
-        return new
-    if old.dtype == torch.uint16:  # index_copy has no kernel for it.
-        return merged(old.view(torch.int16), chosen, new.view(torch.int16)).view(torch.uint16)
-    return old.index_copy(0, chosen, new)
 
 
 def wrap_like(tensor: Tensor, like: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Stochastic latent noise perturbation of images and waveforms."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,10 +8,12 @@ from torch import Tensor, nn
 
 from sdg_transforms.checkpoint.config import SLNPArchitecture
 from sdg_transforms.nn.envelope import EnvelopePerturbation
+from sdg_transforms.nn.noise import seeded_noise
 from sdg_transforms.nn.perturbation import ImagePerturbation, Perturbation, WaveformPerturbation
 from sdg_transforms.nn.pyramid import PyramidPerturbation
 from sdg_transforms.nn.spectral import resample
 from sdg_transforms.transforms.appearance import AppearanceTransform
+from sdg_transforms.transforms.base import Params
 from sdg_transforms.transforms.image_batch import ImageBatch
 from sdg_transforms.transforms.options import PerChannel, integer
 from sdg_transforms.transforms.waveform_batch import WaveformBatch, find_waveform
@@ -99,23 +102,16 @@ class SLNPAugment(AppearanceTransform):
             "seed": torch.randint(2**62, (count,)),
         }
 
-    def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
-        levels = self.weights.on(samples.device)
-        perturb = self._waveforms if self.modality == "audio" else self._images
-        result, drawn = samples.new_empty(samples.shape), params["level"].unique().tolist()
-        for level in drawn:
-            rows = (params["level"] == level).nonzero()[:, 0]
-            blend = params["blend"][rows].to(samples.device, non_blocking=True)
-            seeds = params["seed"][rows].tolist()
-            if len(drawn) == 1:
-                return perturb(levels[level], samples, seeds, blend)
-            rows = rows.to(samples.device, non_blocking=True)
-            result[rows] = perturb(levels[level], samples[rows], seeds, blend)
-        return result
+    def _kinds(self, params: Params, device: torch.device) -> Tensor:
+        return params["level"]
 
-    def _images(
-        self, level: Perturbation, clips: Tensor, seeds: list[int], blend: Tensor
-    ) -> Tensor:
+    def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
+        level = self.weights.on(samples.device)[int(params["level"][0])]
+        perturb = self._waveforms if self.modality == "audio" else self._images
+        blend = params["blend"].to(samples.device, non_blocking=True)
+        return perturb(level, samples, params["seed"], blend)
+
+    def _images(self, level: Perturbation, clips: Tensor, seeds: Tensor, blend: Tensor) -> Tensor:
         frames = clips.shape[1]
         noise, blend = (
             x[:, None].expand(-1, frames, *x.shape[1:]).flatten(0, 1)
@@ -125,7 +121,7 @@ class SLNPAugment(AppearanceTransform):
         return views.reshape(clips.shape)
 
     def _waveforms(
-        self, level: Perturbation, clips: Tensor, seeds: list[int], blend: Tensor
+        self, level: Perturbation, clips: Tensor, seeds: Tensor, blend: Tensor
     ) -> Tensor:
         fitted_rate = self.weights.architecture.sample_rate
         rate = self.sample_rate or fitted_rate
@@ -138,9 +134,6 @@ class SLNPAugment(AppearanceTransform):
         return views if fitted is clips else clips + resample(views - fitted, length)
 
 
-def _noise(level: Perturbation, batch: Tensor, seeds: list[int]) -> Tensor:
-    generator = torch.Generator(batch.device)
-    noise = batch.new_empty(len(seeds), *level.noise_shape(batch.shape[1:]))
-    for row, seed in zip(noise, seeds, strict=True):
-        row.normal_(generator=generator.manual_seed(seed))
-    return noise
+def _noise(level: Perturbation, batch: Tensor, seeds: Tensor) -> Tensor:
+    shape = level.noise_shape(batch.shape[1:])
+    return seeded_noise(seeds, math.prod(shape), batch.device).unflatten(1, tuple(shape))

@@ -6,6 +6,7 @@ from torch import Tensor
 from sdg_transforms.checkpoint.config import StyleModArchitecture
 from sdg_transforms.nn.generator import StyleGenerator
 from sdg_transforms.transforms.appearance import AppearanceTransform
+from sdg_transforms.transforms.base import Params
 from sdg_transforms.transforms.options import PerChannel
 from sdg_transforms.transforms.weights import Weights
 
@@ -40,8 +41,13 @@ class StyleModAugment(AppearanceTransform):
     def _draw(self, count: int) -> dict[str, Tensor]:
         return {"code": torch.randn(count, self._code_size, dtype=torch.float32)}
 
+    def _kinds(self, params: Params, device: torch.device) -> Tensor:
+        if device.type != "cpu":
+            return super()._kinds(params, device)
+        return self.weights.on(device).kinds(params["code"])
+
     def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
         code = params["code"].to(samples.device, non_blocking=True)
-        code = code.repeat_interleave(samples.shape[1], dim=0)
+        code = code[:, None].expand(-1, samples.shape[1], -1).flatten(0, 1)
         views = self.weights.on(samples.device)(samples.flatten(0, 1), code, self.strength)
         return views.reshape(samples.shape)

@@ -1,12 +1,13 @@
 """Finding the waveform in a sample, and moving it to and from floats."""
 
+import math
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sdg_transforms.transforms.image_batch import is_declared_image, is_plain, merged
+from sdg_transforms.transforms.image_batch import is_declared_image, is_plain
 
 _PCM = (torch.int16, torch.int32)
 _NOT_AUDIO = (
@@ -48,14 +49,14 @@ class WaveformBatch:
             )
 
     def check(self) -> None:
-        if not self.samples.isfinite().all():
+        if self.samples.numel() and not all(map(math.isfinite, self.samples.detach().aminmax())):
             raise ValueError("The waveform holds NaN or infinity. Repair it or leave it out.")
 
     def unit(self, samples: Tensor) -> Tensor:
         """float32 at the same scale: the perturbation follows the clip's level, whatever it is."""
         return samples.float()
 
-    def replaced(self, chosen: Tensor, unit: Tensor) -> Tensor:
+    def native(self, unit: Tensor) -> Tensor:
         """Floats are not clipped to ±1. Every dtype saturates at the ends of its own range."""
         dtype = self.samples.dtype
         if dtype in _PCM:
@@ -65,4 +66,7 @@ class WaveformBatch:
             )
         elif dtype == torch.float16:
             unit = unit.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
-        return merged(self.samples, chosen, unit.to(dtype)).reshape(self.waveform.shape)
+        return unit.to(dtype)
+
+    def wrapped(self, samples: Tensor) -> Tensor:
+        return samples.reshape(self.waveform.shape)

@@ -115,7 +115,7 @@ class XCrop(FrozenTransform):
                 raise ValueError("Give saliency= or classifier=, not both.")
             saliency = _attribute(image, classifier, labels, augment)
         if saliency is None:
-            flat = self._score(ImageBatch(image, self.mean, self.std))
+            flat = self._score(ImageBatch(image, self.mean, self.std)).clone()
         else:
             fields = {"grid", "quantile", "temperature"}
             fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}
@@ -123,7 +123,7 @@ class XCrop(FrozenTransform):
         grid = math.isqrt(flat.shape[1])
         return flat.cpu().reshape(*leading, grid, grid)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _score(self, batch: ImageBatch) -> Tensor:
         architecture = self.weights.architecture
         self._check(batch)
@@ -145,8 +145,9 @@ class XCrop(FrozenTransform):
         patches = draw_patches(probabilities.reshape(-1, grid**2), count).T.reshape(count, *leading)
         boxes = draw_boxes(patches, grid, width / height, self.scale, self.ratio)
         applied = torch.rand(patches.shape) < self.p
-        whole = boxes.new_tensor([0, 0, 1, 1])
-        boxes = whole + applied[..., None] * min(self.strength, 1) * (boxes - whole)
+        if min(self.p, self.strength) < 1:
+            whole = boxes.new_tensor([0, 0, 1, 1])
+            boxes = whole + applied[..., None] * min(self.strength, 1) * (boxes - whole)
         return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
 
     def _targets(self, inputs: list[Any]) -> list[bool]:

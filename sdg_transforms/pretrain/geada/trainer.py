@@ -19,7 +19,7 @@ from sdg_transforms.nn.losses import (
     supcon_loss,
     view_similarities,
 )
-from sdg_transforms.nn.resizing import shrink
+from sdg_transforms.nn.resizing import resize
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.runtime import descend
@@ -65,7 +65,7 @@ class JointTrainer:
     ) -> Tensor:
         """M views of each image: (N, 3, H, W) → (N, M, 3, H, W)."""
         copies = images.repeat_interleave(count or self.settings.views, dim=0)
-        views, _ = self.generator.render(random_affine(copies) if affine else copies, drawn=drawn)
+        views = self.generator(random_affine(copies) if affine else copies, drawn=drawn)
         return views.unflatten(0, (len(images), -1))
 
     def saliency(self, images: Tensor, labels: Tensor, count: int | None = None) -> Tensor:
@@ -126,7 +126,7 @@ class JointTrainer:
         settings = self.settings
         images = random_affine(images) if settings.affine else images
         copies = images.repeat_interleave(settings.views, dim=0)
-        rendered = self.generator.render(copies, drawn=False)
+        rendered = self.generator.render(copies)
         styled, painted = (x.unflatten(0, (len(images), -1)) for x in rendered)
         anchors, views = self.classifier.embed(images), self.classifier.embed(styled)
         loss = advcon_loss(
@@ -139,7 +139,7 @@ class JointTrainer:
         )
         # Each channel is judged alone, or one sharp channel would excuse blank ones.
         channels = painted.flatten(1, 3)[:, :, None]
-        agreement = edge_agreement(shrink(images, painted.shape[-2:]), channels)
+        agreement = edge_agreement(resize(images, painted.shape[-2:]), channels)
         lost = (_CONTENT_FLOOR - agreement).relu().mean()
         return loss / len(images) + settings.content_weight * lost
 
