@@ -21,6 +21,7 @@ os.environ.update(
     NO_PROXY="127.0.0.1",
 )
 
+torch.backends.cudnn.allow_tf32 = False  # The tolerances are those of float32.
 settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -28,6 +29,13 @@ settings.load_profile("quick")
 def pytest_unconfigure():
     HUB.close()
     HUB_HOME.cleanup()
+
+
+def pytest_collection_modifyitems(items):
+    if "GPU_TESTS_ON" not in os.environ and not torch.cuda.is_available():
+        for item in items:
+            if item.get_closest_marker("cuda"):
+                item.add_marker(pytest.mark.skip(reason="needs CUDA"))
 
 
 @pytest.fixture(autouse=True)

@@ -32,6 +32,7 @@ class DemoSize:
     test_images: int = 1000
     slnp_steps: int = 40
     geada_epochs: int = 2
+    scorer_steps: int = 100
     classifier_steps: int = 400
 
 
@@ -90,9 +91,10 @@ def run_demo(
 
 
 def _fit(source: TensorDataset, size: DemoSize, seed: int) -> dict[str, FrozenTransform]:
-    slnp = fit_slnp(source, levels=4, steps=size.slnp_steps, seed=seed)
-    geada = fit_geada(source, epochs=size.geada_epochs, views=2, scorer_steps=1, seed=seed)
-    slnp.p = geada.augment.p = 0.75
+    slnp = fit_slnp(source, steps=size.slnp_steps, seed=seed)
+    geada = fit_geada(
+        source, epochs=size.geada_epochs, views=2, scorer_steps=size.scorer_steps, seed=seed
+    )
     return {"SLNPAugment": slnp, "StyleModAugment": geada.augment}
 
 

@@ -17,9 +17,11 @@ from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.settings import Settings
 from sdg_transforms.pretrain.slnp.modality import modality_of
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.pretrain.team import Team
 
 #: Frozen transforms run at any size, so they are fitted at no more than this.
 _LARGEST_SIDE = 96
+_RECORD = "seconds.txt"
 
 
 @dataclass(frozen=True)
@@ -29,22 +31,27 @@ class Fit:
     train: Samples
     folder: Path
 
-    def ensure(self, device: torch.device, progress: bool) -> float:
-        """Fit, unless that has been done; return the seconds that it took."""
-        record = self.folder / "seconds.txt"
-        if not record.exists():
+    @property
+    def seconds(self) -> float:
+        """What the finished fit took."""
+        return float((self.folder / _RECORD).read_text())
+
+    def ensure(self, team: Team, progress: bool) -> None:
+        """Fit with the whole team, unless that has been done."""
+        if not (self.folder / _RECORD).exists():
             start = time.monotonic()
-            given = self.settings.model_dump()
             self.function(
                 self.train,
                 out=self.folder,
-                device=device,
+                device=team.device.type if team.size > 1 else team.device,
+                distributed=team.size > 1,
                 overwrite=True,
                 progress=progress,
-                **given,
+                **self.settings.model_dump(),
             )
-            write_atomically(record, f"{time.monotonic() - start:.1f}".encode())
-        return float(record.read_text())
+            if team.leads:
+                write_atomically(self.folder / _RECORD, f"{time.monotonic() - start:.1f}".encode())
+            team.wait()
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,9 @@ class Fits:
 
     def joint(self, options: dict[str, Any]) -> Fit:
         """GEADA with the benchmark's backbone and size, and about its number of steps."""
-        shared = self.settings.model_dump(include={"backbone", "size", "pretrained"})
+        shared = self.settings.model_dump(
+            include={"backbone", "size", "pretrained", "mixed_precision"}
+        )
         usual = self.geada(options | shared).settings
         assert isinstance(usual, GEADASettings) and self.settings.steps
         epochs = max(round(self.settings.steps * usual.batch_size / len(self.train)), 1)

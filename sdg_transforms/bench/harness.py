@@ -18,6 +18,7 @@ from sdg_transforms.bench.tasks import Task, load_tasks
 from sdg_transforms.checkpoint.files import check_writable
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.pretrain.runtime import Display, pick_device
+from sdg_transforms.pretrain.team import Team
 
 _IMAGE_METHODS = ["none", "trivialaugment", "randconv", "slnp", "stylemod"]
 _AUDIO_METHODS = ["none", "gain-noise", "specaugment", "slnp"]
@@ -34,6 +35,7 @@ def run_bench(
     preset: str | None = None,
     config: Source | None = None,
     device: str | torch.device | None = None,
+    distributed: bool = True,
     progress: bool = True,
     **settings: Any,
 ) -> Report:
@@ -50,13 +52,15 @@ def run_bench(
         preset: "quick", or a suite's name for its training and fit settings alone.
         config: A TOML file of settings, which replace the suite's and the preset's.
         device: By default CUDA, MPS or the CPU, whichever is present first.
+        distributed: Under `torchrun`, share the runs. Every process must then make this call.
         progress: Show progress and each run's result on standard error.
         **settings: `seeds`, `backbone`, `steps` and the others of `docs/benchmarks.md`.
     """
     lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
     given = settings | {name: names for name, names in lists.items() if names is not None}
     chosen = BenchSettings.over_suite(suite, preset, config, given)
-    device, display, out = pick_device(device), Display(progress), Path(out).expanduser()
+    team = Team.join(pick_device(device), distributed)
+    display, out = Display(progress and team.leads), Path(out).expanduser()
     callables = callables or {}
     _check(chosen, callables, out)
     results = read_results(out)
@@ -71,15 +75,23 @@ def run_bench(
     finished = keys & {result.key for result in results}
     runs = [run for run in runs if run.key not in finished]
     count = len(runs)
-    display.say(f"{count} run(s) to do on {device}, {len(finished)} finished")
-    for number in range(1, count + 1):
-        run = runs.pop(0)  # What a finished run holds is freed.
-        display.say(f"[{number}/{count}] {run.task.source}: {run.spec}, seed {run.seed}")
-        results.append(run.execute(device, display))
-        append_result(out, results[-1])
-        display.say(_outcome(results[-1]))
+    display.say(f"{count} run(s) to do on {team.describe()}, {len(finished)} finished")
+    team.wait()
+    for numbers in team.rounds(range(1, count + 1)):
+        started = [runs.pop(0) for _ in numbers]  # What a finished run holds is freed.
+        for number, run in zip(numbers, started, strict=True):
+            display.say(f"[{number}/{count}] {run.task.source}: {run.spec}, seed {run.seed}")
+            for fit in run.required_fits:
+                fit.ensure(team, progress)
+        for result in team.gather([run.execute(team.device, display) for run in team.own(started)]):
+            results.append(result)
+            if team.leads:
+                append_result(out, result)
+            display.say(_outcome(result))
     report = Report([x for x in results if x.source in sources], current=keys)
-    report.save(out)
+    if team.leads:
+        report.save(out)
+    team.wait()
     return report
 
 

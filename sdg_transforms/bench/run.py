@@ -4,6 +4,7 @@ import platform
 import re
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from sdg_transforms._random import seeded
 from sdg_transforms._version import __version__
-from sdg_transforms.bench.fits import Fits
+from sdg_transforms.bench.fits import Fit, Fits
 from sdg_transforms.bench.methods.combine import Callables, Method, build_method
 from sdg_transforms.bench.methods.part import Context
 from sdg_transforms.bench.networks import build_network
@@ -24,6 +25,7 @@ from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import open_checkpoint
 from sdg_transforms.data.samples import Samples
 from sdg_transforms.pretrain import load_classifier
+from sdg_transforms.pretrain.backbones import ImageNetwork, mixes_precision
 from sdg_transforms.pretrain.runtime import Display, stage
 from sdg_transforms.transforms.slnp import SLNPAugment
 
@@ -43,44 +45,47 @@ class Run:
         context = Context(task.settings, fits, task.responses, [])
         with seeded("method", seed):
             method = build_method(spec, context, callables, task.source_tensors[1])
-            if insertions := [x for part in method.parts for x in part.insertions]:
-                build_network(task.settings, 2, insertions, pretrained=False)
+            if method.insertions:
+                build_network(task.settings, 2, method.insertions, pretrained=False)
         return cls(task, spec, seed, method, fits)
 
     @property
+    def required_fits(self) -> list[Fit]:
+        """Those that must be made before `execute`."""
+        return self._method_fits() + ([self.fits.slnp({})] if self.task.settings.drift else [])
+
+    @cached_property
     def key(self) -> tuple[str, str, str, int]:
         """That of its `Result`."""
-        protocol = digest(self.task.source, self.task.settings.protocol(), self.task.fingerprints())
+        protocol = digest(self.task.source, self.task.settings.protocol(), self.task.fingerprints)
         return protocol, self.spec, digest(self._described()), self.seed
 
     def trained(self, device: torch.device, display: Display) -> tuple[nn.Module, int | None]:
         """The classifier, and the step that was kept. Its fits must have been made."""
-        parts = self.method.parts
-        for part in parts:
+        for part in self.method.parts:
             if part.joint and part.fit:
                 return load_classifier(part.fit.folder).to(device), None
         settings, classes = self.task.settings, len(self.task.train.classes)
         with stage(device, "run", self.seed):
-            insertions = [x for part in parts for x in part.insertions]
-            model = build_network(settings, classes, insertions).to(device)
+            model = build_network(settings, classes, self.method.insertions).to(device)
+            if isinstance(model, ImageNetwork):
+                model.mixed = mixes_precision(settings.mixed_precision, device)
             recipe = self.method.recipe()
             return model, train(model, *self.task.source_tensors, recipe, settings, display)
 
     def execute(self, device: torch.device, display: Display) -> Result:
-        task, settings, progress = self.task, self.task.settings, not display.console.quiet
-        fits = {part.fit.folder: part.fit for part in self.method.parts if part.fit}
-        fit_seconds = sum(fit.ensure(device, progress) for fit in fits.values())
+        task, settings, fits = self.task, self.task.settings, self._method_fits()
         start = time.monotonic()
         model, kept_step = self.trained(device, display)
         seconds = time.monotonic() - start
         if settings.drift:
-            targets = self._drift(model, device, progress)
+            targets = self._drift(model, device)
             test_samples = len(task.validation)
         else:
             test_samples = sum(len(x.labels) for x in task.target_tensors.values())
             targets = {name: accuracy(model, x) for name, x in task.target_tensors.items()}
         given = [part.origin for part in self.method.parts if part.origin]
-        made = [open_checkpoint(folder).config.parts[0].origin for folder in fits]
+        made = [open_checkpoint(fit.folder).config.parts[0].origin for fit in fits]
         protocol, _, variant, _ = self.key
         return Result(
             source=task.source,
@@ -94,7 +99,7 @@ class Run:
             outside_networks=sorted({x.pretrained_network or "" for x in given + made} - {""}),
             kept_step=kept_step,
             seconds=round(seconds, 1),
-            fit_seconds=round(fit_seconds, 1),
+            fit_seconds=round(sum(fit.seconds for fit in fits), 1),
             device=_describe(device),
             versions={"sdg-transforms": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("torch", "torchvision", "torchaudio", "timm")},
@@ -107,14 +112,15 @@ class Run:
             parts=self._described(),
         )
 
+    def _method_fits(self) -> list[Fit]:
+        return list({part.fit.folder: part.fit for part in self.method.parts if part.fit}.values())
+
     def _described(self) -> list[dict[str, Any]]:
         return [term.describe() for term in self.method.base + self.method.own]
 
-    def _drift(self, model: nn.Module, device: torch.device, progress: bool) -> dict[str, float]:
+    def _drift(self, model: nn.Module, device: torch.device) -> dict[str, float]:
         """Accuracy on the source's validation split under each SLNP level alone."""
-        fit = self.fits.slnp({})
-        fit.ensure(device, progress)
-        slnp = SLNPAugment.from_pretrained(fit.folder)
+        slnp = SLNPAugment.from_pretrained(self.fits.slnp({}).folder)
         count = slnp.weights.architecture.levels
 
         def score(level: int) -> float:

@@ -54,6 +54,7 @@ class BenchSettings(Layered):
 
     backbone: config.BackboneName = "lenet-half"
     pretrained: bool = True
+    mixed_precision: bool | None = None
     size: config.ImageSize | None = None
     sample_rate: config.SampleRate | None = None
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None

@@ -46,6 +46,7 @@ class Task:
             for name, samples in self.targets.items()
         }
 
+    @cached_property
     def fingerprints(self) -> dict[str, str]:
         targets = {f"target {name}": x.fingerprint for name, x in self.targets.items()}
         return {

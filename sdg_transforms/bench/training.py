@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.images import to_float
+from sdg_transforms.pretrain.feed import MOST_HELD_BYTES
 from sdg_transforms.pretrain.runtime import Display, descend
 
 Augment = Callable[[Tensor], Tensor]
@@ -26,6 +27,12 @@ class Labelled:
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
         return to_float(self.inputs[rows].to(device)), self.labels[rows].to(device)
+
+    def held(self, device: torch.device) -> "Labelled":
+        """On the device, if it is small enough to stay there."""
+        if self.inputs.nbytes > MOST_HELD_BYTES:
+            return self
+        return Labelled(self.inputs.to(device), self.labels.to(device))
 
 
 def cross_entropy(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
@@ -55,6 +62,7 @@ def train(
     steps = settings.steps
     assert steps
     device = next(model.parameters()).device
+    training = training.held(device)
     optimiser = _optimiser(model, settings)
     checks = {
         math.ceil(steps * (n + 1) / settings.validations) for n in range(settings.validations)

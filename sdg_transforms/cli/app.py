@@ -9,7 +9,7 @@ import typer
 
 from sdg_transforms._version import __version__
 from sdg_transforms.cli import bench, fit
-from sdg_transforms.cli.options import Overwrite, Seed
+from sdg_transforms.cli.options import Overwrite, Seed, say
 
 app = typer.Typer(
     help="Learned, frozen augmentations for single-domain generalisation.",
@@ -84,7 +84,7 @@ def push(
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    say(f"warning: {message}", err=True)
 
 
 def main() -> None:

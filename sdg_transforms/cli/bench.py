@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sdg_transforms.cli.options import Config, Device
+from sdg_transforms.cli.options import Config, Device, say
 
 
 def bench(
@@ -57,4 +57,4 @@ def bench(
         size=size,
         steps=steps,
     )
-    typer.echo(f"{report}\nWrote report.md, report.csv and report.png in {out}")
+    say(f"{report}\nWrote report.md, report.csv and report.png in {out}")

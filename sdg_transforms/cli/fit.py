@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sdg_transforms.cli.options import Config, Data, Device, FitSeed, Out, Overwrite
+from sdg_transforms.cli.options import Config, Data, Device, FitSeed, Out, Overwrite, Workers, say
 
 app = typer.Typer(help="Fit transforms on your own labelled data.", no_args_is_help=True)
 
@@ -22,6 +22,7 @@ def slnp(
     config: Config = None,
     seed: FitSeed = None,
     device: Device = None,
+    workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Fit SLNPAugment on a folder of images or audio."""
@@ -33,13 +34,14 @@ def slnp(
         preset=preset,
         config=config,
         device=device,
+        workers=workers,
         overwrite=overwrite,
         levels=levels,
         steps=steps,
         size=size,
         seed=seed,
     )
-    typer.echo(f"Saved {out}. Look at it: sdg-transforms preview {out} FILE --out preview.png")
+    say(f"Saved {out}. Look at it: sdg-transforms preview {out} FILE --out preview.png")
 
 
 @app.command()
@@ -61,6 +63,7 @@ def geada(
     config: Config = None,
     seed: FitSeed = None,
     device: Device = None,
+    workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Fit StyleModAugment, XCrop and a classifier on a folder of images."""
@@ -72,6 +75,7 @@ def geada(
         preset=preset,
         config=config,
         device=device,
+        workers=workers,
         overwrite=overwrite,
         epochs=epochs,
         backbone=backbone,
@@ -79,4 +83,4 @@ def geada(
         size=size,
         seed=seed,
     )
-    typer.echo(f"Saved {out}. Each epoch's views are in {out / 'epochs'}.")
+    say(f"Saved {out}. Each epoch's views are in {out / 'epochs'}.")

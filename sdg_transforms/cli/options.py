@@ -1,5 +1,6 @@
-"""Options that several commands share."""
+"""What several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -12,3 +13,12 @@ Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps; by default t
 Seed = Annotated[int, typer.Option(help="Seeds every random draw.")]
 FitSeed = Annotated[int | None, typer.Option(help="Seeds every random draw; by default 0.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
+Workers = Annotated[
+    int | None, typer.Option(help="Reading processes; by default up to 8 for a GPU.")
+]
+
+
+def say(line: str, err: bool = False) -> None:
+    """Under a launcher, only the first process speaks."""
+    if os.environ.get("RANK", "0") == "0":
+        typer.echo(line, err=err)

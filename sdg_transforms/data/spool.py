@@ -1,10 +1,10 @@
 """Random access to a data set that can only be iterated."""
 
 import itertools
+import mmap
 import pickle
 import tempfile
 import warnings
-import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,20 +20,22 @@ class Spool:
     """The stream's first `MAX_ENTRIES` entries, kept in a private temporary file."""
 
     def __init__(self, stream: Iterable[Any]) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._offsets = []
-        for entry in itertools.islice(stream, MAX_ENTRIES):
-            self._offsets.append(self._file.tell())
-            # A view would be pickled with all of the tensor that it was sliced from.
-            pickle.dump(tree_map_only(Tensor, Tensor.clone, entry), self._file)
+        self._ends = [0]
+        with tempfile.TemporaryFile() as file:
+            for entry in itertools.islice(stream, MAX_ENTRIES):
+                # A view would be pickled with all of the tensor that it was sliced from.
+                pickle.dump(tree_map_only(Tensor, Tensor.clone, entry), file)
+                self._ends.append(file.tell())
+            file.write(b"\0")  # An empty file cannot be mapped.
+            file.flush()
+            # A map has no position, which forked workers would share.
+            self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if len(self) == MAX_ENTRIES:
             message = f"Only the first {MAX_ENTRIES:,} samples of an iterable data set are used."
             warnings.warn(message, FitWarning, stacklevel=2)
 
     def __len__(self) -> int:
-        return len(self._offsets)
+        return len(self._ends) - 1
 
     def __getitem__(self, index: int) -> Any:
-        self._file.seek(self._offsets[index])
-        return pickle.load(self._file)
+        return pickle.loads(self._content[self._ends[index] : self._ends[index + 1]])

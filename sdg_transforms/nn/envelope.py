@@ -110,7 +110,7 @@ class EnvelopePerturbation(WaveformPerturbation):
         """Triangles (bands, bins) on a mel-like scale, which sum to one at each bin."""
         hertz = torch.linspace(0, self.rate / 2, bins, device=like.device, dtype=like.dtype)
         place = ((hertz / 500).log1p() / math.log1p(self.top / 500)).clamp(max=1) * (_BANDS - 1)
-        return (1 - (place - torch.arange(_BANDS).to(like)[:, None]).abs()).relu()
+        return (1 - (place - torch.arange(_BANDS, device=like.device)[:, None]).abs()).relu()
 
     def _layout(self, length: int) -> Layout:
         """The white noise comes last, so that one seed gives one envelope at every rate."""

@@ -88,7 +88,7 @@ class StyleGenerator(nn.Module):
         self, x: Tensor, code: Tensor | None = None, strength: float = 1.0, drawn: bool = True
     ) -> Tensor:
         """`drawn=False` leaves out the drawings."""
-        code = self._draw(x) if code is None else code
+        code = self.draw(x) if code is None else code
         small = view = resize(x, within(x.shape, self.resolution))
         amount = min(strength, 1.0) if self.drawings and drawn else 0
         # Asking which kinds a batch holds would make the host wait for an accelerator.
@@ -105,14 +105,15 @@ class StyleGenerator(nn.Module):
         painting before any texture, (B, styles, 3, h, w).
         """
         small = resize(x, within(x.shape, self.resolution))
-        view, painted = self._paint(small, self._draw(x) if code is None else code, 1.0)
+        view, painted = self._paint(small, self.draw(x) if code is None else code, 1.0)
         return (view if small is x else lift(view, small, x)).clamp_(0, 1), painted
 
     def kinds(self, code: Tensor) -> Tensor:
         """Each code's one of `drawing.KINDS`. On a CPU, a batch of one kind skips what it can."""
         return drawing.kinds(code, self.drawings) if self.drawings else code.new_zeros(len(code))
 
-    def _draw(self, x: Tensor) -> Tensor:
+    def draw(self, x: Tensor) -> Tensor:
+        """A code for each image."""
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
     def _paint(self, x: Tensor, code: Tensor, strength: float) -> tuple[Tensor, Tensor]:

@@ -17,6 +17,13 @@ def is_timm(backbone: str) -> bool:
     return backbone not in _LENETS and not _WRN.fullmatch(backbone)
 
 
+def mixes_precision(asked: bool | None, device: torch.device) -> bool:
+    """By default, on the GPUs that have bfloat16 in hardware."""
+    if asked is None:
+        return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return asked
+
+
 def _build(name: str, outputs: int, size: int, pretrained: bool) -> nn.Module:
     if name in _LENETS:
         return LeNet(outputs, _LENETS[name], size)
@@ -43,6 +50,8 @@ class ImageNetwork(nn.Module):
 
     mean: Tensor
     std: Tensor
+    #: Run the backbone in bfloat16. Its outputs, and so every loss, stay in float32.
+    mixed = False
 
     def __init__(self, name: str, outputs: int, size: int, pretrained: bool) -> None:
         super().__init__()
@@ -52,5 +61,8 @@ class ImageNetwork(nn.Module):
             self.register_buffer(key, torch.tensor(expected.get(key, [0.5] * 3)).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        batch = (images - self.mean) / self.std
-        return self.backbone(batch.contiguous(memory_format=torch.channels_last))
+        batch = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        if not self.mixed:
+            return self.backbone(batch)
+        with torch.autocast(batch.device.type, torch.bfloat16):
+            return self.backbone(batch).float()

@@ -16,15 +16,20 @@ from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.tensors import encode
 from sdg_transforms.data.samples import Samples
 from sdg_transforms.pretrain.settings import Settings
+from sdg_transforms.pretrain.team import Team
 from sdg_transforms.transforms.base import Publishable
 
 Report = list[dict[str, float | int]]
 
 
 class Output:
-    """With no folder, it keeps nothing. An unusable folder is refused on construction."""
+    """With no folder, it keeps nothing. An unusable folder is refused on construction.
 
-    def __init__(self, folder: Source | None, method: str, overwrite: bool) -> None:
+    Every process of the team reads it, and one writes.
+    """
+
+    def __init__(self, folder: Source | None, method: str, overwrite: bool, team: Team) -> None:
+        self.team = team
         self.folder = None if folder is None else Path(folder).expanduser()
         self.state = self.folder and self.folder / f"unfinished-{method}.state"
         self.overwrite = overwrite
@@ -35,6 +40,11 @@ class Output:
 
     def resume(self, settings: Settings, samples: Samples) -> tuple[dict[str, Tensor], Report]:
         """What an earlier run of this very fit saved; both are empty if there was none."""
+        found = self._read(settings, samples)
+        self.team.wait()
+        return found
+
+    def _read(self, settings: Settings, samples: Samples) -> tuple[dict[str, Tensor], Report]:
         described = settings.model_dump_json(exclude={"data_name", "terms"})
         described += samples.fingerprint + __version__
         self.identity = hashlib.sha256(described.encode()).hexdigest()
@@ -57,12 +67,13 @@ class Output:
         return {}, []
 
     def keep(self, tensors: Mapping[str, Tensor], report: Report) -> None:
-        if self.state:
+        if self.state and self.team.leads:
             self.state.parent.mkdir(parents=True, exist_ok=True)
             metadata = {"identity": self.identity, "report": json.dumps(report)}
             write_atomically(self.state, encode(tensors, metadata))
 
     def finish(self, result: Publishable) -> None:
-        if self.folder and self.state:
+        if self.folder and self.state and self.team.leads:
             result.save_pretrained(self.folder, overwrite=True)
             self.state.unlink(missing_ok=True)
+        self.team.wait()

@@ -10,6 +10,7 @@ from rich.console import Console
 from torch import Tensor, nn
 
 from sdg_transforms._random import seeded
+from sdg_transforms.pretrain.team import Team
 
 T = TypeVar("T")
 
@@ -45,13 +46,17 @@ def stage(device: torch.device, *keys: object) -> Iterator[None]:
         yield
 
 
-def descend(loss: Tensor, optimiser: torch.optim.Optimizer, clip: float, what: str) -> None:
+def descend(
+    loss: Tensor, optimiser: torch.optim.Optimizer, clip: float, what: str, team: Team | None = None
+) -> None:
     """One step with a clipped gradient. A non-finite one stops the fit before any weight moves."""
     optimiser.zero_grad()
     loss.backward()
     parameters = [weight for group in optimiser.param_groups for weight in group["params"]]
+    if team:
+        team.average(weight.grad for weight in parameters)
     norm = nn.utils.clip_grad_norm_(parameters, clip)
-    if not (loss.isfinite() and norm.isfinite()):
+    if not (loss.isfinite() & norm.isfinite()):
         raise ValueError(
             f"The fit diverged: {what} has a non-finite loss or gradient. Its weights were not "
             "saved. Lower the learning rate, or go back to the default settings."

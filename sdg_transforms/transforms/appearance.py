@@ -9,7 +9,12 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.transforms.base import FrozenTransform, Params
-from sdg_transforms.transforms.image_batch import ImageBatch, is_annotation, sample_shape
+from sdg_transforms.transforms.image_batch import (
+    ImageBatch,
+    is_annotation,
+    no_autocast,
+    sample_shape,
+)
 from sdg_transforms.transforms.waveform_batch import WaveformBatch
 
 #: A CPU thread takes about this many values at a time. Larger temporaries leave its cache, and
@@ -83,7 +88,7 @@ class AppearanceTransform(FrozenTransform):
         """Some of the batch's samples, transformed, in their own dtype and range."""
         # Inference mode makes the many small operations cheaper.
         mode = nullcontext() if samples.requires_grad else torch.inference_mode()
-        with mode, torch.autocast(samples.device.type, enabled=False):
+        with mode, no_autocast(samples.device):
             unit = batch.unit(samples)
             if isinstance(batch, WaveformBatch):
                 return batch.native(self._augment(unit, params))
@@ -94,7 +99,7 @@ class AppearanceTransform(FrozenTransform):
 
 
 def _take(tensor: Tensor, rows: Tensor) -> Tensor:
-    """`tensor[rows]` for rows on the CPU: without a wait, and without a copy if they are a range."""
+    """`tensor[rows]` for rows on the CPU: with no wait, and no copy if they are a range."""
     if len(rows) and bool((rows.diff() == 1).all()):
         return tensor.narrow(0, int(rows[0]), len(rows))
     return tensor.index_select(0, rows.to(tensor.device, non_blocking=True))

@@ -10,7 +10,13 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.data.images import to_float
-from sdg_transforms.transforms.image_batch import from_float, is_annotation, is_plain, wrap_like
+from sdg_transforms.transforms.image_batch import (
+    from_float,
+    is_annotation,
+    is_plain,
+    no_autocast,
+    wrap_like,
+)
 
 
 def pixel_box(box: list[float], height: int, width: int) -> list[int]:
@@ -63,7 +69,7 @@ def _crop(
         return wrap_like(tvf.resize(pixels, size, interpolation, antialias=antialias), inpt)
     # Antialiasing has no half-precision or uint16 kernel on the CPU.
     exact = pixels if pixels.dtype == torch.float64 else to_float(pixels)
-    with torch.autocast(pixels.device.type, enabled=False):
+    with no_autocast(pixels.device):
         resized = tvf.resize(exact, size, interpolation, antialias=antialias)
     if resized.numel():
         # Filters overshoot. The crop's own range bounds them, whether it is normalised or not.

@@ -1,6 +1,7 @@
 """Finding the images in a sample, and moving them to and from floats in [0, 1]."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -86,6 +87,11 @@ def sample_shape(image: Any) -> tuple[int, ...]:
     if fault := _fault(image):
         raise fault
     return tuple(image.shape[: -4 if isinstance(image, tv_tensors.Video) else -3])
+
+
+def no_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if active else nullcontext()
 
 
 def from_float(unit: Tensor, dtype: torch.dtype) -> Tensor:

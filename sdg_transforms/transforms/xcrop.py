@@ -20,6 +20,7 @@ from sdg_transforms.transforms.image_batch import (
     ImageBatch,
     find_images,
     is_annotation,
+    no_autocast,
     sample_shape,
 )
 from sdg_transforms.transforms.options import PerChannel, integer, interval
@@ -130,7 +131,7 @@ class XCrop(FrozenTransform):
         if not batch.samples.numel():
             return torch.ones(len(batch.samples), architecture.grid**2).softmax(1)
         frames = batch.samples[:, batch.samples.shape[1] // 2]
-        with torch.autocast(frames.device.type, enabled=False):
+        with no_autocast(frames.device):
             if frames.dtype == torch.uint8 and frames.is_cpu:
                 small = batch.unit(thumbnail(frames, architecture.thumbnail))
             else:

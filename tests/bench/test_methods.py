@@ -12,6 +12,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import load_tasks
 from sdg_transforms.nn import LeNet
 from sdg_transforms.pretrain.runtime import Display
+from sdg_transforms.pretrain.team import Team
 from tests.bench.conftest import TINY
 from tests.samples import same_weights
 
@@ -28,7 +29,7 @@ def trained(data, spec):
     run = plan(data, spec)
     for part in run.method.parts:
         if part.fit:
-            part.fit.ensure(CPU, False)
+            part.fit.ensure(Team(CPU), False)
     return run.trained(CPU, Display(False))[0]
 
 

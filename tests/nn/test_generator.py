@@ -4,8 +4,8 @@ import torch.nn.functional as F
 
 from sdg_transforms.nn import ModulatedConv2d, StyleGenerator
 from sdg_transforms.nn.generator import _blend
-from sdg_transforms.nn.modulated import ToRGB
-from sdg_transforms.nn.resizing import lift, shrink
+from sdg_transforms.nn.resizing import lift, resize
+from sdg_transforms.nn.synthesis import synthesise
 from tests.samples import float_photo
 
 
@@ -13,17 +13,40 @@ def test_batched_modulation_matches_per_sample_weights():
     layer = ModulatedConv2d(3, 5, 7).double()
     x, styles = torch.randn(4, 3, 6, 5).double(), torch.randn(4, 7).double()
     for image, style, result in zip(x, styles, layer(x, styles), strict=True):
-        weight = (1 + layer.affine(style))[None, :, None, None] * layer.weight / 27**0.5
+        weight = (1 + layer.affine(style[None]))[..., None, None] * layer.weight / 27**0.5
         weight = weight / (weight.square().sum((1, 2, 3), keepdim=True) + 1e-8).sqrt()
         torch.testing.assert_close(result, F.conv2d(F.pad(image, [1] * 4, "replicate"), weight))
 
 
-def test_to_rgb_is_a_modulated_convolution_for_each_style():
-    layer = ToRGB(4, 7).double()
-    x, styles = torch.randn(1, 4, 6, 5).double(), torch.randn(1, 2, 7).double()
-    for style, result in zip(styles[0], layer(x, styles).split(3, dim=1), strict=True):
-        weight = (1 + layer.affine(style)) * layer.weight / 2
-        torch.testing.assert_close(result, F.conv2d(x, weight[:, :, None, None]))
+@pytest.mark.parametrize("size", [(1, 1), (8, 12), (13, 7)])
+def test_folded_synthesis_is_the_plain_stack_of_modulated_layers(size):
+    blocks = StyleGenerator(blocks=3, convolutions=2, mapping_width=7).double().blocks
+    for weight in blocks.parameters():
+        weight.data.normal_()
+    x, styles = torch.rand(2, 3, *size).double(), torch.randn(2, 2, 7).double()
+    features, images = 2 * x - 1, []
+    for block in blocks:
+        features = F.avg_pool2d(features, 2, ceil_mode=True) if images else features
+        for layer in block.layers:
+            features = F.leaky_relu(layer(features, styles[:, 0]), 0.2)
+        scales = 1 + block.to_rgb.affine(styles.flatten(0, 1)).view(2, 2, -1)
+        weight = block.to_rgb.weight / features.shape[1] ** 0.5
+        images.append(torch.einsum("oc,bsc,bchw->bsohw", weight, scales, features).flatten(1, 2))
+    image = images.pop()
+    for finer in reversed(images):
+        image = finer + F.interpolate(image, finer.shape[-2:], mode="bilinear")
+    expected = image - image.mean((2, 3), keepdim=True)
+    torch.testing.assert_close(synthesise(blocks, x, styles).flatten(1, 2), expected)
+
+
+@pytest.mark.parametrize("strength", [0.5, 1])
+def test_a_batch_of_one_kind_skips_only_what_it_does_not_need(strength):
+    generator, x = StyleGenerator(drawings=0.7), float_photo().expand(24, -1, -1, -1)
+    code = generator.draw(x)
+    mixed = generator(x, code, strength)
+    for kind in range(3):
+        rows = generator.kinds(code) == kind
+        torch.testing.assert_close(generator(x[rows], code[rows], strength), mixed[rows])
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 9), (33, 17), (1, 12000)])
@@ -57,16 +80,17 @@ def test_half_of_the_drawings_are_grey_lines_on_white():
 
 def test_a_large_view_is_the_small_one_with_the_inputs_detail():
     full = float_photo(192, 192)[None]
-    small = shrink(full, (48, 48))
+    small = resize(full, (48, 48))
     torch.testing.assert_close(lift(0.9 - 0.5 * small, small, full), 0.9 - 0.5 * full)
     generator = StyleGenerator(resolution=48)
     code = torch.randn(1, generator.code_size)
-    difference = shrink(generator(full, code), (48, 48)) - generator(small, code)
+    difference = resize(generator(full, code), (48, 48)) - generator(small, code)
     assert difference.abs().mean() < 0.03
 
 
 def test_blending_with_a_negative_does_not_cancel():
     x = float_photo(8, 8)[None]
     half = torch.full((1, 1, 1, 1), 0.5)
-    torch.testing.assert_close(_blend(x, 1 - x, half, half - 0.1), 1 - x)
-    torch.testing.assert_close(_blend(x, 1 - x, half, half + 0.1), x)
+    for leads, expected in [(True, 1 - x), (False, x)]:
+        look = {"weight": half, "view_leads": torch.tensor(leads)}
+        torch.testing.assert_close(_blend(x, 1 - x, look), expected)

@@ -1,7 +1,8 @@
-"""Every transform enrols here, and so takes the contract tests."""
+"""Every transform enrols here, and so takes the contract tests, on the CPU and on a GPU."""
 
+import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 import torch
@@ -12,11 +13,44 @@ from tests.samples import float_photo
 
 #: The size of the tests' usual image. XCrop keeps it, so that shapes can be compared.
 SIZE = (24, 32)
+#: GPU_TESTS_ON=cpu tries the GPU tests themselves where there is no GPU.
+GPU = torch.device(os.environ.get("GPU_TESTS_ON", "cuda"))
+
+
+def on_gpu(value):
+    return value.to(GPU) if isinstance(value, torch.Tensor) else value
+
+
+class ViaGPU:
+    """Computes on the GPU, and hands back on the CPU, where the tests compare."""
+
+    def transform(self, inpt, params):
+        result = super().transform(on_gpu(inpt), params)
+        if not isinstance(inpt, torch.Tensor):
+            return result
+        assert result.device.type == GPU.type
+        return result.to(inpt.device)
+
+    def probabilities(self, image, **source):
+        return super().probabilities(on_gpu(image), **source)
+
+
+class SLNPViaGPU(ViaGPU, SLNPAugment):
+    pass
+
+
+class StyleModViaGPU(ViaGPU, StyleModAugment):
+    pass
+
+
+class XCropViaGPU(ViaGPU, XCrop):
+    pass
 
 
 @dataclass(frozen=True)
 class Enrolled:
     cls: type
+    gpu_cls: type
     name: str
     #: Makes one float32 sample.
     sample: Callable = float_photo
@@ -31,17 +65,30 @@ class Enrolled:
 
 
 IMAGE_TRANSFORMS = {
-    "slnp": Enrolled(SLNPAugment, "natural-images"),
-    "stylemod": Enrolled(StyleModAugment, "natural-images"),
-    "xcrop": Enrolled(XCrop, "natural-images", geometric=True),
+    "slnp": Enrolled(SLNPAugment, SLNPViaGPU, "natural-images"),
+    "stylemod": Enrolled(StyleModAugment, StyleModViaGPU, "natural-images"),
+    "stylemod-digits": Enrolled(StyleModAugment, StyleModViaGPU, "digits"),
+    "xcrop": Enrolled(XCrop, XCropViaGPU, "natural-images", geometric=True),
 }
 ALL_TRANSFORMS = IMAGE_TRANSFORMS | {
-    "slnp-audio": Enrolled(SLNPAugment, "speech", lambda: bundled.vowel(8000)[:, 3000:3801]),
+    "slnp-audio": Enrolled(
+        SLNPAugment, SLNPViaGPU, "speech", lambda: bundled.vowel(8000)[:, 3000:3801]
+    ),
 }
+APPEARANCE_TRANSFORMS = {name: x for name, x in ALL_TRANSFORMS.items() if not x.geometric}
 
 
 def each(transforms):
     return pytest.mark.parametrize("case", transforms.values(), ids=transforms)
+
+
+def each_device(transforms):
+    cases = [pytest.param(case, id=name) for name, case in transforms.items()]
+    cases += [
+        pytest.param(replace(case, cls=case.gpu_cls), id=f"{name}-cuda", marks=pytest.mark.cuda)
+        for name, case in transforms.items()
+    ]
+    return pytest.mark.parametrize("case", cases)
 
 
 def seeded_call(transform, *inputs, seed=0):

@@ -11,11 +11,17 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from tests.samples import float_photo, photo
-from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, distinct, each, seeded_call
+from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, distinct, each_device, seeded_call
 
-pytestmark = each(IMAGE_TRANSFORMS)
+pytestmark = each_device(IMAGE_TRANSFORMS)
 
 DTYPES = [torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32, torch.float64]
+LAYOUTS = [
+    torch.clone,
+    lambda x: x.movedim(-3, -1).contiguous().movedim(-1, -3),
+    lambda x: x.mT.contiguous().mT,
+    lambda x: torch.stack([x, x], dim=-1)[..., 0],
+]
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
@@ -45,13 +51,30 @@ def test_integers_are_rounded_and_never_wrap(case):
     channels=st.sampled_from([1, 3]),
     size=st.tuples(st.integers(1, 19), st.integers(1, 19)),
     dtype=st.sampled_from(DTYPES),
+    layout=st.sampled_from(LAYOUTS),
     p=st.sampled_from([0.5, 1]),
+    strength=st.sampled_from([0.3, 1, 10]),
 )
-def test_any_shape_comes_back(case, leading, channels, size, dtype, p):
+def test_any_shape_and_layout_comes_back(case, leading, channels, size, dtype, layout, p, strength):
     torch.manual_seed(0)
     x = tvf.to_dtype(torch.rand(*leading, channels, *size), dtype, scale=True)
-    y = case.load(size, p=p)(x)
-    assert (y.shape, y.dtype) == (x.shape, dtype) and y.float().isfinite().all()
+    transform, laid_out = case.load(size, p=p, strength=strength), layout(x)
+    y, expected = (tvf.to_dtype(seeded_call(transform, z), scale=True) for z in (laid_out, x))
+    assert y.shape == x.shape and transform(laid_out).dtype == dtype and torch.equal(laid_out, x)
+    assert ((y >= 0) & (y <= 1)).all()
+    torch.testing.assert_close(y, expected, atol=0.01, rtol=0)
+
+
+@given(
+    mode=st.sampled_from(["RGB", "L", "1", "P", "LA", "RGBA", "CMYK", "YCbCr", "HSV", "I", "I;16"]),
+    size=st.tuples(st.integers(1, 19), st.integers(1, 19)),
+    p=st.sampled_from([0, 0.5, 1]),
+)
+def test_any_pil_image_comes_back(case, mode, size, p):
+    torch.manual_seed(0)
+    image = tvf.to_pil_image(photo(*size)).convert("L" if "I" in mode else "RGB").convert(mode)
+    result = case.load(size, p=p)(image)
+    assert (result.mode, result.size) == (mode, image.size) and result is not image
 
 
 def test_channels_last_gives_the_same_result(case):

@@ -11,9 +11,15 @@ from torchvision.transforms import v2
 
 import sdg_transforms
 from tests.samples import same_weights
-from tests.transforms.enrolled import ALL_TRANSFORMS, distinct, each, seeded_call
+from tests.transforms.enrolled import (
+    ALL_TRANSFORMS,
+    APPEARANCE_TRANSFORMS,
+    distinct,
+    each_device,
+    seeded_call,
+)
 
-every_transform = each(ALL_TRANSFORMS)
+every_transform = each_device(ALL_TRANSFORMS)
 
 
 def test_every_public_transform_is_enrolled():
@@ -30,7 +36,7 @@ def test_each_sample_has_its_own_draw_and_chance(case):
     assert 120 < unchanged.sum() < 160
 
 
-@each({name: case for name, case in ALL_TRANSFORMS.items() if not case.geometric})
+@each_device(APPEARANCE_TRANSFORMS)
 def test_only_chosen_samples_are_computed(case):
     transform, x = case.load(p=0.3), case.batch(20)
     network, computed = transform.weights.network, []
@@ -179,12 +185,3 @@ def test_options_are_saved_as_they_stand(case, tmp_path):
     loaded = case.cls.from_pretrained(tmp_path)
     assert (loaded.p, loaded.strength) == (0.75, 0.5) and same_weights(loaded, transform)
     assert torch.equal(seeded_call(loaded, x), seeded_call(transform, x))
-
-
-@every_transform
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-def test_it_follows_the_input_to_cuda_and_back(case):
-    transform, x = case.load(p=0.7), case.batch(4)
-    expected = seeded_call(transform, x)
-    assert v2.Compose([transform])(x.cuda()).is_cuda
-    assert torch.equal(seeded_call(pickle.loads(pickle.dumps(transform.cuda())), x), expected)

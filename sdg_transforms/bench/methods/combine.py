@@ -16,6 +16,7 @@ from sdg_transforms._messages import unknown
 from sdg_transforms._random import seeded
 from sdg_transforms.bench.methods.ours import given_transform
 from sdg_transforms.bench.methods.part import DEFINITIONS, Context, Part, each, uniform
+from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.training import Augment, Labelled, Recipe, cross_entropy
 from sdg_transforms.checkpoint.config import Share
@@ -56,6 +57,10 @@ class Method:
     @property
     def parts(self) -> list[Part]:
         return _parts(self.base + self.own)
+
+    @property
+    def insertions(self) -> list[Insertion]:
+        return [insertion for part in self.parts for insertion in part.insertions]
 
     @property
     def kind(self) -> Kind:

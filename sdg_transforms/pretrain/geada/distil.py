@@ -1,7 +1,5 @@
 """Distilling the classifier's patch probabilities into the crop scorer."""
 
-from collections.abc import Iterable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -29,10 +27,9 @@ def distil_scorer(
 
     The centre prior is the training images' mean q, which is the best that any fixed map can do.
     """
-    batches = train[:_MOST_IMAGES].split(_BATCH)
-    images, maps = _attribute(trainer, architecture, display.track(batches, "Attribution"))
-    test_images, test_maps = _attribute(trainer, architecture, held_out.split(_BATCH))
-    scorer = XCrop.build_network(architecture).to(trainer.device)
+    images, maps = _attribute(trainer, architecture, train[:_MOST_IMAGES], display)
+    test_images, test_maps = _attribute(trainer, architecture, held_out, display)
+    scorer = XCrop.build_network(architecture).to(trainer.team.device)
     steps = trainer.settings.scorer_steps
     optimiser = torch.optim.AdamW(scorer.parameters(), 0.005)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
@@ -54,12 +51,14 @@ def distil_scorer(
 
 
 def _attribute(
-    trainer: JointTrainer, architecture: XCropArchitecture, batches: Iterable[Tensor]
+    trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor, display: Display
 ) -> tuple[Tensor, Tensor]:
     """Thumbnails (N, 3, s, s), and their thresholded saliency (N, 1, s, s)."""
     thumbnails, maps = [], []
-    for indices in batches:
-        images, labels = trainer.load(indices)
+    batches = indices.split(_BATCH)
+    for _, (images, labels) in zip(
+        display.track(batches, "Attribution"), trainer.stream(batches), strict=True
+    ):
         gradients = trainer.saliency(images, labels, ATTRIBUTION_VIEWS)
         saliency = keep_salient(gradients, architecture.quantile)
         thumbnails.append(thumbnail(images, architecture.thumbnail))

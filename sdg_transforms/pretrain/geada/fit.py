@@ -1,6 +1,7 @@
 """`fit_geada`: from labelled images to a generator, a crop scorer and a classifier."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from sdg_transforms.checkpoint.folder import Part
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.samples import Data, load_samples
 from sdg_transforms.pretrain.backbones import is_timm
+from sdg_transforms.pretrain.feed import Feed, worker_count
 from sdg_transforms.pretrain.geada import monitor, state
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
@@ -22,6 +24,7 @@ from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.pretrain.output import Output, Report
 from sdg_transforms.pretrain.runtime import Display, pick_device, stage
+from sdg_transforms.pretrain.team import Team
 from sdg_transforms.transforms.base import Publishable
 from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weights import Weights
@@ -49,6 +52,8 @@ def fit_geada(
     preset: str | None = None,
     config: Source | None = None,
     device: str | torch.device | None = None,
+    workers: int | None = None,
+    distributed: bool = True,
     out: Source | None = None,
     overwrite: bool = False,
     progress: bool = True,
@@ -63,15 +68,18 @@ def fit_geada(
         preset: "paper-" and digits, cifar10, cifar100, pacs or officehome.
         config: A TOML file of settings, which replace the preset's.
         device: By default CUDA, MPS or the CPU, whichever is present first.
+        workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
+        distributed: Under `torchrun`, share the work. Every process must then make this call.
         out: A folder for the checkpoint. Each epoch is saved there, and the same call resumes.
         overwrite: Replace GEADA weights, or another unfinished fit, in `out`.
         progress: Show progress and each epoch's result on standard error.
         **settings: `epochs`, `backbone`, `loss`, `seed` and the others of `docs/fitting.md`.
     """
     chosen = GEADASettings.resolve(preset, config, settings)
-    device = pick_device(device)
-    output = Output(out, "geada", overwrite)
-    display = Display(progress)
+    team = Team.join(pick_device(device), distributed)
+    device, workers = team.device, worker_count(workers, team)
+    output = Output(out, "geada", overwrite, team)
+    display = Display(progress and team.leads)
     with stage(device, chosen.seed, "data"):
         samples = load_samples(data, track=display.track)
         chosen = chosen.for_data(samples)
@@ -80,10 +88,12 @@ def fit_geada(
         style, crop, projector = _architectures(chosen, samples.classes)
         generator = StyleModAugment.build_network(style)
         classifier = Classifier(projector, pretrained=chosen.pretrained and not saved)
-        trainer = JointTrainer(generator, classifier, samples, chosen, device)
+        feed = Feed(partial(samples.images, size=chosen.size), device, workers)
+        feed.hold(len(samples))
+        trainer = JointTrainer(generator, classifier, samples, feed, chosen, team)
     display.say(
-        f"Fitting {chosen.backbone} at {chosen.size} px on {device}: {len(train):,} images of "
-        f"{len(samples.classes)} classes, and {len(held_out)} held out"
+        f"Fitting {chosen.backbone} at {chosen.size} px on {team.describe()}: "
+        f"{len(train):,} images of {len(samples.classes)} classes, and {len(held_out)} held out"
     )
     _train(trainer, train, held_out, saved, report, output, display)
     with stage(device, chosen.seed, "scorer"):
@@ -99,6 +109,7 @@ def fit_geada(
     }
     style_origin = chosen.origin(samples, report=report, **facts)
     crop_origin = chosen.origin(samples, report=[divergences], **facts)
+    classifier.mixed = False
     result = GEADAFit(
         StyleModAugment(weights=Weights(generator, style, style_origin), p=chosen.default_p),
         XCrop(chosen.size, weights=Weights(scorer, crop, crop_origin)),
@@ -118,19 +129,19 @@ def _train(
     display: Display,
 ) -> None:
     """Run the epochs that `report` lacks, and leave the best one's weights in `trainer`."""
-    settings = trainer.settings
+    settings, team = trainer.settings, trainer.team
     best = state.section("best", saved)
     if saved:
         display.say(f"Resuming with {len(report)} epoch(s) done")
         state.restore_training(trainer, saved)
     for epoch in range(len(report), settings.epochs):
-        with stage(trainer.device, settings.seed, "epoch", epoch):
+        with stage(team.device, settings.seed, "epoch", epoch):
             steps = -(-len(train) // settings.batch_size)
             batches = train[torch.randperm(len(train))].tensor_split(steps)
-            trainer.train_epoch(epoch, display.track(batches, f"Epoch {epoch + 1}"), steps)
-        with stage(trainer.device, settings.seed, "evaluation"):
-            report.append({"epoch": epoch + 1} | trainer.evaluate(held_out))
-            if output.folder:
+            trainer.train_epoch(epoch, batches, display.track(range(steps), f"Epoch {epoch + 1}"))
+        with stage(team.device, settings.seed, "evaluation"):
+            report.append({"epoch": epoch + 1} | team.gather([trainer.evaluate(held_out)])[0])
+            if output.folder and team.leads:
                 monitor.write_preview(trainer, held_out[:6], output.folder, epoch + 1)
         if _best_epoch(report) == epoch + 1:
             best = state.network_state(trainer)

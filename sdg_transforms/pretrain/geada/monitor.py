@@ -35,14 +35,14 @@ def warn_on_collapse(line: dict[str, float]) -> None:
 @torch.no_grad()
 def write_preview(trainer: JointTrainer, indices: Tensor, folder: Path, epoch: int) -> None:
     """These show the user's own images, so they lie beside the checkpoint and are never pushed."""
-    images, labels = trainer.load(indices)
+    images, labels = next(trainer.stream([indices]))
     rows = [
         Row(
             trainer.samples.classes[label],
             [Tile("input", image), *(Tile("view", v) for v in views)],
         )
         for image, label, views in zip(
-            images, labels.tolist(), trainer.styled(images, count=7), strict=True
+            images, labels.tolist(), trainer.styled(images, 7), strict=True
         )
     ]
     (folder / "epochs").mkdir(parents=True, exist_ok=True)

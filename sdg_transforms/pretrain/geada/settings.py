@@ -106,6 +106,7 @@ class GEADASettings(Settings):
 
     backbone: config.BackboneName = "lenet-half"
     pretrained: bool = True
+    mixed_precision: bool | None = None
     loss: Literal["supcent", "supcon", "cross-entropy"] = "supcent"
     sup_weight: NonNegative = 1.0
     sup_temperature: Positive = 0.3

@@ -1,7 +1,11 @@
-"""The alternating steps of the augmentor and the projector."""
+"""The alternating steps of the augmentor and the projector.
+
+Every process draws for the whole batch and computes the whole loss, but runs the networks on its
+share alone. So only batch norm makes the result depend on the number of processes.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -20,9 +24,12 @@ from sdg_transforms.nn.losses import (
     view_similarities,
 )
 from sdg_transforms.nn.resizing import resize
+from sdg_transforms.pretrain.backbones import mixes_precision
+from sdg_transforms.pretrain.feed import Feed
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.runtime import descend
+from sdg_transforms.pretrain.team import Team
 
 #: Paintings whose edges agree less than this with their input's are penalised.
 _CONTENT_FLOOR = 0.8
@@ -34,14 +41,18 @@ class JointTrainer:
         generator: StyleGenerator,
         classifier: Classifier,
         samples: Samples,
+        feed: Feed,
         settings: GEADASettings,
-        device: torch.device,
+        team: Team,
     ) -> None:
+        device = team.device
+        classifier.mixed = mixes_precision(settings.mixed_precision, device)
         self.generator = generator.to(device)
         self.classifier = classifier.to(device).to(memory_format=torch.channels_last)
         self.samples = samples
         self.settings = settings
-        self.device = device
+        self.feed = feed
+        self.team = team
         self.cache = PatchCache(len(samples), settings.crop_grid**2, settings.crop_refresh)
         groups: list[dict[str, Any]] = [
             {"params": classifier.backbone.parameters(), "weight_decay": settings.weight_decay},
@@ -56,53 +67,52 @@ class JointTrainer:
             ),
         }
 
-    def load(self, indices: Tensor) -> tuple[Tensor, Tensor]:
-        images = self.samples.images(indices, self.settings.size)
-        return images.to(self.device), self.samples.labels[indices].to(self.device)
+    def stream(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+        """The images and labels of each batch of indices."""
+        for indices, images in zip(batches, self.feed.stream(batches), strict=True):
+            yield images, self.samples.labels[indices].to(images.device, non_blocking=True)
 
+    @torch.no_grad()
     def styled(
-        self, images: Tensor, affine: bool = False, count: int | None = None, drawn: bool = True
+        self, images: Tensor, count: int, drawn: bool = True, rows: slice = slice(None)
     ) -> Tensor:
-        """M views of each image: (N, 3, H, W) → (N, M, 3, H, W)."""
-        copies = images.repeat_interleave(count or self.settings.views, dim=0)
-        views = self.generator(random_affine(copies) if affine else copies, drawn=drawn)
-        return views.unflatten(0, (len(images), -1))
+        """`count` views of each image in `rows`: (N, 3, H, W) → (n, count, 3, H, W)."""
+        copies, code = (x[rows].flatten(0, 1) for x in self._copies(images, count))
+        return self.generator(copies, code, drawn=drawn).unflatten(0, (-1, count))
 
-    def saliency(self, images: Tensor, labels: Tensor, count: int | None = None) -> Tensor:
-        with torch.no_grad():
-            views = self.styled(images, count=count)
-        return gradient_saliency(self.classifier, views, labels)
+    def saliency(self, images: Tensor, labels: Tensor, count: int) -> Tensor:
+        rows = self.team.share(len(images))
+        views = self.styled(images, count, rows=rows)
+        return self.team.joined(
+            gradient_saliency(self.classifier, views, labels[rows]), len(images)
+        )
 
-    def train_epoch(self, epoch: int, batches: Iterable[Tensor], steps: int) -> None:
-        settings = self.settings
-        for step, indices in enumerate(batches):
-            self._schedule((epoch * steps + step + 0.5) / (settings.epochs * steps))
-            images, labels = self.load(indices)
+    def train_epoch(self, epoch: int, batches: Sequence[Tensor], steps: Iterable[int]) -> None:
+        settings, team = self.settings, self.team
+        for step, (images, labels) in zip(steps, self.stream(batches), strict=True):
+            self._schedule((epoch * len(batches) + step + 0.5) / (settings.epochs * len(batches)))
             where = f"in epoch {epoch + 1}, step {step + 1},"
             if settings.train_generator:
                 self.classifier.eval().requires_grad_(False)
                 loss = self._generator_loss(images[: settings.generator_batch])
-                descend(loss, self.optimisers["generator"], 1.0, f"the generator, {where}")
-            with torch.no_grad():
-                views = self.styled(images, settings.affine)
-                if settings.crop:
-                    views = self._crop(views, self._probabilities(epoch, indices, images, labels))
-                plain = random_affine(images) if settings.affine else images
+                descend(loss, self.optimisers["generator"], 1.0, f"the generator, {where}", team)
+            views = self._training_views(epoch, batches[step], images, labels)
             self.classifier.train().requires_grad_(True)
-            embeddings = self.classifier.embed(torch.cat([plain[:, None], views], dim=1))
-            loss = self._classifier_loss(embeddings, labels)
-            descend(loss, self.optimisers["classifier"], 100.0, f"the classifier, {where}")
+            loss = self._classifier_loss(
+                team.joined(self.classifier.embed(views), len(images)), labels
+            )
+            descend(loss, self.optimisers["classifier"], 100.0, f"the classifier, {where}", team)
+        team.average(self.classifier.buffers())
 
     @torch.no_grad()
     def evaluate(self, indices: Tensor) -> dict[str, float]:
         """Held-out figures. `diversity` is 1 − the mean uᵀu: 0 if a sample's views all agree."""
         self.classifier.eval()
         rows = []
-        for chunk in indices.split(self.settings.batch_size):
-            images, labels = self.load(chunk)
+        for images, labels in self.stream(indices.split(self.settings.batch_size)):
             anchors = self.classifier.embed(images)
             count = max(self.settings.views, 2)
-            views = self.classifier.embed(self.styled(images, count=count, drawn=False))
+            views = self.classifier.embed(self.styled(images, count, drawn=False))
             logits = self.classifier.head(anchors) / self.settings.sup_temperature
             columns = [
                 (anchors[:, None] * views).sum(2).mean(1),
@@ -122,13 +132,43 @@ class JointTrainer:
         backbone["lr"] = factor * self.settings.learning_rate
         head["lr"] = factor * self.settings.head_learning_rate
 
+    def _copies(self, images: Tensor, count: int, affine: bool = False) -> tuple[Tensor, Tensor]:
+        """`count` copies of each image, (N, count, 3, H, W), and the generator's code for each."""
+        copies = images.repeat_interleave(count, dim=0)
+        copies = random_affine(copies) if affine else copies
+        return copies.unflatten(0, (-1, count)), self.generator.draw(copies).unflatten(
+            0, (-1, count)
+        )
+
+    @torch.no_grad()
+    def _training_views(
+        self, epoch: int, indices: Tensor, images: Tensor, labels: Tensor
+    ) -> Tensor:
+        """This process's images, each followed by its M views: (n, 1 + M, 3, H, W)."""
+        settings, rows = self.settings, self.team.share(len(images))
+        drawn = self._copies(images, settings.views, settings.affine)
+        views = self.generator(*(x[rows].flatten(0, 1) for x in drawn))
+        if settings.crop:
+            patches = draw_patches(
+                self._probabilities(epoch, indices, images, labels), settings.views
+            )
+            scale = (settings.crop_min_scale, 1.0)
+            boxes = draw_boxes(patches, settings.crop_grid, 1.0, scale, (3 / 4, 4 / 3))
+            views = zoom(views, boxes[rows].flatten(0, 1))
+        plain = random_affine(images) if settings.affine else images
+        return torch.cat([plain[rows, None], views.unflatten(0, (-1, settings.views))], dim=1)
+
     def _generator_loss(self, images: Tensor) -> Tensor:
-        settings = self.settings
+        settings, count = self.settings, len(images)
+        rows = self.team.share(count)
         images = random_affine(images) if settings.affine else images
-        copies = images.repeat_interleave(settings.views, dim=0)
-        rendered = self.generator.render(copies)
-        styled, painted = (x.unflatten(0, (len(images), -1)) for x in rendered)
-        anchors, views = self.classifier.embed(images), self.classifier.embed(styled)
+        rendered = self.generator.render(
+            *(x[rows].flatten(0, 1) for x in self._copies(images, settings.views))
+        )
+        styled, painted = (x.unflatten(0, (-1, settings.views)) for x in rendered)
+        anchors, views = (
+            self.team.joined(self.classifier.embed(x), count) for x in (images[rows], styled)
+        )
         loss = advcon_loss(
             anchors,
             views,
@@ -139,9 +179,9 @@ class JointTrainer:
         )
         # Each channel is judged alone, or one sharp channel would excuse blank ones.
         channels = painted.flatten(1, 3)[:, :, None]
-        agreement = edge_agreement(resize(images, painted.shape[-2:]), channels)
-        lost = (_CONTENT_FLOOR - agreement).relu().mean()
-        return loss / len(images) + settings.content_weight * lost
+        agreement = edge_agreement(resize(images[rows], painted.shape[-2:]), channels)
+        lost = (_CONTENT_FLOOR - self.team.joined(agreement, count)).relu().mean()
+        return loss / count + settings.content_weight * lost
 
     def _classifier_loss(self, embeddings: Tensor, labels: Tensor) -> Tensor:
         head, temperature = self.classifier.head, self.settings.sup_temperature
@@ -160,15 +200,9 @@ class JointTrainer:
             return torch.ones(len(indices), settings.crop_grid**2)
 
         def compute(stale: Tensor) -> Tensor:
-            saliency = self.saliency(images[stale], labels[stale])
+            saliency = self.saliency(images[stale], labels[stale], settings.views)
             return patch_probabilities(
                 saliency, settings.crop_grid, settings.crop_quantile, settings.crop_temperature
             )
 
         return self.cache.get(indices, epoch, compute)
-
-    def _crop(self, views: Tensor, probabilities: Tensor) -> Tensor:
-        patches = draw_patches(probabilities, views.shape[1])
-        scale = (self.settings.crop_min_scale, 1.0)
-        boxes = draw_boxes(patches, self.settings.crop_grid, 1.0, scale, (3 / 4, 4 / 3))
-        return zoom(views.flatten(0, 1), boxes.flatten(0, 1)).view_as(views)

@@ -8,6 +8,7 @@ from torch import Tensor
 from sdg_transforms._messages import FitWarning
 from sdg_transforms.data.samples import Samples
 from sdg_transforms.nn.mmd import ClassGeometry, class_geometry, linear_levels
+from sdg_transforms.pretrain.feed import Feed
 from sdg_transforms.pretrain.slnp.modality import Modality
 
 _MOST_SAMPLES = 1024
@@ -16,15 +17,17 @@ _MOST_CLASSES = 32
 _FLOOR = 0.04
 
 
-def measure_classes(samples: Samples, train: Tensor, modality: Modality) -> ClassGeometry:
+def measure_classes(
+    samples: Samples, train: Tensor, modality: Modality, feed: Feed
+) -> ClassGeometry:
     """On a class-balanced part of the training split, whose size is capped."""
     groups = [group for group in samples.by_class(train) if len(group) >= 2]
     groups = [groups[index] for index in torch.randperm(len(groups))[:_MOST_CLASSES].tolist()]
     indices = torch.cat([group[: _MOST_SAMPLES // len(groups)] for group in groups])
-    shape = modality.features(modality.batch(indices[:1])).shape[1:]
+    shape = modality.features(feed.load(indices[:1])).shape[1:]
     features = torch.empty(len(indices), *shape, dtype=torch.float16)
-    for rows, chunk in zip(features.split(32), indices.split(32), strict=True):
-        rows.copy_(modality.features(modality.batch(chunk)))
+    for rows, batch in zip(features.split(32), feed.stream(indices.split(32)), strict=True):
+        rows.copy_(modality.features(batch))
     return class_geometry(features, samples.labels[indices])
 
 

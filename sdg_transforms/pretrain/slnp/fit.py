@@ -9,12 +9,14 @@ from torch import nn
 from sdg_transforms._messages import FitWarning
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.samples import Data, load_samples
+from sdg_transforms.pretrain.feed import Feed, worker_count
 from sdg_transforms.pretrain.output import Output, Report
 from sdg_transforms.pretrain.runtime import Display, pick_device, stage
 from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
 from sdg_transforms.pretrain.slnp.modality import modality_of
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.pretrain.team import Team
 from sdg_transforms.transforms.slnp import SLNPAugment, build_level
 from sdg_transforms.transforms.weights import Weights
 
@@ -27,6 +29,8 @@ def fit_slnp(
     preset: str | None = None,
     config: Source | None = None,
     device: str | torch.device | None = None,
+    workers: int | None = None,
+    distributed: bool = True,
     out: Source | None = None,
     overwrite: bool = False,
     progress: bool = True,
@@ -39,6 +43,8 @@ def fit_slnp(
         preset: "paper-pacs", "paper-cifar" or "paper-tau".
         config: A TOML file of settings, which replace the preset's.
         device: By default CUDA, MPS or the CPU, whichever is present first.
+        workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
+        distributed: Under `torchrun`, share the work. Every process must then make this call.
         out: A folder for the checkpoint. Each level is saved there, and the same call resumes.
         overwrite: Replace SLNP weights, or another unfinished fit, in `out`.
         progress: Show progress and each level's result on standard error.
@@ -48,49 +54,61 @@ def fit_slnp(
         The transform. Its `origin.report` has each level's target and measured MMD.
     """
     chosen = SLNPSettings.resolve(preset, config, settings)
-    device = pick_device(device)
-    output = Output(out, "slnp", overwrite)
-    display = Display(progress)
+    team = Team.join(pick_device(device), distributed)
+    device, workers = team.device, worker_count(workers, team)
+    output = Output(out, "slnp", overwrite, team)
+    display = Display(progress and team.leads)
     with stage(device, chosen.seed, "data"):
         samples = load_samples(data, chosen.sample_rate, display.track)
         modality = modality_of(samples, chosen, device)
         chosen = modality.settings
         state, report = output.resume(chosen, samples)
         train, held_out = samples.split(_MOST_HELD_OUT)
-        geometry = measure_classes(samples, train, modality)
+        feed = Feed(modality.read, device, workers)
+        if samples.rate is None:  # A clip gives another excerpt each time.
+            feed.hold(len(samples))
+        geometry = measure_classes(samples, train, modality, feed)
         levels = nn.ModuleList(build_level(modality.architecture) for _ in report)
         levels.load_state_dict(state)
     display.say(
-        f"Fitting {chosen.levels} level(s) on {device}: {len(train):,} samples of "
+        f"Fitting {chosen.levels} level(s) on {team.describe()}: {len(train):,} samples of "
         f"{len(samples.classes)} classes, and {len(held_out)} held out"
     )
     if report:
         display.say(f"Resuming with {len(report)} level(s) done")
-    # Levels are numbered from the weakest, and stored from the strongest as in the paper.
-    for index, target in enumerate(thresholds(geometry, chosen.budget, chosen.levels)):
-        number = chosen.levels - index
-        if index == len(report):
-            with stage(device, chosen.seed, "level", index):
-                level = build_level(modality.architecture).to(device)
-                trainer = LevelTrainer(level, target, modality, geometry.bandwidth)
-                what = f"level {number}"
-                trainer.fit(train, display.track(range(chosen.steps), what.capitalize()), what)
-                mmd, content = trainer.measure(held_out)
+    targets = thresholds(geometry, chosen.budget, chosen.levels)
+
+    def fitted(index: int) -> tuple[nn.Module, dict[str, float | int]]:
+        # Levels are numbered from the weakest, and stored from the strongest as in the paper.
+        number, target = chosen.levels - index, targets[index]
+        with stage(device, chosen.seed, "level", index):
+            level = build_level(modality.architecture).to(device)
+            trainer = LevelTrainer(level, target, modality, feed, geometry.bandwidth)
+            what = f"level {number}"
+            trainer.fit(train, display.track(range(chosen.steps), what.capitalize()), what)
+            mmd, content = trainer.measure(held_out)
+        line = {"level": number, "target_mmd": target, "measured_mmd": mmd, "content": content}
+        return level.cpu(), line
+
+    for indices in team.rounds(range(len(report), chosen.levels)):
+        for level, line in team.gather([fitted(index) for index in team.own(indices)]):
             levels.append(level)
-            report.append(
-                {"level": number, "target_mmd": target, "measured_mmd": mmd, "content": content}
-            )
+            report.append(line)
             output.keep(levels.state_dict(), report)
-        line = report[index]
-        display.say(
-            f"Level {number}: target MMD {target:.4f}, measured {line['measured_mmd']:.4f} "
-            f"({line['measured_mmd'] / target - 1:+.0%}), content {line['content']:.2f}"
-        )
+            display.say(_describe(line))
     _warn(report)
     origin = chosen.origin(samples, size=chosen.size, sample_rate=chosen.sample_rate, report=report)
     transform = SLNPAugment(weights=Weights(levels, modality.architecture, origin))
     output.finish(transform)
     return transform
+
+
+def _describe(line: dict[str, float | int]) -> str:
+    target, measured = line["target_mmd"], line["measured_mmd"]
+    return (
+        f"Level {line['level']}: target MMD {target:.4f}, measured {measured:.4f} "
+        f"({measured / target - 1:+.0%}), content {line['content']:.2f}"
+    )
 
 
 def _warn(report: Report) -> None:

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from sdg_transforms.nn.mmd import paired_mmd_squared
 from sdg_transforms.nn.perturbation import Perturbation
-from sdg_transforms.pretrain.runtime import descend
+from sdg_transforms.pretrain.feed import Feed
+from sdg_transforms.pretrain.runtime import descend, stage
 from sdg_transforms.pretrain.slnp.modality import Modality
 from sdg_transforms.transforms.slnp import draw_blend
 
@@ -31,25 +32,27 @@ class LevelTrainer:
     level: Perturbation
     target: float
     modality: Modality
+    feed: Feed
     bandwidth: float
 
     def fit(self, train: Tensor, steps: Iterable[int], what: str) -> None:
         """Calibrate the gain, minimise the objective, and calibrate again."""
         settings = self.modality.settings
-        self._calibrate(train[torch.randperm(len(train))[:48]])
+        self._calibrate(_distinct(train, 48))
         optimiser = torch.optim.Adam(self.level.parameters(), settings.learning_rate)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
-        for step in steps if settings.train_flow else ():
-            batch = self.modality.batch(_distinct(train, settings.batch_size))
-            descend(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
-            schedule.step()
+        if settings.train_flow:
+            batches = [_distinct(train, settings.batch_size) for _ in range(settings.steps)]
+            for step, batch in zip(steps, self.feed.stream(batches), strict=True):
+                descend(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
+                schedule.step()
         self._calibrate(_distinct(train, _CALIBRATION_SAMPLES))
 
     @torch.no_grad()
     def measure(self, indices: Tensor) -> Measurement:
         squares, contents = [], []
         for group in indices.tensor_split(-(-len(indices) // _MEASURING_BATCH)):
-            chunks = [self._views(self.modality.batch(chunk)) for chunk in group.split(8)]
+            chunks = [self._views(batch) for batch in self.feed.stream(group.split(8))]
             inputs = torch.cat([chunk[0] for chunk in chunks])
             views = torch.cat([chunk[1] for chunk in chunks], dim=1)
             squares.append(paired_mmd_squared(inputs, views.flatten(0, 1), self.bandwidth))
@@ -88,7 +91,9 @@ class LevelTrainer:
         """Find the gain that puts MMD on the target, by secant steps in log-log space."""
         slope, last = 1.5, None
         for _ in range(8):
-            with torch.random.fork_rng(devices=[]):  # The same draws for each gain.
+            with stage(
+                self.level.log_gain.device, torch.initial_seed()
+            ):  # The same draws each time.
                 error = math.log(max(self.measure(indices).mmd / self.target, 0.05))
             if abs(error) < 0.03 or not math.isfinite(error):
                 return

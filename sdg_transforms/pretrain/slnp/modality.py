@@ -21,19 +21,19 @@ class Modality:
     #: With the defaults that depend on the data filled in.
     settings: SLNPSettings
     architecture: SLNPArchitecture
-    #: Sample indices → a batch on the fit's device.
-    batch: Callable[[Tensor], Tensor]
+    #: Sample indices → a batch on the CPU.
+    read: Callable[[Tensor], Tensor]
     #: A batch → the maps (B, C, H, W) on which MMD and content are measured.
     features: Callable[[Tensor], Tensor]
 
 
 def modality_of(samples: Samples, settings: SLNPSettings, device: torch.device) -> Modality:
     if samples.rate is None:
-        return _images(samples, settings, device)
+        return _images(samples, settings)
     return _audio(samples, settings, device, samples.rate)
 
 
-def _images(samples: Samples, settings: SLNPSettings, device: torch.device) -> Modality:
+def _images(samples: Samples, settings: SLNPSettings) -> Modality:
     if settings.sample_rate or settings.clip_seconds:
         raise ValueError(
             f"{samples.name} holds images, and the preset or settings are for audio (sample_rate, "
@@ -44,7 +44,7 @@ def _images(samples: Samples, settings: SLNPSettings, device: torch.device) -> M
     return Modality(
         settings,
         _architecture("image", settings),
-        batch=lambda indices: samples.images(indices, size).to(device),
+        read=lambda indices: samples.images(indices, size),
         features=lambda images: images,
     )
 
@@ -64,7 +64,7 @@ def _audio(samples: Samples, settings: SLNPSettings, device: torch.device, nativ
     return Modality(
         settings,
         _architecture("audio", settings),
-        batch=lambda indices: samples.clips(indices, rate, round(seconds * rate)).to(device),
+        read=lambda indices: samples.clips(indices, rate, round(seconds * rate)),
         features=lambda clips: log_mel(_MEASURED_RMS * unit_level(clips)[0]),
     )
 

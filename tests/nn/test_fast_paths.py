@@ -1,0 +1,85 @@
+"""Each fast path against the plain way to compute the same."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sdg_transforms import XCrop
+from sdg_transforms.nn import CropScorer, ImagePerturbation, PyramidPerturbation, draw_patches
+from sdg_transforms.nn.noise import seeded_noise
+from sdg_transforms.nn.resizing import resize
+from sdg_transforms.transforms import appearance
+from tests.samples import photo
+from tests.transforms.enrolled import APPEARANCE_TRANSFORMS, each, seeded_call
+
+CPU = torch.device("cpu")
+sizes = st.tuples(*[st.sampled_from([1, 2, 5, 16, 33, 70])] * 2)
+
+
+@given(old=sizes, new=sizes)
+def test_resizing_by_matrices_is_antialiased_interpolation(old, new):
+    x = torch.rand(2, 3, *old, dtype=torch.float64)
+    expected = x
+    for side in reversed(new):  # One axis at a time, always the last.
+        size = expected.shape[2], side
+        expected = F.interpolate(expected, size, mode="bilinear", antialias=True).mT
+    torch.testing.assert_close(resize(x, new), expected)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 1, 1), (1, 3, 6, 9), (5, 3, 7, 4)])
+@pytest.mark.parametrize("bound", [1, 2.5])
+def test_the_packed_flow_is_the_plain_flow(shape, bound):
+    level = PyramidPerturbation(max_log_scale=bound, bound=bound).double()
+    level.flow.theta.data.normal_()
+    x, noise = torch.randn(2, *shape, dtype=torch.float64)
+    torch.testing.assert_close(
+        level.perturb(x, noise, 2), ImagePerturbation.perturb(level, x, noise, 2)
+    )
+
+
+def test_one_packed_thumbnail_scores_as_in_a_batch():
+    scorer, x = CropScorer(), torch.rand(2, 3, 37, 64)
+    torch.testing.assert_close(scorer(x[:1]), scorer(x)[:1])
+
+
+def test_thinning_a_large_image_hardly_moves_its_crop():
+    crop, large = XCrop.from_pretrained("natural-images"), photo(375, 500)
+    plain = F.interpolate(large[None], (64, 64), mode="bilinear", antialias=True)[0]
+    assert (crop.probabilities(large) - crop.probabilities(plain)).abs().sum() / 2 < 0.03
+
+
+def test_patches_are_drawn_as_by_multinomial():
+    q = torch.rand(50, 16)
+    assert torch.equal(seeded_call(draw_patches, q, 4), seeded_call(torch.multinomial, q, 4))
+
+
+def test_table_noise_is_standard_normal_and_independent():
+    noise = seeded_noise(torch.randint(2**62, (200,)), 20_000, CPU)
+    assert abs(noise.mean()) < 0.01 and abs(noise.std() - 1) < 0.01
+    assert abs(noise.pow(4).mean() - 3) < 0.1
+    assert noise.corrcoef().triu(1).abs().max() < 0.05
+    assert noise[0, : 4 * 4096].view(4, -1).corrcoef().triu(1).abs().max() < 0.08
+
+
+def test_longer_noise_continues_shorter_noise():
+    seeds = torch.randint(2**62, (3,))
+    assert torch.equal(seeded_noise(seeds, 9000, CPU)[:, :70], seeded_noise(seeds, 70, CPU))
+
+
+@each(APPEARANCE_TRANSFORMS)
+def test_chunks_change_nothing(case, monkeypatch):
+    transform, x = case.load(p=0.8), case.batch(30)
+    whole = seeded_call(transform, x)
+    monkeypatch.setattr(appearance, "_CHUNK", 1000)
+    torch.testing.assert_close(seeded_call(transform, x), whole, atol=1e-4, rtol=0)
+
+
+@each(APPEARANCE_TRANSFORMS)
+def test_a_batch_off_the_cpu_is_never_read(case):
+    """The meta device holds no values, so whatever would wait for a GPU fails here."""
+    transform, x = case.load(p=0.7), case.batch(12).to("meta")
+    transform._checked_devices.add(x.device)
+    y = transform(x)
+    assert (y.shape, y.device) == (x.shape, x.device)
