@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint speed gpu-check
 
 demo: .venv/installed
 	$(BIN)/sdg-transforms demo
@@ -14,6 +14,16 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+speed: .venv/installed
+	$(BIN)/pip install -q -e ".[peers]"
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/tables.py
+
+gpu-check: .venv/installed
+	$(BIN)/python benchmarks/speed.py --device cuda
+	$(BIN)/python benchmarks/tables.py
+	$(BIN)/pytest -q -m cuda --junitxml=runs/gpu-check.xml
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

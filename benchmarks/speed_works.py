@@ -150,7 +150,9 @@ def growths() -> dict[str, tuple[Callable[[], object], Callable[[], object]]]:
     images = restylers("natural-images") | {
         "XCrop natural-images": XCrop.from_pretrained("natural-images", p=1)
     }
-    audio = {"SLNPAugment speech": SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000)}
+    audio: dict[str, Callable[..., object]] = {
+        "SLNPAugment speech": SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000)
+    }
     cases = [
         ("pixels, from 224 px", images, photo(224, 224), photo(708, 708)),
         ("batch, from 16 of 96 px", images, photos(16, 96), photos(160, 96)),

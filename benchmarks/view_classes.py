@@ -19,7 +19,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.training import Augment, Labelled, Recipe, accuracy, train
 from sdg_transforms.data import bundled
 from sdg_transforms.data.images import square
-from sdg_transforms.data.samples import load_samples
+from sdg_transforms.data.loading import load_samples
 from sdg_transforms.nn import LeNet
 
 #: A classifier, what turns images into its input, and the images to judge.
@@ -65,10 +65,7 @@ def judge_views(weights: str, judge: Judge) -> dict[str, list[float]]:
         torch.manual_seed(seed)
         return round(accuracy(model, tests, lambda batch: prepare(augment(batch))), 2)
 
-    named: dict[str, Augment] = {"SLNPAugment": SLNPAugment.from_pretrained(weights)}
-    for strength in (StyleModAugment.from_pretrained(weights).strength, 1):
-        style = StyleModAugment.from_pretrained(weights, strength=strength)
-        named[f"StyleModAugment, strength {strength:g}"] = style
+    named = {x.__name__: x.from_pretrained(weights, p=1) for x in (SLNPAugment, StyleModAugment)}
     scores = {name: [score(augment, seed) for seed in range(3)] for name, augment in named.items()}
     return {"none": [score(nn.Identity(), 0)]} | scores
 

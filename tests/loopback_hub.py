@@ -23,6 +23,7 @@ class LoopbackHub:
         self.commits = {}  # repo -> {sha: {path: bytes}}, oldest first
         self.private = {}
         self.blobs = {}
+        self.dropping = None  # Answers to paths with this text in them stop half way.
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.hub = self
         self.endpoint = f"http://127.0.0.1:{self.server.server_port}"
@@ -116,13 +117,18 @@ class Handler(BaseHTTPRequestHandler):
             )
         except Missing as error:
             status, content, headers = 404, {}, {"X-Error-Code": str(error)}
+        hub = self.server.hub
+        hidden = any(f"/{repo}/" in self.path for repo, private in hub.private.items() if private)
+        if hidden and "Authorization" not in self.headers:
+            status, content, headers = 401, {}, {"X-Error-Code": "RepoNotFound"}
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(content)}).items():
             self.send_header(name, value)
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(content)
+            dropped = hub.dropping and hub.dropping in self.path
+            self.wfile.write(content[: len(content) // 2] if dropped else content)
 
     do_GET = do_HEAD = do_POST = do_PUT = respond
 

@@ -2,8 +2,10 @@
 
 import math
 
+import numpy as np
 import soundfile
 import torch
+from PIL import Image
 from torch.utils.data import TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
@@ -46,6 +48,29 @@ def image_folder(root, per_class=6):
         (root / str(int(label))).mkdir(parents=True, exist_ok=True)
         tvf.to_pil_image(image).save(root / str(int(label)) / f"{number:02}.png")
     return root
+
+
+def mess_up(root):
+    """The same pictures as people keep them, with two that cannot be read."""
+    files = sorted(root.glob("*/*"))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.open(files[0]).rotate(90).save(files[0], exif=exif)
+    for file, mode in zip(files[1:], ["RGB", "RGBA", "P", "LA"], strict=False):
+        Image.open(file).convert(mode).save(file)
+    Image.fromarray(np.array(Image.open(files[5])).astype(np.uint16) * 257).save(files[5])
+    files[6].rename(files[6].with_name("06 été.PNG"))
+    for litter in [
+        ".DS_Store",
+        "0/._00.png",
+        "__MACOSX/0/00.png",
+        "1/.ipynb_checkpoints/a.png",
+        "0/Thumbs.db",
+    ]:
+        (root / litter).parent.mkdir(parents=True, exist_ok=True)
+        (root / litter).write_bytes(b"litter")
+    (root / "1/cut.png").write_bytes(files[7].read_bytes()[:90])
+    (root / "1/empty.jpg").touch()
 
 
 def audio_folder(root):

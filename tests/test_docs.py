@@ -6,25 +6,50 @@ from pathlib import Path
 import pytest
 from torchvision.transforms.v2 import functional as tvf
 
-from tests.samples import photo
+import sdg_transforms
+from sdg_transforms import bench, nn, pretrain
+from tests.bench.conftest import shifted_copy
+from tests.samples import image_folder, photo
 
 ROOT = Path(__file__).parent.parent
+PAGES = {
+    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+SNIPPETS = {
+    path.stem: re.findall(r"```python\n(.*?)```", text, re.DOTALL) for path, text in PAGES.items()
+}
 
 
 def run_snippets(page):
-    text = (ROOT / page).read_text(encoding="utf-8")
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
+    exec("\n".join(SNIPPETS[page]), names)
     return names
 
 
 def test_the_readme_pipeline_takes_a_photo():
-    assert run_snippets("README.md")["train"](tvf.to_pil_image(photo())).shape == (3, 224, 224)
+    assert run_snippets("README")["train"](tvf.to_pil_image(photo())).shape == (3, 224, 224)
 
 
-@pytest.mark.parametrize(("page", "name"), [("transforms", "views"), ("audio", "scenes")])
-def test_the_manuals_examples_run(page, name):
-    assert name in run_snippets(f"docs/{page}.md")
+@pytest.mark.parametrize("page", sorted(page for page, code in SNIPPETS.items() if code))
+def test_a_pages_snippets_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shifted_copy(image_folder(tmp_path / "DATA/photo", per_class=8), tmp_path / "DATA/sketch")
+    modules = {getattr(x, "__module__", None) or "" for x in run_snippets(page).values()}
+    assert any(module.startswith("sdg_transforms") for module in modules)
+
+
+def test_every_link_leads_somewhere():
+    for page, text in PAGES.items():
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            path = (page.parent / target).resolve() if target else page
+            headings = re.findall(r"^#+ (.*)", PAGES.get(path, ""), re.MULTILINE)
+            slugs = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
+            assert path.exists() and anchor in ["", *slugs], (page.name, target, anchor)
+
+
+def test_every_public_name_is_in_the_api_page():
+    names = [name for module in (sdg_transforms, pretrain, bench, nn) for name in module.__all__]
+    assert [name for name in names if f"`{name}" not in PAGES[ROOT / "docs/api.md"]] == []
 
 
 def test_the_tables_are_those_of_the_committed_results():

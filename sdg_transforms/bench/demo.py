@@ -18,7 +18,7 @@ from sdg_transforms.data import bundled
 from sdg_transforms.data.images import to_float
 from sdg_transforms.nn.backbones import LeNet
 from sdg_transforms.pretrain import fit_geada, fit_slnp
-from sdg_transforms.pretrain.runtime import Display
+from sdg_transforms.pretrain.display import Display
 from sdg_transforms.preview.grid import Row, Tile, grid_png
 from sdg_transforms.transforms.base import FrozenTransform
 from sdg_transforms.transforms.previews import image_row

@@ -17,7 +17,8 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import Task, load_tasks
 from sdg_transforms.checkpoint.files import check_writable
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.pretrain.runtime import Display, pick_device
+from sdg_transforms.pretrain.display import Display
+from sdg_transforms.pretrain.runtime import pick_device
 from sdg_transforms.pretrain.team import Team
 
 _IMAGE_METHODS = ["none", "trivialaugment", "randconv", "slnp", "stylemod"]

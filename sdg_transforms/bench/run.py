@@ -26,7 +26,8 @@ from sdg_transforms.checkpoint.source import open_checkpoint
 from sdg_transforms.data.samples import Samples
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.pretrain.backbones import ImageNetwork, mixes_precision
-from sdg_transforms.pretrain.runtime import Display, stage
+from sdg_transforms.pretrain.display import Display
+from sdg_transforms.pretrain.runtime import stage
 from sdg_transforms.transforms.slnp import SLNPAugment
 
 

@@ -22,8 +22,8 @@ _QUICK = {
     "description": "Quick preset: it tries the command out, and its figures mean nothing.",
     "steps": 20,
     "batch_size": 8,
-    "slnp": {"levels": 2, "steps": 10},
-    "geada": {"size": 32, "epochs": 1, "views": 2, "scorer_steps": 50},
+    "slnp": {"preset": "quick"},
+    "geada": {"preset": "quick"},
 }
 
 

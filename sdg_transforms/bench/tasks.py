@@ -58,9 +58,10 @@ class Task:
         """Backed by a temporary file, so that a set may be larger than memory."""
         first = self._input(samples, 0).numpy()
         with tempfile.TemporaryFile() as file:
-            store = np.memmap(file, first.dtype, "w+", shape=(len(samples), *first.shape))
-        for index in range(len(samples)):
-            store[index] = self._input(samples, index).numpy()
+            # Writing through the map would meet a full disk with a crash, and not an error.
+            file.writelines(self._input(samples, n).numpy().tobytes() for n in range(len(samples)))
+            file.flush()
+            store = np.memmap(file, first.dtype, "r+", shape=(len(samples), *first.shape))
         return Labelled(torch.from_numpy(store), samples.labels)
 
     def _input(self, samples: Samples, index: int) -> Tensor:

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.images import to_float
+from sdg_transforms.pretrain.display import Display
 from sdg_transforms.pretrain.feed import MOST_HELD_BYTES
-from sdg_transforms.pretrain.runtime import Display, descend
+from sdg_transforms.pretrain.runtime import descend
 
 Augment = Callable[[Tensor], Tensor]
 #: The loss from a model, a batch under the base augmentation, its labels, and the method's own.

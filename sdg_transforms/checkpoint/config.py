@@ -6,14 +6,18 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
+from sdg_transforms._limits import MAX_CONFIG_BYTES, check_bytes
 from sdg_transforms._version import __version__
 
 CONFIG_FILE = "config.json"
 FORMAT_VERSION = 1
-MAX_CONFIG_BYTES = 4 * 2**20
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
+#: Factors of a network, bounded so that its outputs stay finite.
+Factor = Annotated[float, Field(ge=1e-4, le=1e4)]
+Amount = Annotated[float, Field(ge=0, le=100)]
+LogScale = Annotated[float, Field(ge=1e-4, le=7)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Levels = Annotated[int, Field(ge=1, le=100)]
 Layers = Annotated[int, Field(ge=1, le=16)]
@@ -37,12 +41,12 @@ class SLNPArchitecture(Record):
     levels: Levels
     layers: Layers
     width: Width
-    max_log_scale: Annotated[float, Field(gt=0, le=7)]
-    alpha: Positive
-    bound: Positive
+    max_log_scale: LogScale
+    alpha: Factor
+    bound: Factor
     multiscale: bool
     min_blend: Share
-    level_spread: NonNegative = 0.0
+    level_spread: Amount = 0.0
     #: What a multi-scale level's scales refer to: `size` for images, `sample_rate` for audio.
     size: ImageSize = 96
     sample_rate: SampleRate = 16000
@@ -56,7 +60,7 @@ class StyleModArchitecture(Record):
     mapping_width: MappingWidth
     mapping_depth: Layers
     regions: bool
-    texture: NonNegative
+    texture: Amount
     adaptive: bool
     min_blend: Share
     drawings: Share
@@ -69,14 +73,14 @@ class XCropArchitecture(Record):
     thumbnail: ImageSize
     grid: Grid
     quantile: Share
-    temperature: Positive
+    temperature: Factor
 
 
 class ClassifierArchitecture(Record):
     kind: Literal["classifier"] = "classifier"
     backbone: BackboneName
     size: ImageSize
-    temperature: Positive
+    temperature: Factor
     classes: Annotated[list[str], Field(min_length=2, max_length=100_000)]
 
 
@@ -90,7 +94,7 @@ class Origin(Record):
     terms: str
     samples: int
     #: Hashes of a few of the samples, by which a benchmark recognises the data among its targets.
-    sketch: Annotated[str, Field(pattern=r"^([0-9a-f]{12} ?)*$")] = ""
+    sketch: Annotated[str, Field(pattern=r"^([0-9a-f]{12}( |$))*$")] = ""
     size: ImageSize | None = None
     sample_rate: SampleRate | None = None
     pretrained_network: str | None = None
@@ -133,8 +137,7 @@ class Config(Record):
 
 def read_config(path: Path, source: object) -> Config:
     """Parse and validate a config; errors call its checkpoint `source`."""
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise ValueError(f"The {CONFIG_FILE} of {source} is over the limit of 4 MiB.")
+    check_bytes(f"The {CONFIG_FILE} of {source}", path.stat().st_size, MAX_CONFIG_BYTES)
     try:
         raw = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:

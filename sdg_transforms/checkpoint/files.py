@@ -14,8 +14,19 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(
+            error.errno, f"Cannot write {path}, which is unchanged: {error.strerror}."
+        ) from error
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.exists():
+            partial.unlink()
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that `write_atomically` left when it was killed."""
+    for path in folder.glob(".*.[0-9]*.partial"):
+        path.unlink(missing_ok=True)
 
 
 def check_writable(folder: Path) -> None:

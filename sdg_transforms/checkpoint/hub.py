@@ -1,10 +1,13 @@
 """The Hugging Face hub client, with its failures put as a cause and a fix."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from huggingface_hub import errors, hf_hub_download
+
+from sdg_transforms._limits import MAX_CONFIG_BYTES, MAX_WEIGHT_BYTES, check_bytes
+from sdg_transforms.checkpoint.config import CONFIG_FILE
 
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 
@@ -47,4 +50,9 @@ def hub_errors(repo: str) -> Iterator[None]:
 def download(repo: str, file: str, revision: str | None) -> Path:
     """The cached path of one file, which lies in a folder named after its commit."""
     with hub_errors(repo):
+        # Older clients refuse a dry run offline, where nothing can be downloaded anyway.
+        with suppress(errors.DryRunError):
+            size = hf_hub_download(repo, file, revision=revision, dry_run=True).file_size
+            limit = MAX_CONFIG_BYTES if file == CONFIG_FILE else MAX_WEIGHT_BYTES
+            check_bytes(f"The {file} of {repo}", size or 0, limit)
         return Path(hf_hub_download(repo, file, revision=revision))

@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-MAX_WEIGHT_BYTES = 2 * 2**30
+from sdg_transforms._limits import MAX_WEIGHT_BYTES, check_bytes
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -26,11 +26,10 @@ def load_network(build: Callable[[], Network], path: Path) -> Network:
     It is first built without memory or random numbers, so a config cannot ask for more than its
     weights file really holds.
     """
-    if path.stat().st_size > MAX_WEIGHT_BYTES:
-        raise ValueError(f"{path} is over the limit of 2 GiB for weights.")
+    check_bytes(path, path.stat().st_size, MAX_WEIGHT_BYTES)
     try:
         tensors = safetensors.torch.load(path.read_bytes())
-    except safetensors.SafetensorError as error:
+    except (safetensors.SafetensorError, KeyError) as error:  # KeyError: a dtype that torch lacks.
         raise ValueError(f"{path} is damaged ({error}). Copy or download it again.") from error
     with torch.device("meta"):
         network = build()

@@ -65,7 +65,7 @@ def preview(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw each file, then its augmented versions from weak to strong."""
-    from sdg_transforms.bench.preview import write_preview
+    from sdg_transforms.transforms.file_previews import write_preview
 
     for path in write_preview(weights, files, out, transform, revision, seed, overwrite):
         typer.echo(f"Wrote {path}")

@@ -17,7 +17,7 @@ def slnp(
     steps: Annotated[int | None, typer.Option(help="Training steps for each level.")] = None,
     size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
     preset: Annotated[
-        str | None, typer.Option(help="paper-pacs, paper-cifar or paper-tau.")
+        str | None, typer.Option(help="quick, paper-pacs, paper-cifar or paper-tau.")
     ] = None,
     config: Config = None,
     seed: FitSeed = None,
@@ -56,9 +56,7 @@ def geada(
     size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
     preset: Annotated[
         str | None,
-        typer.Option(
-            help="paper-digits, paper-cifar10, paper-cifar100, paper-pacs or paper-officehome."
-        ),
+        typer.Option(help="quick, or paper- and digits, cifar10, cifar100, pacs or officehome."),
     ] = None,
     config: Config = None,
     seed: FitSeed = None,

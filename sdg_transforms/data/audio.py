@@ -5,6 +5,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from sdg_transforms._limits import check_clip
+from sdg_transforms._resampling import resample
+
 AUDIO_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"})
 
 
@@ -12,8 +15,12 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
     """The waveform as float32 (C, T), and its sample rate."""
     import soundfile  # Image users never load libsndfile.
 
-    samples, rate = soundfile.read(path, dtype="float32", always_2d=True)
-    waveform = torch.from_numpy(samples).T
+    with soundfile.SoundFile(path) as file:
+        check_clip(file.channels, file.frames)
+        waveform, rate = (
+            torch.from_numpy(file.read(dtype="float32", always_2d=True)).T,
+            file.samplerate,
+        )
     if not waveform.numel() or not waveform.isfinite().all():
         raise ValueError("it holds no samples, or non-finite ones")
     return waveform, rate
@@ -24,23 +31,22 @@ def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start:
 
     A short clip is repeated: silence as padding would dominate its log-mel features.
     """
-    from torchaudio.functional import resample
-
     needed = -(-length * rate // target_rate)
     first = round(start * max(waveform.shape[-1] - needed, 0))
-    clip = resample(waveform[:, first : first + needed].mean(0, keepdim=True), rate, target_rate)
+    clip = waveform[:, first : first + needed].mean(0, keepdim=True)
+    clip = resample(clip, -(-clip.shape[-1] * target_rate // rate))
     return clip.repeat(1, -(-length // clip.shape[-1]))[:, :length]
 
 
 def read_response(path: Path, target_rate: int) -> Tensor:
     """The first quarter second of an impulse response's first channel: (T,)."""
-    from torchaudio.functional import resample
+    import torchaudio  # Image users never load it.
 
     try:
         waveform, rate = read_audio(path)
     except (RuntimeError, ValueError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from error
-    return resample(waveform[0, : rate // 4], rate, target_rate)
+    return torchaudio.functional.resample(waveform[0, : rate // 4], rate, target_rate)
 
 
 def convolve(waveform: Tensor, response: Tensor) -> Tensor:

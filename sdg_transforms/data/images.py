@@ -9,6 +9,8 @@ from PIL import Image, ImageMode, ImageOps
 from torch import Tensor
 from torchvision.transforms.v2 import functional as tvf
 
+from sdg_transforms._limits import check_pixels
+
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
     | {".avif", ".heic"}  # Counted as unreadable, not ignored, where Pillow has no decoder.
@@ -18,6 +20,7 @@ IMAGE_SUFFIXES = frozenset(
 def read_image(path: Path, at_least: int | None = None) -> Tensor:
     """The upright picture, as `from_pil` gives it. A JPEG may shrink down to `at_least` px."""
     with Image.open(path) as image:
+        check_pixels(image.height, image.width)
         if at_least:
             image.draft(None, (at_least, at_least))
         return from_pil(ImageOps.exif_transpose(image))
@@ -25,6 +28,7 @@ def read_image(path: Path, at_least: int | None = None) -> Tensor:
 
 def from_pil(image: Image.Image) -> Tensor:
     """The colours without alpha: (1, H, W) for grey modes, else RGB. uint8, or float if deeper."""
+    check_pixels(image.height, image.width)
     if image.mode == "F":
         return torch.from_numpy(np.array(image))[None]
     if image.mode.startswith("I"):

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from sdg_transforms._limits import check_clip, check_pixels
 from sdg_transforms.data.audio import read_audio
 from sdg_transforms.data.folders import is_audio
 from sdg_transforms.data.images import from_pil, out_of_range, read_image, to_float
@@ -83,6 +84,7 @@ def _item(sample: Any, sample_rate: int | None) -> Item:
         return _image(tensor)
     if sample_rate is None:
         raise ValueError("The data set returns waveforms: state their rate with sample_rate=.")
+    check_clip(*torch.atleast_2d(tensor).shape)
     if not tensor.numel() or not tensor.isfinite().all():
         raise ValueError("The data set returned an empty or non-finite waveform. Leave it out.")
     return Item(to_float(torch.atleast_2d(tensor)), sample_rate)
@@ -95,6 +97,7 @@ def _image(pixels: Tensor) -> Item:
         pixels = pixels.permute(2, 0, 1)
     if pixels.ndim != 3 or len(pixels) not in (1, 3) or not pixels.numel():
         raise ValueError(f"An image must be (1 or 3, H, W), not {tuple(pixels.shape)}.")
+    check_pixels(*pixels.shape[1:])
     if pixels.is_floating_point():
         if span := out_of_range(pixels):
             raise ValueError(

@@ -6,9 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from sdg_transforms.nn import drawing
+from sdg_transforms.nn.colouring import colour
 from sdg_transforms.nn.draws import layout_size, unpack
 from sdg_transforms.nn.modulated import EqualLinear, MappingNetwork, StyleBlock
-from sdg_transforms.nn.resizing import enlarge, lift, mix, resize, within
+from sdg_transforms.nn.resizing import enlarge, lift, resize, within
 from sdg_transforms.nn.synthesis import synthesise
 
 _MASK_GRID = 3
@@ -120,7 +121,7 @@ class StyleGenerator(nn.Module):
         draw = unpack(code, self._layout)
         styles = self.mapping(draw["z"])
         painted = synthesise(self.blocks, x, styles)
-        return _colour(x, painted, self._look(draw, styles[:, 0], strength)), painted
+        return colour(x, painted, self._look(draw, styles[:, 0], strength)), painted
 
     def _look(self, draw: dict[str, Tensor], style: Tensor, strength: float) -> dict[str, Tensor]:
         """How each painting is coloured and blended, from a standard normal `draw`."""
@@ -160,38 +161,9 @@ def _texture(draw: dict[str, Tensor], amounts: Tensor) -> Tensor:
     amounts = amounts / len(_TEXTURE_GRIDS) ** 0.5
     scales = []
     for side, amount in zip(_TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):
-        grey, colour = draw[f"texture{side}"].split([1, 3], dim=1)
-        scales.append((colour * (amount[:, 1:] / 2)).add_(amount[:, :1] * grey))
+        grey, tinted = draw[f"texture{side}"].split([1, 3], dim=1)
+        scales.append((tinted * (amount[:, 1:] / 2)).add_(amount[:, :1] * grey))
     texture = scales.pop()
     for coarser in scales:
         texture = texture.add_(enlarge(coarser, texture))
     return texture
-
-
-def _colour(x: Tensor, painted: Tensor, look: dict[str, Tensor]) -> Tensor:
-    """From the paintings (B, styles, 3, H, W) of `x` to its views."""
-    variance = torch.linalg.vector_norm(painted, dim=(-2, -1), keepdim=True).square()
-    contrast = look["contrast"] * (variance / x.shape[-2:].numel() + 1e-6).rsqrt()
-    view, *others = (painted * contrast).add_(look["offset"]).unbind(1)
-    for other in others:
-        view = mix(view, other, enlarge(look["mask"], x).sigmoid())
-    if "texture" in look:
-        view = enlarge(look["texture"], x).add(view)
-    return _blend(x, mix(view[:, 1:2], view, look["saturation"]).sigmoid_(), look)
-
-
-def _blend(x: Tensor, view: Tensor, look: dict[str, Tensor]) -> Tensor:
-    """Move `x` towards the faded `view`, without the two cancelling into grey.
-
-    Where a channel of the view is a negative of the input, one of the two is inverted first: the
-    input with probability `weight`, otherwise the view.
-    """
-    weight, leads = look["weight"], look["view_leads"]
-    centred = x.detach() - x.detach().mean((2, 3), keepdim=True)
-    opposed = centred.mul_(view.detach()).sum((2, 3), keepdim=True) < 0
-    own, other = (1 - weight) * (opposed & leads), weight * (opposed & ~leads)
-    gain, offset = weight - 2 * other, own + other
-    if "fade" in look:
-        faded = gain * look["fade"]
-        gain, offset = gain - faded, offset + faded * view.mean((2, 3), keepdim=True)
-    return (x * (1 - weight - 2 * own)).addcmul_(view, gain).add_(offset)

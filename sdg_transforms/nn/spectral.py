@@ -1,6 +1,5 @@
-"""Waveforms in the frequency domain: log-mel features and resampling."""
+"""Log-mel features."""
 
-import torch
 from torch import Tensor, nn
 
 
@@ -28,10 +27,3 @@ class LogMel(nn.Module):
 
     def forward(self, waveform: Tensor) -> Tensor:
         return (self.mel(waveform) + 1e-6).log()
-
-
-def resample(waveform: Tensor, length: int) -> Tensor:
-    """Band-limited resampling of (..., T) to `length` samples, for any pair of rates."""
-    if length == waveform.shape[-1]:
-        return waveform
-    return torch.fft.irfft(torch.fft.rfft(waveform, norm="forward"), length, norm="forward")

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sdg_transforms._limits import MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms._messages import unknown
 from sdg_transforms.nn.backbones import LeNet, WideResNet
 
@@ -55,6 +56,11 @@ class ImageNetwork(nn.Module):
 
     def __init__(self, name: str, outputs: int, size: int, pretrained: bool) -> None:
         super().__init__()
+        with torch.device("meta"):
+            sized = _build(name, outputs, size, pretrained=False).state_dict().values()
+        check_bytes(
+            f"The backbone {name} at {size} px", sum(x.nbytes for x in sized), MAX_WEIGHT_BYTES
+        )
         self.backbone = _build(name, outputs, size, pretrained)
         expected = getattr(self.backbone, "pretrained_cfg", {})
         for key in ("mean", "std"):

@@ -10,7 +10,7 @@ import safetensors
 from torch import Tensor
 
 from sdg_transforms._version import __version__
-from sdg_transforms.checkpoint.files import write_atomically
+from sdg_transforms.checkpoint.files import remove_partial_files, write_atomically
 from sdg_transforms.checkpoint.folder import check_destination
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.tensors import encode
@@ -18,6 +18,8 @@ from sdg_transforms.data.samples import Samples
 from sdg_transforms.pretrain.settings import Settings
 from sdg_transforms.pretrain.team import Team
 from sdg_transforms.transforms.base import Publishable
+
+EPOCHS_FOLDER = "epochs"
 
 Report = list[dict[str, float | int]]
 
@@ -75,5 +77,7 @@ class Output:
     def finish(self, result: Publishable) -> None:
         if self.folder and self.state and self.team.leads:
             result.save_pretrained(self.folder, overwrite=True)
+            for folder in (self.folder, self.folder / EPOCHS_FOLDER):
+                remove_partial_files(folder)
             self.state.unlink(missing_ok=True)
         self.team.wait()

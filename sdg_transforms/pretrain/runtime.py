@@ -1,18 +1,13 @@
-"""Where a fit runs, and what it shows."""
+"""Where a fit runs, how it is seeded, and how it takes a step."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-import rich.progress
 import torch
-from rich.console import Console
 from torch import Tensor, nn
 
 from sdg_transforms._random import seeded
 from sdg_transforms.pretrain.team import Team
-
-T = TypeVar("T")
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -62,19 +57,3 @@ def descend(
             "saved. Lower the learning rate, or go back to the default settings."
         )
     optimiser.step()
-
-
-class Display:
-    """Progress on standard error: bars in a terminal, and lines that also reach a log."""
-
-    def __init__(self, enabled: bool) -> None:
-        self.console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
-
-    def say(self, line: str) -> None:
-        self.console.print(line, soft_wrap=True, emoji=False)
-
-    def track(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
-        hidden = self.console.quiet or not self.console.is_terminal
-        return rich.progress.track(
-            items, description, console=self.console, transient=True, disable=hidden
-        )

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, ValidationError
 
+from sdg_transforms._limits import MAX_TOML_BYTES, check_bytes
 from sdg_transforms._messages import unknown
 from sdg_transforms.checkpoint.config import Origin, Record, explain
 from sdg_transforms.checkpoint.source import Source
@@ -15,8 +16,6 @@ from sdg_transforms.data.samples import Samples
 Count = Annotated[int, Field(ge=1)]
 BatchSize = Annotated[int, Field(ge=2, le=4096)]
 Text = Annotated[str, Field(max_length=2000)]
-
-MAX_TOML_BYTES = 2**20
 
 
 class Layered(Record):
@@ -72,9 +71,15 @@ class Settings(Layered):
 def read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"No such config file: {path}.")
-    if path.stat().st_size > MAX_TOML_BYTES:
-        raise ValueError(f"{path} is over the limit of 1 MiB for a config.")
+    check_bytes(path, path.stat().st_size, MAX_TOML_BYTES)
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise ValueError(f"{path} is not valid TOML in UTF-8: {error}.") from error
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{path} is not valid TOML, which is UTF-8 text. Save it as UTF-8."
+        ) from error
+    except (ValueError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is not valid TOML: {error}. Numbers take a decimal point, text takes straight "
+            "quotes, and a path with backslashes takes single ones."
+        ) from error

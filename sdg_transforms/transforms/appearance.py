@@ -9,12 +9,8 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.transforms.base import FrozenTransform, Params
-from sdg_transforms.transforms.image_batch import (
-    ImageBatch,
-    is_annotation,
-    no_autocast,
-    sample_shape,
-)
+from sdg_transforms.transforms.image_batch import ImageBatch, no_autocast
+from sdg_transforms.transforms.image_inputs import is_annotation, sample_shape
 from sdg_transforms.transforms.waveform_batch import WaveformBatch
 
 #: A CPU thread takes about this many values at a time. Larger temporaries leave its cache, and

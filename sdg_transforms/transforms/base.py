@@ -16,7 +16,8 @@ from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.folder import Part, save
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
 from sdg_transforms.checkpoint.tensors import load_network
-from sdg_transforms.transforms.image_batch import ImageBatch, find_images
+from sdg_transforms.transforms.image_batch import ImageBatch
+from sdg_transforms.transforms.image_inputs import find_images
 from sdg_transforms.transforms.options import PerChannel, integer, number, per_channel
 from sdg_transforms.transforms.waveform_batch import WaveformBatch
 from sdg_transforms.transforms.weights import Weights
@@ -85,9 +86,12 @@ class FrozenTransform(v2.Transform, Publishable):
         """Load a shipped name, a folder or a hub id. `options` replace the saved ones."""
         checkpoint = open_checkpoint(source, revision)
         part = checkpoint.part(cls.kind)
+        names = cls._option_names()
+        if strays := options.keys() - set(names):
+            raise TypeError(unknown(f"{cls.__name__} option", min(strays), names))
+        if strays := part.options.keys() - set(names):
+            raise ValueError(f"{source} is invalid. {unknown('saved option', min(strays), names)}")
         options = part.options | options
-        if strays := options.keys() - set(cls._option_names()):
-            raise TypeError(unknown(f"{cls.__name__} option", min(strays), cls._option_names()))
         with torch.inference_mode(False):
             path = checkpoint.file(part.weights)
             network = load_network(lambda: cls.build_network(part.architecture), path)

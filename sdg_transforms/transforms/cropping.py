@@ -10,13 +10,8 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.data.images import to_float
-from sdg_transforms.transforms.image_batch import (
-    from_float,
-    is_annotation,
-    is_plain,
-    no_autocast,
-    wrap_like,
-)
+from sdg_transforms.transforms.image_batch import from_float, no_autocast, wrap_like
+from sdg_transforms.transforms.image_inputs import is_annotation, is_plain
 
 
 def pixel_box(box: list[float], height: int, width: int) -> list[int]:

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sdg_transforms._resampling import resample
 from sdg_transforms.checkpoint.config import SLNPArchitecture
 from sdg_transforms.nn.envelope import EnvelopePerturbation
 from sdg_transforms.nn.noise import seeded_noise
 from sdg_transforms.nn.perturbation import ImagePerturbation, Perturbation, WaveformPerturbation
 from sdg_transforms.nn.pyramid import PyramidPerturbation
-from sdg_transforms.nn.spectral import resample
 from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Params
 from sdg_transforms.transforms.image_batch import ImageBatch

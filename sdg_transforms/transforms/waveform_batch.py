@@ -7,7 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdg_transforms.transforms.image_batch import is_declared_image, is_plain
+from sdg_transforms._limits import check_clip
+from sdg_transforms.transforms.image_inputs import is_declared_image, is_plain
 
 _PCM = (torch.int16, torch.int32)
 _NOT_AUDIO = (
@@ -43,6 +44,7 @@ class WaveformBatch:
         self.waveform = waveform
         self.samples = waveform[(None,) * (3 - waveform.ndim)]
         channels, length = self.samples.shape[1:]
+        check_clip(channels, length)
         if channels > 64 and 0 < length <= 8:
             raise ValueError(
                 f"Shape {tuple(waveform.shape)} looks like (T, C), and time goes last. Use x.mT."

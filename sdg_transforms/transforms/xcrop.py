@@ -16,13 +16,8 @@ from sdg_transforms.nn.boxes import draw_boxes, draw_patches
 from sdg_transforms.nn.scorer import CropScorer, thumbnail
 from sdg_transforms.transforms.base import FrozenTransform, Params
 from sdg_transforms.transforms.cropping import crop_samples
-from sdg_transforms.transforms.image_batch import (
-    ImageBatch,
-    find_images,
-    is_annotation,
-    no_autocast,
-    sample_shape,
-)
+from sdg_transforms.transforms.image_batch import ImageBatch, no_autocast
+from sdg_transforms.transforms.image_inputs import find_images, is_annotation, sample_shape
 from sdg_transforms.transforms.options import PerChannel, integer, interval
 from sdg_transforms.transforms.weights import Weights
 
@@ -167,7 +162,7 @@ def _interpolation(value: InterpolationMode | str | int) -> InterpolationMode:
         return value
     name = _PIL_CODES.get(value) if isinstance(value, int) else value
     modes = {mode.value: mode for mode in InterpolationMode}
-    if name not in modes:
+    if not isinstance(name, str) or name not in modes:
         raise ValueError(unknown("interpolation", str(value), modes))
     return modes[name]
 

@@ -11,7 +11,7 @@ from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import load_tasks
 from sdg_transforms.nn import LeNet
-from sdg_transforms.pretrain.runtime import Display
+from sdg_transforms.pretrain.display import Display
 from sdg_transforms.pretrain.team import Team
 from tests.bench.conftest import TINY
 from tests.samples import same_weights

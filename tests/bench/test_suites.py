@@ -86,7 +86,10 @@ def write_sounds(root):
                 name = f"audio/{scene}-lyon-{len(split)}-{number}-{device}.wav"
                 write(root / TAU / name, tone(300 + 900 * label, 16000, 0.1).numpy())
                 rows.append(f"{name}\t{scene}")
-        write(root / TAU / f"evaluation_setup/fold1_{split}.csv", "\r\n".join(rows).encode())
+        write(
+            root / TAU / f"evaluation_setup/fold1_{split}.csv",
+            "\r\n".join([*rows, "\t"]).encode("utf-8-sig"),
+        )
     for speaker in ("jackson", "theo"):
         for number, label in enumerate(LABELS):
             wave = tone(300 + 900 * label, 16000, 0.1).numpy()
@@ -189,3 +192,16 @@ def test_generated_corruptions_differ_and_repeat(root):
 def test_a_missing_set_says_where_to_get_it(tmp_path, suite):
     with pytest.raises(FileNotFoundError, match=r"Get it from .+ expected layout is DATA/"):
         tasks(tmp_path, suite)
+
+
+@pytest.mark.parametrize(
+    ("separator", "encoding"), [(",", "utf-8"), (";", "cp1252"), ("\t", "utf-16")]
+)
+def test_a_table_saved_by_a_spreadsheet_names_the_cause(root, tmp_path, separator, encoding):
+    text = (root / TAU / "evaluation_setup/fold1_train.csv").read_text(encoding="utf-8-sig")
+    write(
+        tmp_path / TAU / "evaluation_setup/fold1_train.csv",
+        text.replace("\t", separator).encode(encoding),
+    )
+    with pytest.raises(ValueError, match="tab-separated UTF-8"):
+        tasks(tmp_path, "tau2020")

@@ -1,6 +1,8 @@
 import errno
 import json
 import os
+import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -8,7 +10,10 @@ import safetensors.torch
 import torch
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
+from sdg_transforms.bench import run_bench
 from sdg_transforms.checkpoint.source import SHIPPED
+from sdg_transforms.pretrain import fit_geada, fit_slnp, load_classifier
+from tests.released.stored import FOLDER as RELEASED
 from tests.samples import digits, quick_slnp, same_weights
 
 
@@ -110,6 +115,11 @@ def test_truncated_pickled_or_missing_weights_are_refused(folder):
         (lambda config: config.update(format_version=2, new=1), "Upgrade"),
         (lambda config: config["parts"][0].update(weights="../x.safetensors"), "weights"),
         (lambda config: config["parts"][0]["architecture"].update(width=10**6), "width"),
+        (lambda config: config["parts"][0].update(weights="/x.safetensors"), "weights"),
+        (lambda config: config["parts"][0]["architecture"].update(levels=100, width=128), "match"),
+        (lambda config: config["parts"][0]["architecture"].update(alpha=1e300), "alpha"),
+        (lambda config: config["parts"][0]["origin"].update(sketch="f" * 24), "sketch"),
+        (lambda config: config["parts"][0]["options"].update(device="cuda"), "saved option"),
         (lambda config: config["parts"][0]["options"].update(p=7), "p must"),
     ],
 )
@@ -117,6 +127,73 @@ def test_configs_load_strictly(folder, change, cause):
     edit_config(folder, change)
     with pytest.raises(ValueError, match=cause):
         SLNPAugment.from_pretrained(folder)
+
+
+def test_a_pickle_in_place_of_the_weights_never_runs(folder, tmp_path):
+    class Marker:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    torch.save(Marker(), next(folder.glob("*.safetensors")))
+    with pytest.raises(ValueError, match="damaged"):
+        SLNPAugment.from_pretrained(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_dtype_that_torch_lacks_is_refused(folder):
+    header = json.dumps({"x": {"dtype": "F6_E2M3", "shape": [4], "data_offsets": [0, 3]}}).encode()
+    next(folder.glob("*.safetensors")).write_bytes(
+        len(header).to_bytes(8, "little") + header + b"abc"
+    )
+    with pytest.raises(ValueError, match="damaged"):
+        SLNPAugment.from_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "cause"),
+    [
+        ("local-dir:/etc", "backbone"),
+        ("hf-hub:a/b", "backbone"),
+        ("wrn-9994-16", "No WRN"),
+        ("lenet", "limit"),
+    ],
+)
+def test_a_classifier_cannot_name_a_path_or_a_huge_model(tmp_path, backbone, cause):
+    shutil.copytree(RELEASED / "images", tmp_path / "copy")
+    edit_config(
+        tmp_path / "copy",
+        lambda x: x["parts"][-1]["architecture"].update(backbone=backbone, size=1024),
+    )
+    with pytest.raises(ValueError, match=cause):
+        load_classifier(tmp_path / "copy")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_saved_on_windows_loads(folder, encoding):
+    text = (folder / "config.json").read_text(encoding="utf-8")
+    (folder / "config.json").write_text(text, encoding=encoding, newline="\r\n")
+    assert SLNPAugment.from_pretrained(folder).p == 0.25
+
+
+def test_a_read_only_folder_is_reported_before_the_data_is_read(folder, monkeypatch):
+    real = os.open
+
+    def read_only(path, flags, *rest, **options):  # Permissions would not stop root.
+        if str(path).startswith(str(folder)) and flags & (os.O_WRONLY | os.O_RDWR):
+            raise OSError(errno.EROFS, "Read-only file system")
+        return real(path, flags, *rest, **options)
+
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    monkeypatch.setattr(os, "open", read_only)
+    for write in (
+        partial(fit_slnp, "no data", out=folder, overwrite=True),
+        partial(fit_geada, "no data", out=folder, overwrite=True),
+        partial(run_bench, "no data", out=folder),
+        partial(XCrop.from_pretrained("digits").save_pretrained, folder, overwrite=True),
+    ):
+        with pytest.raises(OSError, match=r"Cannot write.*Read-only"):
+            write()
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
 def test_another_class_is_refused(folder):

@@ -1,12 +1,14 @@
 """The real client against the loopback server."""
 
+import time
+
 import pytest
 from huggingface_hub import constants
 
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.checkpoint.hub import download
 from sdg_transforms.checkpoint.publish import push
-from tests.samples import same_weights
+from tests.samples import image_folder, quick_geada, same_weights
 
 
 def test_a_round_trip_with_revisions(hub):
@@ -83,5 +85,42 @@ def test_offline_only_a_whole_cached_snapshot_loads(monkeypatch):
     download("me/partial", "config.json", None)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert same_weights(SLNPAugment.from_pretrained("me/cached"), transform)
-    with pytest.raises(ConnectionError, match="no whole copy"):
-        SLNPAugment.from_pretrained("me/partial")
+    for repo in ("me/partial", "me/never-seen"):
+        with pytest.raises(ConnectionError, match="no whole copy"):
+            SLNPAugment.from_pretrained(repo)
+
+
+def test_a_private_repository_needs_a_token(monkeypatch):
+    SLNPAugment.from_pretrained("digits").push_to_hub("me/secret", private=True)
+    monkeypatch.delenv("HF_TOKEN")
+    with pytest.raises(OSError, match="hf auth login"):
+        SLNPAugment.from_pretrained("me/secret")
+
+
+@pytest.mark.parametrize("file", ["config.json", "safetensors"])
+def test_a_dropped_download_leaves_nothing_broken_in_the_cache(hub, monkeypatch, file):
+    transform, repo = SLNPAugment.from_pretrained("digits"), f"me/dropped-{len(file)}{file[0]}"
+    transform.push_to_hub(repo)
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    with monkeypatch.context() as patch, pytest.raises(ConnectionError, match="try again"):
+        patch.setattr(hub, "dropping", file)
+        SLNPAugment.from_pretrained(repo)
+    assert same_weights(SLNPAugment.from_pretrained(repo), transform)
+
+
+def test_a_dropped_upload_leaves_the_published_weights(hub, monkeypatch):
+    old = SLNPAugment.from_pretrained("digits")
+    old.push_to_hub("me/interrupted")
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    monkeypatch.setattr(hub, "dropping", "/blobs/")
+    with pytest.raises(ConnectionError, match="try again"):
+        SLNPAugment.from_pretrained("natural-images").push_to_hub("me/interrupted")
+    assert same_weights(SLNPAugment.from_pretrained("me/interrupted"), old)
+
+
+def test_a_fit_on_a_folder_publishes_no_local_path(hub, tmp_path):
+    fit = quick_geada(image_folder(tmp_path / "data"), epochs=1, out=tmp_path / "out")
+    push(tmp_path / "out", "me/paths")
+    files = hub.snapshot("me/paths")[1]
+    assert fit.augment.origin.data == "data"
+    assert not any(tmp_path.name.encode() in content for content in files.values())

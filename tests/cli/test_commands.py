@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -7,8 +8,9 @@ from PIL import Image
 
 from sdg_transforms import SLNPAugment, XCrop
 from sdg_transforms.bench import demo
+from sdg_transforms.bench.results import read_results
 from sdg_transforms.cli.app import main
-from tests.samples import audio_folder, image_folder
+from tests.samples import audio_folder, image_folder, mess_up
 
 
 @pytest.fixture
@@ -50,6 +52,55 @@ def test_bench_prints_its_table_and_resumes(run, tmp_path):
     assert "0 run(s)" in run(line)[2]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit slnp {}/near --preset quick --steps 1 --out out",
+        "fit geada {}/near --preset quick --size 16 --out out",
+        "bench {} --source near --methods noise --seeds 1 --steps 4 --size 16 --out out",
+        "preview digits {}/near/0/00.png --out out/p.png",
+    ],
+    ids=["slnp", "geada", "bench", "preview"],
+)
+@pytest.mark.filterwarnings("always::sdg_transforms.pretrain.FitWarning")
+def test_a_folder_as_people_keep_it_gives_the_result_of_a_clean_one(run, tmp_path, line):
+    results = []
+    for root in (tmp_path / "clean", tmp_path / "données"):
+        for name in ("near", "far"):
+            image_folder(root / name)
+            if root.name != "clean":
+                mess_up(root / name)
+                (root / "__MACOSX" / name).mkdir(parents=True)
+        code, _, log = run(line.format(root.name))
+        out = (tmp_path / "out").rename(root / ".out")
+        weights = {x.name: x.read_bytes() for x in [*out.glob("*.safetensors"), *out.glob("p.png")]}
+        results.append(weights or [(x.source_accuracy, x.targets) for x in read_results(out)])
+        assert code == 0
+    assert results[0] == results[1] != []
+    assert "preview" in line or "Skipped 2 unreadable" in log
+
+
+@pytest.mark.parametrize("command", ["fit slnp data", "fit geada data", "bench . --source data"])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda root: shutil.rmtree(root / "0"), "one class"),
+        (lambda root: (root / "cats").mkdir(), "cats"),
+        (lambda root: [x.write_bytes(b"") for x in root.glob("0/0[0-3].png")], "too few"),
+    ],
+)
+def test_a_bad_folder_stops_every_command(run, tmp_path, command, change, cause):
+    image_folder(tmp_path / "other")
+    change(tmp_path / "data")
+    code, _, message = run(f"{command} --out out")
+    assert code == 1 and cause in message and not (tmp_path / "out").exists()
+
+
+def test_a_missing_extra_is_named(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    assert "sdg-transforms[bench]" in run("bench data --out out")[2]
+
+
 def test_an_audio_preview_writes_sounds_to_listen_to(run, tmp_path):
     audio_folder(tmp_path / "audio")
     assert run("preview speech audio/low/1.flac --out p.png")[0] == 0
@@ -83,7 +134,9 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause)
 
 
 def test_a_small_demo_prints_what_it_measured(run, monkeypatch):
-    small = demo.DemoSize(100, 50, slnp_steps=1, geada_epochs=1, classifier_steps=30)
+    small = demo.DemoSize(
+        100, 50, slnp_steps=1, geada_epochs=1, scorer_steps=1, classifier_steps=30
+    )
     monkeypatch.setattr(demo, "DemoSize", lambda: small)
     code, table, _ = run("demo")
     rows = {line.split()[0]: list(map(float, line.split()[1:])) for line in table.splitlines()[4:7]}

@@ -1,15 +1,13 @@
 import shutil
 
-import numpy as np
 import pytest
 import torch
-from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms.data.samples import load_samples
+from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning
-from tests.samples import audio_folder, digits, image_folder, tone
+from tests.samples import audio_folder, digits, image_folder, mess_up, tone
 
 
 def everything(samples):
@@ -18,25 +16,7 @@ def everything(samples):
 
 def test_a_folder_as_people_keep_it_reads_as_a_clean_one(tmp_path):
     clean, messy = image_folder(tmp_path / "clean"), image_folder(tmp_path / "mes données")
-    files = sorted(messy.glob("*/*"))
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.open(files[0]).rotate(90).save(files[0], exif=exif)
-    for file, mode in zip(files[1:], ["RGB", "RGBA", "P", "LA"], strict=False):
-        Image.open(file).convert(mode).save(file)
-    Image.fromarray(np.array(Image.open(files[5])).astype(np.uint16) * 257).save(files[5])
-    files[6].rename(files[6].with_name("06 été.PNG"))
-    for litter in [
-        ".DS_Store",
-        "0/._00.png",
-        "__MACOSX/0/00.png",
-        "1/.ipynb_checkpoints/a.png",
-        "0/Thumbs.db",
-    ]:
-        (messy / litter).parent.mkdir(parents=True, exist_ok=True)
-        (messy / litter).write_bytes(b"litter")
-    (messy / "1/cut.png").write_bytes(files[7].read_bytes()[:90])
-    (messy / "1/empty.jpg").touch()
+    mess_up(messy)
     with pytest.warns(FitWarning, match=r"2 unreadable.*cut\.png.*empty\.jpg"):
         found = load_samples(messy)
     torch.testing.assert_close(everything(found), everything(load_samples(clean)))

@@ -3,8 +3,8 @@ import math
 import pytest
 import torch
 
+from sdg_transforms._resampling import resample
 from sdg_transforms.nn import RFN, BCResNet, LeNet, LogMel, WideResNet
-from sdg_transforms.nn.spectral import resample
 
 
 def size(model):

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms.nn import ModulatedConv2d, StyleGenerator
-from sdg_transforms.nn.generator import _blend
+from sdg_transforms.nn.colouring import _blend
 from sdg_transforms.nn.resizing import lift, resize
 from sdg_transforms.nn.synthesis import synthesise
 from tests.samples import float_photo

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from sdg_transforms.data.samples import load_samples
+from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from tests.samples import digits
@@ -51,6 +51,24 @@ def test_keywords_beat_a_windows_config_which_beats_its_preset(tmp_path):
     path.write_bytes('preset = "paper-cifar"\r\nlevels = 4\r\nsteps = 7\r\n'.encode("utf-8-sig"))
     s = SLNPSettings.resolve(None, path, {"steps": 9, "levels": None})
     assert (s.levels, s.steps, s.noise_weight) == (4, 9, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("levels = 4".encode("utf-16"), "Save it as UTF-8"),
+        ('data_name = "Zürich"'.encode("cp1252"), "Save it as UTF-8"),
+        ("data_name = “scans”".encode(), "line 1.*straight quotes"),
+        (b'terms = "C:\\Users\\me"', "backslashes"),
+        (b"alpha = 0,5", "decimal point"),
+        (b"levels = " + b"[" * 5000, "not valid TOML"),
+        (b"Levels = 4", "Did you mean 'levels'"),
+    ],
+)
+def test_a_config_that_cannot_be_read_names_the_cause(tmp_path, content, cause):
+    (tmp_path / "fit.toml").write_bytes(content)
+    with pytest.raises(ValueError, match=cause):
+        SLNPSettings.resolve(None, tmp_path / "fit.toml", {})
 
 
 @pytest.mark.parametrize(

@@ -141,6 +141,13 @@ def test_labels_pass_and_only_crops_move_annotations(case):
         assert torch.equal(result[name], sample[name]) != case.geometric
 
 
+@pytest.mark.skipif(not hasattr(tv_tensors, "KeyPoints"), reason="needs torchvision 0.23")
+def test_only_crops_move_keypoints(case):
+    points = tv_tensors.KeyPoints([[5, 7], [20, 11]], canvas_size=SIZE)
+    _, moved = case.load()(photo(), points)
+    assert type(moved) is type(points) and torch.equal(moved, points) != case.geometric
+
+
 @pytest.mark.parametrize("label", [torch.tensor(3), torch.rand(2, 10), torch.ones(1, *SIZE)])
 def test_a_label_may_come_first(case, label):
     transform = case.load()

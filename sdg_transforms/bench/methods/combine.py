@@ -1,6 +1,5 @@
 """From `a:key=value+b`, and a user's own callables, to one method."""
 
-import hashlib
 import inspect
 import re
 from collections.abc import Callable, Mapping
@@ -10,20 +9,16 @@ from typing import Any
 
 import torch
 from pydantic import TypeAdapter, ValidationError
-from torch import Tensor
 
 from sdg_transforms._messages import unknown
-from sdg_transforms._random import seeded
-from sdg_transforms.bench.methods.ours import given_transform
-from sdg_transforms.bench.methods.part import DEFINITIONS, Context, Part, each, uniform
+from sdg_transforms.bench.methods.callables import callable_parts
+from sdg_transforms.bench.methods.part import DEFINITIONS, Context, Part, uniform
 from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.training import Augment, Labelled, Recipe, cross_entropy
 from sdg_transforms.checkpoint.config import Share
-from sdg_transforms.data.images import out_of_range
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.transforms.base import FrozenTransform
 
 Callables = Mapping[str, Callable[[Any], Any]]
 _FIT_SETTINGS = {"preset", *SLNPSettings.model_fields, *GEADASettings.model_fields}
@@ -72,7 +67,6 @@ class Method:
 
 
 def build_method(spec: str, context: Context, callables: Callables, probe: Labelled) -> Method:
-    """`probe` is source data, on which a callable's behaviour is recognised in a later command."""
     parsed = [_parse(text) for text in (context.settings.base, spec)]
     context = replace(context, names=[name for terms in parsed for name, _ in terms])
     base, own = (
@@ -141,42 +135,8 @@ def _callable(
 ) -> Term:
     if options:
         raise ValueError(f"{name} is your own callable, so it takes no options here.")
-
-    def checked(sample: Tensor) -> Tensor:
-        result = function(sample.clone())
-        if not (isinstance(result, Tensor) and result.is_floating_point()):
-            raise TypeError(f"{name} must return a float tensor, as it gets one.")
-        if result.squeeze().shape != sample.squeeze().shape:
-            shapes = f"{tuple(sample.shape)}, and returned {tuple(result.shape)}"
-            raise ValueError(f"{name} must keep a sample's shape: it got {shapes}.")
-        return result.detach().as_subclass(Tensor).float().reshape(sample.shape)
-
-    with seeded("probe"):
-        rows = torch.randint(len(probe.labels), (64,))
-        outputs = each(checked)(probe.batch(rows, torch.device("cpu"))[0])
-    # Noise may overshoot, so it is the typical sample that must be an image.
-    bounds = outputs.flatten(1).aminmax(dim=1)
-    typical = torch.stack([bound.median() for bound in bounds])
-    if not outputs.isfinite().all() or (context.settings.size and out_of_range(typical)):
-        raise ValueError(
-            f"{name} must return finite values, and images in [0, 1]. Leave out Normalize, which "
-            "the backbone does itself."
-        )
-    description = re.sub(r" at 0x\w+", "", repr(function))
-    content = hashlib.sha256(description.encode() + outputs.numpy().tobytes()).hexdigest()[:12]
-    inside = [given_transform(context, transform) for transform in _ours_in(function)]
-    if isinstance(function, FrozenTransform):
-        return Term(name, "ours", {}, inside)
-    parts = [Part(each(checked), content=content), *(replace(x, augment=None) for x in inside)]
-    return Term(name, "ours" if inside else "baseline", {}, parts)
-
-
-def _ours_in(function: Any) -> list[FrozenTransform]:
-    """The fitted transforms in a `Compose` or `Sequential`, whose origins must be checked too."""
-    if isinstance(function, FrozenTransform):
-        return [function] if function._weights else []
-    children = function.children() if isinstance(function, torch.nn.Module) else []
-    return [x for child in getattr(function, "transforms", children) for x in _ours_in(child)]
+    parts = callable_parts(name, function, context, probe)
+    return Term(name, "ours" if any(part.origin for part in parts) else "baseline", {}, parts)
 
 
 def _parts(terms: list[Term]) -> list[Part]:

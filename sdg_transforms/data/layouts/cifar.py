@@ -15,7 +15,8 @@ from sdg_transforms._random import seeded
 from sdg_transforms.data.images import square
 from sdg_transforms.data.items import Item
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
-from sdg_transforms.data.samples import Samples, from_dataset, from_folder
+from sdg_transforms.data.loading import from_dataset, from_folder
+from sdg_transforms.data.samples import Samples
 
 _GROUPS = {
     "noise": ["gaussian_noise", "shot_noise", "impulse_noise"],

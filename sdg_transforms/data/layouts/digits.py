@@ -9,7 +9,8 @@ from torchvision import datasets
 from sdg_transforms._messages import extra
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
 from sdg_transforms.data.layouts.folders import from_folders
-from sdg_transforms.data.samples import Samples, from_dataset, from_files
+from sdg_transforms.data.loading import from_dataset, from_files
+from sdg_transforms.data.samples import Samples
 
 _DANN = "Yaroslav Ganin's page for 'Unsupervised Domain Adaptation by Backpropagation'"
 #: For each set: the file that shows it is there, and where to get it.

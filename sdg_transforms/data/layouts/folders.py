@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdg_transforms.data.folders import subfolders
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
-from sdg_transforms.data.samples import from_folder
+from sdg_transforms.data.loading import from_folder
 
 
 def own(root: Path) -> Domains:

@@ -5,7 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
-from sdg_transforms.data.samples import from_files
+from sdg_transforms.data.loading import from_files
 
 _NAME = "TAU Urban Acoustic Scenes 2020 Mobile"
 _FOLDER = "TAU-urban-acoustic-scenes-2020-mobile-development"
@@ -24,7 +24,7 @@ def mobile(root: Path) -> Domains:
 def _by_device(folder: Path, table: str) -> dict[str, Loader]:
     path = require(folder / "evaluation_setup" / table, _NAME, _ORIGIN, _LAYOUT)
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    rows = list(csv.DictReader(lines, delimiter="\t"))
+    rows = list(csv.DictReader((line.strip() for line in lines if line.strip()), delimiter="\t"))
     if not rows or not all(row.get("filename") and row.get("scene_label") for row in rows):
         raise ValueError(
             f"{path} must be tab-separated UTF-8 with the columns filename and scene_label, as "
@@ -32,7 +32,7 @@ def _by_device(folder: Path, table: str) -> dict[str, Loader]:
         )
     devices: dict[str, dict[str, list[Path]]] = {}
     for row in rows:
-        file = folder / row["filename"]
+        file = folder / row["filename"].strip()
         device = file.stem.rpartition("-")[2]
-        devices.setdefault(device, {}).setdefault(row["scene_label"], []).append(file)
+        devices.setdefault(device, {}).setdefault(row["scene_label"].strip(), []).append(file)
     return {name: cache(partial(from_files, folder, devices[name])) for name in sorted(devices)}

@@ -8,8 +8,9 @@ from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.nn.attribution import keep_salient, patch_logits
 from sdg_transforms.nn.boxes import zoom
 from sdg_transforms.nn.scorer import CropScorer, thumbnail
+from sdg_transforms.pretrain.display import Display
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.runtime import Display, descend
+from sdg_transforms.pretrain.runtime import descend
 from sdg_transforms.transforms.xcrop import ATTRIBUTION_VIEWS, XCrop
 
 _MOST_IMAGES = 768

@@ -14,8 +14,9 @@ from sdg_transforms.checkpoint.config import (
 )
 from sdg_transforms.checkpoint.folder import Part
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.data.samples import Data, load_samples
+from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.pretrain.backbones import is_timm
+from sdg_transforms.pretrain.display import Display
 from sdg_transforms.pretrain.feed import Feed, worker_count
 from sdg_transforms.pretrain.geada import monitor, state
 from sdg_transforms.pretrain.geada.classifier import Classifier
@@ -23,7 +24,7 @@ from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.pretrain.output import Output, Report
-from sdg_transforms.pretrain.runtime import Display, pick_device, stage
+from sdg_transforms.pretrain.runtime import pick_device, stage
 from sdg_transforms.pretrain.team import Team
 from sdg_transforms.transforms.base import Publishable
 from sdg_transforms.transforms.stylemod import StyleModAugment
@@ -65,7 +66,7 @@ def fit_geada(
 
     Args:
         data: A folder `DATA/<class>/<file>`, or a `Dataset` of `(image, label)`.
-        preset: "paper-" and digits, cifar10, cifar100, pacs or officehome.
+        preset: "quick", or "paper-" and digits, cifar10, cifar100, pacs or officehome.
         config: A TOML file of settings, which replace the preset's.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         workers: Processes that read the data; by default up to 8 beside a GPU, and else none.

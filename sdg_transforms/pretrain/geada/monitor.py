@@ -10,6 +10,7 @@ from sdg_transforms._messages import FitWarning
 from sdg_transforms.checkpoint.files import write_atomically
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
+from sdg_transforms.pretrain.output import EPOCHS_FOLDER
 from sdg_transforms.preview.grid import Row, Tile, grid_png
 
 
@@ -45,5 +46,5 @@ def write_preview(trainer: JointTrainer, indices: Tensor, folder: Path, epoch: i
             images, labels.tolist(), trainer.styled(images, 7), strict=True
         )
     ]
-    (folder / "epochs").mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / "epochs" / f"epoch-{epoch:03}.png", grid_png(rows))
+    (folder / EPOCHS_FOLDER).mkdir(parents=True, exist_ok=True)
+    write_atomically(folder / EPOCHS_FOLDER / f"epoch-{epoch:03}.png", grid_png(rows))

@@ -91,6 +91,7 @@ class GEADASettings(Settings):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "default": {},
+        "quick": {"size": 32, "epochs": 1, "views": 2, "scorer_steps": 50},
         "paper-digits": _PAPER_DIGITS,
         "paper-cifar10": _PAPER_CIFAR,
         "paper-cifar100": _PAPER_CIFAR | {"sup_weight": 0.5},
@@ -109,7 +110,7 @@ class GEADASettings(Settings):
     mixed_precision: bool | None = None
     loss: Literal["supcent", "supcon", "cross-entropy"] = "supcent"
     sup_weight: NonNegative = 1.0
-    sup_temperature: Positive = 0.3
+    sup_temperature: config.Factor = 0.3
     optimizer: Literal["adam", "sgd"] = "adam"
     learning_rate: Positive = 0.001
     head_learning_rate: Positive = 0.005
@@ -130,7 +131,7 @@ class GEADASettings(Settings):
     mapping_width: config.MappingWidth = 64
     mapping_depth: config.Layers = 3
     regions: bool = True
-    texture: NonNegative = 0.6
+    texture: config.Amount = 0.6
     adaptive: bool = True
     min_blend: Share = 0.4
     drawings: Share = 0.0
@@ -140,7 +141,7 @@ class GEADASettings(Settings):
     crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4
     crop_grid: config.Grid = 4
     crop_quantile: Share = 0.75
-    crop_temperature: Positive = 0.3
+    crop_temperature: config.Factor = 0.3
     crop_refresh: Count = 5
     scorer_steps: Count = 600
 

@@ -8,10 +8,11 @@ from torch import nn
 
 from sdg_transforms._messages import FitWarning
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.data.samples import Data, load_samples
+from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.pretrain.display import Display
 from sdg_transforms.pretrain.feed import Feed, worker_count
 from sdg_transforms.pretrain.output import Output, Report
-from sdg_transforms.pretrain.runtime import Display, pick_device, stage
+from sdg_transforms.pretrain.runtime import pick_device, stage
 from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
 from sdg_transforms.pretrain.slnp.modality import modality_of
@@ -40,7 +41,7 @@ def fit_slnp(
 
     Args:
         data: A folder `DATA/<class>/<file>`, or a `Dataset` of `(sample, label)`.
-        preset: "paper-pacs", "paper-cifar" or "paper-tau".
+        preset: "quick", "paper-pacs", "paper-cifar" or "paper-tau".
         config: A TOML file of settings, which replace the preset's.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         workers: Processes that read the data; by default up to 8 beside a GPU, and else none.

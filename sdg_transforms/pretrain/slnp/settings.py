@@ -24,6 +24,7 @@ _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000
 class SLNPSettings(Settings):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "default": {},
+        "quick": {"levels": 2, "steps": 10},
         "paper-pacs": _PAPER_IMAGES
         | {"noise_weight": 1.0, "alpha": 0.05, "size": 224, "batch_size": 32},
         "paper-cifar": _PAPER_IMAGES
@@ -46,13 +47,13 @@ class SLNPSettings(Settings):
 
     layers: config.Layers = 4
     width: config.Width = 8
-    max_log_scale: Annotated[float, Field(gt=0, le=7)] = 1.0
-    alpha: Positive = 0.1
-    bound: Positive = 1.0
+    max_log_scale: config.LogScale = 1.0
+    alpha: config.Factor = 0.1
+    bound: config.Factor = 1.0
     multiscale: bool = True
     min_blend: Share = 0.7
 
     size: config.ImageSize | None = None
     sample_rate: config.SampleRate | None = None
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
-    level_spread: NonNegative | None = None
+    level_spread: config.Amount | None = None

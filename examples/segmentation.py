@@ -1,0 +1,29 @@
+"""A mask is cropped with its image, and keeps its class numbers."""
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from sdg_transforms import SLNPAugment, XCrop
+
+
+def main() -> float:
+    train = v2.Compose(
+        [
+            XCrop.from_pretrained("natural-images", size=64, scale=(0.5, 1)),
+            SLNPAugment.from_pretrained("natural-images"),
+            v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True),
+        ]
+    )
+    image = tv_tensors.Image(torch.randint(256, (3, 96, 128), dtype=torch.uint8))
+    mask = tv_tensors.Mask(torch.randint(5, (96, 128)))  # A plain tensor would not be cropped.
+    image, mask = train(image, mask)
+    loss = F.cross_entropy(nn.Conv2d(3, 5, 3, padding=1)(image[None]), mask[None])
+    loss.backward()
+    return loss.item()
+
+
+if __name__ == "__main__":
+    print(main())

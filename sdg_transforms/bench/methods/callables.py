@@ -1,0 +1,55 @@
+"""A user's own callable as the parts of a method."""
+
+import hashlib
+import re
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sdg_transforms._random import seeded
+from sdg_transforms.bench.methods.ours import given_transform
+from sdg_transforms.bench.methods.part import Context, Part, each
+from sdg_transforms.bench.training import Labelled
+from sdg_transforms.data.images import out_of_range
+from sdg_transforms.transforms.base import FrozenTransform
+
+
+def callable_parts(name: str, function: Any, context: Context, probe: Labelled) -> list[Part]:
+    """`probe` is source data, on which its behaviour is recognised in a later command."""
+
+    def checked(sample: Tensor) -> Tensor:
+        result = function(sample.clone())
+        if not (isinstance(result, Tensor) and result.is_floating_point()):
+            raise TypeError(f"{name} must return a float tensor, as it gets one.")
+        if result.squeeze().shape != sample.squeeze().shape:
+            shapes = f"{tuple(sample.shape)}, and returned {tuple(result.shape)}"
+            raise ValueError(f"{name} must keep a sample's shape: it got {shapes}.")
+        return result.detach().as_subclass(Tensor).float().reshape(sample.shape)
+
+    with seeded("probe"):
+        rows = torch.randint(len(probe.labels), (64,))
+        outputs = each(checked)(probe.batch(rows, torch.device("cpu"))[0])
+    # Noise may overshoot, so it is the typical sample that must be an image.
+    bounds = outputs.flatten(1).aminmax(dim=1)
+    typical = torch.stack([bound.median() for bound in bounds])
+    if not outputs.isfinite().all() or (context.settings.size and out_of_range(typical)):
+        raise ValueError(
+            f"{name} must return finite values, and images in [0, 1]. Leave out Normalize, which "
+            "the backbone does itself."
+        )
+    description = re.sub(r" at 0x\w+", "", repr(function))
+    content = hashlib.sha256(description.encode() + outputs.numpy().tobytes()).hexdigest()[:12]
+    inside = [given_transform(context, transform) for transform in _ours_in(function)]
+    if isinstance(function, FrozenTransform):
+        return inside
+    return [Part(each(checked), content=content), *(replace(x, augment=None) for x in inside)]
+
+
+def _ours_in(function: Any) -> list[FrozenTransform]:
+    """The fitted transforms in a `Compose` or `Sequential`, whose origins must be checked too."""
+    if isinstance(function, FrozenTransform):
+        return [function] if function._weights else []
+    children = function.children() if isinstance(function, torch.nn.Module) else []
+    return [x for child in getattr(function, "transforms", children) for x in _ours_in(child)]

@@ -1,0 +1,61 @@
+"""Programs and files from a release keep working in every later one."""
+
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+
+from sdg_transforms.bench import Report
+from sdg_transforms.pretrain import load_classifier
+from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from tests.released import interface
+from tests.released.stored import FOLDER, TRANSFORMS
+
+
+def expected(name):
+    stored = safetensors.torch.load_file(FOLDER / "expected.safetensors")
+    return {key.split("/")[1]: x for key, x in stored.items() if key.startswith(f"{name}/")}
+
+
+def test_the_public_interface_is_the_pinned_one():
+    pinned = set((Path(__file__).parent / "interface.txt").read_text(encoding="utf-8").splitlines())
+    current = set(interface.lines())
+    assert not pinned - current, "These were released, and must stay."
+    assert not current - pinned, "Add these to interface.txt. A new parameter needs a default."
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_a_stored_transform_gives_its_stored_output(name):
+    (cls, folder), params = TRANSFORMS[name], expected(name)
+    sample, output = params.pop("input"), params.pop("output")
+    transform = cls.from_pretrained(FOLDER / folder)
+    assert (transform.p, transform.strength) == (0.9, 0.8) and not torch.equal(sample, output)
+    torch.testing.assert_close(transform.transform(sample, params), output, atol=1e-3, rtol=0)
+
+
+def test_the_stored_scorer_and_classifier_give_their_stored_outputs():
+    stored, crop = expected("networks"), TRANSFORMS["xcrop"][0].from_pretrained(FOLDER / "images")
+    classifier = load_classifier(FOLDER / "images")
+    outputs = {
+        "patches": crop.probabilities(stored["input"]),
+        "logits": classifier(stored["input"]),
+    }
+    torch.testing.assert_close(outputs, {key: stored[key] for key in outputs}, atol=1e-4, rtol=0)
+    assert classifier.classes == ["0", "1"]
+
+
+def test_the_stored_config_gives_its_settings():
+    s = SLNPSettings.resolve(None, FOLDER / "fit.toml", {})
+    assert (s.levels, s.steps, s.noise_weight, s.multiscale, s.data_name) == (
+        1,
+        2,
+        0.1,
+        False,
+        "Zürich",
+    )
+
+
+def test_the_stored_results_give_their_table():
+    csv = Report.read(FOLDER).csv().splitlines()
+    assert csv == (FOLDER / "expected.csv").read_text(encoding="utf-8").splitlines()
