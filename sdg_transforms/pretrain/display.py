@@ -19,7 +19,6 @@ class Display:
         self.console.print(line, soft_wrap=True, emoji=False)
 
     def track(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
-        hidden = self.console.quiet or not self.console.is_terminal
-        return rich.progress.track(
-            items, description, console=self.console, transient=True, disable=hidden
-        )
+        if self.console.quiet or not self.console.is_terminal:
+            return items
+        return rich.progress.track(items, description, console=self.console, transient=True)

@@ -58,7 +58,7 @@ def _crop(
     pixels = tvf.crop(inpt if is_plain(inpt) else inpt.as_subclass(Tensor), *region)
     if list(pixels.shape[-2:]) == size:
         return wrap_like(pixels.clone(), inpt)
-    if pixels.dtype == torch.uint8:
+    if pixels.dtype == torch.uint8 and size != [1, 1]:  # torch 2.6 fails on a single pixel.
         if pixels.stride(-1) == 1:  # Left as a view, it would be transposed first, at more cost.
             pixels = pixels.contiguous()
         return wrap_like(tvf.resize(pixels, size, interpolation, antialias=antialias), inpt)

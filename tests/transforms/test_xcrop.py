@@ -50,9 +50,9 @@ def test_a_classifier_is_asked_about_each_label_on_styled_views():
 
 
 def test_views_come_from_distinct_patches():
-    numbers = torch.arange(16).view(4, 4).repeat_interleave(50, 0).repeat_interleave(50, 1)
+    numbers = torch.arange(16).view(4, 4).byte().repeat_interleave(500, 0).repeat_interleave(500, 1)
     crop = XCrop.from_pretrained("natural-images", size=1, scale=(1e-6, 1e-6))
-    views = crop.views((photo(200, 200), tv_tensors.Mask(numbers)), 16)
+    views = crop.views((photo(2000, 2000), tv_tensors.Mask(numbers)), 16)
     assert sorted(mask.item() for _, mask in views) == list(range(16))
     with pytest.raises(ValueError, match="distinct patches"):
         crop.views(photo(), 17)
