@@ -58,6 +58,8 @@ def run_bench(
         **settings: `seeds`, `backbone`, `steps` and the others of `docs/benchmarks.md`.
     """
     lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
+    if lists["sources"]:  # A shell completes a folder's name with a slash.
+        lists["sources"] = [name.rstrip("/") for name in lists["sources"]]
     given = settings | {name: names for name, names in lists.items() if names is not None}
     chosen = BenchSettings.over_suite(suite, preset, config, given)
     team = Team.join(pick_device(device), distributed)

@@ -142,7 +142,8 @@ def read_config(path: Path, source: object) -> Config:
         raw = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(
-            f"The {CONFIG_FILE} of {source} is not valid JSON ({error}). Restore it from a copy."
+            f"The {CONFIG_FILE} of {source} is not valid JSON ({error}). Restore it from a copy, "
+            "or delete it to save anew."
         ) from error
     if not isinstance(raw, dict) or raw.get("format") != "sdg-transforms":
         raise ValueError(

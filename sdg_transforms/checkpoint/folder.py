@@ -1,6 +1,5 @@
 """Saving a checkpoint folder."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from sdg_transforms.checkpoint.config import (
     read_config,
 )
 from sdg_transforms.checkpoint.files import check_writable, refuse_existing, write_atomically
-from sdg_transforms.checkpoint.tensors import encode
+from sdg_transforms.checkpoint.tensors import encode, file_name
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def save(folder: Path, parts: list[Part], overwrite: bool) -> None:
     weights, previews, entries = {}, {}, []
     for part in parts:
         content = encode(part.network.state_dict())
-        name = f"{part.architecture.kind}-{hashlib.sha256(content).hexdigest()[:12]}.safetensors"
+        name = file_name(part.architecture.kind, content)
         entry = PartConfig(
             weights=name, architecture=part.architecture, options=part.options, origin=part.origin
         )

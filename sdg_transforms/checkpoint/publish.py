@@ -16,6 +16,7 @@ from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, read_config
 from sdg_transforms.checkpoint.folder import replaced_weights
 from sdg_transforms.checkpoint.hub import download, hub_errors
 from sdg_transforms.checkpoint.source import open_folder
+from sdg_transforms.checkpoint.tensors import check_content
 
 
 def push(folder: Path, repo: str, private: bool = False) -> str:
@@ -30,6 +31,8 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
     files = {
         name: checkpoint.file(name).read_bytes() for part in config.parts for name in part.files
     }
+    for part in config.parts:
+        check_content(part.weights, files[part.weights], folder / part.weights)
     with hub_errors(repo):
         utils.validate_repo_id(repo)
         if get_token() is None:

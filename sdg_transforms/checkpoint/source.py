@@ -56,6 +56,8 @@ def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
 
 
 def open_folder(folder: Path, name: str) -> Checkpoint:
+    if folder.is_file():
+        raise NotADirectoryError(f"{name} is a file. Give the checkpoint's folder.")
     if not (folder / CONFIG_FILE).is_file():
         raise FileNotFoundError(
             f"{name} is not a checkpoint folder: it has no {CONFIG_FILE}. Give the folder that "

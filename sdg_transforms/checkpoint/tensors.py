@@ -1,5 +1,6 @@
 """Weights to and from safetensors, strictly."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -20,6 +21,19 @@ def encode(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
     return safetensors.torch.save(plain, metadata)
 
 
+def file_name(kind: str, content: bytes) -> str:
+    return f"{kind}-{hashlib.sha256(content).hexdigest()[:12]}.safetensors"
+
+
+def check_content(name: str, content: bytes, source: object) -> None:
+    """safetensors has no checksum, so the one in the file's name serves."""
+    if name != file_name(name.partition("-")[0], content):
+        raise ValueError(
+            f"{source} is damaged: its content does not have the hash in its name. Copy or "
+            "download it again."
+        )
+
+
 def load_network(build: Callable[[], Network], path: Path) -> Network:
     """The network that `build` makes, with exactly the weights in `path`.
 
@@ -27,8 +41,9 @@ def load_network(build: Callable[[], Network], path: Path) -> Network:
     weights file really holds.
     """
     check_bytes(path, path.stat().st_size, MAX_WEIGHT_BYTES)
+    content = path.read_bytes()
     try:
-        tensors = safetensors.torch.load(path.read_bytes())
+        tensors = safetensors.torch.load(content)
     except (safetensors.SafetensorError, KeyError) as error:  # KeyError: a dtype that torch lacks.
         raise ValueError(f"{path} is damaged ({error}). Copy or download it again.") from error
     with torch.device("meta"):
@@ -42,6 +57,7 @@ def load_network(build: Callable[[], Network], path: Path) -> Network:
         )
     if broken := _non_finite(tensors):
         raise ValueError(f"{path} holds non-finite weights ({broken}). Fit them again.")
+    check_content(path.name, content, path)
     if any(name not in tensors for name, _ in network.named_buffers()):
         # Buffers that are computed and not stored, as in some timm models, need a real build.
         with torch.random.fork_rng(devices=[]):

@@ -8,7 +8,10 @@ from torch import Tensor
 from sdg_transforms._limits import check_clip
 from sdg_transforms._resampling import resample
 
-AUDIO_SUFFIXES = frozenset({".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"})
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"}
+    | {".m4a", ".aac", ".wma"}  # libsndfile cannot read these, and they must not vanish unnamed.
+)
 
 
 def read_audio(path: Path) -> tuple[Tensor, int]:

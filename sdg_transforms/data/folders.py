@@ -3,6 +3,7 @@
 import os
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -45,10 +46,10 @@ def list_classes(root: Path) -> dict[str, list[Path]]:
     if loose := [entry.name for entry in _visible(root) if entry.is_file() and _is_media(entry)]:
         message = f"Ignored {len(loose)} file(s) outside any class folder: {name_some(loose)}."
         warnings.warn(message, FitWarning, stacklevel=2)
-    inner = {tuple(subfolders(folder)) for folder in subfolders(root).values()}
-    if len(inner) == 1 and len(inner.pop()) > 1:
+    inner = Counter(name for folder in subfolders(root).values() for name in subfolders(folder))
+    if sum(count > len(classes) / 2 for count in inner.values()) > 1:
         message = (
-            f"The classes are {name_some(classes)}, and they all hold the same folders. If they "
+            f"The classes are {name_some(classes)}, and they hold the same folders. If they "
             f"are domains or splits, give one of them in place of {root}."
         )
         warnings.warn(message, FitWarning, stacklevel=2)

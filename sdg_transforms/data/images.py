@@ -65,7 +65,9 @@ def to_float(pixels: Tensor) -> Tensor:
 def out_of_range(unit: Tensor) -> str | None:
     """The span of values that are not an image in [0, 1], give or take a bicubic overshoot."""
     low, high = (bound.item() for bound in unit.detach().aminmax())
-    if math.isnan(low) or low < -0.45 or high > 1.45:
+    if math.isnan(low):
+        raise ValueError("The image holds NaN. Repair it or leave it out.")
+    if low < -0.45 or high > 1.45:
         return f"{low:.3g} to {high:.3g}"
     return None
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.data.audio import mono_clip
+from sdg_transforms.data.folders import name_some
 from sdg_transforms.data.images import square
 from sdg_transforms.data.items import Item
 
@@ -71,6 +72,9 @@ class Samples:
             digests=torch.cat([self.digests, other.digests]),
             read=read,
         )
+
+    def describe_classes(self) -> str:
+        return f"{len(self.classes)} classes ({name_some(self.classes, 4)})"
 
     def check_size(self) -> None:
         if (self.labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:

@@ -1,7 +1,7 @@
 """Settings: defaults, then a preset, then a TOML file, then keywords."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -36,7 +36,9 @@ class Layered(Record):
         if preset not in cls.presets:
             raise ValueError(unknown("preset", preset, cls.presets))
         if strays := values.keys() - cls.model_fields.keys():
-            raise ValueError(unknown("setting", min(strays), cls.model_fields))
+            raise ValueError(
+                " ".join(_stray(name, cls.model_fields) for name in sorted(strays)[:5])
+            )
         try:
             return cls.model_validate({**(beneath or {}), **cls.presets[preset], **values})
         except ValidationError as error:
@@ -68,6 +70,14 @@ class Settings(Layered):
         )
 
 
+def _stray(name: str, valid: Iterable[str]) -> str:
+    if name in ("device", "workers", "out", "overwrite", "suite"):
+        return f"{name} is a flag or a keyword, and no setting of a config."
+    if name in ("slnp", "geada"):
+        return f"A fit's settings stand at the top of the file: take out the header [{name}]."
+    return unknown("setting", name, valid)
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"No such config file: {path}.")
@@ -80,6 +90,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from error
     except (ValueError, RecursionError) as error:
         raise ValueError(
-            f"{path} is not valid TOML: {error}. Numbers take a decimal point, text takes straight "
-            "quotes, and a path with backslashes takes single ones."
+            f"{path} is not valid TOML: {error}. Write numbers with a decimal point, true and "
+            "false in lower case, text in straight quotes, and backslashes inside 'single quotes'."
         ) from error

@@ -95,7 +95,12 @@ class FrozenTransform(v2.Transform, Publishable):
         with torch.inference_mode(False):
             path = checkpoint.file(part.weights)
             network = load_network(lambda: cls.build_network(part.architecture), path)
-        return cls(weights=Weights(network, part.architecture, part.origin), **options)
+        try:
+            return cls(weights=Weights(network, part.architecture, part.origin), **options)
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"Cannot load {source} with its saved and given options: {error}"
+            ) from error
 
     @property
     def p(self) -> float:

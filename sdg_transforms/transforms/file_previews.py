@@ -53,6 +53,8 @@ def write_preview(
     outputs: dict[Path, bytes] = {}
     with seeded("preview", seed):
         for number, path in enumerate(files, 1):
+            if path.is_dir():
+                raise IsADirectoryError(f"{path} is a folder. Give image or audio files from it.")
             if not path.is_file():
                 raise FileNotFoundError(f"No such file: {path}. Give image or audio files.")
             item = read_file(path, _MOST_PIXELS_A_SIDE)

@@ -34,7 +34,7 @@ class WaveformBatch:
     """One waveform input, seen as `samples` of shape (N, C, T) in its own dtype."""
 
     def __init__(self, waveform: Any) -> None:
-        if not is_plain(waveform) or waveform.dtype == torch.uint8 or waveform.ndim > 3:
+        if not is_plain(waveform) or waveform.ndim > (2 if waveform.dtype == torch.uint8 else 3):
             raise TypeError(_NOT_AUDIO)
         if not waveform.ndim or not (waveform.is_floating_point() or waveform.dtype in _PCM):
             raise TypeError(

@@ -11,6 +11,7 @@ import torch
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms.bench import run_bench
+from sdg_transforms.checkpoint.publish import push
 from sdg_transforms.checkpoint.source import SHIPPED
 from sdg_transforms.pretrain import fit_geada, fit_slnp, load_classifier
 from tests.released.stored import FOLDER as RELEASED
@@ -127,6 +128,15 @@ def test_configs_load_strictly(folder, change, cause):
     edit_config(folder, change)
     with pytest.raises(ValueError, match=cause):
         SLNPAugment.from_pretrained(folder)
+
+
+def test_weights_with_changed_bytes_neither_load_nor_publish(folder, hub):
+    (path,) = folder.glob("*.safetensors")
+    path.write_bytes(path.read_bytes()[:-400] + bytes(400))
+    for use in (SLNPAugment.from_pretrained, partial(push, repo="me/damaged")):
+        with pytest.raises(ValueError, match="hash in its name"):
+            use(folder)
+    assert "me/damaged" not in hub.commits
 
 
 def test_a_pickle_in_place_of_the_weights_never_runs(folder, tmp_path):

@@ -46,7 +46,7 @@ def test_fit_geada_and_preview_both_transforms(run):
 def test_bench_prints_its_table_and_resumes(run, tmp_path):
     for name in ("near", "far"):
         image_folder(tmp_path / "domains" / name)
-    line = "bench domains --source near --methods none,flip+noise --seeds 2 --steps 2 --out b"
+    line = "bench domains --source near/ --methods none,flip+noise --seeds 2 --steps 2 --out b"
     code, table, log = run(line)
     assert code == 0 and "flip+noise" in table and "best baseline" in table and "4 run(s)" in log
     assert "0 run(s)" in run(line)[2]
@@ -121,6 +121,8 @@ def test_an_audio_preview_writes_sounds_to_listen_to(run, tmp_path):
         ("preview digit data/0/00.png --out p.png", "Did you mean 'digits'"),
         ("preview digits missing.png --out p.png", "No such file"),
         ("preview digits data/0/00.png --out data/0/01.png", "--overwrite"),
+        ("preview digits data/0 --out p.png", "is a folder"),
+        ("preview data/0/00.png data/0/00.png --out p.png", "checkpoint's folder"),
         ("preview speech data/0/00.png --out p.png", "for audio"),
         ("push data me/repo", "not a checkpoint"),
     ],

@@ -84,6 +84,12 @@ def test_mixed_audio_arrives_at_one_rate_and_length(tmp_path):
     assert ((pitch > 0.98) & (pitch < 1.22)).all()
 
 
+def test_audio_without_a_decoder_is_named(tmp_path):
+    (audio_folder(tmp_path) / "low/memo.m4a").write_bytes(b"AAC")
+    with pytest.warns(FitWarning, match=r"1 unreadable.*memo\.m4a"):
+        assert len(load_samples(tmp_path)) == 10
+
+
 def test_torchaudio_style_items_carry_their_rate():
     samples = load_samples(
         [(tone(300, 16000)[None], 16000, word, "id") for word in ["yes", "no"] * 4]
@@ -101,5 +107,6 @@ def test_the_split_is_disjoint_and_balanced():
 def test_a_folder_of_domains_gets_a_warning(tmp_path):
     for domain in ("photo", "sketch"):
         image_folder(tmp_path / domain)
+    (tmp_path / "photo/New folder").mkdir()
     with pytest.warns(UserWarning, match="classes are photo, sketch.*domains or splits"):
         load_samples(tmp_path)

@@ -62,7 +62,10 @@ def test_keywords_beat_a_windows_config_which_beats_its_preset(tmp_path):
         (b'terms = "C:\\Users\\me"', "backslashes"),
         (b"alpha = 0,5", "decimal point"),
         (b"levels = " + b"[" * 5000, "not valid TOML"),
-        (b"Levels = 4", "Did you mean 'levels'"),
+        (b"train_flow = False", "lower case"),
+        (b"Levels = 4\nstep = 1", "Did you mean 'levels'.*Did you mean 'steps'"),
+        (b"[slnp]\nlevels = 4", "take out the header"),
+        (b"device = 'cpu'", "a flag"),
     ],
 )
 def test_a_config_that_cannot_be_read_names_the_cause(tmp_path, content, cause):

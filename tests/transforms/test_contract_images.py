@@ -169,7 +169,7 @@ def test_a_label_may_come_first(case, label):
         (photo().float(), r"255.*Normalize.*mean=.*std="),
         (tvf.normalize(float_photo(), MEAN, STD), r"Normalize.*mean=.*std="),
         (tvf.normalize(float_photo(), [0.5], [0.5]), r"Normalize.*mean=.*std="),
-        (float_photo() * torch.nan, "nan"),
+        (float_photo() * torch.nan, "NaN"),
     ],
 )
 def test_bad_input_names_the_fix(case, bad, fix):

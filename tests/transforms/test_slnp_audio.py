@@ -118,6 +118,7 @@ def test_a_plain_float_tensor_follows_the_checkpoint():
         (torch.rand(800, 2), "time goes last"),
         (torch.tensor([0.0, torch.nan]), "NaN"),
         (torch.arange(800), "int16"),
+        (torch.zeros(800, dtype=torch.uint8), "int16"),
     ],
 )
 def test_bad_input_names_the_cause(bad, cause):

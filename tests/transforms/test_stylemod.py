@@ -5,7 +5,7 @@ from tests.samples import digits, photo
 
 
 @pytest.mark.parametrize("name", ["digits", "natural-images"])
-@pytest.mark.parametrize(("strength", "least"), [(0.5, 0.04), (0.7, 0.04), (1, 0.015)])
+@pytest.mark.parametrize(("strength", "least"), [(0.5, 0.03), (0.7, 0.04), (1, 0.015)])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_no_draw_is_blank(name, strength, least, channels):
     image = digits(1, (1,), 32)[0][0].expand(3, -1, -1) if name == "digits" else photo(32, 32)

@@ -94,7 +94,7 @@ def fit_geada(
         trainer = JointTrainer(generator, classifier, samples, feed, chosen, team)
     display.say(
         f"Fitting {chosen.backbone} at {chosen.size} px on {team.describe()}: "
-        f"{len(train):,} images of {len(samples.classes)} classes, and {len(held_out)} held out"
+        f"{len(train):,} images of {samples.describe_classes()}, and {len(held_out)} held out"
     )
     _train(trainer, train, held_out, saved, report, output, display)
     with stage(device, chosen.seed, "scorer"):

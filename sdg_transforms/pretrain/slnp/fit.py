@@ -73,7 +73,7 @@ def fit_slnp(
         levels.load_state_dict(state)
     display.say(
         f"Fitting {chosen.levels} level(s) on {team.describe()}: {len(train):,} samples of "
-        f"{len(samples.classes)} classes, and {len(held_out)} held out"
+        f"{samples.describe_classes()}, and {len(held_out)} held out"
     )
     if report:
         display.say(f"Resuming with {len(report)} level(s) done")
