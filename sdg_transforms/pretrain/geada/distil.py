@@ -46,7 +46,8 @@ def distil_scorer(
         schedule.step()
     prior = target(maps).mean(0).log()
     with torch.no_grad():
-        rivals = {"scorer": scorer(test_images), "centre_prior": prior, "uniform": 0 * prior}
+        scores = torch.cat([scorer(batch) for batch in test_images.split(_BATCH)])
+    rivals = {"scorer": scores, "centre_prior": prior, "uniform": 0 * prior}
     report = {f"kl_{name}": _divergence(target(test_maps), x).item() for name, x in rivals.items()}
     return scorer, report
 
