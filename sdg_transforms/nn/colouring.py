@@ -14,7 +14,7 @@ def colour(x: Tensor, painted: Tensor, look: dict[str, Tensor]) -> Tensor:
     for other in others:
         view = mix(view, other, enlarge(look["mask"], x).sigmoid())
     if "texture" in look:
-        view = enlarge(look["texture"], x).add(view)
+        view = view + enlarge(look["texture"], x)
     return _blend(x, mix(view[:, 1:2], view, look["saturation"]).sigmoid_(), look)
 
 

@@ -19,32 +19,35 @@ def kinds(code: Tensor, share: float) -> Tensor:
 
 
 def finish(
-    x: Tensor, view: Tensor, code: Tensor, share: float, amount: float, blank: bool
+    x: Tensor, view: Tensor, code: Tensor, share: float, amount: float, present: set[int]
 ) -> Tensor:
     """Redraw `share` of the views of `x`, (B, 3, H, W), by `amount` from 0 to 1.
 
     A cartoon has the flattened tones of `x` under its lines, and a line drawing has blank paper.
-    Some of either kind lose their margins too. `blank` promises that all are line drawings.
+    Some of either kind lose their margins too. `present` has the kinds that the batch may hold.
     """
     draw = unpack(code[:, -layout_size(LAYOUT) :], LAYOUT)
     _, steep, vivid, light, dark, framed, radius, *pen = torch.special.ndtr(draw["finish"]).unbind(
         1
     )
     kind = kinds(code, share).view(-1, 1, 1, 1)
-    grey = x.mean(1, keepdim=True)
+    grey = _grey(x)
     margin = _margin(x, draw["outline"], 0.7 + 0.4 * radius) * (framed < 0.6)
     ink = _lines(grey, *pen) * dark.sqrt().maximum(kind == LINES)
     drawn = (1 - ink).mul_(1 - margin)
-    if not blank:
+    if present != {LINES}:
         drawn = drawn * _tones(grey, view, steep, vivid, light + 1e4 * (kind == LINES))
-    return mix(view, drawn.add_(margin), amount * (kind != PAINTING).to(view))
+    drawn = drawn.add_(margin)
+    if amount == 1 and PAINTING not in present:
+        return drawn.expand_as(view).contiguous()
+    return mix(view, drawn, amount * (kind != PAINTING).to(view))
 
 
 def _tones(grey: Tensor, view: Tensor, steep: Tensor, vivid: Tensor, light: Tensor) -> Tensor:
     """The shapes of `grey` in the colours of `view`, both pushed towards their extremes."""
     centred = grey - grey.mean((2, 3), keepdim=True)
     slope = (1 + 3 * steep) * (centred.square().mean((2, 3), keepdim=True) + 1e-4).rsqrt()
-    tone = (centred * slope).add_(2 * light).addcmul_(view.mean(1, keepdim=True), vivid, value=-16)
+    tone = (centred * slope).add_(2 * light).addcmul_(_grey(view), vivid, value=-16)
     return tone.addcmul(view, vivid, value=16).sigmoid_()
 
 
@@ -72,10 +75,16 @@ def _margin(x: Tensor, outline: Tensor, radius: Tensor) -> Tensor:
     return waves.add(down[:, None].hypot(across), alpha=10).sigmoid_()
 
 
+def _grey(x: Tensor) -> Tensor:
+    """The mean of three channels, which `mean` is slower at."""
+    red, green, blue = x.split(1, dim=1)
+    return (red + green).add_(blue).mul_(1 / 3)
+
+
 def _blur(x: Tensor) -> Tensor:
     """The 3×3 binomial filter."""
     x = F.pad(x, [1] * 4, mode="replicate")
     x = x[..., 1:] + x[..., :-1]
     x = x[..., 1:] + x[..., :-1]
     x = x[..., 1:, :] + x[..., :-1, :]
-    return (x[..., 1:, :] + x[..., :-1, :]).div_(16)
+    return (x[..., 1:, :] + x[..., :-1, :]).mul_(1 / 16)

@@ -93,12 +93,11 @@ class StyleGenerator(nn.Module):
         small = view = resize(x, within(x.shape, self.resolution))
         amount = min(strength, 1.0) if self.drawings and drawn else 0
         # Asking which kinds a batch holds would make the host wait for an accelerator.
-        present = self.kinds(code).tolist() if amount and x.is_cpu else list(drawing.KINDS)
-        if amount < 1 or set(present) != {drawing.LINES}:
+        present = set(self.kinds(code).tolist() if amount and x.is_cpu else drawing.KINDS)
+        if amount < 1 or present != {drawing.LINES}:
             view = self._paint(small, code, strength)[0]
-        if amount and any(present):
-            blank = set(present) == {drawing.LINES}
-            view = drawing.finish(small, view, code, self.drawings, amount, blank)
+        if amount and present != {drawing.PAINTING}:
+            view = drawing.finish(small, view, code, self.drawings, amount, present)
         return (view if small is x else lift(view, small, x)).clamp_(0, 1)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:

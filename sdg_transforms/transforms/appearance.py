@@ -59,15 +59,17 @@ class AppearanceTransform(FrozenTransform):
         if not groups or len(groups[0]) == len(samples):
             return batch.wrapped(_ordinary(self._computed(batch, samples, params)))
 
-        rest = (~params["apply"]).nonzero()[:, 0]
-        pieces = [
-            self._computed(
-                batch, _take(samples, rows), {k: _take(x, rows) for k, x in params.items()}
-            )
-            for rows in groups
-        ]
-        joined = torch.cat([*pieces, _take(samples, rest)])
-        return batch.wrapped(_take(joined, torch.cat([*groups, rest]).argsort()))
+        result = torch.empty_like(samples) if params["apply"].all() else samples.clone()
+        for rows in groups:
+            drawn = {name: values.index_select(0, rows) for name, values in params.items()}
+            first, last = int(rows[0]), int(rows[-1])
+            if last - first + 1 == len(rows):  # A range needs no gathering.
+                result[first : last + 1] = self._computed(batch, samples[first : last + 1], drawn)
+            else:
+                chosen = rows.to(samples.device, non_blocking=True)
+                views = self._computed(batch, samples.index_select(0, chosen), drawn)
+                _bits(result).index_copy_(0, chosen, _bits(views))
+        return batch.wrapped(result)
 
     def _groups(self, params: Params, samples: Tensor) -> list[Tensor]:
         """The rows to transform, in the sets that are computed together."""
@@ -94,11 +96,9 @@ class AppearanceTransform(FrozenTransform):
             return batch.native(result if unit.shape[2] == 3 else result[:, :, 1:2])
 
 
-def _take(tensor: Tensor, rows: Tensor) -> Tensor:
-    """`tensor[rows]` for rows on the CPU: with no wait, and no copy if they are a range."""
-    if len(rows) and bool((rows.diff() == 1).all()):
-        return tensor.narrow(0, int(rows[0]), len(rows))
-    return tensor.index_select(0, rows.to(tensor.device, non_blocking=True))
+def _bits(tensor: Tensor) -> Tensor:
+    """index_copy has no kernel for uint16."""
+    return tensor.view(torch.int16) if tensor.dtype == torch.uint16 else tensor
 
 
 def _ordinary(tensor: Tensor) -> Tensor:

@@ -40,12 +40,11 @@ def crop_samples(
         )
     samples = inpt.as_subclass(Tensor).reshape(math.prod(leading), *inpt.shape[len(leading) :])
     kind = tv_tensors.Mask if isinstance(inpt, tv_tensors.Mask) else Tensor
-    crops = [
-        _crop(sample.as_subclass(kind), box, size, interpolation, antialias).as_subclass(Tensor)
-        for sample, box in zip(samples, boxes.reshape(-1, 4).tolist(), strict=True)
-    ]
-    stacked = torch.stack(crops) if crops else samples.new_empty(0)
-    return wrap_like(stacked.reshape(*inpt.shape[:-2], *size), inpt)
+    crops = samples.new_empty(*samples.shape[:-2], *size)
+    for row, box in enumerate(boxes.reshape(-1, 4).tolist()):
+        crop = _crop(samples[row].as_subclass(kind), box, size, interpolation, antialias)
+        crops[row] = crop.as_subclass(Tensor)
+    return wrap_like(crops.reshape(*inpt.shape[:-2], *size), inpt)
 
 
 def _crop(
