@@ -147,9 +147,8 @@ def device_works(device: torch.device, count: int = 128, side: int = 224) -> dic
 
 def growths() -> dict[str, tuple[Callable[[], object], Callable[[], object]]]:
     """Each transform on an input, and on one of ten times the size."""
-    images = restylers("natural-images") | {
-        "XCrop natural-images": XCrop.from_pretrained("natural-images", p=1)
-    }
+    images = restylers("natural-images")
+    images["XCrop natural-images"] = XCrop.from_pretrained("natural-images", p=1)
     audio: dict[str, Callable[..., object]] = {
         "SLNPAugment speech": SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000)
     }
