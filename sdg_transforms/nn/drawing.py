@@ -1,5 +1,7 @@
 """The finish that turns a view into a cartoon or a line drawing."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,38 +11,59 @@ from sdg_transforms.nn.resizing import enlarge, mix
 
 #: These parts end a view's code.
 LAYOUT: Layout = {"finish": (11, 1, 1, 1), "outline": (1, 5, 5)}
-KINDS = PAINTING, CARTOON, LINES = range(3)
+PAINTING, CARTOON, LINES = range(3)
+
+#: From images and their codes to painted views.
+Paint = Callable[[Tensor, Tensor], Tensor]
 
 
-def kinds(code: Tensor, share: float) -> Tensor:
-    """One of `KINDS` for each code (B, size). Cartoons and line drawings make up `share`."""
-    place = torch.special.ndtr(code[:, -layout_size(LAYOUT)])
+def redraw(paint: Paint, x: Tensor, code: Tensor, share: float, amount: float) -> Tensor:
+    """Paint `x`, (B, 3, H, W), and turn `share` of the views into drawings, by `amount` up to 1.
+
+    Every image goes through every step, so the host never waits to learn which kind it is.
+    """
+    kinds, view = _kinds(code, share), paint(x, code)
+    return mix(view, _finish(x, view, code, kinds), amount * (kinds != PAINTING).to(view))
+
+
+def redraw_sorted(paint: Paint, x: Tensor, code: Tensor, share: float, amount: float) -> Tensor:
+    """`redraw` for a CPU: in the order of their kinds, images skip the steps that they can."""
+    kinds = _kinds(code, share)
+    order = kinds.flatten().argsort()
+    x, code, kinds = (rows.index_select(0, order) for rows in (x, code, kinds))
+    paintings, cartoons, _ = kinds.flatten().bincount(minlength=3).tolist()
+    painted = paintings + cartoons if amount == 1 else len(x)
+    view = paint(x[:painted], code[:painted]) if painted else x[:0]
+    if paintings < len(x):
+        drawn = _finish(*(rows[paintings:] for rows in (x, view, code, kinds)))
+        drawn = drawn if amount == 1 else view[paintings:].lerp(drawn, amount)
+        view = torch.cat([view[:paintings], drawn])
+    return view.index_select(0, order.argsort())
+
+
+def _kinds(code: Tensor, share: float) -> Tensor:
+    """The kind of each code's view, (B, 1, 1, 1). Cartoons and line drawings make up `share`."""
+    place = torch.special.ndtr(code[:, -layout_size(LAYOUT), None, None, None])
     return (place < share).long() + (place < share / 2)
 
 
-def finish(
-    x: Tensor, view: Tensor, code: Tensor, share: float, amount: float, present: set[int]
-) -> Tensor:
-    """Redraw `share` of the views of `x`, (B, 3, H, W), by `amount` from 0 to 1.
+def _finish(x: Tensor, view: Tensor, code: Tensor, kinds: Tensor) -> Tensor:
+    """A drawing of each image. `view` may stop short, where only line drawings follow.
 
     A cartoon has the flattened tones of `x` under its lines, and a line drawing has blank paper.
-    Some of either kind lose their margins too. `present` has the kinds that the batch may hold.
+    Some of either kind lose their margins too.
     """
     draw = unpack(code[:, -layout_size(LAYOUT) :], LAYOUT)
-    _, steep, vivid, light, dark, framed, radius, *pen = torch.special.ndtr(draw["finish"]).unbind(
-        1
-    )
-    kind = kinds(code, share).view(-1, 1, 1, 1)
-    grey = _grey(x)
+    finish = torch.special.ndtr(draw["finish"])
+    _, steep, vivid, light, dark, framed, radius, *pen = finish.unbind(1)
+    grey, blank = _grey(x), kinds == LINES
     margin = _margin(x, draw["outline"], 0.7 + 0.4 * radius) * (framed < 0.6)
-    ink = _lines(grey, *pen) * dark.sqrt().maximum(kind == LINES)
-    drawn = (1 - ink).mul_(1 - margin)
-    if present != {LINES}:
-        drawn = drawn * _tones(grey, view, steep, vivid, light + 1e4 * (kind == LINES))
-    drawn = drawn.add_(margin)
-    if amount == 1 and PAINTING not in present:
-        return drawn.expand_as(view).contiguous()
-    return mix(view, drawn, amount * (kind != PAINTING).to(view))
+    ink = _lines(grey, *pen) * dark.sqrt().maximum(blank)
+    drawn = (1 - ink).mul_(1 - margin).repeat(1, 3, 1, 1)
+    if toned := len(view):
+        tones = (rows[:toned] for rows in (grey, view, steep, vivid, light + 1e4 * blank))
+        drawn[:toned].mul_(_tones(*tones))
+    return drawn.add_(margin)
 
 
 def _tones(grey: Tensor, view: Tensor, steep: Tensor, vivid: Tensor, light: Tensor) -> Tensor:

@@ -90,14 +90,16 @@ class StyleGenerator(nn.Module):
     ) -> Tensor:
         """`drawn=False` leaves out the drawings."""
         code = self.draw(x) if code is None else code
-        small = view = resize(x, within(x.shape, self.resolution))
-        amount = min(strength, 1.0) if self.drawings and drawn else 0
-        # Asking which kinds a batch holds would make the host wait for an accelerator.
-        present = set(self.kinds(code).tolist() if amount and x.is_cpu else drawing.KINDS)
-        if amount < 1 or present != {drawing.LINES}:
-            view = self._paint(small, code, strength)[0]
-        if amount and present != {drawing.PAINTING}:
-            view = drawing.finish(small, view, code, self.drawings, amount, present)
+        small = resize(x, within(x.shape, self.resolution))
+
+        def paint(images: Tensor, codes: Tensor) -> Tensor:
+            return self._paint(images, codes, strength)[0]
+
+        if self.drawings and drawn:
+            redraw = drawing.redraw_sorted if x.is_cpu else drawing.redraw
+            view = redraw(paint, small, code, self.drawings, min(strength, 1.0))
+        else:
+            view = paint(small, code)
         return (view if small is x else lift(view, small, x)).clamp_(0, 1)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -107,10 +109,6 @@ class StyleGenerator(nn.Module):
         small = resize(x, within(x.shape, self.resolution))
         view, painted = self._paint(small, self.draw(x) if code is None else code, 1.0)
         return (view if small is x else lift(view, small, x)).clamp_(0, 1), painted
-
-    def kinds(self, code: Tensor) -> Tensor:
-        """Each code's one of `drawing.KINDS`. On a CPU, a batch of one kind skips what it can."""
-        return drawing.kinds(code, self.drawings) if self.drawings else code.new_zeros(len(code))
 
     def draw(self, x: Tensor) -> Tensor:
         """A code for each image."""

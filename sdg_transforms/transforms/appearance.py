@@ -13,13 +13,13 @@ from sdg_transforms.transforms.image_batch import ImageBatch, no_autocast
 from sdg_transforms.transforms.image_inputs import is_annotation, sample_shape
 from sdg_transforms.transforms.waveform_batch import WaveformBatch
 
-#: A CPU thread takes about this many values at a time. Larger temporaries leave its cache, and
-#: go back to the system between calls.
-_CHUNK = 3 * 2**17
-
 
 class AppearanceTransform(FrozenTransform):
     """Parameters are CPU tensors with one row for each sample; `apply` says which are computed."""
+
+    #: A CPU thread takes about this many values at a time. Larger temporaries leave its cache, and
+    #: go back to the system between calls.
+    _chunk = 3 * 2**17
 
     def _draw(self, count: int) -> dict[str, Tensor]:
         raise NotImplementedError
@@ -77,7 +77,7 @@ class AppearanceTransform(FrozenTransform):
         groups = [(kinds == kind).nonzero()[:, 0] for kind in kinds.unique().tolist() if kind >= 0]
         if not samples.is_cpu:
             return groups
-        size = max(torch.get_num_threads() * _CHUNK / samples[0].numel(), 1)
+        size = max(torch.get_num_threads() * self._chunk / samples[0].numel(), 1)
         return [x for rows in groups for x in rows.tensor_split(max(round(len(rows) / size), 1))]
 
     def _computed(

@@ -6,7 +6,6 @@ from torch import Tensor
 from sdg_transforms.checkpoint.config import StyleModArchitecture
 from sdg_transforms.nn.generator import StyleGenerator
 from sdg_transforms.transforms.appearance import AppearanceTransform
-from sdg_transforms.transforms.base import Params
 from sdg_transforms.transforms.options import PerChannel
 from sdg_transforms.transforms.weights import Weights
 
@@ -33,6 +32,8 @@ class StyleModAugment(AppearanceTransform):
     ) -> None:
         super().__init__(weights, p, strength, mean, std)
         self._code_size: int = self.weights.on(torch.device("cpu")).code_size
+        if not self.weights.architecture.regions:  # One painting takes half the memory of two.
+            self._chunk *= 2
 
     @staticmethod
     def build_network(architecture: StyleModArchitecture) -> StyleGenerator:
@@ -40,11 +41,6 @@ class StyleModAugment(AppearanceTransform):
 
     def _draw(self, count: int) -> dict[str, Tensor]:
         return {"code": torch.randn(count, self._code_size, dtype=torch.float32)}
-
-    def _kinds(self, params: Params, device: torch.device) -> Tensor:
-        if device.type != "cpu":
-            return super()._kinds(params, device)
-        return self.weights.on(device).kinds(params["code"])
 
     def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
         code = params["code"].to(samples.device, non_blocking=True)

@@ -10,7 +10,6 @@ from sdg_transforms import XCrop
 from sdg_transforms.nn import CropScorer, ImagePerturbation, PyramidPerturbation, draw_patches
 from sdg_transforms.nn.noise import seeded_noise
 from sdg_transforms.nn.resizing import resize
-from sdg_transforms.transforms import appearance
 from tests.samples import photo
 from tests.transforms.enrolled import APPEARANCE_TRANSFORMS, each, seeded_call
 
@@ -72,7 +71,7 @@ def test_longer_noise_continues_shorter_noise():
 def test_chunks_change_nothing(case, monkeypatch):
     transform, x = case.load(p=0.8), case.batch(30)
     whole = seeded_call(transform, x)
-    monkeypatch.setattr(appearance, "_CHUNK", 1000)
+    monkeypatch.setattr(transform, "_chunk", 1000)
     torch.testing.assert_close(seeded_call(transform, x), whole, atol=1e-4, rtol=0)
 
 

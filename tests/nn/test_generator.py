@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from sdg_transforms.nn import ModulatedConv2d, StyleGenerator
+from sdg_transforms.nn import ModulatedConv2d, StyleGenerator, drawing
 from sdg_transforms.nn.colouring import _blend
 from sdg_transforms.nn.resizing import lift, resize
 from sdg_transforms.nn.synthesis import synthesise
@@ -40,13 +40,14 @@ def test_folded_synthesis_is_the_plain_stack_of_modulated_layers(size):
 
 
 @pytest.mark.parametrize("strength", [0.5, 1])
-def test_a_batch_of_one_kind_skips_only_what_it_does_not_need(strength):
-    generator, x = StyleGenerator(drawings=0.7), float_photo().expand(24, -1, -1, -1)
+@pytest.mark.parametrize("batch", [1, 24])
+def test_sorted_drawings_skip_only_what_they_do_not_need(strength, batch, monkeypatch):
+    generator, x = StyleGenerator(drawings=0.7), float_photo() * torch.rand(24, 3, 1, 1)
     code = generator.draw(x)
-    mixed = generator(x, code, strength)
-    for kind in range(3):
-        rows = generator.kinds(code) == kind
-        torch.testing.assert_close(generator(x[rows], code[rows], strength), mixed[rows])
+    parts = zip(x.split(batch), code.split(batch), strict=True)
+    views = torch.cat([generator(*part, strength) for part in parts])
+    monkeypatch.setattr(drawing, "redraw_sorted", drawing.redraw)
+    torch.testing.assert_close(views, generator(x, code, strength), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (2, 9), (33, 17), (1, 12000)])
