@@ -40,7 +40,8 @@ def test_a_pages_snippets_run(page, tmp_path, monkeypatch):
 
 def test_every_link_leads_somewhere():
     for page, text in PAGES.items():
-        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        prose = re.sub(r"```.*?```", "", text, flags=re.DOTALL)
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             path = (page.parent / target).resolve() if target else page
             headings = re.findall(r"^#+ (.*)", PAGES.get(path, ""), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings]
