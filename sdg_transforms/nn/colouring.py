@@ -22,7 +22,7 @@ def _blend(x: Tensor, view: Tensor, look: dict[str, Tensor]) -> Tensor:
     """Move `x` towards the faded `view`, without the two cancelling into grey.
 
     Where a channel of the view is a negative of the input, one of the two is inverted first: the
-    input with probability `weight`, otherwise the view.
+    input if `view_leads`, otherwise the view.
     """
     weight, leads = look["weight"], look["view_leads"]
     centred = x.detach() - x.detach().mean((2, 3), keepdim=True)

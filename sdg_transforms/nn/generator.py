@@ -132,7 +132,8 @@ class StyleGenerator(nn.Module):
             "offset": 3.2 * uniform(draw["offset"]) - 1.6,
             "saturation": uniform(draw["saturation"]).sqrt(),
             "weight": weight,
-            "view_leads": polarity <= weight,
+            # A negative is a large change at any weight, so half the strength or less makes none.
+            "view_leads": polarity <= weight * min(2 * strength - 1, 1),
         }
         region: Tensor | float = 0.0
         clutter: Tensor | float = 1.0

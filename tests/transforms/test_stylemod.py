@@ -1,7 +1,8 @@
 import pytest
+import torch
 
 from sdg_transforms import StyleModAugment
-from tests.samples import digits, photo
+from tests.samples import digits, float_photo, photo
 
 
 @pytest.mark.parametrize("name", ["digits", "natural-images"])
@@ -12,3 +13,18 @@ def test_no_draw_is_blank(name, strength, least, channels):
     transform = StyleModAugment.from_pretrained(name, strength=strength)
     views = transform(image[:channels].expand(300, -1, -1, -1) / 255)
     assert views.std((2, 3)).amax(1).min() > least
+
+
+@pytest.mark.parametrize("weights", ["digits", "natural-images"])
+def test_a_low_strength_makes_no_negatives(weights):
+    x = float_photo(32, 32).expand(300, -1, -1, -1)
+
+    def views(strength):
+        return StyleModAugment.from_pretrained(weights, p=1, strength=strength)(x)
+
+    def negatives(y):
+        centred = (z.flatten(2) - z.mean((2, 3))[..., None] for z in (x, y))
+        return (torch.cosine_similarity(*centred, dim=2) < -0.5).any(1).float().mean()
+
+    assert (views(0.1) - x).abs().max() < 0.2
+    assert negatives(views(0.5)) == 0 and negatives(views(1)) > 0.04
