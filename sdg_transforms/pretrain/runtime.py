@@ -19,8 +19,8 @@ def pick_device(name: str | torch.device | None) -> torch.device:
         torch.zeros(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(
-            f"Cannot use the device {str(name)!r} here. Choose cpu, cuda, cuda:N or mps, or leave "
-            "it out to get the best one present."
+            f"Cannot use the device {str(name)!r} here: torch does not know the name, or finds no "
+            "such device. Leave it out to get the best of cuda, mps and cpu that is present."
         ) from error
     return torch.device(name)
 
