@@ -90,7 +90,10 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
-    device = pick_device(arguments.device)
+    try:
+        device = pick_device(arguments.device)
+    except ValueError as error:
+        parser.error(str(error))
     torch.manual_seed(0)
     packages = ["torch", "torchvision", "torchaudio"]
     record: dict[str, Any] = {"rounds": arguments.rounds}

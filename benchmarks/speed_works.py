@@ -1,7 +1,7 @@
 """What the speed benchmark times: each piece of work, under our transforms and their peers."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,7 +49,7 @@ def restylers(weights: str) -> dict[str, Callable[..., object]]:
     return {f"{x.__name__} {weights}": x.from_pretrained(weights, p=1) for x in classes}
 
 
-def on(sample: Tensor, transforms: dict[str, Callable[..., object]]) -> Calls:
+def on(sample: Tensor, transforms: Mapping[str, Callable[..., object]]) -> Calls:
     return {name: partial(transform, sample) for name, transform in transforms.items()}
 
 
@@ -73,6 +73,16 @@ def cpu_works() -> dict[str, Work]:
     }
     jitter = partial(albumentations.ColorJitter(*JITTER, p=1), image=array)
     crop = partial(albumentations.RandomResizedCrop((224, 224), p=1), image=wide_array)
+    decoded = torch.from_numpy(wide_array).permute(2, 0, 1)
+    xcrop = {"XCrop natural-images": XCrop.from_pretrained("natural-images", p=1)}
+    resized_crop = {"torchvision RandomResizedCrop": v2.RandomResizedCrop(224)}
+    voice = SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000)
+    spectrograms = {
+        "torchaudio MelSpectrogram, 256 bins": MelSpectrogram(
+            n_fft=2080, hop_length=480, n_mels=256
+        ),
+        "torchaudio MelSpectrogram, 64 bins": MelSpectrogram(n_mels=64),
+    }
     noise = audiomentations.AddColoredNoise(p=1, sample_rate=16000, output_type="tensor")
     large, small = photos(64, 224), photos(256, 32)
     return {
@@ -84,10 +94,10 @@ def cpu_works() -> dict[str, Work]:
             limit=1,
             calls=20,
         ),
-        "500×375 to 224 px": Work(
-            on(wide, {"XCrop natural-images": XCrop.from_pretrained("natural-images", p=1)}),
-            on(wide, {"torchvision RandomResizedCrop": v2.RandomResizedCrop(224)})
-            | {"albumentations RandomResizedCrop": crop},
+        "500×375 to 224 px": Work(on(wide, xcrop), on(wide, resized_crop), limit=3, calls=50),
+        "the same, channels-last, as decoded": Work(
+            on(decoded, xcrop),
+            on(decoded, resized_crop) | {"albumentations RandomResizedCrop": crop},
             limit=3,
             calls=50,
         ),
@@ -101,22 +111,8 @@ def cpu_works() -> dict[str, Work]:
             on(large, restylers("natural-images")), on(large, batch_peers), limit=1, calls=1
         ),
         "10 s at 16 kHz": Work(
-            on(
-                clip,
-                {
-                    "SLNPAugment speech": SLNPAugment.from_pretrained(
-                        "speech", p=1, sample_rate=16000
-                    )
-                },
-            ),
-            on(
-                clip,
-                {
-                    "torchaudio MelSpectrogram": MelSpectrogram(
-                        n_fft=2080, hop_length=480, n_mels=256
-                    )
-                },
-            )
+            on(clip, {"SLNPAugment speech": voice}),
+            on(clip, spectrograms)
             | on(clip[None], {"torch-audiomentations AddColoredNoise": noise}),
             limit=2,
             calls=5,
