@@ -99,6 +99,12 @@ ABLATIONS = [
         f"{_AFFINE}untrained-generator:regions=false:texture=0",
     ),
     (
+        "a second style block",
+        "digits-small",
+        f"{_AFFINE}untrained-generator",
+        f"{_AFFINE}untrained-generator:blocks=1",
+    ),
+    (
         "cartoons and line drawings",
         "pacs-small",
         "untrained-generator",
@@ -154,7 +160,7 @@ def headline() -> str:
     return table(rows)
 
 
-def targets() -> str:
+def goals() -> str:
     claims = [
         (
             "mean accuracy",
