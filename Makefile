@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/sdg-transforms demo
 
 test: .venv/installed
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
