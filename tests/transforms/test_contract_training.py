@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from functools import partial
 
 import pytest
 import torch
@@ -168,7 +169,9 @@ def test_the_output_works_in_backward(case):
 
 
 @every_transform
-def test_loading_and_saving_leave_the_seed_and_threads_alone(case, tmp_path):
+def test_loading_and_saving_leave_the_seed_and_threads_alone(case, tmp_path, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)  # From one thread, a transform that set one would go unseen.
     state, threads = torch.get_rng_state(), torch.get_num_threads()
     transform = case.load()
     transform.save_pretrained(tmp_path)
