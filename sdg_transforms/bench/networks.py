@@ -37,8 +37,8 @@ def _plain(settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module
     assert settings.size
     model = ImageNetwork(settings.backbone, classes, settings.size, pretrained)
     model.to(memory_format=torch.channels_last)
-    if settings.size <= 64 and (last := getattr(model.backbone, "layer4", None)):
-        # On maps of 2×2, a CPU spends most of a channels-last step on reordering the weights.
+    if settings.size <= 96 and (last := getattr(model.backbone, "layer4", None)):
+        # On maps of up to 3×3, a CPU spends most of a channels-last step on reordering the weights.
         last.to(memory_format=torch.contiguous_format)
         last.register_forward_pre_hook(lambda _, given: given[0].contiguous())
     return model

@@ -16,7 +16,7 @@ AUDIO_BACKBONES = ("bcresnet", "bcresnet-speech")
 
 #: These choose and describe runs, and change the result of none.
 _PLAN = {"description", "reduced", "published", "methods", "sources", "seeds", "seed"}
-_DATA = {"layout", "targets", "leave_one_out", "half", "drift"}
+_DATA = {"layout", "targets", "leave_one_out", "half", "drift", "test_samples", "apart"}
 
 _QUICK = {
     "description": "Quick preset: it tries the command out, and its figures mean nothing.",
@@ -50,6 +50,8 @@ class BenchSettings(Layered):
     targets: list[str] = []
     leave_one_out: bool = False
     half: Literal["development", "kept", "all"] = "all"
+    test_samples: Count | None = None
+    apart: str | None = None
     drift: bool = False
 
     backbone: config.BackboneName = "lenet-half"

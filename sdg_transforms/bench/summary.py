@@ -135,8 +135,10 @@ def _table(title: str, rows: Iterable[Row]) -> Table:
 
 def _row(method: str, runs: dict[int, Result]) -> Row:
     groups = defaultdict(list)
-    for name in next(iter(runs.values())).targets:
+    first = next(iter(runs.values()))
+    for name in first.targets:
         groups[name.partition("/")[0]].append(name)
+    apart = first.settings.get("apart") if len(groups) > 1 else None
 
     def series(names: list[str]) -> Series:
         return {seed: statistics.fmean(x.targets[n] for n in names) for seed, x in runs.items()}
@@ -146,7 +148,7 @@ def _row(method: str, runs: dict[int, Result]) -> Row:
         list(runs.values()),
         {group: series(names) for group, names in groups.items()},
         {seed: x.source_accuracy for seed, x in runs.items()},
-        series([name for names in groups.values() for name in names]),
+        series([name for group, names in groups.items() if group != apart for name in names]),
     )
 
 

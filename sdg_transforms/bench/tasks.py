@@ -40,11 +40,7 @@ class Task:
 
     @cached_property
     def target_tensors(self) -> dict[str, Labelled]:
-        half = _HALVES[self.settings.half]
-        return {
-            name: self._tensors(samples.subset(torch.arange(len(samples))[half]))
-            for name, samples in self.targets.items()
-        }
+        return {name: self._tensors(self._scored(x)) for name, x in self.targets.items()}
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -53,6 +49,12 @@ class Task:
             "train": self.train.fingerprint,
             "validation": self.validation.fingerprint,
         } | targets
+
+    def _scored(self, target: Samples) -> Samples:
+        """The chosen half of a target, thinned evenly to at most `test_samples`."""
+        rows = torch.arange(len(target))[_HALVES[self.settings.half]]
+        count = min(self.settings.test_samples or len(rows), len(rows))
+        return target.subset(rows[torch.arange(count) * len(rows) // count])
 
     def _tensors(self, samples: Samples) -> Labelled:
         """Backed by a temporary file, so that a set may be larger than memory."""
@@ -81,7 +83,8 @@ def load_tasks(root: Path, settings: BenchSettings) -> list[Task]:
         raise ValueError(
             f"Name the domain to train on with --source: {name_some(domains.sources)}."
         )
-    for names, known in ((settings.sources, domains.sources), (settings.targets, domains.targets)):
+    targets = {name for group in (domains.targets, *domains.targets_of.values()) for name in group}
+    for names, known in ((settings.sources, set(domains.sources)), (settings.targets, targets)):
         if strays := [name for name in names if name not in known]:
             hint = " For several, repeat --source." if "," in strays[0] else ""
             raise ValueError(unknown("domain", strays[0], known) + hint)
@@ -94,7 +97,8 @@ def _task(name: str, domains: Domains, settings: BenchSettings) -> Task:
         targets, name = {name: domains.sources[name]}, f"all but {name}"
     else:
         sources = {name: domains.sources[name]}
-        chosen = {key: domains.targets[key] for key in settings.targets} or domains.targets
+        known = domains.targets_of.get(name, domains.targets)
+        chosen = {key: known[key] for key in settings.targets if key in known} or known
         targets = {key: load for key, load in chosen.items() if load is not sources[name]}
     if not targets:
         raise ValueError(f"{name} is the source, so it cannot be the only target. Name another.")

@@ -1,9 +1,11 @@
 """Image backbones by name."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from sdg_transforms._limits import MAX_WEIGHT_BYTES, check_bytes
@@ -12,6 +14,8 @@ from sdg_transforms.nn.backbones import LeNet, WideResNet
 
 _LENETS = {"lenet": 64, "lenet-half": 32}
 _WRN = re.compile(r"wrn-(\d+)-(\d+)")
+#: The papers' backbone. The hub holds its weights in `microsoft/resnet-18`, under other names.
+TORCHVISION_RESNET = "resnet18-torchvision"
 
 
 def is_timm(backbone: str) -> bool:
@@ -32,6 +36,11 @@ def _build(name: str, outputs: int, size: int, pretrained: bool) -> nn.Module:
         return WideResNet(outputs, int(match[1]), int(match[2]))
     import timm  # It is slow to import.
 
+    if name == TORCHVISION_RESNET:
+        network = timm.create_model("resnet18", num_classes=outputs)
+        if pretrained:
+            network.load_state_dict(network.state_dict() | _torchvision_weights())
+        return network
     if not timm.is_model(name):
         raise ValueError(unknown("backbone", name, [*_LENETS, "wrn-16-4", *timm.list_models()]))
     try:
@@ -44,6 +53,23 @@ def _build(name: str, outputs: int, size: int, pretrained: bool) -> nn.Module:
             "connection, set pretrained = false, or choose one that needs no download, such as "
             "--backbone wrn-16-1."
         ) from error
+
+
+def _torchvision_weights() -> dict[str, Tensor]:
+    """The ImageNet weights of torchvision's ResNet-18 without its head, under timm's names."""
+    from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
+
+    kinds = {"convolution": "conv", "normalization": "bn"}
+    renames: dict[str, Callable[[re.Match[str]], str]] = {
+        r"resnet\.embedder\.embedder\.(\w+)": lambda x: f"{kinds[x[1]]}1",
+        r"resnet\.encoder\.stages\.(\d)\.layers": lambda x: f"layer{int(x[1]) + 1}",
+        r"layer\.(\d)\.(\w+)": lambda x: f"{kinds[x[2]]}{int(x[1]) + 1}",
+        r"shortcut\.(\w+)": lambda x: f"downsample.{list(kinds).index(x[1])}",
+    }
+    weights = load_file(download("microsoft/resnet-18", "model.safetensors", None))
+    for pattern, rename in renames.items():
+        weights = {re.sub(pattern, rename, name): x for name, x in weights.items()}
+    return {name: x for name, x in weights.items() if not name.startswith("classifier")}
 
 
 class ImageNetwork(nn.Module):

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from sdg_transforms.data.layouts import cifar, digits, folders, microphones, tau
+from sdg_transforms.data.layouts import camera, cifar, digits, folders, microphones, tau
 from sdg_transforms.data.layouts.domains import Domains
 
 LAYOUTS: dict[str, Callable[[Path], Domains]] = {
     "folders": folders.own,
     "pacs": folders.pacs,
+    "pacs-cameras": camera.pacs_with_cameras,
     "office-home": folders.office_home,
     "fsdd": folders.fsdd,
     "digits": digits.published,

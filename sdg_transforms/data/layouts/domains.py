@@ -20,6 +20,8 @@ class Domains:
     targets: dict[str, Loader]
     #: Impulse responses that training may use, because no target does.
     responses: list[Path] = field(default_factory=list)
+    #: The targets of those sources that have their own.
+    targets_of: dict[str, dict[str, Loader]] = field(default_factory=dict)
 
 
 def require(path: Path, name: str, origin: str, layout: str) -> Path:
