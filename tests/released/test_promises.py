@@ -1,5 +1,7 @@
 """Programs and files from a release keep working in every later one."""
 
+import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ import torch
 from sdg_transforms.bench import Report
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from tests.released import interface
+from tests.released import interface, recorded
 from tests.released.stored import FOLDER, TRANSFORMS
 
 
@@ -59,3 +61,32 @@ def test_the_stored_config_gives_its_settings():
 def test_the_stored_results_give_their_table():
     csv = Report.read(FOLDER).csv().splitlines()
     assert csv == (FOLDER / "expected.csv").read_text(encoding="utf-8").splitlines()
+
+
+def assert_recorded(results, tolerance):
+    """The mean error is bounded, since another CPU may round one pixel across a threshold."""
+    stored = safetensors.torch.load_file(recorded.FOLDER / "outputs.safetensors")
+    for name, result in results.items():
+        assert result.shape == stored[name].shape
+        assert (result - stored[name]).abs().mean() < tolerance * stored[name].abs().mean(), name
+
+
+@pytest.mark.parametrize("key", recorded.SHIPPED)
+def test_shipped_transforms_and_their_pickles_give_the_recorded_outputs(key):
+    unpickled = pickle.loads((recorded.FOLDER / f"{key}.pickle").read_bytes())
+    for transform in (recorded.load(key), unpickled):
+        assert_recorded(recorded.outputs(key, transform), 2e-4)
+    assert repr(unpickled) == repr(recorded.load(key))
+
+
+def test_quick_fits_give_the_recorded_outputs():
+    assert_recorded(recorded.fits(), 5e-3)
+
+
+def test_a_quick_benchmark_has_the_recorded_keys_and_scores(tmp_path):
+    """Equal keys let a later release resume in a folder of results."""
+    stored = json.loads((recorded.FOLDER / "bench.json").read_text())
+    runs = recorded.bench(tmp_path)
+    assert {x: run["key"] for x, run in runs.items()} == {x: y["key"] for x, y in stored.items()}
+    for method, run in runs.items():
+        assert run["scores"] == pytest.approx(stored[method]["scores"], abs=7)  # Two images.
