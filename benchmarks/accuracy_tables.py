@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 
 from sdg_transforms import SLNPAugment, XCrop
-from sdg_transforms._markdown import plain, table
+from sdg_transforms._core.markdown import plain, table
 from sdg_transforms.bench import Report
-from sdg_transforms.bench.report import figure
+from sdg_transforms.bench.report.render import figure
+from sdg_transforms.bench.report.summary import Row, Series, Table, mean
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.bench.suites import read_published
-from sdg_transforms.bench.summary import Row, Series, Table, mean
 
 RESULTS = Path(__file__).parent / "results"
 

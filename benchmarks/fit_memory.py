@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms.data import bundled
+from sdg_transforms.samples import bundled
 
 RESULTS = Path(__file__).parent / "results/fit_memory.json"
 COUNTS = 1200, 12_000

@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from speed_works import Calls, Work, cpu_works, device_works, growths
 
-from sdg_transforms.pretrain.runtime import pick_device
+from sdg_transforms.training.devices import pick_device
 
 RESULTS = Path(__file__).parent / "results"
 _START = """

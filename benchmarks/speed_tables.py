@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from sdg_transforms._markdown import plain, table
+from sdg_transforms._core.markdown import plain, table
 
 RESULTS = Path(__file__).parent / "results"
 

@@ -14,8 +14,8 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms._messages import extra
-from sdg_transforms.data import bundled
+from sdg_transforms._core.messages import import_extra
+from sdg_transforms.samples import bundled
 
 Calls = dict[str, Callable[[], object]]
 JITTER = 0.4, 0.4, 0.4, 0.1
@@ -56,10 +56,10 @@ def on(sample: Tensor, transforms: Mapping[str, Callable[..., object]]) -> Calls
 def cpu_works() -> dict[str, Work]:
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # It would ask the network for news.
     albumentations, kornia, audiomentations = (
-        extra(name, "peers")
+        import_extra(name, "peers")
         for name in ("albumentations", "kornia.augmentation", "torch_audiomentations")
     )
-    extra("cv2", "peers").setNumThreads(1)
+    import_extra("cv2", "peers").setNumThreads(1)
     image, wide, clip = photo(224, 224), photo(375, 500), speech(10)
     array, wide_array = (x.permute(1, 2, 0).contiguous().numpy() for x in (image, wide))
     per_sample = {"kornia ColorJitter": kornia.ColorJitter(*JITTER, p=1.0)}

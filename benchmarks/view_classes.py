@@ -14,32 +14,44 @@ from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment, StyleModAugment
-from sdg_transforms.bench.methods.field import random_convolution
+from sdg_transforms.bench.methods.randconv import random_convolution
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.training import Augment, Labelled, Recipe, accuracy, train
-from sdg_transforms.data import bundled
-from sdg_transforms.data.images import square
+from sdg_transforms.bench.tasks.image_classification import ImageClassification
+from sdg_transforms.bench.training import Augment, LabelledTensors, TrainingMethod, evaluate, train
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.nn import LeNet
+from sdg_transforms.samples import bundled
+from sdg_transforms.samples.kinds.base import Format
+from sdg_transforms.samples.kinds.image import square
 
 #: A classifier, what turns images into its input, and the images to judge.
-Judge = tuple[nn.Module, Augment, Labelled]
+Judge = tuple[nn.Module, Augment, LabelledTensors]
 RESULTS = Path(__file__).parent / "results/view_classes.json"
 
 
-def trained(model: nn.Module, data: Labelled, recipe: Recipe, steps: int) -> nn.Module:
-    train(model, data, data, recipe, BenchSettings(steps=steps, validations=1))
+def trained(
+    model: nn.Module, data: LabelledTensors, recipe: TrainingMethod, steps: int
+) -> nn.Module:
+    train(
+        ImageClassification(), model, data, data, recipe, BenchSettings(steps=steps, validations=1)
+    )
     return model
 
 
 def digit_judge(data: Path) -> Judge:
     """A LeNet trained with RandConv and noise, and 3,000 MNIST digits that are in no fit."""
     mnist = load_samples(data / "digits/mnist")
-    source = Labelled(mnist.images(torch.arange(len(mnist)), 32), mnist.labels)
-    recipe = Recipe(lambda x: (random_convolution(x) + 0.05 * torch.randn_like(x)).clamp(0, 1))
+    source = LabelledTensors(mnist.batch(torch.arange(len(mnist)), Format(32)), mnist.labels)
+    recipe = TrainingMethod(
+        lambda x: (random_convolution(x) + 0.05 * torch.randn_like(x)).clamp(0, 1)
+    )
     model = trained(LeNet(10, width=24), source, recipe, 1500)
     tests, test_labels = bundled.mnist_sample()
-    return model, nn.Identity(), Labelled(torch.stack([square(x, 32) for x in tests]), test_labels)
+    return (
+        model,
+        nn.Identity(),
+        LabelledTensors(torch.stack([square(x, 32) for x in tests]), test_labels),
+    )
 
 
 def photo_judge(data: Path) -> Judge:
@@ -53,9 +65,13 @@ def photo_judge(data: Path) -> Judge:
         batch = tvf.normalize(batch, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
         return 10 * F.normalize(torch.cat([network(part) for part in batch.split(16)]))
 
-    known = Labelled(features(photos.images(taught, 160)), photos.labels[taught])
-    probe = trained(nn.Linear(2048, 7), known, Recipe(), 500)
-    return probe, features, Labelled(photos.images(judged, 160), photos.labels[judged])
+    known = LabelledTensors(features(photos.batch(taught, Format(160))), photos.labels[taught])
+    probe = trained(nn.Linear(2048, 7), known, TrainingMethod(), 500)
+    return (
+        probe,
+        features,
+        LabelledTensors(photos.batch(judged, Format(160)), photos.labels[judged]),
+    )
 
 
 def judge_views(weights: str, judge: Judge) -> dict[str, list[float]]:
@@ -63,7 +79,9 @@ def judge_views(weights: str, judge: Judge) -> dict[str, list[float]]:
 
     def score(augment: Augment, seed: int) -> float:
         torch.manual_seed(seed)
-        return round(accuracy(model, tests, lambda batch: prepare(augment(batch))), 2)
+        return round(
+            evaluate(ImageClassification(), model, tests, lambda batch: prepare(augment(batch))), 2
+        )
 
     named = {x.__name__: x.from_pretrained(weights, p=1) for x in (SLNPAugment, StyleModAugment)}
     scores = {name: [score(augment, seed) for seed in range(3)] for name, augment in named.items()}

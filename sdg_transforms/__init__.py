@@ -1,17 +1,11 @@
 """Learned, frozen augmentations that help a model trained on one domain work on unseen ones."""
 
-import gc
-
-# Left running, the collector would scan all of torch's objects, for longer than the import takes.
-_collecting = gc.isenabled()
-gc.disable()
-try:
-    from sdg_transforms._version import __version__
-    from sdg_transforms.transforms.slnp import SLNPAugment
-    from sdg_transforms.transforms.stylemod import StyleModAugment
-    from sdg_transforms.transforms.xcrop import XCrop
-finally:
-    if _collecting:
-        gc.enable()
+from sdg_transforms._pickles import register_old_names
+from sdg_transforms._version import __version__
+from sdg_transforms.transforms.slnp import SLNPAugment
+from sdg_transforms.transforms.stylemod import StyleModAugment
+from sdg_transforms.transforms.xcrop import XCrop
 
 __all__ = ["SLNPAugment", "StyleModAugment", "XCrop", "__version__"]
+
+register_old_names()

@@ -9,9 +9,10 @@ from torchvision.transforms import v2
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms.bench import run_bench
-from sdg_transforms.pretrain import feed, load_classifier
+from sdg_transforms.pretrain import load_classifier
+from sdg_transforms.training import batches
 from tests.bench.conftest import TINY, shifted_copy
-from tests.samples import audio_folder, digits, image_folder, quick_geada, quick_slnp, same_weights
+from tests.helpers import audio_folder, digits, image_folder, quick_geada, quick_slnp, same_weights
 from tests.transforms.enrolled import ALL_TRANSFORMS, APPEARANCE_TRANSFORMS, GPU, each, seeded_call
 
 pytestmark = pytest.mark.cuda
@@ -68,7 +69,7 @@ def test_slnp_fitted_on_the_gpu_runs_on_the_cpu(tmp_path, audio):
 
 @pytest.mark.parametrize("held_bytes", [0, 2**30], ids=["streamed", "held"])
 def test_geada_fitted_on_the_gpu_runs_on_the_cpu(tmp_path, monkeypatch, held_bytes):
-    monkeypatch.setattr(feed, "MOST_HELD_BYTES", held_bytes)
+    monkeypatch.setattr(batches, "MOST_HELD_BYTES", held_bytes)
     data = digits(100)
     fit = quick_geada(data, device=GPU, workers=2, epochs=4, batch_size=16, crop=True, out=tmp_path)
     images, labels = data.tensors

@@ -9,7 +9,7 @@ from torchvision.transforms.v2 import functional as tvf
 import sdg_transforms
 from sdg_transforms import bench, nn, pretrain
 from tests.bench.conftest import shifted_copy
-from tests.samples import image_folder, photo
+from tests.helpers import image_folder, photo
 
 ROOT = Path(__file__).parent.parent
 PAGES = {

@@ -1,6 +1,6 @@
 """Seeing and measuring what the transforms do."""
 
 from sdg_transforms.bench.harness import run_bench
-from sdg_transforms.bench.report import Report
+from sdg_transforms.bench.report.render import Report
 
 __all__ = ["Report", "run_bench"]

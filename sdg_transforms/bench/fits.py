@@ -6,21 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
-
+from sdg_transforms._core.files import write_atomically
 from sdg_transforms.bench.results import digest
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.checkpoint.files import write_atomically
-from sdg_transforms.data.samples import Samples
+from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.pretrain import fit_geada, fit_slnp
 from sdg_transforms.pretrain.geada.settings import GEADASettings
-from sdg_transforms.pretrain.settings import Settings
-from sdg_transforms.pretrain.slnp.modality import modality_of
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.team import Team
+from sdg_transforms.samples.kinds.image import LARGEST_FITTED_SIDE
+from sdg_transforms.training.processes import ProcessGroup
+from sdg_transforms.training.settings import Settings
 
-#: Frozen transforms run at any size, so they are fitted at no more than this.
-_LARGEST_SIDE = 96
 _RECORD = "seconds.txt"
 
 
@@ -28,7 +24,7 @@ _RECORD = "seconds.txt"
 class Fit:
     function: Callable[..., object]
     settings: Settings
-    train: Samples
+    train: SampleSet
     folder: Path
 
     @property
@@ -36,44 +32,44 @@ class Fit:
         """What the finished fit took."""
         return float((self.folder / _RECORD).read_text())
 
-    def ensure(self, team: Team, progress: bool) -> None:
-        """Fit with the whole team, unless that has been done."""
+    def ensure(self, processes: ProcessGroup, progress: bool) -> None:
+        """Fit with all the processes, unless that has been done."""
         if not (self.folder / _RECORD).exists():
             start = time.monotonic()
             self.function(
                 self.train,
                 out=self.folder,
-                device=team.device.type if team.size > 1 else team.device,
-                distributed=team.size > 1,
+                device=processes.device.type if processes.size > 1 else processes.device,
+                distributed=processes.size > 1,
                 overwrite=True,
                 progress=progress,
                 **self.settings.model_dump(),
             )
-            if team.leads:
+            if processes.is_main:
                 write_atomically(self.folder / _RECORD, f"{time.monotonic() - start:.1f}".encode())
-            team.wait()
+            processes.barrier()
 
 
 @dataclass(frozen=True)
 class Fits:
     """A method's `options` override the benchmark's `slnp` or `geada` table."""
 
-    train: Samples
+    train: SampleSet
     settings: BenchSettings
     seed: int
     folder: Path
 
     def slnp(self, options: dict[str, Any]) -> Fit:
         given = SLNPSettings.resolve(None, None, self.settings.slnp | options)
-        size = self.settings.size and min(self.settings.size, _LARGEST_SIDE)
+        size = self.settings.size and min(self.settings.size, LARGEST_FITTED_SIDE)
         given = given.with_defaults(
             seed=self.seed, size=size, sample_rate=self.settings.sample_rate
         )
-        return self._fit(fit_slnp, modality_of(self.train, given, torch.device("cpu")).settings)
+        return self._fit(fit_slnp, given.for_data(self.train))
 
     def geada(self, options: dict[str, Any]) -> Fit:
         given = GEADASettings.resolve(None, None, self.settings.geada | options)
-        size = self.settings.size and min(self.settings.size, _LARGEST_SIDE)
+        size = self.settings.size and min(self.settings.size, LARGEST_FITTED_SIDE)
         given = given.with_defaults(seed=self.seed, size=size, pretrained=self.settings.pretrained)
         return self._fit(fit_geada, given.for_data(self.train))
 

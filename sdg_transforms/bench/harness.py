@@ -6,23 +6,20 @@ from typing import Any
 
 import torch
 
-from sdg_transforms._messages import extra
+from sdg_transforms._core.files import check_writable
+from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench import suites
+from sdg_transforms.bench.experiment import Experiment, load_experiments
 from sdg_transforms.bench.methods.combine import Callables
-from sdg_transforms.bench.methods.part import DEFINITIONS
-from sdg_transforms.bench.report import REPORT_FILES, Report
+from sdg_transforms.bench.methods.registry import DEFINITIONS
+from sdg_transforms.bench.report.render import REPORT_FILES, Report
 from sdg_transforms.bench.results import RESULTS_FILE, Result, append_result, read_results
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks import Task, load_tasks
-from sdg_transforms.checkpoint.files import check_writable
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.pretrain.display import Display
-from sdg_transforms.pretrain.runtime import pick_device
-from sdg_transforms.pretrain.team import Team
-
-_IMAGE_METHODS = ["none", "trivialaugment", "randconv", "slnp", "stylemod"]
-_AUDIO_METHODS = ["none", "gain-noise", "specaugment", "slnp"]
+from sdg_transforms.training.devices import pick_device
+from sdg_transforms.training.processes import ProcessGroup
+from sdg_transforms.training.progress import Progress
 
 
 def run_bench(
@@ -62,39 +59,41 @@ def run_bench(
         lists["sources"] = [name.rstrip("/") for name in lists["sources"]]
     given = settings | {name: names for name, names in lists.items() if names is not None}
     chosen = BenchSettings.over_suite(suite, preset, config, given)
-    team = Team.join(pick_device(device), distributed)
-    display, out = Display(progress and team.leads), Path(out).expanduser()
+    processes = ProcessGroup.join(pick_device(device), distributed)
+    display, out = Progress(progress and processes.is_main), Path(out).expanduser()
     callables = callables or {}
     _check(chosen, callables, out)
     results = read_results(out)
     display.say(f"Reading {data}")
     runs = [
-        Run.plan(task, spec, seed, callables, out)
-        for task in load_tasks(Path(data).expanduser(), chosen)
+        Run.plan(experiment, spec, seed, callables, out)
+        for experiment in load_experiments(Path(data).expanduser(), chosen)
         for seed in range(chosen.seed, chosen.seed + chosen.seeds)
-        for spec in _specs(task, callables)
+        for spec in _specs(experiment, callables)
     ]
-    keys, sources = {run.key for run in runs}, {run.task.source for run in runs}
+    keys, sources = {run.key for run in runs}, {run.experiment.source for run in runs}
     finished = keys & {result.key for result in results}
     runs = [run for run in runs if run.key not in finished]
     count = len(runs)
-    display.say(f"{count} run(s) to do on {team.describe()}, {len(finished)} finished")
-    team.wait()
-    for numbers in team.rounds(range(1, count + 1)):
+    display.say(f"{count} run(s) to do on {processes.describe()}, {len(finished)} finished")
+    processes.barrier()
+    for numbers in processes.rounds(range(1, count + 1)):
         started = [runs.pop(0) for _ in numbers]  # What a finished run holds is freed.
         for number, run in zip(numbers, started, strict=True):
-            display.say(f"[{number}/{count}] {run.task.source}: {run.spec}, seed {run.seed}")
+            display.say(f"[{number}/{count}] {run.experiment.source}: {run.spec}, seed {run.seed}")
             for fit in run.required_fits:
-                fit.ensure(team, progress)
-        for result in team.gather([run.execute(team.device, display) for run in team.own(started)]):
+                fit.ensure(processes, progress)
+        for result in processes.gather_objects(
+            [run.execute(processes.device, display) for run in processes.own(started)]
+        ):
             results.append(result)
-            if team.leads:
+            if processes.is_main:
                 append_result(out, result)
             display.say(_outcome(result))
     report = Report([x for x in results if x.source in sources], current=keys)
-    if team.leads:
+    if processes.is_main:
         report.save(out)
-    team.wait()
+    processes.barrier()
     return report
 
 
@@ -109,7 +108,7 @@ def _listed(names: str | Sequence[str] | None, separator: str | None) -> list[st
 def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
     """Refuse now whatever would otherwise fail after the training."""
     for module in ("matplotlib", "scipy"):
-        extra(module, "bench")
+        import_extra(module, "bench")
     for table in settings.published:
         suites.read_published(table)
     for name, function in callables.items():
@@ -123,9 +122,9 @@ def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
         raise FileExistsError(f"{taken[0]} is no benchmark's report. Choose another output folder.")
 
 
-def _specs(task: Task, callables: Callables) -> list[str]:
-    specs = task.settings.methods or (_IMAGE_METHODS if task.settings.size else _AUDIO_METHODS)
-    used = {term.strip() for spec in [*specs, task.settings.base] for term in spec.split("+")}
+def _specs(experiment: Experiment, callables: Callables) -> list[str]:
+    specs = experiment.settings.methods or experiment.task.methods
+    used = {term.strip() for spec in [*specs, experiment.settings.base] for term in spec.split("+")}
     return list(dict.fromkeys([*specs, *(name for name in callables if name not in used)]))
 
 

@@ -9,8 +9,8 @@ from typing import Literal
 
 from pydantic import JsonValue, ValidationError
 
-from sdg_transforms._messages import FitWarning
-from sdg_transforms.checkpoint.config import Record, explain
+from sdg_transforms._core.messages import FitWarning
+from sdg_transforms._core.records import Record, explain
 
 RESULTS_FILE = "results.jsonl"
 FORMAT_VERSION = 1

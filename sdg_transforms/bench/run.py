@@ -12,91 +12,115 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._random import seeded
+from sdg_transforms._core.seeding import seeded
 from sdg_transforms._version import __version__
+from sdg_transforms.bench.experiment import Experiment
 from sdg_transforms.bench.fits import Fit, Fits
 from sdg_transforms.bench.methods.combine import Callables, Method, build_method
-from sdg_transforms.bench.methods.part import Context
+from sdg_transforms.bench.methods.registry import Context
 from sdg_transforms.bench.networks import build_network
 from sdg_transforms.bench.results import Result, digest
-from sdg_transforms.bench.tasks import Task
-from sdg_transforms.bench.training import accuracy, train
+from sdg_transforms.bench.training import evaluate, train
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import open_checkpoint
-from sdg_transforms.data.samples import Samples
+from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.pretrain import load_classifier
-from sdg_transforms.pretrain.backbones import ImageNetwork, mixes_precision
-from sdg_transforms.pretrain.display import Display
-from sdg_transforms.pretrain.runtime import stage
+from sdg_transforms.training.backbones import ImageNetwork, mixes_precision
+from sdg_transforms.training.devices import seeded_stage
+from sdg_transforms.training.progress import Progress
 from sdg_transforms.transforms.slnp import SLNPAugment
 
 
 @dataclass(frozen=True)
 class Run:
-    task: Task
+    experiment: Experiment
     spec: str
     seed: int
     method: Method
     fits: Fits
 
     @classmethod
-    def plan(cls, task: Task, spec: str, seed: int, callables: Callables, out: Path) -> "Run":
+    def plan(
+        cls, experiment: Experiment, spec: str, seed: int, callables: Callables, out: Path
+    ) -> "Run":
         """Check the method against the data, and fit nothing yet."""
-        fits = Fits(task.train, task.settings, seed, out / "fits")
-        context = Context(task.settings, fits, task.responses, [])
+        fits = Fits(experiment.train, experiment.settings, seed, out / "fits")
+        context = Context(experiment.settings, fits, experiment.responses, [])
         with seeded("method", seed):
-            method = build_method(spec, context, callables, task.source_tensors[1])
+            method = build_method(spec, context, callables, experiment.source_tensors[1])
             if method.insertions:
-                build_network(task.settings, 2, method.insertions, pretrained=False)
-        return cls(task, spec, seed, method, fits)
+                build_network(
+                    experiment.task, experiment.settings, 2, method.insertions, pretrained=False
+                )
+        return cls(experiment, spec, seed, method, fits)
 
     @property
     def required_fits(self) -> list[Fit]:
         """Those that must be made before `execute`."""
-        return self._method_fits() + ([self.fits.slnp({})] if self.task.settings.drift else [])
+        return self._method_fits() + (
+            [self.fits.slnp({})] if self.experiment.settings.drift else []
+        )
 
     @cached_property
     def key(self) -> tuple[str, str, str, int]:
         """That of its `Result`."""
-        protocol = digest(self.task.source, self.task.settings.protocol(), self.task.fingerprints)
+        protocol = digest(
+            self.experiment.source,
+            self.experiment.settings.protocol(),
+            self.experiment.fingerprints,
+        )
         return protocol, self.spec, digest(self._described()), self.seed
 
-    def trained(self, device: torch.device, display: Display) -> tuple[nn.Module, int | None]:
+    def trained(self, device: torch.device, display: Progress) -> tuple[nn.Module, int | None]:
         """The classifier, and the step that was kept. Its fits must have been made."""
         for part in self.method.parts:
             if part.joint and part.fit:
                 return load_classifier(part.fit.folder).to(device), None
-        settings, classes = self.task.settings, len(self.task.train.classes)
-        with stage(device, "run", self.seed):
-            model = build_network(settings, classes, self.method.insertions).to(device)
+        settings, classes = self.experiment.settings, len(self.experiment.train.classes)
+        with seeded_stage(device, "run", self.seed):
+            model = build_network(
+                self.experiment.task, settings, classes, self.method.insertions
+            ).to(device)
             if isinstance(model, ImageNetwork):
                 model.mixed = mixes_precision(settings.mixed_precision, device)
-            recipe = self.method.recipe()
-            return model, train(model, *self.task.source_tensors, recipe, settings, display)
+            method = self.method.training()
+            return model, train(
+                self.experiment.task,
+                model,
+                *self.experiment.source_tensors,
+                method,
+                settings,
+                display,
+            )
 
-    def execute(self, device: torch.device, display: Display) -> Result:
-        task, settings, fits = self.task, self.task.settings, self._method_fits()
+    def execute(self, device: torch.device, display: Progress) -> Result:
+        experiment, settings, fits = self.experiment, self.experiment.settings, self._method_fits()
         start = time.monotonic()
         model, kept_step = self.trained(device, display)
         seconds = time.monotonic() - start
         if settings.drift:
             targets = self._drift(model, device)
-            test_samples = len(task.validation)
+            test_samples = len(experiment.validation)
         else:
-            test_samples = sum(len(x.labels) for x in task.target_tensors.values())
-            targets = {name: accuracy(model, x) for name, x in task.target_tensors.items()}
+            test_samples = sum(len(x.labels) for x in experiment.target_tensors.values())
+            targets = {
+                name: evaluate(self.experiment.task, model, x)
+                for name, x in experiment.target_tensors.items()
+            }
         given = [part.origin for part in self.method.parts if part.origin]
         made = [open_checkpoint(fit.folder).config.parts[0].origin for fit in fits]
         protocol, _, variant, _ = self.key
         return Result(
-            source=task.source,
+            source=experiment.source,
             method=self.spec,
             seed=self.seed,
             kind=self.method.kind,
-            source_accuracy=round(accuracy(model, task.source_tensors[1]), 2),
+            source_accuracy=round(
+                evaluate(self.experiment.task, model, experiment.source_tensors[1]), 2
+            ),
             targets={name: round(score, 2) for name, score in targets.items()},
             test_samples=test_samples,
-            leaks=[name for name, x in task.targets.items() if _saw(x, given, made)],
+            leaks=[name for name, x in experiment.targets.items() if _saw(x, given, made)],
             outside_networks=sorted({x.pretrained_network or "" for x in given + made} - {""}),
             kept_step=kept_step,
             seconds=round(seconds, 1),
@@ -129,17 +153,17 @@ class Run:
                 levels = torch.full((len(batch),), count - level)
                 return slnp.transform(batch, slnp.make_params([batch]) | {"level": levels})
 
-            return accuracy(model, self.task.source_tensors[1], augment)
+            return evaluate(self.experiment.task, model, self.experiment.source_tensors[1], augment)
 
-        with stage(device, "drift", self.seed):
+        with seeded_stage(device, "drift", self.seed):
             return {f"level {level}": score(level) for level in range(1, count + 1)}
 
 
-def _saw(target: Samples, given: list[Origin], made: list[Origin]) -> bool:
+def _saw(target: SampleSet, given: list[Origin], made: list[Origin]) -> bool:
     """By shared samples or, since a re-encoded copy shares none, by the data's stated name."""
     name = re.compile(rf"(?<![\w-]){re.escape(target.name)}(?![\w-])", re.IGNORECASE)
     named = len(target.name) > 2 and any(name.search(origin.data) for origin in given)
-    return named or any(target.overlaps(origin.sketch) for origin in given + made)
+    return named or any(target.overlaps(origin.sample_hashes) for origin in given + made)
 
 
 def _describe(device: torch.device) -> str:

@@ -1,6 +1,6 @@
 """The model card, generated from the config alone."""
 
-from sdg_transforms._markdown import plain, table
+from sdg_transforms._core.markdown import plain, table
 from sdg_transforms.checkpoint.config import Config, PartConfig
 
 CARD_FILE = "README.md"
@@ -54,9 +54,9 @@ def _usage(part: PartConfig) -> str:
         )
     name = _CLASSES[part.kind]
     rate = part.origin.sample_rate
-    option, sample = (f", sample_rate={rate}", "waveform") if rate else ("", "image")
+    option = f", sample_rate={rate}" if rate else ""
     return (
         f"from sdg_transforms import {name}\n\n"
         f'transform = {name}.from_pretrained("{FOLDER_PLACEHOLDER}"{option})\n'
-        f"augmented = transform({sample})"
+        f"augmented = transform({part.origin.modality})"
     )

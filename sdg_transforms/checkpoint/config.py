@@ -4,21 +4,20 @@ import json
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
+from pydantic import Field, JsonValue, ValidationError
 
-from sdg_transforms._limits import MAX_CONFIG_BYTES, check_bytes
+from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
+from sdg_transforms._core.records import ADDED, Record, Share, explain
 from sdg_transforms._version import __version__
+from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen
 
 CONFIG_FILE = "config.json"
 FORMAT_VERSION = 1
 
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
 #: Factors of a network, bounded so that its outputs stay finite.
 Factor = Annotated[float, Field(ge=1e-4, le=1e4)]
 Amount = Annotated[float, Field(ge=0, le=100)]
 LogScale = Annotated[float, Field(ge=1e-4, le=7)]
-Share = Annotated[float, Field(ge=0, le=1)]
 Levels = Annotated[int, Field(ge=1, le=100)]
 Layers = Annotated[int, Field(ge=1, le=16)]
 Width = Annotated[int, Field(ge=1, le=128)]
@@ -29,10 +28,6 @@ SampleRate = Annotated[int, Field(ge=4000, le=192_000)]
 Grid = Annotated[int, Field(ge=2, le=16)]
 # No "/" or ":", which timm would read as a path or a repository.
 BackboneName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=100)]
-
-
-class Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class SLNPArchitecture(Record):
@@ -65,6 +60,9 @@ class StyleModArchitecture(Record):
     min_blend: Share
     drawings: Share
     resolution: ImageSize
+    colours: Annotated[ColourRanges, ADDED] = ColourRanges()
+    pen: Annotated[Pen, ADDED] = Pen()
+    finishes: Annotated[dict[str, Share], ADDED] = {}
 
 
 class XCropArchitecture(Record):
@@ -94,6 +92,7 @@ class Origin(Record):
     terms: str
     samples: int
     #: Hashes of a few of the samples, by which a benchmark recognises the data among its targets.
+    #: Read it as `sample_hashes`: this is the key in the file.
     sketch: Annotated[str, Field(pattern=r"^([0-9a-f]{12}( |$))*$")] = ""
     size: ImageSize | None = None
     sample_rate: SampleRate | None = None
@@ -101,6 +100,15 @@ class Origin(Record):
     settings: dict[str, JsonValue] = {}
     report: list[dict[str, float | int]] = []
     package_version: str = __version__
+
+    @property
+    def sample_hashes(self) -> str:
+        return self.sketch
+
+    @property
+    def modality(self) -> str:
+        """The name of the kind of sample, which the format implies and does not store."""
+        return "audio" if self.sample_rate else "image"
 
 
 class PartConfig(Record):
@@ -160,9 +168,3 @@ def read_config(path: Path, source: object) -> Config:
         return Config.model_validate(raw)
     except ValidationError as error:
         raise ValueError(f"The {CONFIG_FILE} of {source} is invalid: {explain(error)}") from error
-
-
-def explain(error: ValidationError) -> str:
-    """A validation error on one line."""
-    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
-    return "; ".join(faults) + "."

@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import JsonValue
 from torch import nn
 
+from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms.checkpoint.card import CARD_FILE, model_card
 from sdg_transforms.checkpoint.config import (
     CONFIG_FILE,
@@ -15,12 +16,11 @@ from sdg_transforms.checkpoint.config import (
     PartConfig,
     read_config,
 )
-from sdg_transforms.checkpoint.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms.checkpoint.tensors import encode, file_name
 
 
 @dataclass(frozen=True)
-class Part:
+class SavedNetwork:
     """One network of a checkpoint, ready to be saved."""
 
     network: nn.Module
@@ -37,7 +37,7 @@ def check_destination(folder: Path, overwrite: bool) -> Config | None:
     return read_config(folder / CONFIG_FILE, folder) if (folder / CONFIG_FILE).exists() else None
 
 
-def save(folder: Path, parts: list[Part], overwrite: bool) -> None:
+def save(folder: Path, parts: list[SavedNetwork], overwrite: bool) -> None:
     """Write `parts`, keeping the folder's other parts and files.
 
     Weights are named after their content and the config is replaced after them, in one step. So

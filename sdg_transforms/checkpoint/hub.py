@@ -6,7 +6,7 @@ from pathlib import Path
 
 from huggingface_hub import errors, hf_hub_download
 
-from sdg_transforms._limits import MAX_CONFIG_BYTES, MAX_WEIGHT_BYTES, check_bytes
+from sdg_transforms._core.limits import MAX_CONFIG_BYTES, MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms.checkpoint.config import CONFIG_FILE
 
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN."

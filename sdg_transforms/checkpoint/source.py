@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdg_transforms._messages import unknown
+from sdg_transforms._core.messages import unknown
 from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, PartConfig, read_config
 
 SHIPPED = Path(__file__).parent.parent / "weights"

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._limits import MAX_WEIGHT_BYTES, check_bytes
+from sdg_transforms._core.limits import MAX_WEIGHT_BYTES, check_bytes
 
 Network = TypeVar("Network", bound=nn.Module)
 

@@ -45,7 +45,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Fit on bundled MNIST digits, train with and without, and compare on shifted domains."""
-    from sdg_transforms.bench.demo import run_demo
+    from sdg_transforms.demo.run import run_demo
 
     result = run_demo(out, seed=seed, overwrite=overwrite)
     typer.echo(result.table())
@@ -65,9 +65,11 @@ def preview(
     overwrite: Overwrite = False,
 ) -> None:
     """Draw each file, then its augmented versions from weak to strong."""
-    from sdg_transforms.transforms.file_previews import write_preview
+    from sdg_transforms.preview.files import write_preview
+    from sdg_transforms.transforms.loading import load_transforms
 
-    for path in write_preview(weights, files, out, transform, revision, seed, overwrite):
+    transforms = load_transforms(weights, transform, revision)
+    for path in write_preview(transforms, files, out, seed, overwrite):
         typer.echo(f"Wrote {path}")
 
 

@@ -4,18 +4,14 @@ import os
 import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from sdg_transforms._messages import FitWarning
-from sdg_transforms.data.audio import AUDIO_SUFFIXES
-from sdg_transforms.data.images import IMAGE_SUFFIXES
+from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms.samples.kinds import kind_of_file
+from sdg_transforms.samples.kinds.waveform import WAVEFORM
 
 _LAYOUT = "Arrange the files as DATA/<class>/<file>"
-
-
-def is_audio(path: Path) -> bool:
-    return path.suffix.lower() in AUDIO_SUFFIXES
 
 
 def list_classes(root: Path) -> dict[str, list[Path]]:
@@ -37,13 +33,11 @@ def list_classes(root: Path) -> dict[str, list[Path]]:
             f"No images or audio in the class folder {name_some(empty)} of {root}. Add files, or "
             "remove the folder."
         )
-    examples = {is_audio(file): file for files in classes.values() for file in files}
+    examples = {kind_of_file(file): file for files in classes.values() for file in files}
     if len(examples) > 1:
-        raise ValueError(
-            f"{root} mixes images ({examples[False]}) and audio ({examples[True]}). Keep one kind "
-            "in a folder."
-        )
-    if loose := [entry.name for entry in _visible(root) if entry.is_file() and _is_media(entry)]:
+        found = sorted((f"{x.plural} ({file})" for x, file in examples.items() if x), reverse=True)
+        raise ValueError(f"{root} mixes {' and '.join(found)}. Keep one kind in a folder.")
+    if loose := [entry.name for entry in _visible(root) if entry.is_file() and kind_of_file(entry)]:
         message = f"Ignored {len(loose)} file(s) outside any class folder: {name_some(loose)}."
         warnings.warn(message, FitWarning, stacklevel=2)
     inner = Counter(name for folder in subfolders(root).values() for name in subfolders(folder))
@@ -61,13 +55,7 @@ def subfolders(root: Path) -> dict[str, Path]:
 
 
 def list_audio(folder: Path) -> list[Path]:
-    return [path for path in _media(folder) if is_audio(path)]
-
-
-def name_some(names: Iterable[object], most: int = 20) -> str:
-    listed = list(map(str, names))
-    more = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + more
+    return [path for path in _media(folder) if kind_of_file(path) is WAVEFORM]
 
 
 def _name(path: Path) -> str:
@@ -81,13 +69,9 @@ def _visible(folder: Path) -> list[Path]:
     )
 
 
-def _is_media(path: Path) -> bool:
-    return is_audio(path) or path.suffix.lower() in IMAGE_SUFFIXES
-
-
 def _media(folder: Path) -> Iterator[Path]:
     for entry in _visible(folder):
         if entry.is_dir():
             yield from _media(entry)
-        elif _is_media(entry):
+        elif kind_of_file(entry):
             yield entry

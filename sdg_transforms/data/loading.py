@@ -11,19 +11,22 @@ from typing import Any
 import torch
 from torch.utils.data import Dataset, IterableDataset
 
-from sdg_transforms._messages import FitWarning
-from sdg_transforms.data.folders import list_classes, name_some
-from sdg_transforms.data.items import Item, parse, read_file
-from sdg_transforms.data.samples import Samples
+from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.folders import list_classes
+from sdg_transforms.data.items import parse, read_file
 from sdg_transforms.data.spool import Spool
+from sdg_transforms.samples.kinds import kind_of_file
+from sdg_transforms.samples.kinds.base import Item, SampleKind
+from sdg_transforms.samples.kinds.image import IMAGE
 
 Track = Callable[[Sequence[Any]], Iterable[Any]]
-Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | Samples
+Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
 
-def load_samples(data: Data, sample_rate: int | None = None, track: Track = iter) -> Samples:
+def load_samples(data: Data, sample_rate: int | None = None, track: Track = iter) -> SampleSet:
     """Index what a fit was given. `sample_rate` is that of a data set's bare waveforms."""
-    if isinstance(data, Samples):
+    if isinstance(data, SampleSet):
         samples = data
     elif isinstance(data, str | os.PathLike):
         samples = from_folder(Path(data).expanduser(), track)
@@ -33,7 +36,7 @@ def load_samples(data: Data, sample_rate: int | None = None, track: Track = iter
     return samples
 
 
-def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter) -> Samples:
+def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter) -> SampleSet:
     entries = data
     if isinstance(data, IterableDataset):
         entries = Spool(data)
@@ -48,11 +51,11 @@ def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter)
     return survey.samples(type(data).__name__, lambda i, _: parse(entries[i], sample_rate)[0])
 
 
-def from_folder(root: Path, track: Track = iter) -> Samples:
+def from_folder(root: Path, track: Track = iter) -> SampleSet:
     return from_files(root, list_classes(root), track)
 
 
-def from_files(root: Path, classes: dict[str, list[Path]], track: Track = iter) -> Samples:
+def from_files(root: Path, classes: dict[str, list[Path]], track: Track = iter) -> SampleSet:
     """Each class's files, which lie somewhere under `root`."""
     survey = _Survey()
     readable, unreadable = [], []
@@ -64,7 +67,7 @@ def from_files(root: Path, classes: dict[str, list[Path]], track: Track = iter) 
             too_large = " (over the size limit)" if "limit of" in str(error) else ""
             unreadable.append(f"{path.relative_to(root)}{too_large}")
         else:
-            survey.add(item, label)
+            survey.add(item, kind_of_file(path) or IMAGE, label)
             readable.append(path)
     if unreadable:
         message = (
@@ -87,27 +90,29 @@ class _Survey:
         self.labels: list[int | str] = []
         self.extents: list[float] = []
         self.rates: list[int] = []
+        self.kinds: set[SampleKind] = set()
         self.digests: list[int] = []
 
-    def add(self, item: Item, label: int | str) -> None:
-        shape = item.content.shape
+    def add(self, item: Item, kind: SampleKind, label: int | str) -> None:
+        self.kinds.add(kind)
         self.labels.append(label)
-        self.extents.append(shape[-1] / item.rate if item.rate else min(shape[-2:]))
+        self.extents.append(kind.extent(item))
         if item.rate:
             self.rates.append(item.rate)
         content = item.content.flatten()[::7].float().numpy().tobytes()
         self.digests.append(int.from_bytes(hashlib.sha256(content).digest()[:6]))
 
-    def samples(self, name: str, read: Callable[[int, int | None], Item]) -> Samples:
+    def samples(self, name: str, read: Callable[[int, int | None], Item]) -> SampleSet:
         if not self.labels:
             raise ValueError(f"{name} has too few samples: it is empty.")
-        if 0 < len(self.rates) < len(self.labels):
+        if len(self.kinds) > 1:
             raise ValueError(f"{name} mixes images and audio. Keep one kind in a data set.")
         classes = sorted(set(self.labels), key=lambda label: (isinstance(label, str), label))
         numbers = {label: number for number, label in enumerate(classes)}
         labels = torch.tensor([numbers[label] for label in self.labels], dtype=torch.long)
-        return Samples(
+        return SampleSet(
             name=name,
+            kind=next(iter(self.kinds)),
             classes=list(map(str, classes)),
             labels=labels,
             read=read,

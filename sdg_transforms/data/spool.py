@@ -11,7 +11,7 @@ from typing import Any
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from sdg_transforms._messages import FitWarning
+from sdg_transforms._core.messages import FitWarning
 
 MAX_ENTRIES = 100_000
 

@@ -1,21 +1,27 @@
 """Networks, losses and statistics: tensors in, tensors out."""
 
-from sdg_transforms.nn.attribution import PatchCache, gradient_saliency, patch_probabilities
 from sdg_transforms.nn.backbones import LeNet, WideResNet
-from sdg_transforms.nn.bcresnet import BCResNet
-from sdg_transforms.nn.boxes import draw_boxes, draw_patches
-from sdg_transforms.nn.envelope import EnvelopePerturbation
-from sdg_transforms.nn.flow import ImageFlow
-from sdg_transforms.nn.generator import StyleGenerator
-from sdg_transforms.nn.losses import CentroidHead, advcon_loss, supcent_loss, supcon_loss
-from sdg_transforms.nn.mmd import class_geometry, linear_levels, mmd_squared, paired_mmd_squared
-from sdg_transforms.nn.modulated import ModulatedConv2d
-from sdg_transforms.nn.norms import RFN, Destylization, insert_after
-from sdg_transforms.nn.perturbation import ImagePerturbation, WaveformPerturbation
-from sdg_transforms.nn.pyramid import PyramidPerturbation
-from sdg_transforms.nn.scorer import CropScorer
-from sdg_transforms.nn.spectral import LogMel
-from sdg_transforms.nn.waveflow import WaveformFlow
+from sdg_transforms.nn.backbones.bcresnet import BCResNet
+from sdg_transforms.nn.backbones.norms import RFN, Destylization, insert_after
+from sdg_transforms.nn.ops.spectral import LogMel
+from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
+from sdg_transforms.nn.slnp.image_flow import ImageFlow
+from sdg_transforms.nn.slnp.mmd import (
+    class_geometry,
+    linear_levels,
+    mmd_squared,
+    paired_mmd_squared,
+)
+from sdg_transforms.nn.slnp.perturbation import ImagePerturbation, WaveformPerturbation
+from sdg_transforms.nn.slnp.pyramid import PyramidPerturbation
+from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
+from sdg_transforms.nn.stylemod.generator import StyleGenerator
+from sdg_transforms.nn.stylemod.losses import CentroidHead, advcon_loss, supcent_loss, supcon_loss
+from sdg_transforms.nn.stylemod.modulated import ModulatedConv2d
+from sdg_transforms.nn.xcrop.boxes import draw_boxes
+from sdg_transforms.nn.xcrop.patches import PatchCache, draw_patches, patch_probabilities
+from sdg_transforms.nn.xcrop.saliency import gradient_saliency
+from sdg_transforms.nn.xcrop.scorer import CropScorer
 
 __all__ = [
     "RFN",

@@ -1,6 +1,6 @@
 """Fitting the transforms on your own data."""
 
-from sdg_transforms._messages import FitWarning
+from sdg_transforms._core.messages import FitWarning
 from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier
 from sdg_transforms.pretrain.geada.fit import GEADAFit, fit_geada
 from sdg_transforms.pretrain.slnp.fit import fit_slnp

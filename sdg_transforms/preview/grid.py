@@ -7,7 +7,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from sdg_transforms.data.images import to_float
+from sdg_transforms.samples.values import to_float
 
 _SIDE = 128
 _GAP = 4

@@ -1,17 +1,16 @@
 """The base of transforms that change how a sample looks or sounds, and move nothing."""
 
-import math
 from contextlib import nullcontext
 from typing import Any
 
-import PIL.Image
 import torch
 from torch import Tensor
 
+from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.samples.containers import container_of, declared_role
+from sdg_transforms.samples.kinds.base import Batch
+from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.base import FrozenTransform, Params
-from sdg_transforms.transforms.image_batch import ImageBatch, no_autocast
-from sdg_transforms.transforms.image_inputs import is_annotation, sample_shape
-from sdg_transforms.transforms.waveform_batch import WaveformBatch
 
 
 class AppearanceTransform(FrozenTransform):
@@ -25,27 +24,21 @@ class AppearanceTransform(FrozenTransform):
         raise NotImplementedError
 
     def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
-        """Float32 samples of one kind, (N, frames, 3, H, W) in [0, 1] or (N, C, T)."""
+        """Float32 samples of one group, (N, frames, 3, H, W) in [0, 1] or (N, C, T)."""
         raise NotImplementedError
 
-    def _kinds(self, params: Params, device: torch.device) -> Tensor:
+    def _group_numbers(self, params: Params) -> Tensor:
         """A number for each sample. Only samples with equal numbers are computed together."""
         return torch.zeros(len(params["apply"]))
 
-    def _batch(self, inpt: Any) -> ImageBatch | WaveformBatch:
-        return ImageBatch(inpt, self.mean, self.std)
-
-    def _count(self, inpt: Any) -> int:
-        return math.prod(sample_shape(inpt))
-
     def make_params(self, flat_inputs: list[Any]) -> Params:
-        count = self._count(flat_inputs[self._targets(flat_inputs).index(True)])
+        count = self._sample_kind.count(self._call(flat_inputs).having(Role.SAMPLE)[0])
         return {"apply": torch.rand(count) < self.p} | self._draw(count)
 
     def transform(self, inpt: Any, params: Params) -> Any:
-        if is_annotation(inpt):
+        if declared_role(inpt) in (Role.MASK, Role.COORDINATES):
             return inpt
-        batch = self._batch(inpt)
+        batch = self._sample_kind.batch(inpt, self._input_options)
         if len(batch.samples) != len(params["apply"]):
             raise ValueError(
                 f"The draw is for {len(params['apply'])} sample(s), and this input has "
@@ -54,10 +47,10 @@ class AppearanceTransform(FrozenTransform):
         self._check(batch)
         samples = batch.samples
         if not (self.strength and samples.numel() and params["apply"].any()):
-            return inpt.copy() if isinstance(inpt, PIL.Image.Image) else inpt.clone()
+            return container_of(inpt).copy(inpt)
         groups = self._groups(params, samples) if len(samples) > 1 else []
         if not groups or len(groups[0]) == len(samples):
-            return batch.wrapped(_ordinary(self._computed(batch, samples, params)))
+            return batch.restore(_ordinary(self._computed(batch, samples, params)))
 
         result = torch.empty_like(samples) if params["apply"].all() else samples.clone()
         for rows in groups:
@@ -69,31 +62,23 @@ class AppearanceTransform(FrozenTransform):
                 chosen = rows.to(samples.device, non_blocking=True)
                 views = self._computed(batch, samples.index_select(0, chosen), drawn)
                 _bits(result).index_copy_(0, chosen, _bits(views))
-        return batch.wrapped(result)
+        return batch.restore(result)
 
     def _groups(self, params: Params, samples: Tensor) -> list[Tensor]:
         """The rows to transform, in the sets that are computed together."""
-        kinds = self._kinds(params, samples.device).where(params["apply"], -1)
-        groups = [(kinds == kind).nonzero()[:, 0] for kind in kinds.unique().tolist() if kind >= 0]
+        numbers = self._group_numbers(params).where(params["apply"], -1)
+        groups = [(numbers == n).nonzero()[:, 0] for n in numbers.unique().tolist() if n >= 0]
         if not samples.is_cpu:
             return groups
         size = max(torch.get_num_threads() * self._chunk / samples[0].numel(), 1)
         return [x for rows in groups for x in rows.tensor_split(max(round(len(rows) / size), 1))]
 
-    def _computed(
-        self, batch: ImageBatch | WaveformBatch, samples: Tensor, params: Params
-    ) -> Tensor:
+    def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         """Some of the batch's samples, transformed, in their own dtype and range."""
         # Inference mode makes the many small operations cheaper.
         mode = nullcontext() if samples.requires_grad else torch.inference_mode()
         with mode, no_autocast(samples.device):
-            unit = batch.unit(samples)
-            if isinstance(batch, WaveformBatch):
-                return batch.native(self._augment(unit, params))
-            unit = unit.clamp(0, 1) if samples.is_floating_point() else unit
-            result = self._augment(unit.expand(-1, -1, 3, -1, -1), params)
-            # Grey takes one channel and not the luminance, in which channels could cancel.
-            return batch.native(result if unit.shape[2] == 3 else result[:, :, 1:2])
+            return batch.map(lambda floats: self._augment(floats, params), samples)
 
 
 def _bits(tensor: Tensor) -> Tensor:

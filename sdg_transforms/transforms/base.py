@@ -1,50 +1,26 @@
 """What every transform shares: options, the call, and loading and saving."""
 
 import inspect
-import tempfile
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
-from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchvision.transforms import v2
 
-from sdg_transforms._messages import unknown
+from sdg_transforms._core.messages import unknown
+from sdg_transforms._core.options import PerChannel, integer, number, per_channel
 from sdg_transforms.checkpoint.config import Origin
-from sdg_transforms.checkpoint.folder import Part, save
+from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
 from sdg_transforms.checkpoint.tensors import load_network
-from sdg_transforms.transforms.image_batch import ImageBatch
-from sdg_transforms.transforms.image_inputs import find_images
-from sdg_transforms.transforms.options import PerChannel, integer, number, per_channel
-from sdg_transforms.transforms.waveform_batch import WaveformBatch
+from sdg_transforms.samples.call import Call
+from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
+from sdg_transforms.samples.kinds.image import IMAGE
+from sdg_transforms.samples.roles import Role
+from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.weights import Weights
 
 Params = dict[str, Any]
-
-
-class Publishable:
-    """Saving and publishing, for anything that can list its checkpoint parts."""
-
-    def _parts(self) -> list[Part]:
-        raise NotImplementedError
-
-    def save_pretrained(self, folder: Source, *, overwrite: bool = False) -> None:
-        """Write the weights, the options as they stand, a model card and a preview.
-
-        A folder that holds a checkpoint needs `overwrite=True`, and keeps its other transforms.
-        """
-        save(Path(folder).expanduser(), self._parts(), overwrite)
-
-    def push_to_hub(self, repo_id: str, *, private: bool = False) -> str:
-        """Publish what `save_pretrained` writes as one commit; return the repository's address."""
-        from sdg_transforms.checkpoint.publish import push  # The client is slow to import.
-
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
-            return push(Path(folder), repo_id, private)
 
 
 class FrozenTransform(v2.Transform, Publishable):
@@ -54,6 +30,7 @@ class FrozenTransform(v2.Transform, Publishable):
     `transform`. Every random choice is made in `make_params`, from torch's global generator.
     """
 
+    #: The part of a checkpoint that holds its weights.
     kind: ClassVar[str]
 
     def __init__(
@@ -123,11 +100,14 @@ class FrozenTransform(v2.Transform, Publishable):
     @property
     def weights(self) -> Weights[Any]:
         if self._weights is None:
-            name = type(self).__name__
-            raise ValueError(
-                f'This needs fitted weights: use {name}.from_pretrained("natural-images").'
-            )
+            raise self._needs_weights()
         return self._weights
+
+    def _needs_weights(self) -> ValueError:
+        name = type(self).__name__
+        return ValueError(
+            f'This needs fitted weights: use {name}.from_pretrained("natural-images").'
+        )
 
     @property
     def origin(self) -> Origin:
@@ -135,28 +115,28 @@ class FrozenTransform(v2.Transform, Publishable):
         return self.weights.origin
 
     def forward(self, *inputs: Any) -> Any:
-        sample = inputs[0] if len(inputs) == 1 else inputs
-        return self._run(sample, lambda targets: [self.make_params(targets)])[0]
+        call = self._call(inputs[0] if len(inputs) == 1 else inputs)
+        return self._applied(call, self.make_params(call.having(Role.SAMPLE)))
 
     def views(self, sample: Any, count: int) -> list[Any]:
         """`count` independent results for one sample or batch, as for contrastive training."""
         return [self(sample) for _ in range(integer("count", count, 1))]
 
-    def _run(self, sample: Any, draw: Callable[[list[Any]], list[Params]]) -> list[Any]:
-        """The sample once for each set of parameters that `draw` makes from its targets."""
-        leaves, structure = tree_flatten(sample)
-        marked = list(zip(leaves, self._targets(leaves), strict=True))
-        return [
-            tree_unflatten(
-                [self.transform(x, params) if hit else x for x, hit in marked], structure
-            )
-            for params in draw([x for x, hit in marked if hit])
-        ]
+    @property
+    def _sample_kind(self) -> SampleKind:
+        return IMAGE
 
-    def _targets(self, inputs: list[Any]) -> list[bool]:
-        return find_images(inputs)
+    @property
+    def _input_options(self) -> InputOptions:
+        return InputOptions(self.mean, self.std)
 
-    def _check(self, batch: ImageBatch | WaveformBatch) -> None:
+    def _call(self, inputs: Any) -> Call:
+        return Call(inputs, self._sample_kind)
+
+    def _applied(self, call: Call, params: Params) -> Any:
+        return call.map(lambda x, role: x if role is Role.OTHER else self.transform(x, params))
+
+    def _check(self, batch: Batch) -> None:
         """Check values on every CPU call, but once on an accelerator, where it forces a wait."""
         device = batch.samples.device
         if device.type == "cpu":
@@ -172,12 +152,16 @@ class FrozenTransform(v2.Transform, Publishable):
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._option_names()}
 
-    def _parts(self) -> list[Part]:
-        from sdg_transforms.transforms.previews import card_preview  # Keeps drawing code unloaded.
+    def _parts(self) -> list[SavedNetwork]:
+        from sdg_transforms.preview.rows import card_preview  # Keeps drawing code unloaded.
 
         weights = self.weights
         preview = card_preview(self)
-        return [Part(weights.network, weights.architecture, self.origin, self._options(), preview)]
+        return [
+            SavedNetwork(
+                weights.network, weights.architecture, self.origin, self._options(), preview
+            )
+        ]
 
     def extra_repr(self) -> str:
         return ", ".join(f"{k}={v}" for k, v in self._options().items() if v is not None)

@@ -9,16 +9,11 @@ from torchvision import tv_tensors
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms.data.images import to_float
-from sdg_transforms.transforms.image_batch import from_float, no_autocast, wrap_like
-from sdg_transforms.transforms.image_inputs import is_annotation, is_plain
-
-
-def pixel_box(box: list[float], height: int, width: int) -> list[int]:
-    """A box in shares of the image as whole pixels: top, left, height, width."""
-    rows, columns = max(round(box[2] * height), 1), max(round(box[3] * width), 1)
-    top = min(round(box[0] * height), height - rows)
-    return [top, min(round(box[1] * width), width - columns), rows, columns]
+from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.nn.xcrop.boxes import pixel_box
+from sdg_transforms.samples.containers import container_of, declared_role
+from sdg_transforms.samples.roles import Role
+from sdg_transforms.samples.values import from_float, to_float
 
 
 def crop_samples(
@@ -27,7 +22,7 @@ def crop_samples(
     """Crop and resize `inpt`, whose leading axes match those of `boxes`, (..., 4)."""
     if boxes.ndim == 1:
         return _crop(inpt, boxes.tolist(), size, interpolation, antialias)
-    if is_annotation(inpt) and not isinstance(inpt, tv_tensors.Mask):
+    if declared_role(inpt) is Role.COORDINATES:
         raise ValueError(
             "Each image of a batch gets its own crop, and boxes or keypoints do not say which "
             "image they belong to. Crop each sample before batching."
@@ -44,23 +39,31 @@ def crop_samples(
     for row, box in enumerate(boxes.reshape(-1, 4).tolist()):
         crop = _crop(samples[row].as_subclass(kind), box, size, interpolation, antialias)
         crops[row] = crop.as_subclass(Tensor)
-    return wrap_like(crops.reshape(*inpt.shape[:-2], *size), inpt)
+    return container_of(inpt).from_tensor(crops.reshape(*inpt.shape[:-2], *size), inpt)
 
 
 def _crop(
     inpt: Any, box: list[float], size: list[int], interpolation: InterpolationMode, antialias: bool
 ) -> Any:
+    container = container_of(inpt)
     region = pixel_box(box, *tvf.get_size(inpt))
-    if not isinstance(inpt, Tensor) or is_annotation(inpt):
-        result = tvf.resized_crop(inpt, *region, size, interpolation, antialias)
-        return result.clone() if isinstance(result, Tensor) else result
-    pixels = tvf.crop(inpt if is_plain(inpt) else inpt.as_subclass(Tensor), *region)
+    if declared_role(inpt) in (Role.MASK, Role.COORDINATES):
+        return tvf.resized_crop(inpt, *region, size, interpolation, antialias).clone()
+    if (own := container.resized_crop(inpt, region, size, interpolation, antialias)) is not None:
+        return own
+    pixels = tvf.crop(container.to_tensor(inpt), *region)
+    return container.from_tensor(_resized(pixels, size, interpolation, antialias), inpt)
+
+
+def _resized(
+    pixels: Tensor, size: list[int], interpolation: InterpolationMode, antialias: bool
+) -> Tensor:
     if list(pixels.shape[-2:]) == size:
-        return wrap_like(pixels.clone(), inpt)
+        return pixels.clone()
     if pixels.dtype == torch.uint8 and size != [1, 1]:  # torch 2.6 fails on a single pixel.
         if pixels.stride(-1) == 1:  # Left as a view, it would be transposed first, at more cost.
             pixels = pixels.contiguous()
-        return wrap_like(tvf.resize(pixels, size, interpolation, antialias=antialias), inpt)
+        return tvf.resize(pixels, size, interpolation, antialias=antialias)
     # Antialiasing has no half-precision or uint16 kernel on the CPU.
     exact = pixels if pixels.dtype == torch.float64 else to_float(pixels)
     with no_autocast(pixels.device):
@@ -69,4 +72,4 @@ def _crop(
         # Filters overshoot. The crop's own range bounds them, whether it is normalised or not.
         values = exact.detach()
         resized = resized.clamp(values.amin((-2, -1), True), values.amax((-2, -1), True))
-    return wrap_like(from_float(resized, pixels.dtype), inpt)
+    return from_float(resized, pixels.dtype)

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
+from sdg_transforms._core.options import PerChannel
 from sdg_transforms.checkpoint.config import StyleModArchitecture
-from sdg_transforms.nn.generator import StyleGenerator
+from sdg_transforms.nn.stylemod.generator import StyleGenerator
 from sdg_transforms.transforms.appearance import AppearanceTransform
-from sdg_transforms.transforms.options import PerChannel
 from sdg_transforms.transforms.weights import Weights
 
 
@@ -37,7 +37,7 @@ class StyleModAugment(AppearanceTransform):
 
     @staticmethod
     def build_network(architecture: StyleModArchitecture) -> StyleGenerator:
-        return StyleGenerator(**architecture.model_dump(exclude={"kind"}))
+        return StyleGenerator(**{name: x for name, x in architecture if name != "kind"})
 
     def _draw(self, count: int) -> dict[str, Tensor]:
         return {"code": torch.randn(count, self._code_size, dtype=torch.float32)}

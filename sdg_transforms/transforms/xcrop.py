@@ -9,20 +9,21 @@ from torch import Tensor, nn
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._messages import unknown
+from sdg_transforms._core.messages import unknown
+from sdg_transforms._core.options import PerChannel, integer, interval
 from sdg_transforms.checkpoint.config import XCropArchitecture
-from sdg_transforms.nn.attribution import gradient_saliency, patch_probabilities
-from sdg_transforms.nn.boxes import draw_boxes, draw_patches
-from sdg_transforms.nn.scorer import CropScorer, thumbnail
+from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.nn.xcrop.boxes import draw_boxes
+from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
+from sdg_transforms.nn.xcrop.scorer import CropScorer, thumbnail
+from sdg_transforms.samples.call import Call
+from sdg_transforms.samples.containers import declared_role
+from sdg_transforms.samples.kinds.image_batch import ImageBatch, sample_shape
+from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.base import FrozenTransform, Params
 from sdg_transforms.transforms.cropping import crop_samples
-from sdg_transforms.transforms.image_batch import ImageBatch, no_autocast
-from sdg_transforms.transforms.image_inputs import find_images, is_annotation, sample_shape
-from sdg_transforms.transforms.options import PerChannel, integer, interval
+from sdg_transforms.transforms.saliency_sources import classifier_saliency, given_saliency
 from sdg_transforms.transforms.weights import Weights
-
-#: The paper's M: how many styled views a gradient is averaged over.
-ATTRIBUTION_VIEWS = 4
 
 _PIL_CODES = {0: "nearest-exact", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
@@ -80,14 +81,15 @@ class XCrop(FrozenTransform):
     def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
         """`count` crops of one sample or batch, each centred in a different patch."""
         count = integer("count", count, 1)
-        return self._run(sample, lambda targets: self._draw(targets, count, source))
+        call = self._call(sample)
+        return [self._applied(call, params) for params in self._draw(call, count, source)]
 
     def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
         """`boxes`, (..., 4) in shares of the image, with the `patch` that each was drawn in."""
-        return self._draw(flat_inputs, 1, source)[0]
+        return self._draw(self._call(flat_inputs), 1, source)[0]
 
     def transform(self, inpt: Any, params: Params) -> Any:
-        if not is_annotation(inpt):
+        if declared_role(inpt) in (None, Role.SAMPLE):
             sample_shape(inpt)
         return crop_samples(
             inpt, params["boxes"], list(self.size), self.interpolation, self.antialias
@@ -109,13 +111,13 @@ class XCrop(FrozenTransform):
         if classifier is not None:
             if saliency is not None:
                 raise ValueError("Give saliency= or classifier=, not both.")
-            saliency = _attribute(image, classifier, labels, augment)
+            saliency = classifier_saliency(image, classifier, labels, augment)
         if saliency is None:
-            flat = self._score(ImageBatch(image, self.mean, self.std)).clone()
+            flat = self._score(ImageBatch(image, self._input_options)).clone()
         else:
             fields = {"grid", "quantile", "temperature"}
             fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}
-            flat = patch_probabilities(_maps(saliency, math.prod(leading)), **fitted)
+            flat = patch_probabilities(given_saliency(saliency, math.prod(leading)), **fitted)
         grid = math.isqrt(flat.shape[1])
         return flat.cpu().reshape(*leading, grid, grid)
 
@@ -128,13 +130,13 @@ class XCrop(FrozenTransform):
         frames = batch.samples[:, batch.samples.shape[1] // 2]
         with no_autocast(frames.device):
             if frames.dtype == torch.uint8 and frames.is_cpu:
-                small = batch.unit(thumbnail(frames, architecture.thumbnail))
+                small = batch.to_float(thumbnail(frames, architecture.thumbnail))
             else:
-                small = thumbnail(batch.unit(frames), architecture.thumbnail)
+                small = thumbnail(batch.to_float(frames), architecture.thumbnail)
             return self.weights.on(frames.device)(small.expand(-1, 3, -1, -1)).softmax(1)
 
-    def _draw(self, inputs: list[Any], count: int, source: dict[str, Any]) -> list[Params]:
-        image = inputs[find_images(inputs).index(True)]
+    def _draw(self, call: Call, count: int, source: dict[str, Any]) -> list[Params]:
+        image = call.having(Role.SAMPLE)[0]
         probabilities = self.probabilities(image, **source)
         *leading, _, grid = probabilities.shape
         height, width = tvf.get_size(image)
@@ -145,10 +147,6 @@ class XCrop(FrozenTransform):
             whole = boxes.new_tensor([0, 0, 1, 1])
             boxes = whole + applied[..., None] * min(self.strength, 1) * (boxes - whole)
         return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
-
-    def _targets(self, inputs: list[Any]) -> list[bool]:
-        images = find_images(inputs)
-        return [hit or is_annotation(x) for x, hit in zip(inputs, images, strict=True)]
 
     def _options(self) -> dict[str, Any]:
         pairs = {name: list(getattr(self, name)) for name in ("scale", "ratio")}
@@ -165,32 +163,3 @@ def _interpolation(value: InterpolationMode | str | int) -> InterpolationMode:
     if not isinstance(name, str) or name not in modes:
         raise ValueError(unknown("interpolation", str(value), modes))
     return modes[name]
-
-
-def _attribute(
-    images: Any,
-    classifier: nn.Module,
-    labels: Tensor | None,
-    augment: Callable[[Tensor], Tensor] | None,
-) -> Tensor:
-    if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim != 4:
-        raise TypeError("classifier= needs a float batch (B, C, H, W), as the classifier takes it.")
-    if labels is None or torch.as_tensor(labels).shape != images.shape[:1]:
-        raise ValueError(f"classifier= needs labels=, one class number for each of {len(images)}.")
-    images = images.detach().as_subclass(Tensor)
-    if not len(images):
-        return images[:, 0]
-    views = [augment(images) for _ in range(ATTRIBUTION_VIEWS)] if augment else [images]
-    return gradient_saliency(classifier, torch.stack(views, dim=1), torch.as_tensor(labels))
-
-
-def _maps(saliency: Any, count: int) -> Tensor:
-    maps = torch.as_tensor(saliency).detach().as_subclass(Tensor).float()
-    if maps.ndim < 2 or 0 in maps.shape[-2:] or math.prod(maps.shape[:-2]) not in (1, count):
-        raise ValueError(
-            f"saliency= is one map (h, w), or one for each of the {count} sample(s); it has shape "
-            f"{tuple(maps.shape)}."
-        )
-    if not (maps.isfinite() & (maps >= 0)).all():
-        raise ValueError("saliency= must be finite and not negative. For gradients, take .abs().")
-    return maps.reshape(-1, *maps.shape[-2:]).expand(count, -1, -1)

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from sdg_transforms.bench import run_bench
-from tests.samples import audio_folder, image_folder
+from tests.helpers import audio_folder, image_folder
 
 TINY = {
     "steps": 3,

@@ -9,13 +9,14 @@ from torchvision.transforms import v2
 
 from sdg_transforms import SLNPAugment
 from sdg_transforms.bench import Report, run
-from sdg_transforms.bench.methods.part import DEFINITIONS
+from sdg_transforms.bench.experiment import load_experiments
+from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks import load_tasks
-from sdg_transforms.bench.training import Labelled, Recipe, train
+from sdg_transforms.bench.tasks.image_classification import ImageClassification
+from sdg_transforms.bench.training import LabelledTensors, TrainingMethod, train
 from tests.bench.conftest import shifted_copy
-from tests.samples import quick_slnp, same_weights
+from tests.helpers import quick_slnp, same_weights
 
 
 def lines(tmp_path):
@@ -48,7 +49,14 @@ def test_the_checkpoint_that_is_best_on_source_validation_is_kept():
     model = torch.nn.Linear(2, 2, bias=False)
     model.weight.data = torch.eye(2)
     settings = BenchSettings(steps=20, validations=20, learning_rate=0.2, weight_decay=0)
-    kept = train(model, Labelled(inputs, 1 - labels), Labelled(inputs, labels), Recipe(), settings)
+    kept = train(
+        ImageClassification(),
+        model,
+        LabelledTensors(inputs, 1 - labels),
+        LabelledTensors(inputs, labels),
+        TrainingMethod(),
+        settings,
+    )
     assert kept < 5 and torch.equal(model(inputs).argmax(1), labels)
 
 
@@ -134,7 +142,7 @@ def test_shipped_weights_are_marked_on_a_re_encoded_copy_of_their_data(bench, do
 
 def test_halves_are_every_second_file(domains):
     def inputs(half):
-        (task,) = load_tasks(domains, BenchSettings(sources=["plain"], half=half))
+        (task,) = load_experiments(domains, BenchSettings(sources=["plain"], half=half))
         return task.target_tensors["inverted"].inputs
 
     assert torch.equal(inputs("development"), inputs("all")[0::2])

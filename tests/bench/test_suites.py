@@ -13,12 +13,12 @@ import torchvision
 from PIL import Image
 
 from sdg_transforms.bench import run_bench, suites
+from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks import load_tasks
 from sdg_transforms.data.layouts.cifar import CORRUPTIONS
 from tests.bench.conftest import TINY
-from tests.samples import tone
+from tests.helpers import tone
 
 TAU = "TAU-urban-acoustic-scenes-2020-mobile-development"
 LABELS = np.arange(12) % 2
@@ -121,15 +121,15 @@ def _no_checksums(monkeypatch):
 
 
 def tasks(root, suite):
-    return load_tasks(root, BenchSettings.over_suite(suite, None, None, {}))
+    return load_experiments(root, BenchSettings.over_suite(suite, None, None, {}))
 
 
 @pytest.mark.parametrize("suite", suites.names())
 def test_every_suite_plans_all_its_methods(root, tmp_path, suite):
-    task = tasks(root, suite)[0]
-    runs = [Run.plan(task, spec, 0, {}, tmp_path) for spec in task.settings.methods]
+    experiment = tasks(root, suite)[0]
+    runs = [Run.plan(experiment, spec, 0, {}, tmp_path) for spec in experiment.settings.methods]
     assert len({run.key[2] for run in runs}) == len(runs) > 1
-    for name in task.settings.published:
+    for name in experiment.settings.published:
         assert len({len(row) for row in suites.read_published(name)[1]}) == 1
 
 
@@ -144,27 +144,29 @@ def test_every_suite_plans_all_its_methods(root, tmp_path, suite):
     ],
 )
 def test_published_images_arrive_upright_with_their_labels(root, suite, targets):
-    task = tasks(root, suite)[0]
-    assert list(task.targets) == targets
-    for data in [*task.source_tensors, *task.target_tensors.values()]:
+    experiment = tasks(root, suite)[0]
+    assert list(experiment.targets) == targets
+    for data in [*experiment.source_tensors, *experiment.target_tensors.values()]:
         top, bottom = (half.float().mean((1, 2, 3)) for half in data.inputs.chunk(2, dim=2))
         assert torch.equal((top - bottom > 120).long(), data.labels)
 
 
 def test_office_home_trains_on_the_other_three_domains(root):
     found = tasks(root, "office-home")
-    assert [task.source for task in found][-1] == "all but Real World"
-    assert {len(task.train) + len(task.validation) for task in found} == {36}
+    assert [experiment.source for experiment in found][-1] == "all but Real World"
+    assert {len(experiment.train) + len(experiment.validation) for experiment in found} == {36}
 
 
 def test_a_changed_suite_says_so_and_the_users_length_wins(root):
-    def task(suite, **given):
-        return load_tasks(root, BenchSettings.over_suite(suite, None, None, given))[0].settings
+    def experiment(suite, **given):
+        return load_experiments(root, BenchSettings.over_suite(suite, None, None, given))[
+            0
+        ].settings
 
-    assert "Changed" not in task("digits", half="kept", seeds=1).description
-    assert task("digits", steps=7).steps == 7
-    assert task("digits", steps=7).description.endswith("Changed from the suite: steps.")
-    assert task("digits-small", epochs=3, batch_size=5).steps == 6
+    assert "Changed" not in experiment("digits", half="kept", seeds=1).description
+    assert experiment("digits", steps=7).steps == 7
+    assert experiment("digits", steps=7).description.endswith("Changed from the suite: steps.")
+    assert experiment("digits-small", epochs=3, batch_size=5).steps == 6
 
 
 def test_tau_is_reported_by_device(root, tmp_path):
@@ -173,11 +175,13 @@ def test_tau_is_reported_by_device(root, tmp_path):
 
 
 def test_test_microphones_and_recordings_are_not_trained_on(root):
-    (task,) = tasks(root, "fsdd-microphones")
-    assert [file.stem for file in task.responses] == ["2", "3"]
-    first, second = task.target_tensors.values()
+    (experiment,) = tasks(root, "fsdd-microphones")
+    assert [file.stem for file in experiment.responses] == ["2", "3"]
+    first, second = experiment.target_tensors.values()
     assert not torch.allclose(first.inputs, second.inputs)
-    assert not any(torch.isin(x.digests, task.train.digests).any() for x in task.targets.values())
+    assert not any(
+        torch.isin(x.digests, experiment.train.digests).any() for x in experiment.targets.values()
+    )
 
 
 def test_generated_corruptions_differ_and_repeat(root):

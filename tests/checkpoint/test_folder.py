@@ -14,8 +14,8 @@ from sdg_transforms.bench import run_bench
 from sdg_transforms.checkpoint.publish import push
 from sdg_transforms.checkpoint.source import SHIPPED
 from sdg_transforms.pretrain import fit_geada, fit_slnp, load_classifier
+from tests.helpers import digits, quick_slnp, same_weights
 from tests.released.stored import FOLDER as RELEASED
-from tests.samples import digits, quick_slnp, same_weights
 
 
 @pytest.fixture

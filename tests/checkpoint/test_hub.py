@@ -8,7 +8,7 @@ from huggingface_hub import constants
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.checkpoint.hub import download
 from sdg_transforms.checkpoint.publish import push
-from tests.samples import image_folder, quick_geada, same_weights
+from tests.helpers import image_folder, quick_geada, same_weights
 
 
 def test_a_round_trip_with_revisions(hub):

@@ -7,10 +7,10 @@ import soundfile
 from PIL import Image
 
 from sdg_transforms import SLNPAugment, XCrop
-from sdg_transforms.bench import demo
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.cli.app import main
-from tests.samples import audio_folder, image_folder, mess_up
+from sdg_transforms.demo import run as demo
+from tests.helpers import audio_folder, image_folder, mess_up
 
 
 @pytest.fixture
@@ -153,6 +153,8 @@ def test_importing_loads_no_training_audio_or_command_line_code():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     heavy = {
         "pretrain",
+        "training",
+        "demo",
         "bench",
         "cli",
         "preview",

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sdg_transforms import XCrop
-from sdg_transforms.nn import CropScorer, ImagePerturbation, PyramidPerturbation, draw_patches
-from sdg_transforms.nn.noise import seeded_noise
-from sdg_transforms.nn.resizing import resize
-from tests.samples import photo
+from sdg_transforms.nn import CropScorer, PyramidPerturbation
+from sdg_transforms.nn.ops.noise_table import seeded_noise
+from sdg_transforms.nn.ops.resizing import resize
+from tests.helpers import photo
 from tests.transforms.enrolled import APPEARANCE_TRANSFORMS, each, seeded_call
 
 CPU = torch.device("cpu")
@@ -33,9 +33,7 @@ def test_the_packed_flow_is_the_plain_flow(shape, bound):
     level = PyramidPerturbation(max_log_scale=bound, bound=bound).double()
     level.flow.theta.data.normal_()
     x, noise = torch.randn(2, *shape, dtype=torch.float64)
-    torch.testing.assert_close(
-        level.perturb(x, noise, 2), ImagePerturbation.perturb(level, x, noise, 2)
-    )
+    torch.testing.assert_close(level.perturb_fast(x, noise, 2), level.perturb(x, noise, 2))
 
 
 def test_one_packed_thumbnail_scores_as_in_a_batch():
@@ -47,11 +45,6 @@ def test_thinning_a_large_image_hardly_moves_its_crop():
     crop, large = XCrop.from_pretrained("natural-images"), photo(375, 500)
     plain = F.interpolate(large[None], (64, 64), mode="bilinear", antialias=True)[0]
     assert (crop.probabilities(large) - crop.probabilities(plain)).abs().sum() / 2 < 0.03
-
-
-def test_patches_are_drawn_as_by_multinomial():
-    q = torch.rand(50, 16)
-    assert torch.equal(seeded_call(draw_patches, q, 4), seeded_call(torch.multinomial, q, 4))
 
 
 def test_table_noise_is_standard_normal_and_independent():

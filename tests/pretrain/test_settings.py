@@ -5,7 +5,7 @@ import pytest
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from tests.samples import digits
+from tests.helpers import digits
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,7 +7,7 @@ import typer
 import sdg_transforms
 from sdg_transforms import bench, nn, pretrain
 from sdg_transforms.bench import suites
-from sdg_transforms.bench.methods.part import DEFINITIONS
+from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.cli.app import app
 from sdg_transforms.pretrain.geada.settings import GEADASettings

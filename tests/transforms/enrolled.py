@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms.data import bundled
-from tests.samples import float_photo
+from sdg_transforms.samples import bundled
+from tests.helpers import float_photo
 
 #: The size of the tests' usual image. XCrop keeps it, so that shapes can be compared.
 SIZE = (24, 32)

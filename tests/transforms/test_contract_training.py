@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision.transforms import v2
 
 import sdg_transforms
-from tests.samples import same_weights
+from tests.helpers import same_weights
 from tests.transforms.enrolled import (
     ALL_TRANSFORMS,
     APPEARANCE_TRANSFORMS,

@@ -9,10 +9,10 @@ from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment
-from sdg_transforms._resampling import resample
-from sdg_transforms.data.bundled import vowel
+from sdg_transforms.nn.ops.resampling import resample
+from sdg_transforms.samples.bundled import vowel
 from sdg_transforms.transforms.weights import Weights
-from tests.samples import photo
+from tests.helpers import photo
 from tests.transforms.enrolled import seeded_call
 
 

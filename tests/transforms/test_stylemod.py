@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from sdg_transforms import StyleModAugment
-from tests.samples import digits, float_photo, photo
+from tests.helpers import digits, float_photo, photo
 
 
 @pytest.mark.parametrize("name", ["digits", "natural-images"])

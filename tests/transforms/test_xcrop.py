@@ -5,7 +5,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from sdg_transforms import StyleModAugment, XCrop
-from tests.samples import float_photo, photo
+from tests.helpers import float_photo, photo
 
 SMALL = {"size": 16, "scale": (0.05, 0.15)}
 CORNERS = [(0, 0), (0, 1), (1, 0), (1, 1)]

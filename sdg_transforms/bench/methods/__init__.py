@@ -1,5 +1,5 @@
 """The methods that a benchmark compares. Importing a module registers its definitions."""
 
-from sdg_transforms.bench.methods import audio, field, ours, standard
+from sdg_transforms.bench.methods import ada, audio, mixstyle, ours, randconv, standard
 
-__all__ = ["audio", "field", "ours", "standard"]
+__all__ = ["ada", "audio", "mixstyle", "ours", "randconv", "standard"]

@@ -5,17 +5,17 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms.bench.methods.field import MixStatistics
-from sdg_transforms.bench.methods.part import Context, Part, method, uniform
+from sdg_transforms._core.records import NonNegative, Positive, Share
+from sdg_transforms.bench.methods.mixstyle import MixStatistics
+from sdg_transforms.bench.methods.registry import Component, Context, method, uniform
 from sdg_transforms.bench.results import digest
-from sdg_transforms.checkpoint.config import NonNegative, Positive, Share
-from sdg_transforms.data.audio import convolve, read_response
 from sdg_transforms.data.folders import list_audio
+from sdg_transforms.data.impulse_responses import convolve, read_response
 from sdg_transforms.nn import RFN
 
 
 @method("gain-noise", "audio")
-def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Part:
+def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Component:
     """A gain within ±`decibels`, and white noise 10 to 50 dB under the clip's RMS."""
 
     def augment(batch: Tensor) -> Tensor:
@@ -23,7 +23,7 @@ def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Part:
         gain = 10 ** (decibels / 20 * (2 * uniform(batch) - 1))
         return gain * (batch + level * torch.randn_like(batch))
 
-    return Part(augment)
+    return Component(augment)
 
 
 class _Masks(nn.Module):
@@ -41,26 +41,26 @@ class _Masks(nn.Module):
 
 
 @method("specaugment", "audio")
-def specaugment(context: Context, share: Share = 0.15) -> Part:
+def specaugment(context: Context, share: Share = 0.15) -> Component:
     """Two masks in time and two in frequency, each up to `share` of its axis."""
-    return Part(insertions=[("spectrogram", lambda _: _Masks(share))])
+    return Component(insertions=[("spectrogram", lambda _: _Masks(share))])
 
 
 @method("freq-mixstyle", "audio")
-def freq_mixstyle(context: Context, alpha: Positive = 0.4, p: Share = 0.8) -> Part:
-    return Part(insertions=[("spectrogram", lambda _: MixStatistics((2,), alpha, p))])
+def freq_mixstyle(context: Context, alpha: Positive = 0.4, p: Share = 0.8) -> Component:
+    return Component(insertions=[("spectrogram", lambda _: MixStatistics((2,), alpha, p))])
 
 
 @method("rfn", "audio")
-def rfn(context: Context, relaxation: Share = 0.5) -> Part:
+def rfn(context: Context, relaxation: Share = 0.5) -> Component:
     def layer(_: int) -> RFN:
         return RFN(relaxation)
 
-    return Part(insertions=[("spectrogram", layer), ("stages", layer)])
+    return Component(insertions=[("spectrogram", layer), ("stages", layer)])
 
 
 @method("microphones", "audio")
-def microphones(context: Context, folder: Path | None = None) -> Part:
+def microphones(context: Context, folder: Path | None = None) -> Component:
     """Each clip through one of the impulse responses in `folder`, or of those the suite spares."""
     files = list_audio(folder.expanduser()) if folder else context.responses
     if not files:
@@ -68,7 +68,7 @@ def microphones(context: Context, folder: Path | None = None) -> Part:
     assert context.settings.sample_rate
     read = [read_response(file, context.settings.sample_rate) for file in files]
     responses = nn.utils.rnn.pad_sequence(read, batch_first=True)[:, None]
-    return Part(
+    return Component(
         lambda batch: convolve(batch, responses[torch.randint(len(responses), (len(batch),))]),
         content=digest([round(1e3 * response.norm().item()) for response in read]),
     )

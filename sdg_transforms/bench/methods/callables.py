@@ -8,15 +8,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sdg_transforms._random import seeded
+from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.methods.ours import given_transform
-from sdg_transforms.bench.methods.part import Context, Part, each
-from sdg_transforms.bench.training import Labelled
-from sdg_transforms.data.images import out_of_range
+from sdg_transforms.bench.methods.registry import Component, Context, per_sample
+from sdg_transforms.bench.training import LabelledTensors
+from sdg_transforms.samples.values import OVERSHOOT
 from sdg_transforms.transforms.base import FrozenTransform
 
 
-def callable_parts(name: str, function: Any, context: Context, probe: Labelled) -> list[Part]:
+def callable_parts(
+    name: str, function: Any, context: Context, probe: LabelledTensors
+) -> list[Component]:
     """`probe` is source data, on which its behaviour is recognised in a later command."""
 
     def checked(sample: Tensor) -> Tensor:
@@ -30,11 +32,14 @@ def callable_parts(name: str, function: Any, context: Context, probe: Labelled) 
 
     with seeded("probe"):
         rows = torch.randint(len(probe.labels), (64,))
-        outputs = each(checked)(probe.batch(rows, torch.device("cpu"))[0])
+        outputs = per_sample(checked)(probe.batch(rows, torch.device("cpu"))[0])
     # Noise may overshoot, so it is the typical sample that must be an image.
     bounds = outputs.flatten(1).aminmax(dim=1)
     typical = torch.stack([bound.median() for bound in bounds])
-    if not outputs.isfinite().all() or (context.settings.size and out_of_range(typical)):
+    if (
+        not outputs.isfinite().all()
+        or (typical - context.kind.clamp(typical)).abs().max() > OVERSHOOT
+    ):
         raise ValueError(
             f"{name} must return finite values, and images in [0, 1]. Leave out Normalize, which "
             "the backbone does itself."
@@ -44,7 +49,10 @@ def callable_parts(name: str, function: Any, context: Context, probe: Labelled) 
     inside = [given_transform(context, transform) for transform in _ours_in(function)]
     if isinstance(function, FrozenTransform):
         return inside
-    return [Part(each(checked), content=content), *(replace(x, augment=None) for x in inside)]
+    return [
+        Component(per_sample(checked), content=content),
+        *(replace(x, augment=None) for x in inside),
+    ]
 
 
 def _ours_in(function: Any) -> list[FrozenTransform]:

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from pydantic import TypeAdapter, ValidationError
 
-from sdg_transforms._messages import unknown
+from sdg_transforms._core.messages import unknown
+from sdg_transforms._core.records import Share
 from sdg_transforms.bench.methods.callables import callable_parts
-from sdg_transforms.bench.methods.part import DEFINITIONS, Context, Part, uniform
+from sdg_transforms.bench.methods.registry import DEFINITIONS, Component, Context, uniform
 from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
-from sdg_transforms.bench.training import Augment, Labelled, Recipe, cross_entropy
-from sdg_transforms.checkpoint.config import Share
+from sdg_transforms.bench.training import Augment, LabelledTensors, TrainingMethod
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 
@@ -30,7 +30,7 @@ class Term:
     name: str
     kind: Kind
     options: dict[str, Any]
-    parts: list[Part]
+    parts: list[Component]
 
     def describe(self) -> dict[str, Any]:
         """All that decides what the term does, but for the run's seed."""
@@ -50,7 +50,7 @@ class Method:
     own: list[Term]
 
     @property
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[Component]:
         return _parts(self.base + self.own)
 
     @property
@@ -61,12 +61,14 @@ class Method:
     def kind(self) -> Kind:
         return max((term.kind for term in self.own), key=_KINDS.index)
 
-    def recipe(self) -> Recipe:
+    def training(self) -> TrainingMethod:
         objectives = [part.objective for part in self.parts if part.objective]
-        return Recipe(_chain(self.own), _chain(self.base), (objectives or [cross_entropy])[0])
+        return TrainingMethod(_chain(self.own), _chain(self.base), next(iter(objectives), None))
 
 
-def build_method(spec: str, context: Context, callables: Callables, probe: Labelled) -> Method:
+def build_method(
+    spec: str, context: Context, callables: Callables, probe: LabelledTensors
+) -> Method:
     parsed = [_parse(text) for text in (context.settings.base, spec)]
     context = replace(context, names=[name for terms in parsed for name, _ in terms])
     base, own = (
@@ -98,7 +100,7 @@ def _defined(name: str, given: dict[str, str], context: Context, callables: Call
     if name not in DEFINITIONS:
         raise ValueError(unknown("method", name, [*DEFINITIONS, *callables]))
     definition = DEFINITIONS[name]
-    has = "image" if context.settings.size else "audio"
+    has = context.kind.name
     if definition.modality not in (has, "any"):
         raise ValueError(f"{name} is for {definition.modality} data, and this is {has} data.")
     _, *parameters = inspect.signature(definition.build).parameters.values()
@@ -123,7 +125,7 @@ def _value(name: str, key: str, annotation: Any, value: Any) -> Any:
         raise ValueError(f"Invalid {name}:{key}={value}. {error.errors()[0]['msg']}.") from error
 
 
-def _sometimes(name: str, part: Part, chance: float) -> Part:
+def _sometimes(name: str, part: Component, chance: float) -> Component:
     augment = part.augment
     if augment is None:
         raise ValueError(f"{name} changes no input, so it has no option p.")
@@ -131,7 +133,7 @@ def _sometimes(name: str, part: Part, chance: float) -> Part:
 
 
 def _callable(
-    name: str, function: Any, options: dict[str, str], context: Context, probe: Labelled
+    name: str, function: Any, options: dict[str, str], context: Context, probe: LabelledTensors
 ) -> Term:
     if options:
         raise ValueError(f"{name} is your own callable, so it takes no options here.")
@@ -139,7 +141,7 @@ def _callable(
     return Term(name, "ours" if any(part.origin for part in parts) else "baseline", {}, parts)
 
 
-def _parts(terms: list[Term]) -> list[Part]:
+def _parts(terms: list[Term]) -> list[Component]:
     return [part for term in terms for part in term.parts]
 
 

@@ -8,14 +8,14 @@ from functools import cache
 from typing import Annotated, Any
 
 from pydantic import Field
-from torch import Tensor
 
+from sdg_transforms._core.records import Share
 from sdg_transforms.bench.fits import Fit
-from sdg_transforms.bench.methods.part import Context, Part, method
+from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.results import digest
 from sdg_transforms.bench.training import Augment
-from sdg_transforms.checkpoint.config import Share
 from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.samples.kinds import KINDS
 from sdg_transforms.transforms.base import FrozenTransform
 from sdg_transforms.transforms.slnp import SLNPAugment
 from sdg_transforms.transforms.stylemod import StyleModAugment
@@ -32,7 +32,7 @@ def slnp(
     p: Share | None = None,
     strength: Strength | None = None,
     **fit: Any,
-) -> Part:
+) -> Component:
     options = {"p": p, "strength": strength, "sample_rate": context.settings.sample_rate}
     return _frozen(context, SLNPAugment, context.fits.slnp, weights, options, fit)
 
@@ -44,31 +44,35 @@ def stylemod(
     p: Share | None = None,
     strength: Strength | None = None,
     **fit: Any,
-) -> Part:
+) -> Component:
     options = {"p": p, "strength": strength}
     return _frozen(context, StyleModAugment, context.fits.geada, weights, options, fit)
 
 
 @method("xcrop", "image", "ours")
-def xcrop(context: Context, weights: str | None = None, p: Share | None = None, **fit: Any) -> Part:
+def xcrop(
+    context: Context, weights: str | None = None, p: Share | None = None, **fit: Any
+) -> Component:
     options = {"p": p, "size": context.settings.size, "scale": (context.settings.crop_scale, 1.0)}
     return _frozen(context, XCrop, context.fits.geada, weights, options, fit)
 
 
 @method("geada", "image", "ours")
-def geada(context: Context, **fit: Any) -> Part:
+def geada(context: Context, **fit: Any) -> Component:
     """The joint fit's own classifier. It has a random affine if the method or the base has."""
-    return Part(fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True)
+    return Component(
+        fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True
+    )
 
 
 @method("untrained-geada", "image", "control")
-def untrained_geada(context: Context, **fit: Any) -> Part:
+def untrained_geada(context: Context, **fit: Any) -> Component:
     fit |= {"train_generator": False, "scorer_steps": 1}
     return geada(context, **fit)
 
 
 @method("untrained-flow", "any", "control")
-def untrained_flow(context: Context, **fit: Any) -> Part:
+def untrained_flow(context: Context, **fit: Any) -> Component:
     """Random flows with the same noise, calibrated to the same MMD thresholds."""
     fit["train_flow"] = False
     return slnp(context, **fit)
@@ -77,7 +81,7 @@ def untrained_flow(context: Context, **fit: Any) -> Part:
 @method("untrained-generator", "image", "control")
 def untrained_generator(
     context: Context, p: Share | None = None, strength: Strength = 1.0, **fit: Any
-) -> Part:
+) -> Component:
     settings = context.fits.geada(fit).settings
     assert isinstance(settings, GEADASettings)
     architecture = settings.generator_architecture()
@@ -85,15 +89,16 @@ def untrained_generator(
     weights = Weights(network, architecture, settings.origin(context.fits.train))
     chance = settings.default_p if p is None else p
     augment = _in_range(context, StyleModAugment(weights=weights, p=chance, strength=strength))
-    return Part(augment, content=digest(architecture.model_dump(), chance))
+    return Component(augment, content=digest(architecture.model_dump(), chance))
 
 
-def given_transform(context: Context, transform: FrozenTransform) -> Part:
-    if bool(transform.origin.sample_rate) != bool(context.settings.sample_rate):
-        kinds = ("audio", "images") if transform.origin.sample_rate else ("images", "audio")
-        raise ValueError("The given weights are for {}, and the data holds {}.".format(*kinds))
+def given_transform(context: Context, transform: FrozenTransform) -> Component:
+    if (kind := KINDS[transform.origin.modality]) is not context.kind:
+        raise ValueError(
+            f"The given weights are for {kind.plural}, and the data holds {context.kind.plural}."
+        )
     tensors = [x.tolist() for x in transform.weights.network.state_dict().values()]
-    return Part(
+    return Component(
         _in_range(context, transform),
         crops=isinstance(transform, XCrop),
         origin=transform.origin,
@@ -108,7 +113,7 @@ def _frozen(
     weights: str | None,
     options: dict[str, Any],
     fit_options: dict[str, Any],
-) -> Part:
+) -> Component:
     options = {name: value for name, value in options.items() if value is not None}
     if weights:
         if fit_options:
@@ -116,13 +121,9 @@ def _frozen(
         return given_transform(context, cls.from_pretrained(weights, **options))
     fit = plan(fit_options)
     load = cache(lambda: cls.from_pretrained(fit.folder, **options))
-    return Part(_in_range(context, lambda batch: load()(batch)), crops=cls is XCrop, fit=fit)
+    return Component(_in_range(context, lambda batch: load()(batch)), crops=cls is XCrop, fit=fit)
 
 
 def _in_range(context: Context, augment: Augment) -> Augment:
     """RandConv and ADA leave [0, 1], which the transforms would refuse."""
-
-    def clamped(batch: Tensor) -> Tensor:
-        return augment(batch.clamp(0, 1))
-
-    return clamped if context.settings.size else augment
+    return lambda batch: augment(context.kind.clamp(batch))

@@ -7,80 +7,78 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
-from sdg_transforms.bench.methods.part import Context, Part, each, method, uniform
+from sdg_transforms._core.records import NonNegative, Positive, Share
+from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample, uniform
 from sdg_transforms.bench.training import Augment
-from sdg_transforms.checkpoint.config import NonNegative, Positive, Share
-from sdg_transforms.nn.boxes import random_affine
+from sdg_transforms.nn.ops.warping import random_affine
 
 
 @method("none", "any")
-def none(context: Context) -> Part:
-    return Part()
+def none(context: Context) -> Component:
+    return Component()
 
 
 @method("noise", "any")
-def noise(context: Context, std: NonNegative = 0.1) -> Part:
+def noise(context: Context, std: NonNegative = 0.1) -> Component:
     """Gaussian noise. For audio, `std` is relative to each clip's RMS."""
 
     def augment(batch: Tensor) -> Tensor:
-        if context.settings.size:
-            return (batch + std * torch.randn_like(batch)).clamp(0, 1)
-        return batch + std * batch.square().mean(-1, keepdim=True).sqrt() * torch.randn_like(batch)
+        return context.kind.clamp(batch + std * context.kind.level(batch) * torch.randn_like(batch))
 
-    return Part(augment)
+    return Component(augment)
 
 
 @method("flip", "image")
-def flip(context: Context) -> Part:
-    return Part(lambda batch: torch.where(uniform(batch) < 0.5, batch.flip(-1), batch))
+def flip(context: Context) -> Component:
+    return Component(lambda batch: torch.where(uniform(batch) < 0.5, batch.flip(-1), batch))
 
 
 @method("shift", "image")
-def shift(context: Context) -> Part:
+def shift(context: Context) -> Component:
     """CIFAR's usual crop from an image padded by 4 px."""
-    return Part(each(v2.RandomCrop(context.settings.size, padding=4)))
+    return Component(per_sample(v2.RandomCrop(context.settings.size, padding=4)))
 
 
 @method("affine", "image")
-def affine(context: Context) -> Part:
-    return Part(random_affine)
+def affine(context: Context) -> Component:
+    return Component(random_affine)
 
 
 @method("crop", "image")
-def crop(context: Context) -> Part:
+def crop(context: Context) -> Component:
     scale = (context.settings.crop_scale, 1.0)
-    return Part(each(v2.RandomResizedCrop(context.settings.size, scale)), crops=True)
+    return Component(per_sample(v2.RandomResizedCrop(context.settings.size, scale)), crops=True)
 
 
 @method("colorjitter", "image")
-def colorjitter(context: Context, amount: Share = 0.4) -> Part:
-    return Part(_on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)))
+def colorjitter(context: Context, amount: Share = 0.4) -> Component:
+    return Component(_on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)))
 
 
 @method("autoaugment", "image")
-def autoaugment(context: Context, policy: v2.AutoAugmentPolicy = "imagenet") -> Part:
-    return Part(_on_bytes(v2.AutoAugment(policy)))
+def autoaugment(context: Context, policy: v2.AutoAugmentPolicy = "imagenet") -> Component:
+    return Component(_on_bytes(v2.AutoAugment(policy)))
 
 
 @method("randaugment", "image")
-def randaugment(context: Context, operations: int = 2, magnitude: int = 9) -> Part:
+def randaugment(context: Context, operations: int = 2, magnitude: int = 9) -> Component:
     if operations < 1 or not 0 <= magnitude <= 30:
         raise ValueError("randaugment needs operations of 1 or more, and magnitude from 0 to 30.")
-    return Part(_on_bytes(v2.RandAugment(operations, magnitude)))
+    return Component(_on_bytes(v2.RandAugment(operations, magnitude)))
 
 
 @method("trivialaugment", "image")
-def trivialaugment(context: Context) -> Part:
-    return Part(_on_bytes(v2.TrivialAugmentWide()))
+def trivialaugment(context: Context) -> Component:
+    return Component(_on_bytes(v2.TrivialAugmentWide()))
 
 
 @method("augmix", "image")
-def augmix(context: Context, severity: int = 3) -> Part:
-    return Part(_on_bytes(v2.AugMix(severity)))
+def augmix(context: Context, severity: int = 3) -> Component:
+    return Component(_on_bytes(v2.AugMix(severity)))
 
 
 @method("jsd", "any")
-def jsd(context: Context, weight: NonNegative = 12.0) -> Part:
+def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
     """AugMix's consistency loss, between a batch and two views by the method's other parts."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
@@ -90,26 +88,26 @@ def jsd(context: Context, weight: NonNegative = 12.0) -> Part:
         divergence = (log_p.exp() * (log_p - log_mean)).sum(2).mean()
         return F.nll_loss(log_p[0], labels) + weight * divergence
 
-    return Part(objective=objective)
+    return Component(objective=objective)
 
 
 @method("mixup", "image")
-def mixup(context: Context, alpha: Positive = 1.0) -> Part:
+def mixup(context: Context, alpha: Positive = 1.0) -> Component:
     return _mixing(v2.MixUp(alpha=alpha, num_classes=len(context.fits.train.classes)))
 
 
 @method("cutmix", "image")
-def cutmix(context: Context, alpha: Positive = 1.0) -> Part:
+def cutmix(context: Context, alpha: Positive = 1.0) -> Component:
     return _mixing(v2.CutMix(alpha=alpha, num_classes=len(context.fits.train.classes)))
 
 
-def _mixing(mix: v2.Transform) -> Part:
+def _mixing(mix: v2.Transform) -> Component:
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         mixed, shares = mix(augment(inputs), labels)
         return F.cross_entropy(model(mixed), shares)
 
-    return Part(objective=objective)
+    return Component(objective=objective)
 
 
 def _on_bytes(transform: Callable[[Tensor], Tensor]) -> Augment:
-    return lambda batch: each(transform)((255 * batch.clamp(0, 1)).round().byte()) / 255
+    return lambda batch: per_sample(transform)((255 * batch.clamp(0, 1)).round().byte()) / 255

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFilter
 
-from sdg_transforms.data.images import square
-from sdg_transforms.data.items import Item
+from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import folders
 from sdg_transforms.data.layouts.domains import Domains, Loader
-from sdg_transforms.data.samples import Samples
+from sdg_transforms.samples.kinds.base import Item
+from sdg_transforms.samples.kinds.image import square
 
 _SIDE = 192
 _GAMMA = 2.2
@@ -31,12 +31,12 @@ def pacs_with_cameras(root: Path) -> Domains:
     pacs = folders.pacs(root)
 
     @cache
-    def photos(held_out: bool) -> Samples:
+    def photos(held_out: bool) -> SampleSet:
         everything = pacs.sources["photo"]()
         rows = torch.arange(len(everything))
         return everything.subset(rows[(rows % _HELD_OUT_EVERY == 0) == held_out])
 
-    def shifted(number: int, shift: Shift) -> Samples:
+    def shifted(number: int, shift: Shift) -> SampleSet:
         clean = photos(True)
 
         def read(index: int, _: int | None) -> Item:
@@ -90,7 +90,8 @@ def _scale(photo: Image.Image, random: np.random.Generator) -> Image.Image:
     """From further away: the photo fills 45 to 65% of the side, and its edges continue outwards."""
     side = round(_SIDE * random.uniform(0.45, 0.65))
     margins = [(before, _SIDE - side - before) for before in random.integers(_SIDE - side, size=2)]
-    return Image.fromarray(np.pad(photo.resize((side, side)), [*margins, (0, 0)], mode="edge"))
+    small = np.asarray(photo.resize((side, side)))
+    return Image.fromarray(np.pad(small, [*margins, (0, 0)], mode="edge"))
 
 
 def _background(photo: Image.Image, random: np.random.Generator) -> Image.Image:

@@ -10,13 +10,13 @@ import torch
 from torch.utils.data import StackDataset
 from torchvision import datasets
 
-from sdg_transforms._messages import extra
-from sdg_transforms._random import seeded
-from sdg_transforms.data.images import square
-from sdg_transforms.data.items import Item
+from sdg_transforms._core.messages import import_extra
+from sdg_transforms._core.seeding import seeded
+from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
 from sdg_transforms.data.loading import from_dataset, from_folder
-from sdg_transforms.data.samples import Samples
+from sdg_transforms.samples.kinds.base import Item
+from sdg_transforms.samples.kinds.image import square
 
 _GROUPS = {
     "noise": ["gaussian_noise", "shot_noise", "impulse_noise"],
@@ -57,10 +57,10 @@ def _published(root: Path, classes: int, clean: str, origin: str) -> Domains:
     def array(name: str) -> Any:
         return np.load(require(root / folder / f"{name}.npy", folder, origin, layout), "r")
 
-    def target(name: str) -> Samples:
+    def target(name: str) -> SampleSet:
         return from_dataset(StackDataset(array(name), array("labels")))
 
-    def source() -> Samples:
+    def source() -> SampleSet:
         try:
             return from_dataset(getattr(datasets, dataset)(root))
         except RuntimeError as error:
@@ -70,8 +70,8 @@ def _published(root: Path, classes: int, clean: str, origin: str) -> Domains:
     return Domains({dataset.lower(): cache(source)}, targets)
 
 
-def _corrupted(load: Loader, corruption: str) -> Samples:
-    corrupt = extra("imagecorruptions", "corruptions").corrupt
+def _corrupted(load: Loader, corruption: str) -> SampleSet:
+    corrupt = import_extra("imagecorruptions", "corruptions").corrupt
     clean = load()
 
     def read(index: int, _: int | None) -> Item:

@@ -6,11 +6,11 @@ from pathlib import Path
 from torch.utils.data import StackDataset, Subset
 from torchvision import datasets
 
-from sdg_transforms._messages import extra
+from sdg_transforms._core.messages import import_extra
+from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
 from sdg_transforms.data.layouts.folders import from_folders
 from sdg_transforms.data.loading import from_dataset, from_files
-from sdg_transforms.data.samples import Samples
 
 _DANN = "Yaroslav Ganin's page for 'Unsupervised Domain Adaptation by Backpropagation'"
 #: For each set: the file that shows it is there, and where to get it.
@@ -31,7 +31,7 @@ def published(root: Path) -> Domains:
         path, origin = _FILES[name]
         return require(root / path, name.upper().replace("_", "-"), origin, path)
 
-    def mnist() -> Samples:
+    def mnist() -> SampleSet:
         file("mnist")
         whole = datasets.MNIST(root)
         return from_dataset(Subset(whole, range(min(len(whole), 10_000))))
@@ -52,7 +52,7 @@ def in_folders(root: Path) -> Domains:
     return from_folders({name: folder(root / "digits" / name, name) for name in names})
 
 
-def _mnist_m(index: Path) -> Samples:
+def _mnist_m(index: Path) -> SampleSet:
     classes: dict[str, list[Path]] = {}
     words = index.read_text(encoding="utf-8-sig", errors="replace").split()
     if not words or len(words) % 2 or not all(map(str.isdecimal, words[1::2])):
@@ -62,8 +62,8 @@ def _mnist_m(index: Path) -> Samples:
     return from_files(index.parent, classes)
 
 
-def _matlab(path: Path) -> Samples:
+def _matlab(path: Path) -> SampleSet:
     """`X` is (32, 32, 3, N). SVHN calls the digit zero 10."""
-    arrays = extra("scipy.io", "bench").loadmat(path)
+    arrays = import_extra("scipy.io", "bench").loadmat(path)
     labels = arrays["y"].ravel().astype(int) % 10
     return from_dataset(StackDataset(arrays["X"].transpose(3, 2, 0, 1), labels))

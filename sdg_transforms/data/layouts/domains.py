@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sdg_transforms.data.samples import Samples
+from sdg_transforms.data.dataset import SampleSet
 
-Loader = Callable[[], Samples]
+Loader = Callable[[], SampleSet]
 
 
 @dataclass(frozen=True)

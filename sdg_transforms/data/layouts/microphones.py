@@ -6,12 +6,12 @@ from pathlib import Path
 
 import torch
 
-from sdg_transforms.data.audio import convolve, read_response
+from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.folders import list_audio
-from sdg_transforms.data.items import Item
+from sdg_transforms.data.impulse_responses import convolve, read_response
 from sdg_transforms.data.layouts import folders
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
-from sdg_transforms.data.samples import Samples
+from sdg_transforms.samples.kinds.base import Item
 
 _TARGETS = 4
 
@@ -29,12 +29,12 @@ def fsdd(root: Path) -> Domains:
     speakers = folders.fsdd(root).sources.values()
 
     @cache
-    def split(test: bool) -> Samples:
-        everyone = reduce(Samples.joined, (load() for load in speakers))
+    def split(test: bool) -> SampleSet:
+        everyone = reduce(SampleSet.joined, (load() for load in speakers))
         rows = torch.arange(len(everyone))
         return everyone.subset(rows[(rows % 5 == 0) == test])
 
-    def target(microphones: list[Path]) -> Samples:
+    def target(microphones: list[Path]) -> SampleSet:
         clean, response = split(True), cache(read_response)
 
         def read(index: int, _: int | None) -> Item:

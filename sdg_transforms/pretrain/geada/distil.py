@@ -5,13 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms.checkpoint.config import XCropArchitecture
-from sdg_transforms.nn.attribution import keep_salient, patch_logits
-from sdg_transforms.nn.boxes import zoom
-from sdg_transforms.nn.scorer import CropScorer, thumbnail
-from sdg_transforms.pretrain.display import Display
+from sdg_transforms.nn.ops.warping import zoom
+from sdg_transforms.nn.xcrop.patches import patch_logits
+from sdg_transforms.nn.xcrop.saliency import keep_salient
+from sdg_transforms.nn.xcrop.scorer import CropScorer, thumbnail
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.runtime import descend
-from sdg_transforms.transforms.xcrop import ATTRIBUTION_VIEWS, XCrop
+from sdg_transforms.training.optimisation import optimizer_step
+from sdg_transforms.training.progress import Progress
+from sdg_transforms.transforms.saliency_sources import ATTRIBUTION_VIEWS
+from sdg_transforms.transforms.xcrop import XCrop
 
 _MOST_IMAGES = 768
 _BATCH = 32
@@ -22,7 +24,7 @@ def distil_scorer(
     architecture: XCropArchitecture,
     train: Tensor,
     held_out: Tensor,
-    display: Display,
+    display: Progress,
 ) -> tuple[CropScorer, dict[str, float]]:
     """The scorer, and the held-out KL divergence from the gradients' q to it and to fixed maps.
 
@@ -30,7 +32,7 @@ def distil_scorer(
     """
     images, maps = _attribute(trainer, architecture, train[:_MOST_IMAGES], display)
     test_images, test_maps = _attribute(trainer, architecture, held_out, display)
-    scorer = XCrop.build_network(architecture).to(trainer.team.device)
+    scorer = XCrop.build_network(architecture).to(trainer.processes.device)
     steps = trainer.settings.scorer_steps
     optimiser = torch.optim.AdamW(scorer.parameters(), 0.005)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
@@ -42,7 +44,7 @@ def distil_scorer(
         rows = torch.randint(len(images), (_BATCH,))
         moved_images, moved_maps = _moved(images[rows], maps[rows])
         loss = _divergence(target(moved_maps), scorer(moved_images))
-        descend(loss, optimiser, 1.0, "the crop scorer")
+        optimizer_step(loss, optimiser, 1.0, "the crop scorer")
         schedule.step()
     prior = target(maps).mean(0).log()
     with torch.no_grad():
@@ -53,7 +55,7 @@ def distil_scorer(
 
 
 def _attribute(
-    trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor, display: Display
+    trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor, display: Progress
 ) -> tuple[Tensor, Tensor]:
     """Thumbnails (N, 3, s, s), and their thresholded saliency (N, 1, s, s)."""
     thumbnails, maps = [], []

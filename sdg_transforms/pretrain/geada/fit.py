@@ -12,21 +12,22 @@ from sdg_transforms.checkpoint.config import (
     StyleModArchitecture,
     XCropArchitecture,
 )
-from sdg_transforms.checkpoint.folder import Part
+from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.loading import Data, load_samples
-from sdg_transforms.pretrain.backbones import is_timm
-from sdg_transforms.pretrain.display import Display
-from sdg_transforms.pretrain.feed import Feed, worker_count
 from sdg_transforms.pretrain.geada import monitor, state
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.output import Output, Report
-from sdg_transforms.pretrain.runtime import pick_device, stage
-from sdg_transforms.pretrain.team import Team
-from sdg_transforms.transforms.base import Publishable
+from sdg_transforms.samples.kinds.base import Format
+from sdg_transforms.training.backbones import is_timm
+from sdg_transforms.training.batches import BatchLoader, worker_count
+from sdg_transforms.training.devices import pick_device, seeded_stage
+from sdg_transforms.training.processes import ProcessGroup
+from sdg_transforms.training.progress import Progress
+from sdg_transforms.training.resuming import FitFolder, FitReport
+from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weights import Weights
 from sdg_transforms.transforms.xcrop import XCrop
@@ -42,8 +43,10 @@ class GEADAFit(Publishable):
     crop: XCrop
     classifier: Classifier
 
-    def _parts(self) -> list[Part]:
-        classifier = Part(self.classifier, self.classifier.architecture, self.augment.origin, {})
+    def _parts(self) -> list[SavedNetwork]:
+        classifier = SavedNetwork(
+            self.classifier, self.classifier.architecture, self.augment.origin, {}
+        )
         return [*self.augment._parts(), *self.crop._parts(), classifier]
 
 
@@ -77,11 +80,11 @@ def fit_geada(
         **settings: `epochs`, `backbone`, `loss`, `seed` and the others of `docs/fitting.md`.
     """
     chosen = GEADASettings.resolve(preset, config, settings)
-    team = Team.join(pick_device(device), distributed)
-    device, workers = team.device, worker_count(workers, team)
-    output = Output(out, "geada", overwrite, team)
-    display = Display(progress and team.leads)
-    with stage(device, chosen.seed, "data"):
+    processes = ProcessGroup.join(pick_device(device), distributed)
+    device, workers = processes.device, worker_count(workers, processes)
+    output = FitFolder(out, "geada", overwrite, processes)
+    display = Progress(progress and processes.is_main)
+    with seeded_stage(device, chosen.seed, "data"):
         samples = load_samples(data, track=display.track)
         chosen = chosen.for_data(samples)
         saved, report = output.resume(chosen, samples)
@@ -89,15 +92,15 @@ def fit_geada(
         style, crop, projector = _architectures(chosen, samples.classes)
         generator = StyleModAugment.build_network(style)
         classifier = Classifier(projector, pretrained=chosen.pretrained and not saved)
-        feed = Feed(partial(samples.images, size=chosen.size), device, workers)
-        feed.hold(len(samples))
-        trainer = JointTrainer(generator, classifier, samples, feed, chosen, team)
+        loader = BatchLoader(partial(samples.batch, form=Format(chosen.size)), device, workers)
+        loader.hold(len(samples))
+        trainer = JointTrainer(generator, classifier, samples, loader, chosen, processes)
     display.say(
-        f"Fitting {chosen.backbone} at {chosen.size} px on {team.describe()}: "
+        f"Fitting {chosen.backbone} at {chosen.size} px on {processes.describe()}: "
         f"{len(train):,} images of {samples.describe_classes()}, and {len(held_out)} held out"
     )
     _train(trainer, train, held_out, saved, report, output, display)
-    with stage(device, chosen.seed, "scorer"):
+    with seeded_stage(device, chosen.seed, "scorer"):
         scorer, divergences = distil_scorer(trainer, crop, train, held_out, display)
     display.say(
         "Crop scorer: KL divergence from the gradients {kl_scorer:.3f} (centre prior "
@@ -125,24 +128,26 @@ def _train(
     train: Tensor,
     held_out: Tensor,
     saved: state.State,
-    report: Report,
-    output: Output,
-    display: Display,
+    report: FitReport,
+    output: FitFolder,
+    display: Progress,
 ) -> None:
     """Run the epochs that `report` lacks, and leave the best one's weights in `trainer`."""
-    settings, team = trainer.settings, trainer.team
+    settings, processes = trainer.settings, trainer.processes
     best = state.section("best", saved)
     if saved:
         display.say(f"Resuming with {len(report)} epoch(s) done")
         state.restore_training(trainer, saved)
     for epoch in range(len(report), settings.epochs):
-        with stage(team.device, settings.seed, "epoch", epoch):
+        with seeded_stage(processes.device, settings.seed, "epoch", epoch):
             steps = -(-len(train) // settings.batch_size)
             batches = train[torch.randperm(len(train))].tensor_split(steps)
             trainer.train_epoch(epoch, batches, display.track(range(steps), f"Epoch {epoch + 1}"))
-        with stage(team.device, settings.seed, "evaluation"):
-            report.append({"epoch": epoch + 1} | team.gather([trainer.evaluate(held_out)])[0])
-            if output.folder and team.leads:
+        with seeded_stage(processes.device, settings.seed, "evaluation"):
+            report.append(
+                {"epoch": epoch + 1} | processes.gather_objects([trainer.evaluate(held_out)])[0]
+            )
+            if output.folder and processes.is_main:
                 monitor.write_preview(trainer, held_out[:6], output.folder, epoch + 1)
         if _best_epoch(report) == epoch + 1:
             best = state.network_state(trainer)
@@ -153,7 +158,7 @@ def _train(
     state.restore_networks(trainer, best)
 
 
-def _best_epoch(report: Report) -> float:
+def _best_epoch(report: FitReport) -> float:
     return min(report, key=lambda line: line["loss"])["epoch"]
 
 

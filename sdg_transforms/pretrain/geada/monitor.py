@@ -6,12 +6,12 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from sdg_transforms._messages import FitWarning
-from sdg_transforms.checkpoint.files import write_atomically
+from sdg_transforms._core.files import write_atomically
+from sdg_transforms._core.messages import FitWarning
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.output import EPOCHS_FOLDER
-from sdg_transforms.preview.grid import Row, Tile, grid_png
+from sdg_transforms.preview.training import epoch_preview
+from sdg_transforms.training.resuming import EPOCHS_FOLDER
 
 
 def describe(line: dict[str, float], settings: GEADASettings) -> str:
@@ -37,14 +37,7 @@ def warn_on_collapse(line: dict[str, float]) -> None:
 def write_preview(trainer: JointTrainer, indices: Tensor, folder: Path, epoch: int) -> None:
     """These show the user's own images, so they lie beside the checkpoint and are never pushed."""
     images, labels = next(trainer.stream([indices]))
-    rows = [
-        Row(
-            trainer.samples.classes[label],
-            [Tile("input", image), *(Tile("view", v) for v in views)],
-        )
-        for image, label, views in zip(
-            images, labels.tolist(), trainer.styled(images, 7), strict=True
-        )
-    ]
+    titles = [trainer.samples.classes[label] for label in labels.tolist()]
+    png = epoch_preview(images, trainer.styled(images, 7), titles)
     (folder / EPOCHS_FOLDER).mkdir(parents=True, exist_ok=True)
-    write_atomically(folder / EPOCHS_FOLDER / f"epoch-{epoch:03}.png", grid_png(rows))
+    write_atomically(folder / EPOCHS_FOLDER / f"epoch-{epoch:03}.png", png)

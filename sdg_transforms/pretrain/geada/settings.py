@@ -4,13 +4,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
+from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
 from sdg_transforms.checkpoint import config
-from sdg_transforms.checkpoint.config import NonNegative, Positive, Share
-from sdg_transforms.data.samples import Samples
-from sdg_transforms.pretrain.settings import BatchSize, Count, Settings
-
-#: Images up to this side count as small: digits and CIFAR.
-SMALL_SIDE = 48
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen
+from sdg_transforms.samples.kinds.image import IMAGE, SMALL_SIDE, classifier_side
+from sdg_transforms.training.settings import BatchSize, Settings
 
 # Table 6 of the paper, with the architectures of its section 4.
 _PAPER = {
@@ -86,24 +85,18 @@ _LARGE_IMAGES = {
 }
 
 
-class GEADASettings(Settings):
-    """The defaults here are those for small images."""
-
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "default": {},
-        "quick": {"size": 32, "epochs": 1, "views": 2, "scorer_steps": 50},
-        "paper-digits": _PAPER_DIGITS,
-        "paper-cifar10": _PAPER_CIFAR,
-        "paper-cifar100": _PAPER_CIFAR | {"sup_weight": 0.5},
-        "paper-pacs": _PAPER_PACS,
-        "paper-officehome": _PAPER_PACS | {"epochs": 60, "sup_weight": 0.5},
-    }
+class JointTraining(Record):
+    """The length of the fit, and its batches."""
 
     epochs: Count = 5
     batch_size: BatchSize = 32
     size: config.ImageSize = 32
     views: Annotated[int, Field(ge=1, le=16)] = 4
     affine: bool = True
+
+
+class ClassifierTraining(Record):
+    """The classifier, its loss and its optimiser."""
 
     backbone: config.BackboneName = "lenet-half"
     pretrained: bool = True
@@ -116,6 +109,10 @@ class GEADASettings(Settings):
     head_learning_rate: Positive = 0.005
     weight_decay: NonNegative = 0.0
 
+
+class GeneratorTraining(Record):
+    """The generator's loss and optimiser."""
+
     train_generator: bool = True
     generator_batch: Count = 8
     generator_learning_rate: Positive = 0.01
@@ -124,6 +121,11 @@ class GEADASettings(Settings):
     content_weight: NonNegative = 3.0
     adv_weight: NonNegative = 0.01
     adv_temperature: Positive = 0.1
+
+
+class GeneratorDesign(Record):
+    """The generator's size, and what its views look like."""
+
     blocks: config.Blocks = 2
     channels: config.Width = 8
     convolutions: config.Layers = 1
@@ -136,6 +138,13 @@ class GEADASettings(Settings):
     min_blend: Share = 0.4
     drawings: Share = 0.0
     default_p: Share = 0.9
+    colours: Annotated[ColourRanges, ADDED] = ColourRanges()
+    pen: Annotated[Pen, ADDED] = Pen()
+    finishes: Annotated[dict[str, Share], ADDED] = {}
+
+
+class Cropping(Record):
+    """XCrop in the fit, and its scorer."""
 
     crop: bool = False
     crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4
@@ -145,16 +154,39 @@ class GEADASettings(Settings):
     crop_refresh: Count = 5
     scorer_steps: Count = 600
 
+
+class GEADASettings(
+    Cropping, GeneratorDesign, GeneratorTraining, ClassifierTraining, JointTraining, Settings
+):
+    """The defaults here are those for small images."""
+
+    groups: ClassVar[dict[str, type[Record]]] = {
+        "training": JointTraining,
+        "classifier": ClassifierTraining,
+        "adversary": GeneratorTraining,
+        "generator": GeneratorDesign,
+        "xcrop": Cropping,
+    }
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "default": {},
+        "quick": {"size": 32, "epochs": 1, "views": 2, "scorer_steps": 50},
+        "paper-digits": _PAPER_DIGITS,
+        "paper-cifar10": _PAPER_CIFAR,
+        "paper-cifar100": _PAPER_CIFAR | {"sup_weight": 0.5},
+        "paper-pacs": _PAPER_PACS,
+        "paper-officehome": _PAPER_PACS | {"epochs": 60, "sup_weight": 0.5},
+    }
+
     def generator_architecture(self) -> config.StyleModArchitecture:
         fields = set(config.StyleModArchitecture.model_fields)
         return config.StyleModArchitecture(**self.model_dump(include=fields))
 
-    def for_data(self, samples: Samples) -> Self:
+    def for_data(self, samples: SampleSet) -> Self:
         """Scale whatever nobody has set to the size and the number of the images."""
-        if samples.rate is not None:
-            raise ValueError(f"{samples.name} holds audio, and GEADA is for images. Fit SLNP.")
-        size = 32 if samples.extent <= SMALL_SIDE else min(int(samples.extent), 96)
-        sized = self.with_defaults(size=size)
+        if samples.kind is not IMAGE:
+            holds = f"{samples.name} holds {samples.kind.plural}"
+            raise ValueError(f"{holds}, and GEADA is for images. Fit SLNP.")
+        sized = self.with_defaults(size=classifier_side(samples.extent))
         small = sized.size <= SMALL_SIDE
         scaled = sized if small else sized.with_defaults(**_LARGE_IMAGES)
         if scaled.crop and scaled.views > scaled.crop_grid**2:

@@ -4,7 +4,6 @@ Every process draws for the whole batch and computes the whole loss, but runs th
 share alone. So only batch norm makes the result depend on the number of processes.
 """
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,27 +11,31 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms.data.samples import Samples
-from sdg_transforms.nn.attribution import PatchCache, gradient_saliency, patch_probabilities
-from sdg_transforms.nn.boxes import draw_boxes, draw_patches, random_affine, zoom
-from sdg_transforms.nn.generator import StyleGenerator
-from sdg_transforms.nn.losses import (
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.nn.ops.resizing import resize
+from sdg_transforms.nn.ops.warping import random_affine, zoom
+from sdg_transforms.nn.stylemod.generator import StyleGenerator
+from sdg_transforms.nn.stylemod.losses import (
     advcon_loss,
     edge_agreement,
     supcent_loss,
     supcon_loss,
     view_similarities,
 )
-from sdg_transforms.nn.resizing import resize
-from sdg_transforms.pretrain.backbones import mixes_precision
-from sdg_transforms.pretrain.feed import Feed
+from sdg_transforms.nn.xcrop.boxes import draw_boxes
+from sdg_transforms.nn.xcrop.patches import PatchCache, draw_patches, patch_probabilities
+from sdg_transforms.nn.xcrop.saliency import gradient_saliency
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
-from sdg_transforms.pretrain.runtime import descend
-from sdg_transforms.pretrain.team import Team
+from sdg_transforms.training.backbones import mixes_precision
+from sdg_transforms.training.batches import BatchLoader
+from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
+from sdg_transforms.training.processes import ProcessGroup
 
 #: Paintings whose edges agree less than this with their input's are penalised.
 _CONTENT_FLOOR = 0.8
+#: The share of the fit over which the classifier's learning rate rises.
+_WARM_UP = 0.03
 
 
 class JointTrainer:
@@ -40,23 +43,27 @@ class JointTrainer:
         self,
         generator: StyleGenerator,
         classifier: Classifier,
-        samples: Samples,
-        feed: Feed,
+        samples: SampleSet,
+        loader: BatchLoader,
         settings: GEADASettings,
-        team: Team,
+        processes: ProcessGroup,
     ) -> None:
-        device = team.device
+        device = processes.device
         classifier.mixed = mixes_precision(settings.mixed_precision, device)
         self.generator = generator.to(device)
         self.classifier = classifier.to(device).to(memory_format=torch.channels_last)
         self.samples = samples
         self.settings = settings
-        self.feed = feed
-        self.team = team
+        self.loader = loader
+        self.processes = processes
         self.cache = PatchCache(len(samples), settings.crop_grid**2, settings.crop_refresh)
         groups: list[dict[str, Any]] = [
-            {"params": classifier.backbone.parameters(), "weight_decay": settings.weight_decay},
-            {"params": classifier.head.parameters()},
+            {
+                "params": classifier.backbone.parameters(),
+                "lr": settings.learning_rate,
+                "weight_decay": settings.weight_decay,
+            },
+            {"params": classifier.head.parameters(), "lr": settings.head_learning_rate},
         ]
         self.optimisers = {
             "generator": torch.optim.Adam(generator.parameters(), settings.generator_learning_rate),
@@ -69,7 +76,7 @@ class JointTrainer:
 
     def stream(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
         """The images and labels of each batch of indices."""
-        for indices, images in zip(batches, self.feed.stream(batches), strict=True):
+        for indices, images in zip(batches, self.loader.stream(batches), strict=True):
             yield images, self.samples.labels[indices].to(images.device, non_blocking=True)
 
     @torch.no_grad()
@@ -81,28 +88,34 @@ class JointTrainer:
         return self.generator(copies, code, drawn=drawn).unflatten(0, (-1, count))
 
     def saliency(self, images: Tensor, labels: Tensor, count: int) -> Tensor:
-        rows = self.team.share(len(images))
+        rows = self.processes.shard(len(images))
         views = self.styled(images, count, rows=rows)
-        return self.team.joined(
+        return self.processes.all_gather(
             gradient_saliency(self.classifier, views, labels[rows]), len(images)
         )
 
     def train_epoch(self, epoch: int, batches: Sequence[Tensor], steps: Iterable[int]) -> None:
-        settings, team = self.settings, self.team
+        settings, processes = self.settings, self.processes
+        total, done = settings.epochs * len(batches), epoch * len(batches)
+        schedule = cosine_schedule(self.optimisers["classifier"], total, _WARM_UP, done)
         for step, (images, labels) in zip(steps, self.stream(batches), strict=True):
-            self._schedule((epoch * len(batches) + step + 0.5) / (settings.epochs * len(batches)))
             where = f"in epoch {epoch + 1}, step {step + 1},"
             if settings.train_generator:
                 self.classifier.eval().requires_grad_(False)
                 loss = self._generator_loss(images[: settings.generator_batch])
-                descend(loss, self.optimisers["generator"], 1.0, f"the generator, {where}", team)
+                optimizer_step(
+                    loss, self.optimisers["generator"], 1.0, f"the generator, {where}", processes
+                )
             views = self._training_views(epoch, batches[step], images, labels)
             self.classifier.train().requires_grad_(True)
             loss = self._classifier_loss(
-                team.joined(self.classifier.embed(views), len(images)), labels
+                processes.all_gather(self.classifier.embed(views), len(images)), labels
             )
-            descend(loss, self.optimisers["classifier"], 100.0, f"the classifier, {where}", team)
-        team.average(self.classifier.buffers())
+            optimizer_step(
+                loss, self.optimisers["classifier"], 100.0, f"the classifier, {where}", processes
+            )
+            schedule.step()
+        processes.average(self.classifier.buffers())
 
     @torch.no_grad()
     def evaluate(self, indices: Tensor) -> dict[str, float]:
@@ -125,13 +138,6 @@ class JointTrainer:
         names = ("cosine", "diversity", "view_accuracy", "accuracy", "loss")
         return dict(zip(names, torch.cat(rows).mean(0).tolist(), strict=True))
 
-    def _schedule(self, progress: float) -> None:
-        """The projector warms up over 3% of the fit, and decays along a cosine."""
-        factor = min(progress / 0.03, 1) * (1 + math.cos(math.pi * progress)) / 2
-        backbone, head = self.optimisers["classifier"].param_groups
-        backbone["lr"] = factor * self.settings.learning_rate
-        head["lr"] = factor * self.settings.head_learning_rate
-
     def _copies(self, images: Tensor, count: int, affine: bool = False) -> tuple[Tensor, Tensor]:
         """`count` copies of each image, (N, count, 3, H, W), and the generator's code for each."""
         copies = images.repeat_interleave(count, dim=0)
@@ -145,7 +151,7 @@ class JointTrainer:
         self, epoch: int, indices: Tensor, images: Tensor, labels: Tensor
     ) -> Tensor:
         """This process's images, each followed by its M views: (n, 1 + M, 3, H, W)."""
-        settings, rows = self.settings, self.team.share(len(images))
+        settings, rows = self.settings, self.processes.shard(len(images))
         drawn = self._copies(images, settings.views, settings.affine)
         views = self.generator(*(x[rows].flatten(0, 1) for x in drawn))
         if settings.crop:
@@ -160,14 +166,15 @@ class JointTrainer:
 
     def _generator_loss(self, images: Tensor) -> Tensor:
         settings, count = self.settings, len(images)
-        rows = self.team.share(count)
+        rows = self.processes.shard(count)
         images = random_affine(images) if settings.affine else images
         rendered = self.generator.render(
             *(x[rows].flatten(0, 1) for x in self._copies(images, settings.views))
         )
         styled, painted = (x.unflatten(0, (-1, settings.views)) for x in rendered)
         anchors, views = (
-            self.team.joined(self.classifier.embed(x), count) for x in (images[rows], styled)
+            self.processes.all_gather(self.classifier.embed(x), count)
+            for x in (images[rows], styled)
         )
         loss = advcon_loss(
             anchors,
@@ -180,7 +187,7 @@ class JointTrainer:
         # Each channel is judged alone, or one sharp channel would excuse blank ones.
         channels = painted.flatten(1, 3)[:, :, None]
         agreement = edge_agreement(resize(images[rows], painted.shape[-2:]), channels)
-        lost = (_CONTENT_FLOOR - self.team.joined(agreement, count)).relu().mean()
+        lost = (_CONTENT_FLOOR - self.processes.all_gather(agreement, count)).relu().mean()
         return loss / count + settings.content_weight * lost
 
     def _classifier_loss(self, embeddings: Tensor, labels: Tensor) -> Tensor:

@@ -5,11 +5,11 @@ import warnings
 import torch
 from torch import Tensor
 
-from sdg_transforms._messages import FitWarning
-from sdg_transforms.data.samples import Samples
-from sdg_transforms.nn.mmd import ClassGeometry, class_geometry, linear_levels
-from sdg_transforms.pretrain.feed import Feed
-from sdg_transforms.pretrain.slnp.modality import Modality
+from sdg_transforms._core.messages import FitWarning
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.nn.slnp.mmd import ClassGeometry, class_geometry, linear_levels
+from sdg_transforms.samples.kinds.base import Tensors
+from sdg_transforms.training.batches import BatchLoader
 
 _MOST_SAMPLES = 1024
 _MOST_CLASSES = 32
@@ -18,16 +18,16 @@ _FLOOR = 0.04
 
 
 def measure_classes(
-    samples: Samples, train: Tensor, modality: Modality, feed: Feed
+    samples: SampleSet, train: Tensor, features_of: Tensors, loader: BatchLoader
 ) -> ClassGeometry:
     """On a class-balanced part of the training split, whose size is capped."""
     groups = [group for group in samples.by_class(train) if len(group) >= 2]
     groups = [groups[index] for index in torch.randperm(len(groups))[:_MOST_CLASSES].tolist()]
     indices = torch.cat([group[: _MOST_SAMPLES // len(groups)] for group in groups])
-    shape = modality.features(feed.load(indices[:1])).shape[1:]
+    shape = features_of(loader.load(indices[:1])).shape[1:]
     features = torch.empty(len(indices), *shape, dtype=torch.float16)
-    for rows, batch in zip(features.split(32), feed.stream(indices.split(32)), strict=True):
-        rows.copy_(modality.features(batch))
+    for rows, batch in zip(features.split(32), loader.stream(indices.split(32)), strict=True):
+        rows.copy_(features_of(batch))
     return class_geometry(features, samples.labels[indices])
 
 

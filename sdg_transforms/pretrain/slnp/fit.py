@@ -1,23 +1,24 @@
 """`fit_slnp`: from labelled data to an `SLNPAugment`."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import torch
 from torch import nn
 
-from sdg_transforms._messages import FitWarning
+from sdg_transforms._core.messages import FitWarning
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.loading import Data, load_samples
-from sdg_transforms.pretrain.display import Display
-from sdg_transforms.pretrain.feed import Feed, worker_count
-from sdg_transforms.pretrain.output import Output, Report
-from sdg_transforms.pretrain.runtime import pick_device, stage
 from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
-from sdg_transforms.pretrain.slnp.modality import modality_of
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.team import Team
+from sdg_transforms.samples.kinds.base import Format
+from sdg_transforms.training.batches import BatchLoader, worker_count
+from sdg_transforms.training.devices import pick_device, seeded_stage
+from sdg_transforms.training.processes import ProcessGroup
+from sdg_transforms.training.progress import Progress
+from sdg_transforms.training.resuming import FitFolder, FitReport
 from sdg_transforms.transforms.slnp import SLNPAugment, build_level
 from sdg_transforms.transforms.weights import Weights
 
@@ -55,24 +56,25 @@ def fit_slnp(
         The transform. Its `origin.report` has each level's target and measured MMD.
     """
     chosen = SLNPSettings.resolve(preset, config, settings)
-    team = Team.join(pick_device(device), distributed)
-    device, workers = team.device, worker_count(workers, team)
-    output = Output(out, "slnp", overwrite, team)
-    display = Display(progress and team.leads)
-    with stage(device, chosen.seed, "data"):
+    processes = ProcessGroup.join(pick_device(device), distributed)
+    device, workers = processes.device, worker_count(workers, processes)
+    output = FitFolder(out, "slnp", overwrite, processes)
+    display = Progress(progress and processes.is_main)
+    with seeded_stage(device, chosen.seed, "data"):
         samples = load_samples(data, chosen.sample_rate, display.track)
-        modality = modality_of(samples, chosen, device)
-        chosen = modality.settings
+        chosen = chosen.for_data(samples)
+        architecture, form = chosen.architecture(samples.kind.name), Format.of(chosen)
+        features = samples.kind.features(form, device)
         state, report = output.resume(chosen, samples)
         train, held_out = samples.split(_MOST_HELD_OUT)
-        feed = Feed(modality.read, device, workers)
-        if samples.rate is None:  # A clip gives another excerpt each time.
-            feed.hold(len(samples))
-        geometry = measure_classes(samples, train, modality, feed)
-        levels = nn.ModuleList(build_level(modality.architecture) for _ in report)
+        loader = BatchLoader(partial(samples.batch, form=form), device, workers)
+        if not samples.kind.excerpted:
+            loader.hold(len(samples))
+        geometry = measure_classes(samples, train, features, loader)
+        levels = nn.ModuleList(build_level(architecture) for _ in report)
         levels.load_state_dict(state)
     display.say(
-        f"Fitting {chosen.levels} level(s) on {team.describe()}: {len(train):,} samples of "
+        f"Fitting {chosen.levels} level(s) on {processes.describe()}: {len(train):,} samples of "
         f"{samples.describe_classes()}, and {len(held_out)} held out"
     )
     if report:
@@ -82,24 +84,26 @@ def fit_slnp(
     def fitted(index: int) -> tuple[nn.Module, dict[str, float | int]]:
         # Levels are numbered from the weakest, and stored from the strongest as in the paper.
         number, target = chosen.levels - index, targets[index]
-        with stage(device, chosen.seed, "level", index):
-            level = build_level(modality.architecture).to(device)
-            trainer = LevelTrainer(level, target, modality, feed, geometry.bandwidth)
+        with seeded_stage(device, chosen.seed, "level", index):
+            level = build_level(architecture).to(device)
+            trainer = LevelTrainer(level, target, chosen, features, loader, geometry.bandwidth)
             what = f"level {number}"
             trainer.fit(train, display.track(range(chosen.steps), what.capitalize()), what)
             mmd, content = trainer.measure(held_out)
         line = {"level": number, "target_mmd": target, "measured_mmd": mmd, "content": content}
         return level.cpu(), line
 
-    for indices in team.rounds(range(len(report), chosen.levels)):
-        for level, line in team.gather([fitted(index) for index in team.own(indices)]):
+    for indices in processes.rounds(range(len(report), chosen.levels)):
+        for level, line in processes.gather_objects(
+            [fitted(index) for index in processes.own(indices)]
+        ):
             levels.append(level)
             report.append(line)
             output.keep(levels.state_dict(), report)
             display.say(_describe(line))
     _warn(report)
     origin = chosen.origin(samples, size=chosen.size, sample_rate=chosen.sample_rate, report=report)
-    transform = SLNPAugment(weights=Weights(levels, modality.architecture, origin))
+    transform = SLNPAugment(weights=Weights(levels, architecture, origin))
     output.finish(transform)
     return transform
 
@@ -112,7 +116,7 @@ def _describe(line: dict[str, float | int]) -> str:
     )
 
 
-def _warn(report: Report) -> None:
+def _warn(report: FitReport) -> None:
     for line in report:
         error = line["measured_mmd"] / line["target_mmd"] - 1
         if abs(error) > 0.25:

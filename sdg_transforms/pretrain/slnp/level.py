@@ -8,11 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.mmd import paired_mmd_squared
-from sdg_transforms.nn.perturbation import Perturbation
-from sdg_transforms.pretrain.feed import Feed
-from sdg_transforms.pretrain.runtime import descend, stage
-from sdg_transforms.pretrain.slnp.modality import Modality
+from sdg_transforms.nn.slnp.mmd import paired_mmd_squared
+from sdg_transforms.nn.slnp.objective import level_loss
+from sdg_transforms.nn.slnp.perturbation import Perturbation
+from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.samples.kinds.base import Tensors
+from sdg_transforms.training.batches import BatchLoader
+from sdg_transforms.training.devices import seeded_stage
+from sdg_transforms.training.optimisation import optimizer_step
 from sdg_transforms.transforms.slnp import draw_blend
 
 #: Views whose correlation with their input falls below this are penalised.
@@ -31,20 +34,22 @@ class Measurement(NamedTuple):
 class LevelTrainer:
     level: Perturbation
     target: float
-    modality: Modality
-    feed: Feed
+    settings: SLNPSettings
+    #: From a batch to the maps on which MMD and content are measured.
+    features: Tensors
+    loader: BatchLoader
     bandwidth: float
 
     def fit(self, train: Tensor, steps: Iterable[int], what: str) -> None:
         """Calibrate the gain, minimise the objective, and calibrate again."""
-        settings = self.modality.settings
+        settings = self.settings
         self._calibrate(_distinct(train, 48))
         optimiser = torch.optim.Adam(self.level.parameters(), settings.learning_rate)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
         if settings.train_flow:
             batches = [_distinct(train, settings.batch_size) for _ in range(settings.steps)]
-            for step, batch in zip(steps, self.feed.stream(batches), strict=True):
-                descend(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
+            for step, batch in zip(steps, self.loader.stream(batches), strict=True):
+                optimizer_step(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
                 schedule.step()
         self._calibrate(_distinct(train, _CALIBRATION_SAMPLES))
 
@@ -52,7 +57,7 @@ class LevelTrainer:
     def measure(self, indices: Tensor) -> Measurement:
         squares, contents = [], []
         for group in indices.tensor_split(-(-len(indices) // _MEASURING_BATCH)):
-            chunks = [self._views(batch) for batch in self.feed.stream(group.split(8))]
+            chunks = [self._views(batch) for batch in self.loader.stream(group.split(8))]
             inputs = torch.cat([chunk[0] for chunk in chunks])
             views = torch.cat([chunk[1] for chunk in chunks], dim=1)
             squares.append(paired_mmd_squared(inputs, views.flatten(0, 1), self.bandwidth))
@@ -66,22 +71,20 @@ class LevelTrainer:
         Opposite draws cancel the first-order sampling error, which would drown a weak level's MMD.
         """
         noise = self.level.draw(batch)
-        blend = draw_blend(self.modality.architecture, len(batch)).to(batch.device)
+        blend = draw_blend(self.settings.min_blend, len(batch)).to(batch.device)
         twice = torch.cat([batch, batch])
         views, epsilon = self.level(twice, torch.cat([noise, -noise]), blend.repeat(2))
-        features = self.modality.features
-        return features(batch), features(views).unflatten(0, (2, -1)), epsilon
+        return self.features(batch), self.features(views).unflatten(0, (2, -1)), epsilon
 
     def _loss(self, batch: Tensor) -> Tensor:
-        settings = self.modality.settings
+        settings = self.settings
         inputs, views, epsilon = self._views(batch)
-        ratio = paired_mmd_squared(inputs, views.flatten(0, 1), self.bandwidth) / self.target**2
-        # MMD/ε_k, as a root that is smooth where the unbiased MMD² crosses zero.
-        ratio = ratio / (ratio.square() + 0.01) ** 0.25
+        squared_mmd = paired_mmd_squared(inputs, views.flatten(0, 1), self.bandwidth)
         spread = (views[0] - views[1]).square().flatten(1).sum(1).mean() / self.bandwidth
         return (
-            settings.mmd_weight * (ratio - 1).abs()
-            - settings.noise_weight * epsilon.square().mean()
+            level_loss(
+                epsilon, squared_mmd, self.target, settings.noise_weight, settings.mmd_weight
+            )
             - settings.diversity_weight * ((spread + 1e-8).log() + self.level.entropy())
             + settings.content_weight * (_CONTENT_FLOOR - _correlation(inputs, views)).relu().mean()
         )
@@ -91,7 +94,7 @@ class LevelTrainer:
         """Find the gain that puts MMD on the target, by secant steps in log-log space."""
         slope, last = 1.5, None
         for _ in range(8):
-            with stage(
+            with seeded_stage(
                 self.level.log_gain.device, torch.initial_seed()
             ):  # The same draws each time.
                 error = math.log(max(self.measure(indices).mmd / self.target, 0.05))

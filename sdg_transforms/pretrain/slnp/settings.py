@@ -1,12 +1,15 @@
 """SLNP's settings and presets. `docs/fitting.md` describes each."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
+from sdg_transforms._core.records import Count, NonNegative, Positive, Record, Share
 from sdg_transforms.checkpoint import config
-from sdg_transforms.checkpoint.config import NonNegative, Positive, Share
-from sdg_transforms.pretrain.settings import BatchSize, Count, Settings
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.samples.kinds import check_format
+from sdg_transforms.samples.kinds.base import Format
+from sdg_transforms.training.settings import BatchSize, Settings
 
 _PAPER = {
     "mmd_weight": 1.0,
@@ -21,7 +24,58 @@ _PAPER_IMAGES = _PAPER | {"levels": 15, "max_log_scale": 7.0}
 _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000}
 
 
-class SLNPSettings(Settings):
+#: Defaults that differ for a modality.
+_MODALITY_DEFAULTS = {"audio": {"alpha": 0.3, "level_spread": 1.3, "budget": 0.3}}
+
+
+class LevelTraining(Record):
+    """The levels, and how each is trained."""
+
+    levels: config.Levels = 4
+    steps: Count = 80
+    batch_size: BatchSize = 16
+    learning_rate: Positive = 0.005
+    budget: Positive = 0.75
+    train_flow: bool = True
+
+
+class ObjectiveWeights(Record):
+    """The weight of each term of the objective."""
+
+    noise_weight: NonNegative = 0.01
+    mmd_weight: NonNegative = 1.0
+    diversity_weight: NonNegative = 0.3
+    content_weight: NonNegative = 10.0
+
+
+class FlowDesign(Record):
+    """Each level's networks."""
+
+    layers: config.Layers = 4
+    width: config.Width = 8
+    max_log_scale: config.LogScale = 1.0
+    alpha: config.Factor = 0.1
+    bound: config.Factor = 1.0
+    multiscale: bool = True
+    min_blend: Share = 0.7
+
+
+class InputFormat(Record):
+    """The form in which samples are fitted. By default it follows the data."""
+
+    size: config.ImageSize | None = None
+    sample_rate: config.SampleRate | None = None
+    clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
+    level_spread: config.Amount | None = None
+
+
+class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Settings):
+    groups: ClassVar[dict[str, type[Record]]] = {
+        "training": LevelTraining,
+        "objective": ObjectiveWeights,
+        "flow": FlowDesign,
+        "inputs": InputFormat,
+    }
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "default": {},
         "quick": {"levels": 2, "steps": 10},
@@ -33,27 +87,14 @@ class SLNPSettings(Settings):
         | {"noise_weight": 0.01, "alpha": 1.0, "clip_seconds": 10.0, "batch_size": 100},
     }
 
-    levels: config.Levels = 4
-    steps: Count = 80
-    batch_size: BatchSize = 16
-    learning_rate: Positive = 0.005
-    budget: Positive = 0.75
-    train_flow: bool = True
+    def for_data(self, samples: SampleSet) -> Self:
+        """Scale whatever nobody has set to the kind and the extent of the samples."""
+        check_format(samples.kind, Format.of(self), samples.name)
+        defaults = samples.kind.default_format(samples.extent, samples.rate)
+        return self.with_defaults(**defaults, **_MODALITY_DEFAULTS.get(samples.kind.name, {}))
 
-    noise_weight: NonNegative = 0.01
-    mmd_weight: NonNegative = 1.0
-    diversity_weight: NonNegative = 0.3
-    content_weight: NonNegative = 10.0
-
-    layers: config.Layers = 4
-    width: config.Width = 8
-    max_log_scale: config.LogScale = 1.0
-    alpha: config.Factor = 0.1
-    bound: config.Factor = 1.0
-    multiscale: bool = True
-    min_blend: Share = 0.7
-
-    size: config.ImageSize | None = None
-    sample_rate: config.SampleRate | None = None
-    clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
-    level_spread: config.Amount | None = None
+    def architecture(self, modality: str) -> config.SLNPArchitecture:
+        shared = self.model_dump(
+            include=set(config.SLNPArchitecture.model_fields), exclude_none=True
+        )
+        return config.SLNPArchitecture.model_validate(shared | {"modality": modality})

@@ -1,0 +1,1 @@
+"""Limits, messages, seeds, files and validated records. Nothing here knows about augmentation."""

@@ -1,0 +1,47 @@
+"""Validated, immutable records, and the bounded numbers that they are made of."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
+
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+
+#: Marks a field that the first release lacked, as in `Annotated[int, ADDED] = 0`. Its default keeps
+#: the meaning of older files, and is not written, so their digests do not change either.
+ADDED = "added after the first release"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_serializer(mode="wrap")
+    def _without_added_defaults(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = type(self).model_fields
+        return {
+            name: value
+            for name, value in serialise(self).items()
+            if ADDED not in fields[name].metadata or getattr(self, name) != fields[name].default
+        }
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """An older pickle gets the defaults of the fields that it lacks."""
+        added = {
+            name: x.default for name, x in type(self).model_fields.items() if ADDED in x.metadata
+        }
+        super().__setstate__(state | {"__dict__": added | state["__dict__"]})
+
+
+def explain(error: ValidationError) -> str:
+    """A validation error on one line."""
+    faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
+    return "; ".join(faults) + "."

@@ -1,0 +1,29 @@
+"""Module names that pickles of the first release refer to, and where their classes are now."""
+
+import sys
+
+import sdg_transforms.nn
+
+_MOVED = {
+    "attribution": "xcrop.patches",
+    "bcresnet": "backbones.bcresnet",
+    "draws": "slnp.scales",
+    "envelope": "slnp.envelope",
+    "flow": "slnp.image_flow",
+    "generator": "stylemod.generator",
+    "losses": "stylemod.losses",
+    "mmd": "slnp.mmd",
+    "modulated": "stylemod.modulated",
+    "norms": "backbones.norms",
+    "perturbation": "slnp.perturbation",
+    "pyramid": "slnp.pyramid",
+    "scorer": "xcrop.scorer",
+    "spectral": "ops.spectral",
+    "waveflow": "slnp.waveform_flow",
+}
+
+
+def register_old_names() -> None:
+    package = sdg_transforms.nn.__name__
+    for old, new in _MOVED.items():
+        sys.modules[f"{package}.{old}"] = sys.modules[f"{package}.{new}"]

@@ -1,0 +1,131 @@
+"""One source domain with its targets, ready to train and test on."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sdg_transforms._core.messages import name_some, unknown
+from sdg_transforms._core.seeding import seeded
+from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.bench.tasks import task_for
+from sdg_transforms.bench.tasks.base import Task
+from sdg_transforms.bench.training import LabelledTensors
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.layouts import LAYOUTS
+from sdg_transforms.data.layouts.domains import Domains, Loader
+from sdg_transforms.samples.kinds.base import Format
+
+_MOST_VALIDATION = 1000
+_HALVES = {"development": slice(0, None, 2), "kept": slice(1, None, 2), "all": slice(None)}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    source: str
+    task: Task
+    #: With the defaults that depend on the data filled in.
+    settings: BenchSettings
+    train: SampleSet
+    validation: SampleSet
+    targets: dict[str, SampleSet]
+    responses: list[Path]
+
+    @cached_property
+    def source_tensors(self) -> tuple[LabelledTensors, LabelledTensors]:
+        return self._tensors(self.train), self._tensors(self.validation)
+
+    @cached_property
+    def target_tensors(self) -> dict[str, LabelledTensors]:
+        return {name: self._tensors(self._scored(x)) for name, x in self.targets.items()}
+
+    @cached_property
+    def fingerprints(self) -> dict[str, str]:
+        targets = {f"target {name}": x.fingerprint for name, x in self.targets.items()}
+        return {
+            "train": self.train.fingerprint,
+            "validation": self.validation.fingerprint,
+        } | targets
+
+    def _scored(self, target: SampleSet) -> SampleSet:
+        """The chosen half of a target, thinned evenly to at most `test_samples`."""
+        rows = torch.arange(len(target))[_HALVES[self.settings.half]]
+        count = min(self.settings.test_samples or len(rows), len(rows))
+        return target.subset(rows[torch.arange(count) * len(rows) // count])
+
+    def _tensors(self, samples: SampleSet) -> LabelledTensors:
+        """Backed by a temporary file, so that a set may be larger than memory."""
+        form, targets = Format.of(self.settings), []
+        with tempfile.TemporaryFile() as file:
+            # Writing through the map would meet a full disk with a crash, and not an error.
+            for index in range(len(samples)):
+                inputs, target = self.task.example(samples, index, form)
+                file.write((array := inputs.numpy()).tobytes())
+                targets.append(target)
+            file.flush()
+            store = np.memmap(file, array.dtype, "r+", shape=(len(samples), *array.shape))
+        return LabelledTensors(torch.from_numpy(store), torch.stack(targets))
+
+
+def load_experiments(root: Path, settings: BenchSettings) -> list[Experiment]:
+    if settings.layout not in LAYOUTS:
+        raise ValueError(unknown("layout", settings.layout, LAYOUTS))
+    domains = LAYOUTS[settings.layout](root)
+    if not settings.sources:
+        raise ValueError(
+            f"Name the domain to train on with --source: {name_some(domains.sources)}."
+        )
+    targets = {name for group in (domains.targets, *domains.targets_of.values()) for name in group}
+    for names, known in ((settings.sources, set(domains.sources)), (settings.targets, targets)):
+        if strays := [name for name in names if name not in known]:
+            hint = " For several, repeat --source." if "," in strays[0] else ""
+            raise ValueError(unknown("domain", strays[0], known) + hint)
+    return [_experiment(name, domains, settings) for name in dict.fromkeys(settings.sources)]
+
+
+def _experiment(name: str, domains: Domains, settings: BenchSettings) -> Experiment:
+    if settings.leave_one_out:
+        sources = {key: load for key, load in domains.sources.items() if key != name}
+        targets, name = {name: domains.sources[name]}, f"all but {name}"
+    else:
+        sources = {name: domains.sources[name]}
+        known = domains.targets_of.get(name, domains.targets)
+        chosen = {key: known[key] for key in settings.targets if key in known} or known
+        targets = {key: load for key, load in chosen.items() if load is not sources[name]}
+    if not targets:
+        raise ValueError(f"{name} is the source, so it cannot be the only target. Name another.")
+    parts, tests = _load(sources), _load({} if settings.drift else targets)
+    _check_alike([*parts.items(), *tests.items()])
+    source = reduce(SampleSet.joined, parts.values())
+    source.check_size()
+    with seeded("validation split"):
+        train, validation = (source.subset(x.sort().values) for x in source.split(_MOST_VALIDATION))
+    task = task_for(train)
+    return Experiment(
+        name, task, task.settings_for(settings, train), train, validation, tests, domains.responses
+    )
+
+
+def _load(loaders: dict[str, Loader]) -> dict[str, SampleSet]:
+    return {name: replace(load(), name=name) for name, load in loaders.items()}
+
+
+def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
+    (first, model), *others = domains
+    for name, samples in others:
+        if samples.kind is not model.kind:
+            raise ValueError(
+                f"Of {first} and {name}, one holds {model.kind.plural} and one "
+                f"{samples.kind.plural}. Keep one kind."
+            )
+        lacking = {name: set(model.classes) - set(samples.classes)}
+        lacking[first] = set(samples.classes) - set(model.classes)
+        faults = [f"{x} lacks {name_some(map(repr, sorted(y)))}" for x, y in lacking.items() if y]
+        if faults:
+            raise ValueError(
+                f"The domains {first} and {name} have different classes: {'; '.join(faults)}. "
+                "Give every domain the same class folders."
+            )

@@ -1,0 +1,47 @@
+"""Adversarial data augmentation."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms._core.records import Count, NonNegative
+from sdg_transforms.bench.methods.registry import Component, Context, method, uniform
+from sdg_transforms.bench.training import Augment
+
+
+@method("ada", "image")
+def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Component:
+    """ADA (Volpi et al. 2018), online: every tenth batch adds its adversarial copy to a pool.
+
+    From then on, half of each batch comes from the pool, which keeps the latest 100 copies.
+    """
+    pool: list[tuple[Tensor, Tensor]] = []
+    step = 0
+
+    def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
+        nonlocal step
+        step += 1
+        if step % 10 == 0:
+            pool[:] = [*pool[-99:], (_ascend(model, inputs, labels, ascents, gamma), labels)]
+        if pool:
+            old_inputs, old_labels = pool[int(torch.randint(len(pool), ()))]
+            swapped = uniform(labels) < 0.5
+            inputs = torch.where(swapped[:, None, None, None], old_inputs, inputs)
+            labels = torch.where(swapped, old_labels, labels)
+        return F.cross_entropy(model.train()(augment(inputs)), labels)
+
+    return Component(objective=objective)
+
+
+def _ascend(model: nn.Module, inputs: Tensor, labels: Tensor, steps: int, gamma: float) -> Tensor:
+    """Raise the loss, less γ times the squared move of the last layer's input."""
+    features: list[Tensor] = []
+    head = [module for module in model.eval().modules() if isinstance(module, nn.Linear)][-1]
+    with head.register_forward_pre_hook(lambda _, given: features.append(given[0])):
+        for _ in range(steps):
+            inputs = inputs.detach().requires_grad_()
+            loss = F.cross_entropy(model(inputs), labels)
+            loss = loss - gamma * F.mse_loss(features[-1], features[0].detach())
+            # The published step is 1, on the mean loss of 32 samples.
+            inputs = inputs + len(inputs) / 32 * torch.autograd.grad(loss, inputs)[0]
+    return inputs.detach()

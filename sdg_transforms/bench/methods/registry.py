@@ -1,0 +1,83 @@
+"""What a method is made of, and how one is defined."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.bench.fits import Fit, Fits
+from sdg_transforms.bench.networks import Insertion
+from sdg_transforms.bench.results import Kind
+from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.bench.training import Augment, Objective
+from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.samples.kinds.base import SampleKind
+
+#: The name of a kind of sample, or "any".
+Modality = str
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that a method may know. It holds no target."""
+
+    settings: BenchSettings
+    fits: Fits
+    responses: list[Path]
+    #: The names of every part of the base augmentation and the method.
+    names: list[str]
+
+    @property
+    def kind(self) -> SampleKind:
+        return self.fits.train.kind
+
+
+@dataclass(frozen=True)
+class Component:
+    """One term of `a+b`. Batches are float images (B, 3, H, W) or clips (B, 1, T)."""
+
+    augment: Augment | None = None
+    insertions: list[Insertion] = field(default_factory=list)
+    objective: Objective | None = None
+    #: It takes the place of the base augmentation's crop.
+    crops: bool = False
+    #: Made before the run. With `joint`, its classifier is the run's result.
+    fit: Fit | None = None
+    joint: bool = False
+    #: Where given weights came from.
+    origin: Origin | None = None
+    #: A digest of whatever decides the result and is no option, such as a file's content.
+    content: str | None = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    #: Takes a `Context`, then the options that `name:key=value` sets.
+    build: Callable[..., Component]
+    modality: Modality
+    kind: Kind
+
+
+DEFINITIONS: dict[str, Definition] = {}
+Build = TypeVar("Build", bound=Callable[..., Component])
+
+
+def method(name: str, modality: Modality, kind: Kind = "baseline") -> Callable[[Build], Build]:
+    def register(build: Build) -> Build:
+        DEFINITIONS[name] = Definition(build, modality, kind)
+        return build
+
+    return register
+
+
+def per_sample(transform: Callable[[Any], Tensor]) -> Augment:
+    """One call for each sample, as in a `Dataset`: torchvision would draw once for a batch."""
+    return lambda batch: torch.stack([transform(x) for x in batch.cpu()]).to(batch.device)
+
+
+def uniform(batch: Tensor) -> Tensor:
+    """One draw from U(0, 1) for each sample, shaped to broadcast."""
+    return torch.rand(len(batch), *[1] * (batch.ndim - 1), device=batch.device)

@@ -1,0 +1,178 @@
+"""A benchmark's tables for the terminal, as Markdown and as CSV."""
+
+import csv
+import io
+import textwrap
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Self
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as Grid
+from rich.text import Text
+
+from sdg_transforms._core import markdown
+from sdg_transforms._core.files import write_atomically
+from sdg_transforms.bench.report.plot import cost_plot
+from sdg_transforms.bench.report.summary import Row, Series, Table, mean, spread, tables
+from sdg_transforms.bench.results import RESULTS_FILE, Result, read_results
+from sdg_transforms.bench.suites import read_published
+from sdg_transforms.checkpoint.source import Source
+
+REPORT_FILES = ("report.md", "report.csv", "report.png")
+LEGEND = (
+    "Accuracy in %, ± the standard deviation over seeds. Source is the validation split that "
+    "chose the checkpoint. Δ is the paired difference to the best baseline, and within noise "
+    "means that its 95% t-interval holds zero, or that it is under 100/√(test samples)."
+)
+_CSV_COLUMNS = "table method kind figure mean spread seeds verdict train_seconds fit_seconds"
+_HALVES = {
+    "development": "the development half of each target",
+    "kept": "the kept half of each target",
+    "all": "every target file",
+}
+
+#: A title, a paragraph, and rows from the header down.
+Section = tuple[str, str, list[list[str]]]
+
+
+class Report:
+    """`str(report)` is the terminal's text. `tables` and `results` hold the figures."""
+
+    def __init__(self, results: list[Result], current: Collection[object] = ()) -> None:
+        self.tables = tables(results, current)
+        shown = {x.key: x for table in self.tables for row in table.rows for x in row.results}
+        self.results = list(shown.values())
+        hidden = len({result.key for result in results}) - len(shown)
+        self._legend = LEGEND + (
+            f" Not shown: {hidden} run(s) under other settings." * bool(hidden)
+        )
+
+    @classmethod
+    def read(cls, folder: Source) -> Self:
+        """From an output folder's results, under the settings that were run last."""
+        if results := read_results(Path(folder).expanduser()):
+            return cls(results)
+        raise FileNotFoundError(f"{folder} has no {RESULTS_FILE} with a finished run.")
+
+    def measured(self) -> list[Section]:
+        return [
+            (table.title, _method(table), _cells(table, table.columns)) for table in self.tables
+        ]
+
+    def published(self) -> list[Section]:
+        names = dict.fromkeys(name for result in self.results for name in result.published)
+        note = "Published figures, under the paper's own protocol. They were not measured here."
+        return [(title, note, rows) for title, rows in map(read_published, names)]
+
+    def markdown(self) -> str:
+        sections = [_section(x) for x in self.measured() + self.published()]
+        return "\n\n".join(["# Benchmark", self._legend, *sections]) + "\n"
+
+    def csv(self) -> str:
+        """One figure on each line."""
+        buffer = io.StringIO()
+        header: list[object] = [*_CSV_COLUMNS.split()]
+        lines = [header, *(line for table in self.tables for line in _figures(table))]
+        csv.writer(buffer).writerows([map(_inert, line) for line in lines])
+        return buffer.getvalue()
+
+    def save(self, folder: Source) -> None:
+        contents = self.markdown().encode(), self.csv().encode("utf-8-sig"), cost_plot(self.tables)
+        for name, content in zip(REPORT_FILES, contents, strict=True):
+            write_atomically(Path(folder).expanduser() / name, content)
+
+    def __str__(self) -> str:
+        blocks = []
+        for table in self.tables:
+            # Targets get their own table, so that each fits a terminal.
+            grids = _cells(table, []), _by_target(table)
+            blocks += [f"{table.title}\n{textwrap.fill(_method(table), 100)}", *map(_grid, grids)]
+        for title, note, rows in self.published():
+            blocks += [f"{title}\n{note}", _grid(rows)]
+        return "\n\n".join([*blocks, textwrap.fill(self._legend, 100)])
+
+
+def _grid(cells: list[list[str]]) -> str:
+    grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for name in cells[0]:
+        grid.add_column(Text(name))
+    for row in cells[1:]:
+        grid.add_row(*map(Text, row))
+    buffer = io.StringIO()
+    Console(file=buffer, width=10_000, color_system=None).print(grid)
+    return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
+
+
+def _section(section: Section) -> str:
+    title, note, rows = section
+    return f"## {markdown.plain(title)}\n\n{markdown.plain(note)}\n\n{markdown.table(rows)}"
+
+
+def figure(series: Series, sign: str = "") -> str:
+    if not series:
+        return ""
+    deviation = spread(series)
+    return f"{mean(series):{sign}.1f}" + ("" if deviation is None else f" ± {deviation:.1f}")
+
+
+def _method(table: Table) -> str:
+    results = [result for row in table.rows for result in row.results]
+    first = results[0]
+
+    def values(name: str) -> str:
+        return " or ".join(dict.fromkeys(str(result.settings.get(name)) for result in results))
+
+    shape = f"{values('size')} px" if "size" in first.settings else f"{values('sample_rate')} Hz"
+    drift, half = first.settings["drift"], str(first.settings["half"])
+    scored = "the source's validation split" if drift else _HALVES[half]
+    sentences = [
+        "Reduced protocol." if first.reduced else "",
+        first.description,
+        f"Backbone {values('backbone')} at {shape}, {values('steps')} steps of "
+        f"{values('batch_size')} at learning rate {values('learning_rate')}, base augmentation "
+        f"{values('base')}.",
+        f"Scored on {scored}: {table.rows[0].test_samples:,} samples.",
+        f"Timed on {' and '.join(dict.fromkeys(result.device for result in results))}.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _by_target(table: Table) -> list[list[str]]:
+    names = table.columns
+    rows = ([row.method, *(figure(row.columns[name]) for name in names)] for row in table.rows)
+    return [["method", *names], *rows]
+
+
+def _cells(table: Table, names: list[str]) -> list[list[str]]:
+    cells = [["method", "seeds", "source", *names, "mean", "Δ", "verdict", "train s", "fit s"]]
+    for row in table.rows:
+        difference, verdict = table.compare(row)
+        scores = map(figure, [row.source, *(row.columns[name] for name in names), row.overall])
+        times = [f"{row.seconds:.0f}", f"{row.fit_seconds:.0f}" if row.fit_seconds else ""]
+        comparison = [figure(difference, "+"), verdict]
+        cells.append([_label(row), str(len(row.overall)), *scores, *comparison, *times])
+    return cells
+
+
+def _label(row: Row) -> str:
+    networks = ", ".join(row.outside_networks)
+    return f"{row.method} (fitted with {networks})" if networks else row.method
+
+
+def _figures(table: Table) -> Iterator[list[object]]:
+    for row in table.rows:
+        difference, verdict = table.compare(row)
+        times = [round(row.seconds, 1), round(row.fit_seconds, 1)]
+        summaries = {"source": row.source, "mean": row.overall, "difference": difference}
+        for name, series in [*row.columns.items(), *summaries.items()]:
+            if series:
+                deviation = spread(series)
+                numbers = [round(mean(series), 2), deviation and round(deviation, 2), len(series)]
+                yield [table.title, row.method, row.kind, name, *numbers, verdict, *times]
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith((*"=+-@",)) else cell

@@ -1,0 +1,16 @@
+"""What a benchmark can learn, a file each."""
+
+from sdg_transforms.bench.tasks.audio_classification import AudioClassification
+from sdg_transforms.bench.tasks.base import Task
+from sdg_transforms.bench.tasks.image_classification import ImageClassification
+from sdg_transforms.data.dataset import SampleSet
+
+#: Data gets the first task that accepts it.
+TASKS: list[Task] = [
+    ImageClassification(),
+    AudioClassification(),
+]
+
+
+def task_for(samples: SampleSet) -> Task:
+    return next(task for task in TASKS if task.accepts(samples))

@@ -1,0 +1,28 @@
+"""Impulse responses, and sound as heard through them."""
+
+from pathlib import Path
+
+from torch import Tensor
+
+from sdg_transforms.samples.kinds.waveform import read_audio
+
+
+def read_response(path: Path, target_rate: int) -> Tensor:
+    """The first quarter second of an impulse response's first channel: (T,)."""
+    import torchaudio  # Image users never load it.
+
+    try:
+        waveform, rate = read_audio(path)
+    except (RuntimeError, ValueError) as error:
+        raise ValueError(f"Cannot read {path}: {error}") from error
+    return torchaudio.functional.resample(waveform[0, : rate // 4], rate, target_rate)
+
+
+def convolve(waveform: Tensor, response: Tensor) -> Tensor:
+    """(..., T) through an impulse response, at its own length and loudness."""
+    from torchaudio.functional import fftconvolve
+
+    kernel = response.to(waveform)[(None,) * (waveform.ndim - response.ndim)]
+    heard = fftconvolve(waveform, kernel)[..., : waveform.shape[-1]]
+    energy = heard.norm(dim=-1, keepdim=True).clamp(min=1e-12)
+    return heard * waveform.norm(dim=-1, keepdim=True) / energy

@@ -1,0 +1,66 @@
+"""The normalisation layers that the SLNP paper pairs with its augmentation."""
+
+from typing import Any, TypeVar
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms._core.messages import unknown
+
+Model = TypeVar("Model", bound=nn.Module)
+
+
+class Destylization(nn.InstanceNorm2d):
+    """γ·(x − μ)/σ + β, with μ and σ of each sample and channel, in training and at test time."""
+
+    def __init__(self, channels: int, eps: float = 1e-5) -> None:
+        super().__init__(channels, eps=eps, affine=True)
+
+
+class RFN(nn.Module):
+    """Relaxed instance frequency-wise normalisation: λ·LN(x) + (1 − λ)·IFN(x).
+
+    On (B, C, F, T) or (B, F, T). LN standardises each sample, and IFN each sample and frequency.
+    """
+
+    def __init__(self, relaxation: float = 0.5, eps: float = 1e-5) -> None:
+        super().__init__()
+        if not 0 <= relaxation <= 1:
+            raise ValueError(f"relaxation must be from 0 to 1, not {relaxation}.")
+        self.relaxation = relaxation
+        self.eps = eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.ndim not in (3, 4):
+            raise ValueError(f"RFN takes (B, C, F, T) or (B, F, T), not {tuple(x.shape)}.")
+        whole = F.layer_norm(x, x.shape[1:], eps=self.eps)
+        rows = x.transpose(1, -2)
+        by_frequency = F.layer_norm(rows, rows.shape[2:], eps=self.eps).transpose(1, -2)
+        return by_frequency.lerp(whole, self.relaxation)
+
+
+def insert_after(model: Model, name: str, layer: nn.Module) -> Model:
+    """Pass the output of `model`'s submodule `name` through `layer`; return `model`.
+
+    Existing parameter names stay as they are. The new layer is `<name>.inserted`, and it moves
+    to the device of the model's parameters. Call this before the optimiser is made.
+    """
+    modules = {key: module for key, module in model.named_modules() if key}
+    if name not in modules:
+        raise ValueError(unknown("layer", name, modules))
+    target = modules[name]
+    if isinstance(target, nn.ModuleList | nn.ModuleDict):
+        raise ValueError(f"{name!r} is a container that is never called. Name a layer inside it.")
+    if hasattr(target, "inserted"):
+        raise ValueError(f"{name!r} already has an inserted layer. Insert one nn.Sequential.")
+    if (parameter := next(model.parameters(), None)) is not None:
+        layer.to(parameter.device, parameter.dtype)
+    target.add_module("inserted", layer.train(target.training))
+    # A plain Sequential runs its new last child by itself.
+    if type(target).forward is not nn.Sequential.forward:
+        target.register_forward_hook(_run_inserted)
+    return model
+
+
+def _run_inserted(module: nn.Module, _: Any, output: Tensor) -> Tensor:
+    return module.get_submodule("inserted")(output)

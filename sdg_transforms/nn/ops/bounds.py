@@ -1,0 +1,9 @@
+"""Keeping values in range without losing their gradient."""
+
+import torch
+from torch import Tensor
+
+
+def soft_bound(x: Tensor, bound: float) -> Tensor:
+    """b·tanh(x/b): like a clamp to ±b, but with a gradient everywhere."""
+    return x.tanh() if bound == 1 else bound * torch.tanh(x / bound)

@@ -1,0 +1,29 @@
+"""Resampling each image of a batch under its own affine map."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:
+    """Each box of (B, C, H, W) stretched to the whole image, in one bilinear pass."""
+    top, left, height, width = boxes.to(images).unbind(1)
+    zero = torch.zeros_like(top)
+    rows = [width, zero, 2 * left + width - 1, zero, height, 2 * top + height - 1]
+    return warp(images, torch.stack(rows, dim=1).view(-1, 2, 3), padding)
+
+
+def warp(images: Tensor, matrices: Tensor, padding: str = "border") -> Tensor:
+    """Resample each image of a batch under its own affine map (B, 2, 3) of [−1, 1]²."""
+    grid = F.affine_grid(matrices.to(images), list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
+
+
+def random_affine(images: Tensor) -> Tensor:
+    """Each image's own rotation (±15°), zoom (0.8–1.5), stretch, shear and shift (±6%)."""
+    turn, size, stretch, shear, right, down = 2 * torch.rand(6, len(images)) - 1
+    cos, sin = (0.26 * turn).cos(), (0.26 * turn).sin()
+    size, stretch = (0.3 * size - 0.1).exp(), (0.2 * stretch).exp()
+    first = [size * stretch * cos, size * (0.2 * shear - sin), 0.12 * right]
+    second = [size * sin, size / stretch * cos, 0.12 * down]
+    return warp(images, torch.stack(first + second, dim=1).view(-1, 2, 3))

@@ -1,0 +1,155 @@
+"""One SLNP level as published: x′ = f⁻¹(f(x) + g·α·ε), with ε = b·tanh(S(f(x))/b) + δ."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms.nn.ops.bounds import soft_bound
+from sdg_transforms.nn.ops.loudness import normalise_rms
+from sdg_transforms.nn.ops.noise_table import seeded_noise
+from sdg_transforms.nn.ops.resampling import resample
+from sdg_transforms.nn.slnp.image_flow import ImageFlow
+from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
+
+
+class Perturbation(nn.Module):
+    """What every modality shares. A subclass supplies the flow f and the network S.
+
+    The gain g is the one number that the fit calibrates to put the level on its MMD threshold.
+    """
+
+    def __init__(
+        self, flow: ImageFlow | WaveformFlow, shift: nn.Module, alpha: float, bound: float
+    ) -> None:
+        super().__init__()
+        self.flow = flow
+        self.shift = shift
+        self.alpha = alpha
+        self.bound = bound
+        self.log_gain = nn.Parameter(torch.zeros(()))
+
+    def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """That of one draw, for one sample of the given shape."""
+        return shape
+
+    def draw(self, like: Tensor) -> Tensor:
+        """Standard normal noise for each sample of the batch `like`."""
+        return like.new_empty(len(like), *self.noise_shape(like.shape[1:])).normal_()
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """The views as a user gets them, and their ε. `blend` weighs each x′ against its x."""
+        raise NotImplementedError
+
+    def augment(
+        self, samples: Tensor, seeds: Tensor, blend: Tensor, strength: float, rate_ratio: float
+    ) -> Tensor:
+        """The views of a transform's batch, with each sample's δ made from its seed.
+
+        `rate_ratio` is the samples' rate over the fitted one, which only sound has.
+        """
+        raise NotImplementedError
+
+    def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
+        shape = self.noise_shape(batch.shape[1:])
+        return seeded_noise(seeds, math.prod(shape), batch.device).unflatten(1, tuple(shape))
+
+    def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
+        """Equation 2, x′ = f⁻¹(f(x) + g·α·ε). Returns x′ and ε, both shaped as x and δ are."""
+        z = self.flow(x)
+        epsilon = self.latent_noise(z, noise)
+        return self.flow.inverse(z + self.step(strength) * epsilon), epsilon
+
+    def latent_noise(self, z: Tensor, noise: Tensor) -> Tensor:
+        """Equation 1, ε = S(z) + δ, with S bounded. z, δ and ε are (B, 3, H, W) or (B, 1, T)."""
+        return soft_bound(self.shift(z), self.bound) + noise
+
+    def step(self, strength: float) -> Tensor:
+        return strength * self.alpha * self.log_gain.exp()
+
+    def entropy(self) -> Tensor:
+        """What the level's learned scales add to the entropy of δ, for each of them."""
+        return torch.zeros_like(self.log_gain)
+
+
+class ImagePerturbation(Perturbation):
+    """A level for images (B, 3, H, W) in [0, 1], with white noise for δ."""
+
+    def __init__(
+        self,
+        layers: int = 4,
+        width: int = 8,
+        max_log_scale: float = 1.0,
+        alpha: float = 0.1,
+        bound: float = 1.0,
+    ) -> None:
+        shift = nn.Sequential(
+            nn.Conv2d(3, width, 3, padding=1, padding_mode="replicate"),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, 3, 3, padding=1, padding_mode="replicate"),
+        )
+        super().__init__(ImageFlow(layers, width, max_log_scale), shift, alpha, bound)
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        moved, epsilon = self.perturb(2 * x - 1, noise, strength)
+        return x.lerp(((moved + 1) / 2).clamp(0, 1), blend[:, None, None, None]), epsilon
+
+    def augment(
+        self, samples: Tensor, seeds: Tensor, blend: Tensor, strength: float, rate_ratio: float
+    ) -> Tensor:
+        """(N, frames, 3, H, W), whose frames share a draw."""
+        noise, blend = (
+            x[:, None].expand(-1, samples.shape[1], *x.shape[1:]).flatten(0, 1)
+            for x in (self._seeded(samples[:, 0], seeds), blend)
+        )
+        return self(samples.flatten(0, 1), noise, blend, strength)[0].reshape(samples.shape)
+
+
+class WaveformPerturbation(Perturbation):
+    """A level for waveforms (B, C, T) of any length, with white noise that the channels share.
+
+    The flow sees each clip at unit RMS, so the perturbation follows the clip's level and silence
+    stays silent.
+    """
+
+    def __init__(
+        self,
+        layers: int = 4,
+        width: int = 8,
+        max_log_scale: float = 1.0,
+        alpha: float = 0.05,
+        bound: float = 1.0,
+    ) -> None:
+        shift = nn.Sequential(
+            nn.Conv1d(1, width, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv1d(width, 1, 3, padding=1),
+        )
+        super().__init__(WaveformFlow(layers, width, max_log_scale), shift, alpha, bound)
+
+    def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return 1, shape[-1] + shape[-1] % 2
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        _, channels, length = x.shape
+        normalised, rms = normalise_rms(x)
+        padded = F.pad(normalised, (0, length % 2)).flatten(0, 1)[:, None]
+        moved, epsilon = self.perturb(padded, noise.repeat_interleave(channels, dim=0), strength)
+        return x.lerp(moved[..., :length].reshape(x.shape) * rms, blend[:, None, None]), epsilon
+
+    def augment(
+        self, samples: Tensor, seeds: Tensor, blend: Tensor, strength: float, rate_ratio: float
+    ) -> Tensor:
+        """The flow runs at its fitted rate. Only the change is resampled, so no band is lost."""
+        length = samples.shape[-1]
+        fitted = resample(samples, max(round(length / rate_ratio), 1))
+        views, _ = self(fitted, self._seeded(fitted, seeds), blend, strength)
+        return views if fitted is samples else samples + resample(views - fitted, length)

@@ -1,0 +1,127 @@
+"""The multi-scale SLNP level for images."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.nn.ops.bounds import soft_bound
+from sdg_transforms.nn.ops.noise_layout import NoiseLayout, layout_size, unpack
+from sdg_transforms.nn.ops.packed import Shape, convolution, pack, unpacked
+from sdg_transforms.nn.ops.resizing import mix, resize, size_within, upsample_like
+from sdg_transforms.nn.slnp.perturbation import ImagePerturbation
+from sdg_transforms.nn.slnp.scales import Scales
+
+#: The deviation of each part of δ before the fit, in units of g·α.
+_PRIOR = {
+    "constant": 1.0,
+    "smooth": 0.7,
+    "coarse": 0.5,
+    "mixing": 1.5,
+    "contrast": 3.0,
+    "middle": 3.0,
+    "fine": 6.0,
+    "white": 0.3,
+}
+
+
+class PyramidPerturbation(ImagePerturbation):
+    """A level whose flow first factors out detail, as RealNVP's multi-scale architecture does.
+
+    The couplings see a thumbnail at a quarter of the image's side, or of `size` if that is less.
+    The latent also holds the gain of the two finer bands, the contrast and the colour basis, so
+    δ multiplies as well as adds. The fit learns how much of δ each part gets.
+    """
+
+    def __init__(self, size: int = 96, **options: Any) -> None:
+        super().__init__(**options)
+        self.size = size
+        self.scales = Scales(_PRIOR)
+
+    def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return (layout_size(self._layout(shape)),)
+
+    def entropy(self) -> Tensor:
+        return self.scales.log_factors().mean()
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        draw = unpack(noise, self._layout(x.shape))
+        scale = self.scales()
+        step = self.step(strength)
+        half = resize(x, self._side(x.shape, 2))
+        low = resize(half, self._side(x.shape, 4))
+        # Most views get little of each additive noise, and a few get much.
+        smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
+        delta = (
+            scale["constant"] * draw["constant"]
+            + upsample_like(scale["smooth"] * smooth * draw["smooth"], low)
+            + scale["coarse"] * coarse * draw["coarse"]
+        )
+        moved, epsilon = self.perturb_fast(2 * low - 1, delta, strength)
+        # The middle band holds the shapes, so it never falls under half.
+        contrast, middle, fine = (
+            soft_bound(step * scale[name] * draw[name], bound)
+            for name, bound in {"contrast": 1.2, "middle": 0.6, "fine": 1.2}.items()
+        )
+        middle, fine = middle.exp(), middle.exp() * (1 + fine)
+        identity = torch.eye(3, device=x.device, dtype=x.dtype)
+        basis = contrast.exp()[:, 0] * (identity + step * scale["mixing"] * draw["mixing"])
+        # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
+        mean = low.mean((2, 3), keepdim=True)
+        coarser = upsample_like((moved + 1) / 2 - middle * low - mean, half).addcmul(
+            middle - fine, half
+        )
+        coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(half.shape)
+        views = (draw["white"] * (step * scale["white"] * white)).add_(upsample_like(coarser, x))
+        views = views.flatten(2).baddbmm_(fine[:, 0] * basis, x.flatten(2)).view(x.shape)
+        return mix(x, views.clamp_(0, 1), blend[:, None, None, None]), epsilon
+
+    def perturb_fast(
+        self, x: Tensor, noise: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """`perturb` on packed thumbnails, where a batch costs a few matrix products."""
+        rows, shape = pack(x)
+        couplings: list[Any] = list(self.flow.couplings)
+        nets = [_packed(coupling.net, shape) for coupling in couplings]
+        bound, scale = couplings[0].max_log_scale, 1 + self.flow.theta.view(3, 1).tanh()
+        a, b, c = rows.unbind()
+        for net in nets:
+            shift_a, shift_b, log_scale = net(c).unbind()
+            gain = soft_bound(log_scale, bound).exp()
+            a, b, c = c, shift_a.addcmul(a, gain), shift_b.addcmul(b, gain)
+        z = torch.stack([a, b, c]) * scale
+        epsilon = soft_bound(_packed(self.shift, shape)(z), self.bound) + pack(noise)[0]
+        c, a, b = (z.addcmul(self.step(strength), epsilon) / scale).unbind()
+        for net in reversed(nets):
+            shift_a, shift_b, log_scale = net(c).unbind()
+            gain = soft_bound(log_scale, bound).exp()
+            c, a, b = (a - shift_a) / gain, (b - shift_b) / gain, c
+        return unpacked(torch.stack([c, a, b]), shape), unpacked(epsilon, shape)
+
+    def _side(self, shape: Sequence[int], divisor: int) -> tuple[int, int]:
+        height, width = size_within(shape, self.size)
+        return -(-height // divisor), -(-width // divisor)
+
+    def _layout(self, shape: Sequence[int]) -> NoiseLayout:
+        """The coarse parts come first, so that one seed gives one style at every image size."""
+        return {
+            "amounts": (3, 1, 1, 1),
+            "contrast": (1, 1, 1),
+            "middle": (1, 1, 1),
+            "fine": (1, 1, 1),
+            "mixing": (3, 3),
+            "constant": (3, 1, 1),
+            "smooth": (3, 4, 4),
+            "coarse": (3, *self._side(shape, 4)),
+            "white": shape[-3:],
+        }
+
+
+def _packed(net: Any, shape: Shape) -> Callable[[Tensor], Tensor]:
+    """A convolution, a ReLU and a convolution."""
+    first, _, last = net
+    inner, outer = convolution(first, shape)[0], convolution(last, shape)[0]
+    return lambda rows: outer(inner(rows).relu_())

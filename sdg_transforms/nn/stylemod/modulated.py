@@ -1,0 +1,96 @@
+"""Style-modulated layers, with StyleGAN2's equalised learning rate."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+#: The negative slope of every leaky ReLU.
+LEAK = 0.2
+
+
+class EqualLinear(nn.Module):
+    """A linear layer on (N, inputs), stored at unit variance, that learns at `rate` times the pace
+    of its optimiser.
+    """
+
+    def __init__(self, inputs: int, outputs: int, rate: float = 1.0) -> None:
+        super().__init__()
+        self.rate = rate
+        self.weight = nn.Parameter(torch.randn(outputs, inputs) / rate)
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        scale = self.rate * self.weight.shape[1] ** -0.5
+        return torch.addmm(self.bias, x, self.weight.T, beta=self.rate, alpha=scale)
+
+
+class MappingNetwork(nn.Module):
+    """The MLP m from z ~ N(0, I) to style codes w; both are (..., width)."""
+
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(EqualLinear(width, width, rate=0.01) for _ in range(depth))
+
+    def forward(self, z: Tensor) -> Tensor:
+        flat = z.flatten(0, -2)
+        for layer in self.layers:
+            flat = F.leaky_relu_(layer(flat), LEAK) * 2**0.5
+        return flat.view(z.shape)
+
+
+class ModulatedConv2d(nn.Module):
+    """A 3×3 convolution with weights w'ᵢⱼₖ = sᵢ·wᵢⱼₖ for each sample, where s = 1 + A(style).
+
+    Demodulation divides output channel j by sqrt(Σᵢₖ w'ᵢⱼₖ² + ε). Scaling the activations instead
+    of the weights lets one ordinary convolution serve the batch.
+    (B, I, H, W), (B, S) → (B, O, H, W).
+    """
+
+    epsilon = 1e-8
+
+    def __init__(self, inputs: int, outputs: int, style_width: int) -> None:
+        super().__init__()
+        self.affine = EqualLinear(style_width, inputs)
+        self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
+        self.bias = nn.Parameter(torch.zeros(outputs))
+
+    def modulation(self, style: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The shared kernel, with each sample's input scales (B, I) and output scales (B, O)."""
+        scales = 1 + self.affine(style)
+        kernel = self.weight * self.weight[0].numel() ** -0.5
+        energy = scales.square() @ kernel.square().sum((2, 3)).T
+        return kernel, scales, (energy + self.epsilon).rsqrt()
+
+    def forward(self, x: Tensor, style: Tensor) -> Tensor:
+        kernel, scales, demodulation = self.modulation(style)
+        x = F.conv2d(F.pad(x * scales[:, :, None, None], [1] * 4, mode="replicate"), kernel)
+        return x * demodulation[:, :, None, None] + self.bias[:, None, None]
+
+
+class ToRGB(nn.Module):
+    """The weights of a modulated 1×1 convolution under S styles: (B, S, w) → (B, 3·S, C).
+
+    It has no bias, which standardising the image would remove.
+    """
+
+    def __init__(self, inputs: int, style_width: int) -> None:
+        super().__init__()
+        self.affine = EqualLinear(style_width, inputs)
+        self.weight = nn.Parameter(torch.randn(3, inputs))
+
+    def forward(self, styles: Tensor) -> Tensor:
+        scales = 1 + self.affine(styles.flatten(0, 1))
+        weights = self.weight * self.weight.shape[1] ** -0.5 * scales[:, None]
+        return weights.view(len(styles), -1, weights.shape[-1])
+
+
+class StyleBlock(nn.Module):
+    """Modulated convolutions with leaky ReLUs, and the ToRGB layer that reads an image off them."""
+
+    def __init__(self, inputs: int, outputs: int, style_width: int, convolutions: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(
+            ModulatedConv2d(outputs if index else inputs, outputs, style_width)
+            for index in range(convolutions)
+        )
+        self.to_rgb = ToRGB(outputs, style_width)

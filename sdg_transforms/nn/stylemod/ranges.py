@@ -1,0 +1,49 @@
+"""The ranges that a view's colours and strokes are drawn from. A weight set stores its own."""
+
+from typing import Annotated
+
+from pydantic import Field
+from torch import Tensor
+
+from sdg_transforms._core.records import Record, Share
+
+Bounded = Annotated[float, Field(ge=0, le=100)]
+#: The least and the greatest value of a uniform draw.
+Range = tuple[Bounded, Bounded]
+
+
+def between(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
+    """Draws from U(0, 1), moved onto `bounds`."""
+    return bounds[0] + (bounds[1] - bounds[0]) * uniform
+
+
+class ColourRanges(Record):
+    """How a painting of unit deviation becomes a view. Contrast and offset precede a sigmoid."""
+
+    contrast: Range = (0.25, 2.0)
+    #: The largest offset of a channel, either way.
+    offset: Bounded = 1.6
+    #: The most that an adaptive generator fades a view towards its mean.
+    fade: Share = 0.8
+    #: The steepness of the border between two regions.
+    region_sharpness: Bounded = 8.0
+
+
+class Pen(Record):
+    """How drawings are made."""
+
+    #: The share of drawings whose lines follow edges. The others follow dark ridges.
+    contours: Share = 0.6
+    #: The crest height at which a line starts, in units of the image's RMS crest.
+    threshold: Range = (0.3, 1.2)
+    #: The ink for each unit of height above that.
+    pressure: Range = (0.15, 0.65)
+    #: The share of drawings that lose what lies outside a wavy ellipse.
+    framed: Share = 0.6
+    #: That ellipse's radius, where 1 touches the image's sides.
+    radius: Range = (0.7, 1.1)
+    #: A cartoon's gain on the standardised grey image.
+    steepness: Range = (1.0, 4.0)
+    #: A cartoon's greatest brightening, and its greatest gain on the painting's chroma.
+    brightness: Bounded = 2.0
+    vividness: Bounded = 16.0

@@ -1,0 +1,1 @@
+"""GEADA's explainable crop (section 3.2): saliency, then patches, then boxes."""

@@ -1,0 +1,52 @@
+"""From a saliency map to the patches that hold the crops' centres."""
+
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sdg_transforms.nn.xcrop.saliency import keep_salient
+
+
+def patch_logits(saliency: Tensor, grid: int, temperature: float) -> Tensor:
+    """Patch sums over the largest of them and over τ: (N, H, W) → (N, grid²).
+
+    The division removes the gradient's scale. A flat map gives equal logits.
+    """
+    sums = F.adaptive_avg_pool2d(saliency, grid).flatten(1)
+    return sums / sums.amax(1, keepdim=True).clamp(min=torch.finfo(sums.dtype).tiny) / temperature
+
+
+def patch_probabilities(
+    saliency: Tensor, grid: int = 4, quantile: float = 0.75, temperature: float = 0.3
+) -> Tensor:
+    """The paper's q = softmax(sⱼ/τ) of section 3.2, in reading order: (N, H, W) → (N, grid²)."""
+    return patch_logits(keep_salient(saliency, quantile), grid, temperature).softmax(1)
+
+
+def draw_patches(probabilities: Tensor, count: int) -> Tensor:
+    """`count` distinct patches for each row: (N, P) → (N, count)."""
+    if count > probabilities.shape[1]:
+        raise ValueError(
+            f"{count} views need as many distinct patches, and there are "
+            f"{probabilities.shape[1]}. Ask for fewer views, or use a finer grid."
+        )
+    return torch.multinomial(probabilities.clamp(min=1e-30), count)
+
+
+class PatchCache:
+    """Each sample's q, computed again once it is `interval` epochs (or steps) old."""
+
+    def __init__(self, samples: int, patches: int, interval: int) -> None:
+        self.interval = interval
+        self.probabilities = torch.zeros(samples, patches)
+        self.updated = torch.full((samples,), -interval)
+
+    def get(self, indices: Tensor, now: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
+        """q for `indices`. `compute` gets a mask of those that are stale, and returns their q."""
+        stale = now - self.updated[indices] >= self.interval
+        if stale.any():
+            self.probabilities[indices[stale]] = compute(stale).detach().cpu()
+            self.updated[indices[stale]] = now
+        return self.probabilities[indices]

@@ -1,0 +1,64 @@
+"""The label-free stand-in for XCrop's gradient attribution."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms.nn.ops.packed import convolution, pack, unpacked
+from sdg_transforms.nn.ops.resizing import upsample_like
+from sdg_transforms.nn.xcrop.patches import patch_logits
+
+
+class CropScorer(nn.Module):
+    """Predicts patch logits from a thumbnail in [0, 1]: (B, 3, h, w) → (B, grid²).
+
+    A convolutional map of the content is scaled by a learned weight for each position, and goes
+    through the same patch sums as a gradient's. As a factor, position cannot make an empty centre
+    beat a subject in a corner. A flat picture gets a uniform draw.
+    """
+
+    def __init__(self, width: int = 16, grid: int = 4, temperature: float = 0.3) -> None:
+        super().__init__()
+        self.grid = grid
+        self.temperature = temperature
+        self.position = nn.Parameter(torch.zeros(1, 1, grid, grid))
+        self.net = nn.Sequential()
+        # The dilated layers let each position see the whole subject, and so find its middle.
+        for index, (stride, dilation) in enumerate([(2, 1), (2, 1), (1, 1), (1, 2), (1, 3)]):
+            inputs = width if index else 3
+            layer = nn.Conv2d(
+                inputs, width, 3, stride, dilation, dilation, padding_mode="replicate"
+            )
+            self.net.extend([layer, nn.ReLU(inplace=True)])
+        self.net.append(nn.Conv2d(width, 1, 1))
+
+    def forward(self, thumbnails: Tensor) -> Tensor:
+        centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)
+        variance = centred.square().mean((1, 2, 3), keepdim=True)
+        padded = variance + 1e-3
+        content = F.softplus(self._features(centred * padded.rsqrt()))
+        saliency = content * (upsample_like(self.position, content) * (variance / padded)).exp()
+        return patch_logits(saliency[:, 0], self.grid, self.temperature)
+
+    def _features(self, x: Tensor) -> Tensor:
+        """`self.net(x)`. One image, as a `Compose` brings it, is faster packed."""
+        if x.shape[0] > 1:
+            return self.net(x)
+        rows, shape = pack(x)
+        for layer in self.net:
+            if isinstance(layer, nn.Conv2d):
+                convolve, shape = convolution(layer, shape)
+                rows = convolve(rows)
+            else:
+                rows = rows.relu_()
+        return unpacked(rows, shape)
+
+
+def thumbnail(images: Tensor, side: int) -> Tensor:
+    """(B, C, H, W) squeezed to (B, C, side, side), in its own dtype.
+
+    A large image is thinned first, to no fewer than 1.5 pixels for each of the result's.
+    """
+    down, across = (max(int(length / (1.5 * side)), 1) for length in images.shape[-2:])
+    thinned = images[..., down // 2 :: down, across // 2 :: across].contiguous()
+    return F.interpolate(thinned, (side, side), mode="bilinear", antialias=True)

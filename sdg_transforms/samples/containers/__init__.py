@@ -1,0 +1,28 @@
+"""The types in which users hold samples, a file each."""
+
+from typing import Any
+
+from sdg_transforms.samples.containers.base import Container
+from sdg_transforms.samples.containers.pil import PILContainer
+from sdg_transforms.samples.containers.tensor import TensorContainer
+from sdg_transforms.samples.roles import Role
+
+CONTAINERS: list[Container] = [
+    TensorContainer(),
+    PILContainer(),
+]
+
+
+def find_container(value: Any) -> Container | None:
+    return next((container for container in CONTAINERS if container.holds(value)), None)
+
+
+def container_of(value: Any) -> Container:
+    if (container := find_container(value)) is None:
+        raise TypeError(f"Expected a PIL image or a tensor, not {type(value).__name__}.")
+    return container
+
+
+def declared_role(value: Any) -> Role | None:
+    container = find_container(value)
+    return container.declared_role(value) if container else None

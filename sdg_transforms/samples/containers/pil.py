@@ -1,0 +1,75 @@
+"""PIL images. Their mode, and not their number of bands, decides how they are read."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageMode
+from torch import Tensor
+from torchvision.transforms.v2 import InterpolationMode
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms._core.limits import check_pixels
+from sdg_transforms.samples.containers.base import Container
+from sdg_transforms.samples.roles import Role
+
+
+class PILContainer(Container):
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, Image.Image)
+
+    def shape(self, value: Image.Image) -> tuple[int, ...]:
+        return 1 if _is_grey(value) else 3, value.height, value.width
+
+    def dtype(self, value: Image.Image) -> torch.dtype:
+        return torch.float32 if value.mode.startswith(("I", "F")) else torch.uint8
+
+    def to_tensor(self, value: Image.Image) -> Tensor:
+        return from_pil(value)
+
+    def from_tensor(self, tensor: Tensor, like: Image.Image) -> Image.Image:
+        return to_pil(tensor, like)
+
+    def copy(self, value: Image.Image) -> Image.Image:
+        return value.copy()
+
+    def declared_role(self, value: Image.Image) -> Role:
+        return Role.SAMPLE
+
+    def resized_crop(
+        self, value: Any, box: list[int], size: list[int], mode: InterpolationMode, antialias: bool
+    ) -> Image.Image:
+        return tvf.resized_crop(value, *box, size, mode, antialias)
+
+
+def _is_grey(image: Image.Image) -> bool:
+    return ImageMode.getmode(image.mode).basemode == "L"
+
+
+def from_pil(image: Image.Image) -> Tensor:
+    """The colours without alpha: (1, H, W) for grey modes, else RGB. uint8, or float if deeper."""
+    check_pixels(image.height, image.width)
+    if image.mode == "F":
+        return torch.from_numpy(np.array(image))[None]
+    if image.mode.startswith("I"):
+        return torch.from_numpy(np.asarray(image, dtype=np.float32) / 65535)[None]
+    if _is_grey(image):
+        return torch.from_numpy(np.array(image.convert("L")))[None]
+    colour = image.convert("RGBA") if image.has_transparency_data else image
+    return torch.from_numpy(np.array(colour.convert("RGB"))).permute(2, 0, 1)
+
+
+def to_pil(pixels: Tensor, like: Image.Image) -> Image.Image:
+    """The inverse of `from_pil`: `pixels` in the mode of `like`, with its alpha."""
+    array = pixels.permute(1, 2, 0).squeeze(2).numpy()
+    if like.mode == "F":
+        return Image.fromarray(array)
+    if like.mode.startswith("I"):
+        deep = (array * 65535).round().astype(ImageMode.getmode(like.mode).typestr)
+        return Image.frombytes(like.mode, like.size, deep.tobytes())
+    image = Image.fromarray(array)
+    if like.mode == "P" and not like.has_transparency_data:
+        return image.quantize()
+    if like.mode in ("P", "PA", "RGBA", "LA"):
+        image.putalpha(like.convert("RGBA").getchannel("A"))
+    return image.quantize() if like.mode == "P" else image.convert(like.mode)

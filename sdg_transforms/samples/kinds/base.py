@@ -1,0 +1,146 @@
+"""What a kind of sample provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+Tensors = Callable[[Tensor], Tensor]
+
+
+class Item(NamedTuple):
+    """One sample of a data set."""
+
+    #: An image (1 or 3, H, W), or a float32 waveform (C, T).
+    content: Tensor
+    #: The sample rate, if the kind has one.
+    rate: int | None = None
+
+
+@dataclass(frozen=True)
+class Format:
+    """The form in which a network gets its samples. Each kind uses its `format_keys` alone."""
+
+    size: int | None = None
+    sample_rate: int | None = None
+    clip_seconds: float | None = None
+
+    @classmethod
+    def of(cls, settings: object) -> Self:
+        return cls(*(getattr(settings, key.name, None) for key in fields(cls)))
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    """What a transform's user has said of its inputs."""
+
+    mean: list[float] | None = None
+    std: list[float] | None = None
+
+
+class Batch(ABC):
+    """One input of a call, seen as `samples` with a leading axis, in the input's own dtype."""
+
+    samples: Tensor
+
+    @abstractmethod
+    def check(self) -> None:
+        """Refuse values that are no sample. This reads them, so it waits for a GPU."""
+
+    @abstractmethod
+    def map(self, augment: Tensors, samples: Tensor) -> Tensor:
+        """Some of the samples through `augment`, which gets and returns float32."""
+
+    @abstractmethod
+    def restore(self, samples: Tensor) -> Any:
+        """New `samples` as an input of the same type and shape."""
+
+
+class SampleKind(ABC):
+    """All that the package knows of images, or of sound."""
+
+    #: The `modality` of weights for it.
+    name: ClassVar[str]
+    #: For messages: "holds images".
+    plural: ClassVar[str]
+    suffixes: ClassVar[frozenset[str]]
+    #: The settings that give its `Format`, and the transforms' options that only it has.
+    format_keys: ClassVar[tuple[str, ...]]
+    option_keys: ClassVar[tuple[str, ...]]
+    #: Whether a fit gets another part of a sample each time that it reads it.
+    excerpted: ClassVar[bool] = False
+
+    # In a call.
+
+    @abstractmethod
+    def find(self, values: list[Any]) -> list[bool]:
+        """Which of a call's items are samples."""
+
+    @abstractmethod
+    def count(self, value: Any) -> int:
+        """How many samples one input holds."""
+
+    @abstractmethod
+    def batch(self, value: Any, options: InputOptions) -> Batch: ...
+
+    # In a data set.
+
+    @abstractmethod
+    def read(self, path: Path, at_least: int | None = None) -> Item:
+        """Decode a file. A picture may come reduced to the side `at_least`."""
+
+    @abstractmethod
+    def resembles(self, tensor: Tensor) -> bool:
+        """Whether a data set's bare tensor is taken for this kind."""
+
+    @abstractmethod
+    def item(self, tensor: Tensor, rate: int | None) -> Item:
+        """Such a tensor, checked."""
+
+    @abstractmethod
+    def extent(self, item: Item) -> float:
+        """Its shorter side in pixels, or its duration in seconds."""
+
+    # In training.
+
+    @abstractmethod
+    def default_format(self, extent: float, rate: int | None) -> dict[str, Any]:
+        """The `Format` in which to fit on data of this median extent and rate."""
+
+    @abstractmethod
+    def formatted(self, item: Item, form: Format, start: float | None = None) -> Tensor:
+        """Float32 in `form`. An excerpt begins the share `start` of the way in, or at random."""
+
+    @abstractmethod
+    def features(self, form: Format, device: torch.device) -> Tensors:
+        """From a formatted batch to maps (B, C, H, W) in which distances tell classes apart."""
+
+    @abstractmethod
+    def level(self, batch: Tensor) -> Tensor | float:
+        """The amplitude that an amount of noise is relative to."""
+
+    def clamp(self, batch: Tensor) -> Tensor:
+        """A formatted batch, brought back into the range that the kind allows."""
+        return batch
+
+    # In a preview.
+
+    @abstractmethod
+    def examples(self, form: Format) -> dict[str, Item]:
+        """Bundled samples that suit weights fitted in `form`, by their captions."""
+
+    @abstractmethod
+    def previewed(self, item: Item) -> Tensor:
+        """The part of a user's sample that a preview shows."""
+
+    @abstractmethod
+    def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
+        """A picture (1 or 3, H, W) of each."""
+
+    def files(self, samples: dict[str, Tensor], rate: int | None) -> dict[str, bytes]:
+        """Files that go beside the pictures, by the ends of their names."""
+        return {}

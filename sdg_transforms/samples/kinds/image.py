@@ -1,0 +1,154 @@
+"""Images."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor, nn
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms._core.limits import check_pixels
+from sdg_transforms.samples import bundled
+from sdg_transforms.samples.containers import declared_role, find_container
+from sdg_transforms.samples.containers.pil import from_pil
+from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
+from sdg_transforms.samples.kinds.image_batch import ImageBatch, image_fault, sample_shape
+from sdg_transforms.samples.roles import Role
+from sdg_transforms.samples.values import out_of_range, to_float
+
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+    | {".avif", ".heic"}  # Counted as unreadable, not ignored, where Pillow has no decoder.
+)
+
+
+#: Images up to this side count as small: digits and CIFAR.
+SMALL_SIDE = 48
+#: Frozen transforms run at any size, so they are fitted at no more than this side.
+LARGEST_FITTED_SIDE = 96
+PREVIEW_SIDE = 256
+
+
+class ImageKind(SampleKind):
+    name = "image"
+    plural = "images"
+    suffixes = IMAGE_SUFFIXES
+    format_keys = ("size",)
+    option_keys = ("mean", "std")
+
+    def find(self, values: list[Any]) -> list[bool]:
+        """The PIL and `tv_tensors` images, or else one plain tensor.
+
+        That is the first shaped like an image, colour before grey, so a label may stand before it.
+        """
+        declared = [declared_role(value) is Role.SAMPLE for value in values]
+        if any(declared):
+            return declared
+        plain = [n for n, x in enumerate(values) if find_container(x) and not declared_role(x)]
+        if fitting := [index for index in plain if image_fault(values[index]) is None]:
+            chosen = max(fitting, key=lambda index: values[index].shape[-3])
+            return [index == chosen for index in range(len(values))]
+        if any(isinstance(value, np.ndarray) and value.ndim > 1 for value in values):
+            raise TypeError(
+                "Got a NumPy array. Convert it first: put v2.ToImage() before this transform."
+            )
+        if plain:
+            raise image_fault(max((values[n] for n in plain), key=Tensor.dim)) or AssertionError
+        kinds = ", ".join(sorted({type(value).__name__ for value in values})) or "nothing"
+        raise TypeError(
+            f"Found no image in the input ({kinds}). Pass a PIL image or a (C, H, W) tensor."
+        )
+
+    def count(self, value: Any) -> int:
+        return math.prod(sample_shape(value))
+
+    def batch(self, value: Any, options: InputOptions) -> ImageBatch:
+        return ImageBatch(value, options)
+
+    def read(self, path: Path, at_least: int | None = None) -> Item:
+        return self.item(read_image(path, at_least), None)
+
+    def resembles(self, tensor: Tensor) -> bool:
+        return True
+
+    def item(self, tensor: Tensor, rate: int | None) -> Item:
+        pixels = tensor
+        if pixels.ndim == 2:
+            pixels = pixels[None]
+        elif pixels.ndim == 3 and len(pixels) not in (1, 3) and pixels.shape[2] in (1, 3):
+            pixels = pixels.permute(2, 0, 1)
+        if pixels.ndim != 3 or len(pixels) not in (1, 3) or not pixels.numel():
+            raise ValueError(f"An image must be (1 or 3, H, W), not {tuple(pixels.shape)}.")
+        check_pixels(*pixels.shape[1:])
+        if pixels.is_floating_point():
+            if span := out_of_range(pixels):
+                raise ValueError(
+                    f"A fit needs float images in [0, 1], and one spans {span}. Take Normalize out "
+                    "of the data set, or divide by 255."
+                )
+        elif pixels.dtype not in (torch.uint8, torch.uint16):
+            raise TypeError(f"An image must be uint8, uint16 or float, not {pixels.dtype}.")
+        return Item(pixels)
+
+    def extent(self, item: Item) -> float:
+        return min(item.content.shape[-2:])
+
+    def default_format(self, extent: float, rate: int | None) -> dict[str, Any]:
+        return {"size": min(max(int(extent), 8), LARGEST_FITTED_SIDE)}
+
+    def formatted(self, item: Item, form: Format, start: float | None = None) -> Tensor:
+        assert form.size
+        return square(item.content, form.size)
+
+    def features(self, form: Format, device: torch.device) -> Tensors:
+        return nn.Identity()
+
+    def level(self, batch: Tensor) -> float:
+        return 1.0
+
+    def clamp(self, batch: Tensor) -> Tensor:
+        return batch.clamp(0, 1)
+
+    def examples(self, form: Format) -> dict[str, Item]:
+        examples = {"photo (CC0)": Item(tvf.resize(bundled.photo(), [128]))}
+        if (form.size or 0) <= SMALL_SIDE:
+            digit = tvf.resize(bundled.mnist_sample()[0][0], [32])
+            examples["MNIST digit (CC BY-SA 3.0)"] = Item(digit)
+        return examples
+
+    def previewed(self, item: Item) -> Tensor:
+        """Grey is shown as RGB, as a model's loader would convert it."""
+        scale = min(PREVIEW_SIDE / max(item.content.shape[-2:]), 1)
+        size = [max(round(side * scale), 1) for side in item.content.shape[-2:]]
+        return tvf.resize(item.content, size).expand(3, -1, -1)
+
+    def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
+        return samples
+
+
+IMAGE = ImageKind()
+
+
+def classifier_side(extent: float) -> int:
+    """The side at which a classifier is trained on images of this median extent."""
+    return 32 if extent <= SMALL_SIDE else min(int(extent), LARGEST_FITTED_SIDE)
+
+
+def read_image(path: Path, at_least: int | None = None) -> Tensor:
+    """The upright picture, as `from_pil` gives it. A JPEG may shrink down to `at_least` px."""
+    with Image.open(path) as image:
+        check_pixels(image.height, image.width)
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        return from_pil(ImageOps.exif_transpose(image))
+
+
+def square(pixels: Tensor, size: int) -> Tensor:
+    """The largest central square, as RGB floats (3, size, size)."""
+    centre = tvf.center_crop(pixels, [min(pixels.shape[-2:])])
+    if centre.dtype != torch.uint8:
+        centre = to_float(centre)
+    return to_float(tvf.resize(centre, [size, size])).clamp(0, 1).expand(3, -1, -1)

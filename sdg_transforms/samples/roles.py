@@ -1,0 +1,12 @@
+"""What an item of a call can be."""
+
+from enum import Enum
+
+
+class Role(Enum):
+    SAMPLE = "sample"
+    MASK = "mask"
+    #: Boxes or keypoints.
+    COORDINATES = "coordinates"
+    #: A class label, an id, or anything else that passes through.
+    OTHER = "other"

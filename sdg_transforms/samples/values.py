@@ -1,0 +1,32 @@
+"""Pixel values to and from floats in [0, 1]."""
+
+import math
+
+import torch
+from torch import Tensor
+
+#: How far outside [0, 1] a bicubic resize can push a pixel.
+OVERSHOOT = 0.45
+
+
+def to_float(pixels: Tensor) -> Tensor:
+    """float32, with an integer dtype's range mapped onto [0, 1]."""
+    if pixels.is_floating_point():
+        return pixels.float()
+    return pixels.float().div_(torch.iinfo(pixels.dtype).max)
+
+
+def out_of_range(floats: Tensor) -> str | None:
+    """The span of values that are not an image in [0, 1], give or take a bicubic overshoot."""
+    low, high = (bound.item() for bound in floats.detach().aminmax())
+    if math.isnan(low):
+        raise ValueError("The image holds NaN. Repair it or leave it out.")
+    if low < -OVERSHOOT or high > 1 + OVERSHOOT:
+        return f"{low:.3g} to {high:.3g}"
+    return None
+
+
+def from_float(floats: Tensor, dtype: torch.dtype) -> Tensor:
+    if dtype.is_floating_point:
+        return floats.to(dtype)
+    return floats.clamp(0, 1).mul_(torch.iinfo(dtype).max).round_().to(dtype)

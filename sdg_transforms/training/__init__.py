@@ -1,0 +1,1 @@
+"""What the fits and the benchmark share: devices, processes, batches, schedules and resuming."""

@@ -1,0 +1,85 @@
+"""A fit's output folder, and the state in it from which a killed fit resumes."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors
+from torch import Tensor
+
+from sdg_transforms._core.files import remove_partial_files, write_atomically
+from sdg_transforms._version import __version__
+from sdg_transforms.checkpoint.folder import check_destination
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.checkpoint.tensors import encode
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.training.processes import ProcessGroup
+from sdg_transforms.training.settings import Settings
+from sdg_transforms.transforms.publishing import Publishable
+
+EPOCHS_FOLDER = "epochs"
+
+FitReport = list[dict[str, float | int]]
+
+
+class FitFolder:
+    """With no folder, it keeps nothing. An unusable folder is refused on construction.
+
+    Every process reads it, and one writes.
+    """
+
+    def __init__(
+        self, folder: Source | None, method: str, overwrite: bool, processes: ProcessGroup
+    ) -> None:
+        self.processes = processes
+        self.folder = None if folder is None else Path(folder).expanduser()
+        self.state = self.folder and self.folder / f"unfinished-{method}.state"
+        self.overwrite = overwrite
+        self.identity = ""
+        if self.folder and self.state:
+            # An unfinished fit was already allowed to write here.
+            check_destination(self.folder, overwrite or self.state.exists())
+
+    def resume(self, settings: Settings, samples: SampleSet) -> tuple[dict[str, Tensor], FitReport]:
+        """What an earlier run of this very fit saved; both are empty if there was none."""
+        found = self._read(settings, samples)
+        self.processes.barrier()
+        return found
+
+    def _read(self, settings: Settings, samples: SampleSet) -> tuple[dict[str, Tensor], FitReport]:
+        described = settings.model_dump_json(exclude={"data_name", "terms"})
+        described += samples.fingerprint + __version__
+        self.identity = hashlib.sha256(described.encode()).hexdigest()
+        if not (self.state and self.state.exists()):
+            return {}, []
+        try:
+            with safetensors.safe_open(self.state, "pt") as file:
+                metadata: dict[str, Any] = file.metadata() or {}
+                if metadata.get("identity") == self.identity:
+                    tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+                    return tensors, json.loads(metadata["report"])
+            fault = "an unfinished fit with other data, settings or package version"
+        except safetensors.SafetensorError:
+            fault = "an unfinished fit whose state is damaged"
+        if not self.overwrite:
+            raise FileExistsError(
+                f"{self.folder} holds {fault}. Repeat its command to resume it, choose another "
+                "folder, or start again with --overwrite (overwrite=True in Python)."
+            )
+        return {}, []
+
+    def keep(self, tensors: Mapping[str, Tensor], report: FitReport) -> None:
+        if self.state and self.processes.is_main:
+            self.state.parent.mkdir(parents=True, exist_ok=True)
+            metadata = {"identity": self.identity, "report": json.dumps(report)}
+            write_atomically(self.state, encode(tensors, metadata))
+
+    def finish(self, result: Publishable) -> None:
+        if self.folder and self.state and self.processes.is_main:
+            result.save_pretrained(self.folder, overwrite=True)
+            for folder in (self.folder, self.folder / EPOCHS_FOLDER):
+                remove_partial_files(folder)
+            self.state.unlink(missing_ok=True)
+        self.processes.barrier()

@@ -1,0 +1,29 @@
+"""Saving and publishing, for the transforms and for the results of fits."""
+
+import tempfile
+from pathlib import Path
+
+from sdg_transforms.checkpoint.folder import SavedNetwork, save
+from sdg_transforms.checkpoint.source import Source
+
+
+class Publishable:
+    """Saving and publishing, for anything that can list its checkpoint parts."""
+
+    def _parts(self) -> list[SavedNetwork]:
+        raise NotImplementedError
+
+    def save_pretrained(self, folder: Source, *, overwrite: bool = False) -> None:
+        """Write the weights, the options as they stand, a model card and a preview.
+
+        A folder that holds a checkpoint needs `overwrite=True`, and keeps its other transforms.
+        """
+        save(Path(folder).expanduser(), self._parts(), overwrite)
+
+    def push_to_hub(self, repo_id: str, *, private: bool = False) -> str:
+        """Publish what `save_pretrained` writes as one commit; return the repository's address."""
+        from sdg_transforms.checkpoint.publish import push  # The client is slow to import.
+
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            return push(Path(folder), repo_id, private)

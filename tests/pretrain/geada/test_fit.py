@@ -1,0 +1,91 @@
+import pytest
+import torch
+
+from sdg_transforms import StyleModAugment, XCrop
+from sdg_transforms.pretrain import FitWarning, load_classifier
+from sdg_transforms.pretrain.geada import monitor
+from sdg_transforms.pretrain.geada.trainer import JointTrainer
+from tests.helpers import audio_folder, digits, quick_geada, same_weights
+
+pytestmark = pytest.mark.filterwarnings("ignore::sdg_transforms.pretrain.FitWarning")
+
+
+@pytest.mark.parametrize("loss", ["supcent", "supcon", "cross-entropy"])
+def test_each_loss_learns_to_classify(loss):
+    fit = quick_geada(digits(100), loss=loss, epochs=4, batch_size=16)
+    images, labels = digits(150).tensors
+    unseen = torch.arange(300) % 150 >= 100
+    predictions = fit.classifier(images[unseen].expand(-1, 3, -1, -1) / 255).argmax(1)
+    assert (predictions == labels[unseen]).float().mean() > 0.9
+
+
+def test_one_folder_holds_all_three_and_a_push_leaves_out_the_users_images(tmp_path, hub, capsys):
+    fit = quick_geada(digits(), out=tmp_path, progress=True)
+    log = capsys.readouterr().err
+    assert all(
+        word in log for word in ("Epoch 2/2", "cosine", "gamma", "diversity", "views correct")
+    )
+    assert len(list(tmp_path.glob("epochs/*.png"))) == 2
+    fit.push_to_hub("me/geada")
+    assert not any("epoch" in name for name in hub.snapshot("me/geada")[1])
+    for source in (tmp_path, "me/geada"):
+        assert same_weights(StyleModAugment.from_pretrained(source), fit.augment)
+        assert same_weights(XCrop.from_pretrained(source, size=8), fit.crop)
+        assert same_weights(load_classifier(source), fit.classifier)
+    assert load_classifier(tmp_path).classes == ["0", "1"]
+
+
+@pytest.mark.parametrize("backbone", ["wrn-10-1", "test_resnet", "test_vit"])
+def test_other_backbones_fit_and_load(tmp_path, backbone):
+    fit = quick_geada(
+        digits(6), backbone=backbone, pretrained=False, size=32, crop=True, out=tmp_path
+    )
+    images = torch.rand(2, 3, 32, 32)
+    torch.testing.assert_close(load_classifier(tmp_path)(images), fit.classifier(images))
+
+
+def test_only_a_trained_generator_moves():
+    fixed, longer, trained = (
+        quick_geada(digits(), train_generator=train, epochs=epochs).augment
+        for train, epochs in [(False, 1), (False, 2), (True, 1)]
+    )
+    assert same_weights(fixed, longer) and not same_weights(fixed, trained)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_a_killed_fit_resumes_to_the_same_weights(tmp_path, monkeypatch, optimizer):
+    real, started = JointTrainer.train_epoch, []
+
+    def dies_once(self, epoch, *rest):
+        started.append(epoch)
+        if len(started) == 3:
+            raise KeyboardInterrupt
+        real(self, epoch, *rest)
+
+    settings = {"epochs": 3, "crop": True, "backbone": "wrn-10-1", "optimizer": optimizer}
+    unbroken = quick_geada(digits(), **settings)
+    monkeypatch.setattr(JointTrainer, "train_epoch", dies_once)
+    with pytest.raises(KeyboardInterrupt):
+        quick_geada(digits(), out=tmp_path, **settings)
+    resumed = quick_geada(digits(), out=tmp_path, **settings)
+    assert started == [0, 1, 2, 2] and resumed.augment.origin == unbroken.augment.origin
+    assert all(same_weights(getattr(resumed, x), getattr(unbroken, x)) for x in vars(resumed))
+
+
+@pytest.mark.parametrize(
+    ("diversity", "view_accuracy", "cause"),
+    [(0.01, 0.9, "hardly differ"), (0.8, 0.3, "lose their class")],
+)
+def test_collapse_is_warned_of(diversity, view_accuracy, cause):
+    line = {"epoch": 1, "accuracy": 0.95, "diversity": diversity, "view_accuracy": view_accuracy}
+    with pytest.warns(FitWarning, match=cause):
+        monitor.warn_on_collapse(line)
+
+
+def test_bad_requests_name_the_cause(tmp_path):
+    with pytest.raises(ValueError, match="GEADA is for images"):
+        quick_geada(audio_folder(tmp_path))
+    with pytest.raises(ValueError, match="Did you mean 'resnet18'"):
+        quick_geada(digits(), backbone="resnet-18")
+    with pytest.raises(ValueError, match="diverged"):
+        quick_geada(digits(), learning_rate=1e30, batch_size=4)
