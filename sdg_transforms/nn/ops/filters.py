@@ -1,5 +1,6 @@
 """Small fixed filters on images (B, C, H, W)."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -35,3 +36,17 @@ def distance_from_centre(like: Tensor) -> Tensor:
     options: dict[str, Any] = {"device": like.device, "dtype": like.dtype}
     down, across = (torch.linspace(-1, 1, side, **options) for side in like.shape[-2:])
     return down[:, None].hypot(across)
+
+
+def box_blur(x: Tensor, window: int) -> Tensor:
+    """The mean over the part of an odd window that lies in the image. It suits small maps."""
+    down, across = (_box_matrix(side, window, x.device, x.dtype) for side in x.shape[-2:])
+    return down @ x @ across.T
+
+
+@lru_cache(maxsize=64)
+def _box_matrix(side: int, window: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    with torch.inference_mode(False):
+        places = torch.arange(side, device=device)
+        near = ((places[:, None] - places).abs() <= window // 2).to(dtype)
+        return near / near.sum(1, keepdim=True)

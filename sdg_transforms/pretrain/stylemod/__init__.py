@@ -1,0 +1,1 @@
+"""Fitting StyleMod and XCrop against pretrained networks, without labels. This is our extension."""

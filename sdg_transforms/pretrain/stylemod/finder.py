@@ -1,0 +1,147 @@
+"""Distilling the teacher's masks into the subject finder."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from sdg_transforms.data.loading import Track
+from sdg_transforms.nn.ops.filters import to_grey
+from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.subject.finder import THUMBNAIL, SubjectFinder
+from sdg_transforms.pretrain.stylemod.teacher import subject_masks
+from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
+
+_BATCH = 32
+#: The finder also predicts this many principal components of the teacher's features. With so few
+#: photos, they teach it more than the masks alone do.
+_COMPONENTS = 24
+_FEATURE_WEIGHT = 1.0
+#: The share of a batch whose subjects are moved onto other photos' grounds.
+_PASTED = 0.4
+
+
+class Lessons(NamedTuple):
+    """What the teacher made of each photo."""
+
+    #: The photo with its mask as a fourth channel, (N, 4, s, s).
+    pictures: Tensor
+    #: (N, components, p, p), of unit variance.
+    features: Tensor
+
+    @classmethod
+    def of(cls, taught: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "Lessons":
+        """From batches of photos, each with the teacher's features and attention."""
+        pictures, patches = [], []
+        for images, features, attention in taught:
+            masks = subject_masks(images, features, attention)
+            pictures.append(torch.cat([upsample_like(images, masks), masks], dim=1))
+            patches.append(features.half())
+        stacked = torch.cat(patches)
+        some = stacked.flatten(0, 1)[::7].float()
+        mean, side = some.mean(0), math.isqrt(stacked.shape[1])
+        basis = torch.linalg.eigh((some - mean).T.cov().cpu())[1][:, -_COMPONENTS:].to(some.device)
+        projected = torch.cat([(x.float() - mean) @ basis for x in patches])
+        return cls(torch.cat(pictures), (projected / projected.std()).mT.unflatten(2, (side, side)))
+
+
+def distil_finder(
+    lessons: Lessons, width: int, steps: Sequence[int], track: Track = iter
+) -> SubjectFinder:
+    """Train with batch norm after each convolution, and fold it into the weights afterwards."""
+    finder = SubjectFinder(width)
+    layers = [
+        x for x in finder.modules() if isinstance(x, nn.Sequential) and isinstance(x[0], nn.Conv2d)
+    ]
+    for layer in layers:
+        layer.insert(1, nn.BatchNorm2d(layer.get_parameter("0.bias").numel()))
+    projection = nn.Conv2d(finder.head.in_channels, lessons.features.shape[1], 1)
+    networks = nn.ModuleList([finder, projection]).to(lessons.pictures.device)
+    optimiser = torch.optim.AdamW(networks.parameters(), 0.006, weight_decay=0.1, fused=True)
+    schedule = cosine_schedule(optimiser, len(steps), warm_up=0.03)
+    weights = _clarity(lessons.pictures[:, 3:])
+    for _ in track(steps):
+        images, masks, features = _batch(lessons, weights)
+        hidden = finder.features(images)
+        loss = _mask_loss(finder.head(hidden), masks)
+        loss = loss + _FEATURE_WEIGHT * F.mse_loss(projection(hidden), features)
+        optimizer_step(loss, optimiser, 5.0, "the subject finder")
+        schedule.step()
+    finder.eval()
+    for layer in layers:
+        norm: Any = layer.pop(1)
+        convolution: Any = layer[0]
+        layer[0] = fuse_conv_bn_eval(convolution, norm)
+    return finder
+
+
+def intersection_over_union(predicted: Tensor, true: Tensor) -> Tensor:
+    """Of masks (N, 1, H, W), cut at one half: (N,)."""
+    first, second = (x.flatten(1) > 0.5 for x in (predicted, true))
+    return (first & second).sum(1) / (first | second).sum(1).clamp(min=1)
+
+
+def _mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    chances = logits.sigmoid()
+    overlap = (chances * masks).sum((1, 2, 3))
+    soft_iou = (overlap + 1) / ((chances + masks).sum((1, 2, 3)) - overlap + 1)
+    return F.binary_cross_entropy_with_logits(logits, masks) + (1 - soft_iou).mean()
+
+
+def _clarity(masks: Tensor) -> Tensor:
+    """How often to draw each photo: most often where the mask is decided, and off the border."""
+    undecided = (masks * (1 - masks)).mean((1, 2, 3)) / masks.mean((1, 2, 3)).clamp(min=0.02).sqrt()
+    border = torch.cat([masks[..., [0, -1], :], masks[..., [0, -1]].mT], dim=2).mean((1, 2, 3))
+    return (-undecided / undecided.mean() - 4 * border).exp().cpu()
+
+
+def _batch(lessons: Lessons, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Thumbnails, with their masks and features on the finder's grid."""
+    pasted = round(_PASTED * _BATCH)
+    rows = torch.multinomial(weights, _BATCH, replacement=True)
+    grounds = torch.randint(len(weights), (pasted,))
+    # A pasted subject shrinks and lands anywhere. Its ground is a close view of another photo.
+    zooms = torch.cat([_uniform(pasted, 1.0, 1.9), _uniform(_BATCH - pasted, 0.7, 1.05)])
+    pictures, features = _viewed(lessons, rows, zooms)
+    ground, ground_features = _viewed(lessons, grounds, _uniform(pasted, 0.25, 0.5), corner=True)
+    images, masks = pictures[:, :3], pictures[:, 3:]
+    coarse = F.avg_pool2d(masks, 4)
+    plain = _uniform(pasted, 0, 1).to(images)[:, None, None, None] < 0.15
+    ground = torch.where(plain, ground[:, :3].mean((2, 3), keepdim=True), ground[:, :3])
+    images[:pasted] = mix(ground, images[:pasted], masks[:pasted])
+    features[:pasted] = mix(ground_features, features[:pasted], coarse[:pasted])
+    saturation, gamma = (
+        _uniform(_BATCH, *x).to(images)[:, None, None, None] for x in [(0.3, 1.5), (0.7, 1.4)]
+    )
+    return mix(to_grey(images), images, saturation).clamp(0, 1) ** gamma, coarse, features
+
+
+def _viewed(
+    lessons: Lessons, rows: Tensor, zooms: Tensor, corner: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Each lesson under its own turn, stretch, mirroring and shift. A zoom over 1 shrinks it."""
+    count = len(rows)
+    turn, stretch = _uniform(count, -0.25, 0.25), _uniform(count, -0.25, 0.25).exp()
+    mirror = _uniform(count, -1, 1).sign()
+    shift = 2 * torch.rand(2, count) - 1
+    right, down = (shift.sign() if corner else shift) * (1 - zooms).abs()
+    first = [zooms * stretch * mirror * turn.cos(), -zooms * turn.sin(), right]
+    second = [zooms * mirror * turn.sin(), zooms / stretch * turn.cos(), down]
+    matrices = torch.stack(first + second, dim=1).view(-1, 2, 3).to(lessons.pictures)
+
+    def sampled(maps: Tensor, side: int) -> Tensor:
+        grid = F.affine_grid(matrices, [count, 1, side, side], align_corners=False)
+        views = F.grid_sample(maps[rows], grid, padding_mode="reflection", align_corners=False)
+        if maps is lessons.pictures:  # A shrunken subject is not mirrored beyond its photo.
+            views[:, 3] *= (grid.abs().amax(3) < 1) | (zooms < 1.05).to(grid.device)[:, None, None]
+        return views
+
+    return sampled(lessons.pictures, THUMBNAIL), sampled(lessons.features, THUMBNAIL // 4)
+
+
+def _uniform(count: int, low: float, high: float) -> Tensor:
+    return torch.empty(count).uniform_(low, high)
