@@ -1,8 +1,13 @@
 """The largest inputs that are taken. Each is checked before anything of that size is made."""
 
+import math
+from collections.abc import Sequence
+
 MAX_PIXELS = 2**27
 MAX_CLIP_SAMPLES = 2**29
 MAX_TOML_BYTES = 2**20
+MAX_MANIFEST_BYTES = 2**28
+MAX_VOXELS = 2**29
 MAX_CONFIG_BYTES = 4 * 2**20
 MAX_WEIGHT_BYTES = 2 * 2**30
 
@@ -12,6 +17,15 @@ def check_pixels(height: int, width: int) -> None:
         raise ValueError(
             f"An image of {width}×{height} is over the limit of {MAX_PIXELS:,} pixels. Shrink or "
             "tile it."
+        )
+
+
+def check_voxels(shape: Sequence[int]) -> None:
+    """Of one sample, with all its channels and slices."""
+    if math.prod(shape) > MAX_VOXELS:
+        raise ValueError(
+            f"A sample of shape {tuple(shape)} is over the limit of {MAX_VOXELS:,} values. Shrink "
+            "or tile it."
         )
 
 

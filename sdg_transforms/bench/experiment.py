@@ -17,6 +17,8 @@ from sdg_transforms.bench.training import LabelledTensors
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import LAYOUTS
 from sdg_transforms.data.layouts.domains import Domains, Loader
+from sdg_transforms.data.layouts.folders import own
+from sdg_transforms.data.manifests import Columns
 from sdg_transforms.samples.kinds.base import Format
 
 _MOST_VALIDATION = 1000
@@ -70,10 +72,12 @@ class Experiment:
         return LabelledTensors(torch.from_numpy(store), torch.stack(targets))
 
 
-def load_experiments(root: Path, settings: BenchSettings) -> list[Experiment]:
+def load_experiments(
+    root: Path, settings: BenchSettings, columns: Columns | None = None
+) -> list[Experiment]:
     if settings.layout not in LAYOUTS:
         raise ValueError(unknown("layout", settings.layout, LAYOUTS))
-    domains = LAYOUTS[settings.layout](root)
+    domains = own(root, columns) if columns else LAYOUTS[settings.layout](root)
     if not settings.sources:
         raise ValueError(
             f"Name the domain to train on with --source: {name_some(domains.sources)}."
@@ -89,20 +93,26 @@ def load_experiments(root: Path, settings: BenchSettings) -> list[Experiment]:
 def _experiment(name: str, domains: Domains, settings: BenchSettings) -> Experiment:
     if settings.leave_one_out:
         sources = {key: load for key, load in domains.sources.items() if key != name}
-        targets, name = {name: domains.sources[name]}, f"all but {name}"
+        targets, name = {name: domains.targets[name]}, f"all but {name}"
     else:
         sources = {name: domains.sources[name]}
         known = domains.targets_of.get(name, domains.targets)
-        chosen = {key: known[key] for key in settings.targets if key in known} or known
-        targets = {key: load for key, load in chosen.items() if load is not sources[name]}
+        targets = {key: known[key] for key in settings.targets or known if key in known}
     if not targets:
         raise ValueError(f"{name} is the source, so it cannot be the only target. Name another.")
     parts, tests = _load(sources), _load({} if settings.drift else targets)
-    _check_alike([*parts.items(), *tests.items()])
+    given = {key: x for key in parts if (x := domains.validation(key)) is not None}
+    _check_alike(
+        [*parts.items(), *tests.items(), *((f"{x} (validation)", y) for x, y in given.items())]
+    )
     source = reduce(SampleSet.joined, parts.values())
     source.check_size()
-    with seeded("validation split"):
-        train, validation = (source.subset(x.sort().values) for x in source.split(_MOST_VALIDATION))
+    if len(given) == len(parts):
+        train, validation = source, reduce(SampleSet.joined, given.values())
+    else:
+        with seeded("validation split"):
+            split = source.split(_MOST_VALIDATION)
+        train, validation = (source.subset(rows.sort().values) for rows in split)
     task = task_for(train)
     return Experiment(
         name, task, task.settings_for(settings, train), train, validation, tests, domains.responses
@@ -115,6 +125,11 @@ def _load(loaders: dict[str, Loader]) -> dict[str, SampleSet]:
 
 def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
     (first, model), *others = domains
+    if unlabelled := [name for name, samples in domains if not samples.classes]:
+        raise ValueError(
+            f"A benchmark compares classifiers, and {name_some(unlabelled)} has no classes. Give it "
+            "class folders, or a manifest with labels."
+        )
     for name, samples in others:
         if samples.kind is not model.kind:
             raise ValueError(

@@ -17,6 +17,7 @@ from sdg_transforms.bench.results import RESULTS_FILE, Result, append_result, re
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.data.manifests import Columns
 from sdg_transforms.training.devices import pick_device
 from sdg_transforms.training.processes import ProcessGroup
 from sdg_transforms.training.progress import Progress
@@ -32,6 +33,7 @@ def run_bench(
     suite: str | None = None,
     preset: str | None = None,
     config: Source | None = None,
+    columns: Columns | None = None,
     device: str | torch.device | None = None,
     distributed: bool = True,
     progress: bool = True,
@@ -40,7 +42,7 @@ def run_bench(
     """Train one backbone with each method on a source domain, and test it on the others.
 
     Args:
-        data: A folder `DATA/<domain>/<class>/<file>`, or the root of a suite's data.
+        data: A folder `DATA/<domain>/<class>/<file>`, a manifest, or the root of a suite's data.
         out: The folder for `results.jsonl`, the report and the fits. The same call resumes.
         source: The domain to train on, or several, in turn.
         methods: Names, with options as in "slnp:p=0.5", and combined as in "affine+randconv".
@@ -49,6 +51,7 @@ def run_bench(
         suite: A protocol, which supplies the layout, sources, methods and settings.
         preset: "quick", or a suite's name for its training and fit settings alone.
         config: A TOML file of settings, which replace the suite's and the preset's.
+        columns: A manifest's columns that lack their usual names, as in `{"domain": "ward"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         distributed: Under `torchrun`, share the runs. Every process must then make this call.
         progress: Show progress and each run's result on standard error.
@@ -67,7 +70,7 @@ def run_bench(
     display.say(f"Reading {data}")
     runs = [
         Run.plan(experiment, spec, seed, callables, out)
-        for experiment in load_experiments(Path(data).expanduser(), chosen)
+        for experiment in load_experiments(Path(data).expanduser(), chosen, columns)
         for seed in range(chosen.seed, chosen.seed + chosen.seeds)
         for spec in _specs(experiment, callables)
     ]

@@ -1,7 +1,6 @@
 """One run: a method and a seed on one source domain."""
 
 import platform
-import re
 import time
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,9 +20,7 @@ from sdg_transforms.bench.methods.registry import Context
 from sdg_transforms.bench.networks import build_network
 from sdg_transforms.bench.results import Result, digest
 from sdg_transforms.bench.training import evaluate, train
-from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import open_checkpoint
-from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.training.backbones import ImageNetwork, mixes_precision
 from sdg_transforms.training.devices import seeded_stage
@@ -120,7 +117,11 @@ class Run:
             ),
             targets={name: round(score, 2) for name, score in targets.items()},
             test_samples=test_samples,
-            leaks=[name for name, x in experiment.targets.items() if _saw(x, given, made)],
+            leaks=[
+                name
+                for name, x in experiment.targets.items()
+                if any(x.overlaps(y.sample_hashes) for y in given + made)
+            ],
             outside_networks=sorted({x.pretrained_network or "" for x in given + made} - {""}),
             kept_step=kept_step,
             seconds=round(seconds, 1),
@@ -157,13 +158,6 @@ class Run:
 
         with seeded_stage(device, "drift", self.seed):
             return {f"level {level}": score(level) for level in range(1, count + 1)}
-
-
-def _saw(target: SampleSet, given: list[Origin], made: list[Origin]) -> bool:
-    """By shared samples or, since a re-encoded copy shares none, by the data's stated name."""
-    name = re.compile(rf"(?<![\w-]){re.escape(target.name)}(?![\w-])", re.IGNORECASE)
-    named = len(target.name) > 2 and any(name.search(origin.data) for origin in given)
-    return named or any(target.overlaps(origin.sample_hashes) for origin in given + made)
 
 
 def _describe(device: torch.device) -> str:

@@ -25,6 +25,7 @@ Blocks = Annotated[int, Field(ge=1, le=4)]
 MappingWidth = Annotated[int, Field(ge=1, le=1024)]
 ImageSize = Annotated[int, Field(ge=8, le=1024)]
 SampleRate = Annotated[int, Field(ge=4000, le=192_000)]
+Subject = Literal["none", "ellipse", "finder"]
 Grid = Annotated[int, Field(ge=2, le=16)]
 # No "/" or ":", which timm would read as a path or a repository.
 BackboneName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=100)]
@@ -63,6 +64,7 @@ class StyleModArchitecture(Record):
     colours: Annotated[ColourRanges, ADDED] = ColourRanges()
     pen: Annotated[Pen, ADDED] = Pen()
     finishes: Annotated[dict[str, Share], ADDED] = {}
+    subject: Annotated[Subject, ADDED] = "none"
 
 
 class XCropArchitecture(Record):
@@ -72,6 +74,8 @@ class XCropArchitecture(Record):
     grid: Grid
     quantile: Share
     temperature: Factor
+    #: Whether the network is a subject finder, and not a distilled gradient.
+    subject: Annotated[bool, ADDED] = False
 
 
 class ClassifierArchitecture(Record):

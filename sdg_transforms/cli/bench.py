@@ -5,12 +5,15 @@ from typing import Annotated
 
 import typer
 
-from sdg_transforms.cli.options import Config, Device, say
+from sdg_transforms.cli.options import Column, Config, Device, parse_columns, say
 
 
 def bench(
     data: Annotated[
-        Path, typer.Argument(help="DATA/<domain>/<class>/<file>, or the root of a suite's data.")
+        Path,
+        typer.Argument(
+            help="DATA/<domain>/<class>/<file>, a manifest, or the root of a suite's data."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="For results and report. The same command resumes.")],
     source: Annotated[
@@ -36,6 +39,7 @@ def bench(
         str | None, typer.Option(help="quick, or a suite's name for its training settings.")
     ] = None,
     config: Config = None,
+    column: Column = None,
     device: Device = None,
 ) -> None:
     """Train with each method on one domain, and compare them on the others."""
@@ -49,6 +53,7 @@ def bench(
         suite=suite,
         preset=preset,
         config=config,
+        columns=parse_columns(column),
         device=device,
         seeds=seeds,
         seed=seed,

@@ -4,9 +4,20 @@ from typing import Annotated
 
 import typer
 
-from sdg_transforms.cli.options import Config, Data, Device, FitSeed, Out, Overwrite, Workers, say
+from sdg_transforms.cli.options import (
+    Column,
+    Config,
+    Data,
+    Device,
+    FitSeed,
+    Out,
+    Overwrite,
+    Workers,
+    parse_columns,
+    say,
+)
 
-app = typer.Typer(help="Fit transforms on your own labelled data.", no_args_is_help=True)
+app = typer.Typer(help="Fit transforms on your own data.", no_args_is_help=True)
 
 
 @app.command()
@@ -20,12 +31,13 @@ def slnp(
         str | None, typer.Option(help="quick, paper-pacs, paper-cifar or paper-tau.")
     ] = None,
     config: Config = None,
+    column: Column = None,
     seed: FitSeed = None,
     device: Device = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit SLNPAugment on a folder of images or audio."""
+    """Fit SLNPAugment on images or audio."""
     from sdg_transforms.pretrain import fit_slnp
 
     fit_slnp(
@@ -33,6 +45,7 @@ def slnp(
         out=out,
         preset=preset,
         config=config,
+        columns=parse_columns(column),
         device=device,
         workers=workers,
         overwrite=overwrite,
@@ -52,19 +65,22 @@ def geada(
     backbone: Annotated[
         str | None, typer.Option(help="lenet, lenet-half, wrn-DEPTH-WIDTH or a timm name.")
     ] = None,
-    loss: Annotated[str | None, typer.Option(help="supcent, supcon or cross-entropy.")] = None,
+    loss: Annotated[
+        str | None, typer.Option(help="supcent, supcon, cross-entropy or instance.")
+    ] = None,
     size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
     preset: Annotated[
         str | None,
         typer.Option(help="quick, or paper- and digits, cifar10, cifar100, pacs or officehome."),
     ] = None,
     config: Config = None,
+    column: Column = None,
     seed: FitSeed = None,
     device: Device = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit StyleModAugment, XCrop and a classifier on a folder of images."""
+    """Fit StyleModAugment, XCrop and a classifier on images."""
     from sdg_transforms.pretrain import fit_geada
 
     fit_geada(
@@ -72,6 +88,7 @@ def geada(
         out=out,
         preset=preset,
         config=config,
+        columns=parse_columns(column),
         device=device,
         workers=workers,
         overwrite=overwrite,
@@ -82,3 +99,40 @@ def geada(
         seed=seed,
     )
     say(f"Saved {out}. Each epoch's views are in {out / 'epochs'}.")
+
+
+@app.command()
+def stylemod(
+    data: Data,
+    out: Out,
+    steps: Annotated[int | None, typer.Option(help="Training steps of the generator.")] = None,
+    finder: Annotated[
+        str | None, typer.Option(help="Whose subject finder to use, or distil to train one.")
+    ] = None,
+    size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
+    preset: Annotated[str | None, typer.Option(help="quick.")] = None,
+    config: Config = None,
+    column: Column = None,
+    seed: FitSeed = None,
+    device: Device = None,
+    workers: Workers = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Fit StyleModAugment and XCrop as the photos weights were. It needs no labels."""
+    from sdg_transforms.pretrain import fit_stylemod
+
+    fit_stylemod(
+        data,
+        out=out,
+        preset=preset,
+        config=config,
+        columns=parse_columns(column),
+        device=device,
+        workers=workers,
+        overwrite=overwrite,
+        steps=steps,
+        finder=finder,
+        size=size,
+        seed=seed,
+    )
+    say(f"Saved {out}. Look at it: sdg-transforms preview {out} FILE --out preview.png")

@@ -6,7 +6,12 @@ from typing import Annotated
 
 import typer
 
-Data = Annotated[Path, typer.Argument(help="A folder laid out as DATA/<class>/<file>.")]
+Data = Annotated[
+    Path,
+    typer.Argument(
+        help="A folder of files or of class folders, or a CSV, TSV or JSON-lines manifest."
+    ),
+]
 Out = Annotated[Path, typer.Option(help="The checkpoint folder. The same command resumes in it.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags override it.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps; by default the best present.")]
@@ -16,6 +21,18 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existin
 Workers = Annotated[
     int | None, typer.Option(help="Reading processes; by default up to 8 for a GPU.")
 ]
+Column = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Names a manifest's path, label, domain, mask or split column, as in label=dx."
+    ),
+]
+
+
+def parse_columns(pairs: list[str] | None) -> dict[str, str]:
+    if bad := [pair for pair in pairs or [] if "=" not in pair]:
+        raise ValueError(f"--column takes KIND=NAME, as in label={bad[0]}.")
+    return dict(pair.split("=", 1) for pair in pairs or [])
 
 
 def say(line: str, err: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""A labelled set that is checked once and then read on demand: only its index stays in memory."""
+"""A data set that is checked once and then read on demand: only its index stays in memory."""
 
 import hashlib
 from collections.abc import Callable
@@ -12,6 +12,8 @@ from sdg_transforms.samples.kinds.base import Format, Item, SampleKind
 
 #: A class needs this many samples to give one to the held-out split and still be measured.
 MIN_CLASS_SIZE = 4
+#: Data without labels needs this many.
+MIN_UNLABELLED = 12
 _STORED_HASHES = 64
 
 
@@ -19,6 +21,7 @@ _STORED_HASHES = 64
 class SampleSet:
     name: str
     kind: SampleKind
+    #: Empty for data without labels, whose `labels` are all 0.
     classes: list[str]
     labels: Tensor
     #: Sample `index`, where a picture may come reduced to the given side.
@@ -80,7 +83,11 @@ class SampleSet:
         return f"{len(self.classes)} classes ({name_some(self.classes, 4)})"
 
     def check_size(self) -> None:
-        if (self.labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:
+        if not self.classes and len(self) < MIN_UNLABELLED:
+            raise ValueError(
+                f"{self.name} has too few samples: {len(self)}. A fit without labels needs {MIN_UNLABELLED}."
+            )
+        if self.classes and (self.labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:
             raise ValueError(
                 f"{self.name} has too few samples: {len(self)} in {len(self.classes)} class(es). "
                 f"A fit needs two classes with at least {MIN_CLASS_SIZE} readable samples each."

@@ -1,60 +1,78 @@
 """One sample in a common form, from a file or from whatever a user's `Dataset` returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
+from PIL import Image
 from torch import Tensor
 
 from sdg_transforms.samples.containers import find_container
-from sdg_transforms.samples.kinds import kind_of_file, kind_of_tensor
+from sdg_transforms.samples.containers.pil import from_pil
+from sdg_transforms.samples.kinds import KINDS, kind_of_file, kind_of_tensor
 from sdg_transforms.samples.kinds.base import Item, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
 
+_LABEL_KEYS = ("label", "labels", "target")
+_RATE_KEYS = ("sample_rate", "sampling_rate")
+_LEAST_RATE = 4000
 
-def read_file(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> Item:
+#: None for a sample without a class.
+Label = int | str | None
+
+
+def read_items(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> list[Item]:
     """Decode a file by its suffix, or else as `kind`. Any fault is a ValueError that names it."""
     try:
         return (kind_of_file(path) or kind).read(path, at_least)
+    except ImportError:
+        raise
     except Exception as error:  # Decoders raise nearly every type on damaged files.
         raise ValueError(f"Cannot read {path}: {error}") from error
 
 
-def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, int | str]:
-    """Read `(x, label)`, torchaudio's `(waveform, rate, label, ...)`, or a dict with a label."""
+def read_file(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> Item:
+    """The file's sample, or its middle slice."""
+    items = read_items(path, at_least, kind)
+    return items[len(items) // 2]
+
+
+def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, Label]:
+    """Read `x`, `(x, label)`, torchaudio's `(waveform, rate, label, ...)`, or a dict."""
     if isinstance(entry, Mapping):
-        sample = _first(entry, "image", "img", "pixel_values", "waveform", "audio")
-        label = _first(entry, "label", "labels", "target")
-        sample_rate = entry.get("sample_rate", sample_rate)
-    elif isinstance(entry, Sequence) and len(entry) >= 2:
-        sample, label = entry[:2]
-        rated = (
-            "sample_rate" in kind_of_tensor(_tensor(sample)).format_keys
-            if len(entry) > 2
-            else False
-        )
-        if rated and isinstance(label, int) and label >= 4000:
-            sample_rate, label = entry[1:3]
-    else:
-        raise TypeError(
-            f"The data set returned {type(entry).__name__}, and a fit needs labels: return "
-            "(sample, label)."
-        )
+        return _parse_dict(entry, sample_rate)
+    sample, *rest = entry if isinstance(entry, list | tuple) and entry else [entry]
     tensor = _tensor(sample)
     kind = kind_of_tensor(tensor)
-    return kind.item(tensor, sample_rate), kind, _label(label)
+    is_rate = bool(rest) and isinstance(rest[0], int) and rest[0] >= _LEAST_RATE
+    if (
+        is_rate
+        and "sample_rate" in kind.format_keys
+        and (rest[1:] or sample_rate in (None, rest[0]))
+    ):
+        sample_rate, *rest = rest
+    return kind.item(tensor, sample_rate), kind, _label(rest[0]) if rest else None
 
 
-def _first(entry: Mapping[str, Any], *keys: str) -> Any:
-    for key in keys:
-        if key in entry:
-            return entry[key]
-    raise ValueError(f"The data set's dicts need one of the keys {keys}; they have {list(entry)}.")
+def _parse_dict(entry: Mapping[str, Any], rate: int | None) -> tuple[Item, SampleKind, Label]:
+    """The key tells the kind. Hugging Face's audio is a dict inside the dict."""
+    keys = {key: kind for kind in reversed(KINDS.values()) for key in kind.keys}
+    if (key := next((key for key in keys if key in entry), None)) is None:
+        raise ValueError(
+            f"The data set's dicts need one of the keys {tuple(keys)}; they have {list(entry)}."
+        )
+    rate = next((entry[name] for name in _RATE_KEYS if name in entry), rate)
+    label = _label(next((entry[name] for name in _LABEL_KEYS if name in entry), None))
+    if isinstance(entry[key], Mapping):
+        return *_parse_dict(entry[key], rate)[:2], label
+    return keys[key].item(_tensor(entry[key]), rate), keys[key], label
 
 
-def _label(label: Any) -> int | str:
+def _label(label: Any) -> Label:
+    container = find_container(label)
+    if label is None or (container and sum(side > 1 for side in container.shape(label)) > 1):
+        return None  # A mask is no class.
     if isinstance(label, Tensor | np.ndarray | np.generic) and label.reshape(-1).shape == (1,):
         label = label.item()
     if isinstance(label, float) and label.is_integer():
@@ -65,8 +83,8 @@ def _label(label: Any) -> int | str:
 
 
 def _tensor(sample: Any) -> Tensor:
-    if isinstance(sample, np.ndarray):
-        return torch.from_numpy(sample.copy())
+    if isinstance(sample, Image.Image):
+        return from_pil(sample)
     if (container := find_container(sample)) is None:
         raise TypeError(
             f"A sample must be a PIL image, a tensor or an array, not {type(sample).__name__}."

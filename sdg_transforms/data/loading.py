@@ -1,10 +1,11 @@
 """One pass over a folder or a data set, which checks every sample and makes their index."""
 
 import hashlib
+import itertools
 import os
 import statistics
 import warnings
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from torch.utils.data import Dataset, IterableDataset
 
 from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.folders import list_classes
-from sdg_transforms.data.items import parse, read_file
+from sdg_transforms.data.entries import Entry, training_entries
+from sdg_transforms.data.items import Label, parse, read_file, read_items
+from sdg_transforms.data.listing import list_data
+from sdg_transforms.data.manifests import Columns
 from sdg_transforms.data.spool import Spool
 from sdg_transforms.samples.kinds import kind_of_file
 from sdg_transforms.samples.kinds.base import Item, SampleKind
@@ -24,12 +27,18 @@ Track = Callable[[Sequence[Any]], Iterable[Any]]
 Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
 
-def load_samples(data: Data, sample_rate: int | None = None, track: Track = iter) -> SampleSet:
-    """Index what a fit was given. `sample_rate` is that of a data set's bare waveforms."""
+def load_samples(
+    data: Data, sample_rate: int | None = None, track: Track = iter, columns: Columns | None = None
+) -> SampleSet:
+    """Index what a fit was given. `sample_rate` is that of a data set's bare waveforms.
+
+    Of data with splits, only the training one is used.
+    """
     if isinstance(data, SampleSet):
         samples = data
     elif isinstance(data, str | os.PathLike):
-        samples = from_folder(Path(data).expanduser(), track)
+        root = Path(data).expanduser()
+        samples = from_entries(root, training_entries(list_data(root, columns), root), track)
     else:
         samples = from_dataset(data, sample_rate, track)
     samples.check_size()
@@ -42,7 +51,7 @@ def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter)
         entries = Spool(data)
     elif not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
         raise TypeError(
-            f"A fit takes a class folder or a Dataset with a length, not {type(data).__name__}. "
+            f"A fit takes a folder, a manifest or a Dataset with a length, not {type(data).__name__}. "
             "For a DataLoader, pass its .dataset."
         )
     survey = _Survey()
@@ -51,49 +60,72 @@ def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter)
     return survey.samples(type(data).__name__, lambda i, _: parse(entries[i], sample_rate)[0])
 
 
-def from_folder(root: Path, track: Track = iter) -> SampleSet:
-    return from_files(root, list_classes(root), track)
+def from_folder(root: Path) -> SampleSet:
+    return from_entries(root, list_data(root))
 
 
-def from_files(root: Path, classes: dict[str, list[Path]], track: Track = iter) -> SampleSet:
-    """Each class's files, which lie somewhere under `root`."""
+def from_files(root: Path, classes: dict[str, list[Path]]) -> SampleSet:
+    """Each class's files."""
+    return from_entries(root, [Entry(x, name) for name, paths in classes.items() for x in paths])
+
+
+def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> SampleSet:
+    """`root` is their folder or manifest. A volume's slices are kept in a temporary file."""
     survey = _Survey()
-    readable, unreadable = [], []
-    listed = [(label, path) for label, paths in classes.items() for path in paths]
-    for label, path in track(listed):
-        try:
-            item = read_file(path, at_least=256)
-        except ValueError as error:
-            too_large = " (over the size limit)" if "limit of" in str(error) else ""
-            unreadable.append(f"{path.relative_to(root)}{too_large}")
-        else:
-            survey.add(item, kind_of_file(path) or IMAGE, label)
-            readable.append(path)
+    unreadable: list[str] = []
+    #: Each sample's file, or its place among the slices.
+    places: list[Path | int] = []
+
+    def slices() -> Iterator[Item]:
+        numbers = itertools.count()
+        for entry in track(entries):
+            try:
+                items = read_items(entry.path, at_least=256)
+            except ValueError as error:
+                unreadable.append(_describe(entry.path, root, error))
+                continue
+            for item in items:
+                survey.add(item, kind_of_file(entry.path) or IMAGE, entry.label)
+                places.append(next(numbers) if len(items) > 1 else entry.path)
+                if len(items) > 1:
+                    yield item
+
+    spool = Spool(slices())
     if unreadable:
-        message = (
-            f"Skipped {len(unreadable)} unreadable file(s) in {root}: {name_some(unreadable)}."
-        )
-        warnings.warn(message, FitWarning, stacklevel=2)
-    if lost := sorted(classes.keys() - set(survey.labels)):
+        listed = f"{len(unreadable)} unreadable file(s) in {root}: {name_some(unreadable)}."
+        if not places and root.is_file():
+            raise ValueError(f"Found only {listed} A manifest's paths are relative to its folder.")
+        warnings.warn(f"Skipped {listed}", FitWarning, stacklevel=2)
+    if lost := sorted({x.label for x in entries if x.label} - set(survey.labels), key=str):
         raise ValueError(
             f"No readable file in the class folder {name_some(lost)} of {root}. Replace the files, "
             "or remove the folder."
         )
-    name = os.fsencode(root.resolve().name).decode(errors="replace")
-    return survey.samples(name, lambda index, side: read_file(readable[index], side))
+
+    def read(index: int, side: int | None) -> Item:
+        place = places[index]
+        return spool[place] if isinstance(place, int) else read_file(place, side)
+
+    return survey.samples(os.fsencode(root.resolve().name).decode(errors="replace"), read)
+
+
+def _describe(path: Path, root: Path, error: ValueError) -> str:
+    cause = " (over the size limit)" if "limit of" in str(error) else ""
+    folder = root.parent if root.is_file() else root
+    return os.path.relpath(path, folder) + (cause if path.exists() else " (missing)")
 
 
 class _Survey:
     """What one pass over the samples learns."""
 
     def __init__(self) -> None:
-        self.labels: list[int | str] = []
+        self.labels: list[Label] = []
         self.extents: list[float] = []
         self.rates: list[int] = []
         self.kinds: set[SampleKind] = set()
         self.digests: list[int] = []
 
-    def add(self, item: Item, kind: SampleKind, label: int | str) -> None:
+    def add(self, item: Item, kind: SampleKind, label: Label) -> None:
         self.kinds.add(kind)
         self.labels.append(label)
         self.extents.append(kind.extent(item))
@@ -107,9 +139,11 @@ class _Survey:
             raise ValueError(f"{name} has too few samples: it is empty.")
         if len(self.kinds) > 1:
             raise ValueError(f"{name} mixes images and audio. Keep one kind in a data set.")
-        classes = sorted(set(self.labels), key=lambda label: (isinstance(label, str), label))
+        if None in self.labels and len(set(self.labels)) > 1:
+            raise ValueError(f"Some samples of {name} have no label. Label all of them, or none.")
+        classes = sorted(set(self.labels) - {None}, key=lambda x: (isinstance(x, str), x))
         numbers = {label: number for number, label in enumerate(classes)}
-        labels = torch.tensor([numbers[label] for label in self.labels], dtype=torch.long)
+        labels = torch.tensor([numbers.get(label, 0) for label in self.labels], dtype=torch.long)
         return SampleSet(
             name=name,
             kind=next(iter(self.kinds)),

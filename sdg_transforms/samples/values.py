@@ -7,6 +7,9 @@ from torch import Tensor
 
 #: How far outside [0, 1] a bicubic resize can push a pixel.
 OVERSHOOT = 0.45
+#: 16-bit data that stays under this share of its range has 14 bits or fewer.
+UNUSED_BITS = 0.25
+_MOST_LABELS = 32
 
 
 def to_float(pixels: Tensor) -> Tensor:
@@ -30,3 +33,16 @@ def from_float(floats: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype.is_floating_point:
         return floats.to(dtype)
     return floats.clamp(0, 1).mul_(torch.iinfo(dtype).max).round_().to(dtype)
+
+
+def has_few_values(tensor: Tensor) -> bool:
+    """Whether it could be a map of labels, judged on a few thousand of its values."""
+    flat = tensor.detach().flatten()
+    some = flat[:: len(flat) // 4096 | 1].double()
+    return len(some.unique()) <= min(_MOST_LABELS, max(len(some) // 8, 2))
+
+
+def stretched(values: Tensor) -> Tensor:
+    """float32, with the values' own range on [0, 1]."""
+    low, high = (floats := values.float()).aminmax()
+    return (floats - low) / (high - low).clamp(min=torch.finfo(torch.float32).tiny)

@@ -15,7 +15,7 @@ from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.nn.ops.precision import no_autocast
 from sdg_transforms.nn.xcrop.boxes import draw_boxes
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
-from sdg_transforms.nn.xcrop.scorer import CropScorer, thumbnail
+from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer, thumbnail
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.containers import declared_role
 from sdg_transforms.samples.kinds.image_batch import ImageBatch, sample_shape
@@ -72,8 +72,9 @@ class XCrop(FrozenTransform):
         self.antialias = bool(antialias)
 
     @staticmethod
-    def build_network(architecture: XCropArchitecture) -> CropScorer:
-        return CropScorer(architecture.width, architecture.grid, architecture.temperature)
+    def build_network(architecture: XCropArchitecture) -> nn.Module:
+        scorer = SubjectScorer if architecture.subject else CropScorer
+        return scorer(architecture.width, architecture.grid, architecture.temperature)
 
     def forward(self, *inputs: Any, **source: Any) -> Any:
         return self.views(inputs[0] if len(inputs) == 1 else inputs, 1, **source)[0]

@@ -51,11 +51,10 @@ def pacs_with_cameras(root: Path) -> Domains:
         f"camera/{name}": partial(shifted, number, shift)
         for number, (name, shift) in enumerate(SHIFTS.items())
     }
-    others = {name: load for name, load in pacs.targets.items() if name != "photo"}
-    return Domains(
-        pacs.sources | {"photo": partial(photos, False)},
-        pacs.targets,
-        targets_of={"photo": others | cameras},
+    return replace(
+        pacs,
+        sources=pacs.sources | {"photo": partial(photos, False)},
+        targets_of=pacs.targets_of | {"photo": pacs.targets_of["photo"] | cameras},
     )
 
 

@@ -11,7 +11,7 @@ Loader = Callable[[], SampleSet]
 
 @dataclass(frozen=True)
 class Domains:
-    """Loaders by name. A source is tested on every target that has another loader.
+    """Loaders by name. A source is tested on its `targets_of`, or else on every target.
 
     Targets named "group/name" are reported by group.
     """
@@ -22,6 +22,8 @@ class Domains:
     responses: list[Path] = field(default_factory=list)
     #: The targets of those sources that have their own.
     targets_of: dict[str, dict[str, Loader]] = field(default_factory=dict)
+    #: A source's own validation split. Without one, some of its samples are set aside.
+    validation: Callable[[str], SampleSet | None] = lambda _: None
 
 
 def require(path: Path, name: str, origin: str, layout: str) -> Path:

@@ -1,29 +1,57 @@
-"""Sets laid out as <domain>/<class>/<file>, where every domain can be the source."""
+"""Users' own domains, and published sets with a folder for each domain."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from sdg_transforms.data.folders import subfolders
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.entries import Entry, in_split
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
-from sdg_transforms.data.loading import from_folder
+from sdg_transforms.data.listing import list_data, list_domains
+from sdg_transforms.data.loading import from_entries
+from sdg_transforms.data.manifests import Columns
 
 
-def own(root: Path) -> Domains:
-    if not root.is_dir():
-        raise FileNotFoundError(f"No such folder: {root}.")
-    folders = subfolders(root)
-    if len(folders) < 2 or not any(map(subfolders, folders.values())):
+def own(root: Path, columns: Columns | None = None) -> Domains:
+    """`root` is DATA/<domain>/..., or a manifest with a column of domains."""
+    domains = list_domains(root, columns)
+    if len(domains) < 2:
         raise ValueError(
             f"{root} does not hold two domains with class folders. Arrange the files as "
             "DATA/<domain>/<class>/<file>, and give DATA itself."
         )
-    return from_folders(folders)
+    return from_listings(
+        {name: (root if root.is_file() else root / name, x) for name, x in domains.items()}
+    )
 
 
 def pacs(root: Path) -> Domains:
+    """With the official split, if its lists lie beside the domains' folders or above them."""
     origin = "Da Li's page for 'Deeper, Broader and Artier Domain Generalization', or DomainBed"
     names = ["photo", "art_painting", "cartoon", "sketch"]
-    return from_folders(_published(root, "pacs", names, "PACS", origin))
+    tops = ["pacs", "PACS", "kfold", "PACS/kfold", "pacs/kfold", "."]
+    top = next((x for x in tops if (root / x / "art_painting").is_dir()), "pacs")
+    folders = _published(root, top, names, "PACS", origin)
+    places = (x for above in (root / top, (root / top).parent) for x in (above, above / "splits"))
+    lists = next((x for x in places if (x / "photo_train_kfold.txt").is_file()), None)
+    if lists is None:
+        return from_folders(folders)
+    return from_listings(
+        {x: (folders[x], partial(_pacs_split, root / top, lists, x)) for x in names}
+    )
+
+
+def _pacs_split(images: Path, lists: Path, domain: str) -> list[Entry]:
+    """Lines are like `photo/dog/056_0001.jpg 1`."""
+    entries = []
+    for name, split in {"train": "train", "crossval": "val", "test": "test"}.items():
+        path = lists / f"{domain}_{name}_kfold.txt"
+        lines = require(path, "A PACS split list", "where PACS is", path.name).read_text(
+            "utf-8-sig"
+        )
+        files = (images / line.rsplit(maxsplit=1)[0] for line in lines.splitlines() if line.strip())
+        entries += [Entry(file, file.parent.name, split=split) for file in files]
+    return entries
 
 
 def office_home(root: Path) -> Domains:
@@ -42,10 +70,33 @@ def fsdd(root: Path) -> Domains:
 
 
 def from_folders(folders: dict[str, Path]) -> Domains:
-    loaders: dict[str, Loader] = {
-        name: cache(partial(from_folder, path)) for name, path in folders.items()
+    return from_listings({name: (x, partial(list_data, x)) for name, x in folders.items()})
+
+
+def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -> Domains:
+    """A domain with splits trains and validates on those, and is tested on its test split."""
+    listed = cache(lambda name: listings[name][1]())
+
+    @cache
+    def load(name: str, *splits: str | None) -> SampleSet:
+        if not (entries := in_split(listed(name), *splits)):
+            raise ValueError(f"The domain {name} has no split called {splits[0]}.")
+        if splits != (None,) and entries[0].split is None:
+            return load(name, None)  # It is read once, as a source and as a target.
+        return from_entries(listings[name][0], entries)
+
+    def validation(name: str) -> SampleSet | None:
+        return load(name, "val") if in_split(listed(name), "val") else None
+
+    targets: dict[str, Loader] = {
+        x: partial(load, x, "test", "val", "train", None) for x in listings
     }
-    return Domains(loaders, loaders)
+    return Domains(
+        {name: partial(load, name, "train", None) for name in listings},
+        targets,
+        targets_of={name: {x: y for x, y in targets.items() if x != name} for name in listings},
+        validation=validation,
+    )
 
 
 def _published(root: Path, top: str, names: list[str], title: str, origin: str) -> dict[str, Path]:

@@ -63,14 +63,3 @@ def size_within(shape: Sequence[int], side: int) -> Size:
     height, width = shape[-2:]
     scale = min(side / (height * width) ** 0.5, 1)
     return max(round(height * scale), 1), max(round(width * scale), 1)
-
-
-def guided_upsample(view: Tensor, small: Tensor, full: Tensor) -> Tensor:
-    """Carry a `view` of `small`, which is `full` shrunk, to the resolution of `full`.
-
-    Each channel gets back the detail that shrinking lost, as far as the view follows its edges.
-    """
-    edges = [(y[..., 1:, 1:] - y[..., :-1, :-1]).flatten(2) for y in (view, small)]
-    shared, own = (torch.linalg.vecdot(y, edges[1]) + 1e-6 for y in edges)
-    slope = (shared / own).clamp(-2, 2)[..., None, None]
-    return upsample_like(view - slope * small, full).addcmul_(slope, full)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.slices import pooled, spatial_mean
 
 
 @dataclass
@@ -19,39 +20,52 @@ class Colouring:
     weight: Tensor
     #: Whether the result may be a negative of the input.
     negative: Tensor
-    #: Logits of where the second style is painted.
+    #: Whether `negative` makes every channel one, and not only those that the painting inverts.
+    inverts_all: bool = False
+    #: Where the second style is painted, from 0 to 1.
     regions: Tensor | None = None
     texture: Tensor | None = None
     #: How far the view moves towards its own mean.
     fade: Tensor | None = None
 
 
-def colour(x: Tensor, painted: Tensor, colouring: Colouring) -> Tensor:
-    """From the centred paintings (B, styles, 3, H, W) of `x` to its views (B, 3, H, W)."""
-    energy = torch.linalg.vector_norm(painted, dim=(-2, -1), keepdim=True).square()
+def colour(
+    x: Tensor, painted: Tensor, colouring: Colouring, slices: int = 1, apart: bool = False
+) -> Tensor:
+    """From the centred paintings (B, styles, 3, H, W) of `x` to its views (B, 3, H, W).
+
+    With `apart`, each style is blended with `x` by itself, so that neither region cancels.
+    """
+    energy = pooled(torch.linalg.vector_norm(painted, dim=(-2, -1), keepdim=True).square(), slices)
     contrast = colouring.contrast * (energy / x.shape[-2:].numel() + 1e-6).rsqrt()
     view, *others = (painted * contrast).add_(colouring.offset).unbind(1)
-    if colouring.regions is not None:
-        view = mix(view, others[0], upsample_like(colouring.regions, x).sigmoid())
-    if colouring.texture is not None:
-        view = view + upsample_like(colouring.texture, x)
-    view = mix(view[:, 1:2], view, colouring.saturation).sigmoid_()
-    return blend(x, view, colouring.weight, colouring.negative, colouring.fade)
+
+    def finished(logits: Tensor) -> Tensor:
+        if colouring.texture is not None:
+            logits = logits + upsample_like(colouring.texture, x)
+        return blend(
+            x, mix(logits[:, 1:2], logits, colouring.saturation).sigmoid_(), colouring, slices
+        )
+
+    if colouring.regions is None:
+        return finished(view)
+    if apart:
+        return mix(finished(view), finished(others[0]), colouring.regions)
+    return finished(mix(view, others[0], colouring.regions))
 
 
-def blend(
-    x: Tensor, view: Tensor, weight: Tensor, negative: Tensor, fade: Tensor | None = None
-) -> Tensor:
+def blend(x: Tensor, view: Tensor, colouring: Colouring, slices: int = 1) -> Tensor:
     """Move `x` towards the faded `view`, without the two cancelling into grey.
 
     Where a channel of the view is a negative of the input, one of the two is inverted first: the
-    input if `negative`, and otherwise the view.
+    input if the result may be a negative, and otherwise the view.
     """
-    centred = x.detach() - x.detach().mean((2, 3), keepdim=True)
-    opposed = centred.mul_(view.detach()).sum((2, 3), keepdim=True) < 0
-    own, other = (1 - weight) * (opposed & negative), weight * (opposed & ~negative)
+    weight, centred = colouring.weight, x.detach() - spatial_mean(x.detach(), slices)
+    opposed = spatial_mean(centred.mul_(view.detach()), slices) < 0
+    negative = colouring.negative if colouring.inverts_all else colouring.negative & opposed
+    own, other = (1 - weight) * negative, weight * (opposed != negative)
     gain, offset = weight - 2 * other, own + other
-    if fade is not None:
-        faded = gain * fade
-        gain, offset = gain - faded, offset + faded * view.mean((2, 3), keepdim=True)
+    if colouring.fade is not None:
+        faded = gain * colouring.fade
+        gain, offset = gain - faded, offset + faded * spatial_mean(view, slices)
     return (x * (1 - weight - 2 * own)).addcmul_(view, gain).add_(offset)

@@ -1,5 +1,6 @@
 """Choosing each view's finish, and applying it."""
 
+import copy
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 
@@ -8,12 +9,14 @@ from torch import Tensor
 
 from sdg_transforms._core.messages import unknown
 from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
-from sdg_transforms.nn.stylemod.finishes import FINISHES
+from sdg_transforms.nn.stylemod.finishes import FINISHES, PLAIN_DRAWINGS
 from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
 from sdg_transforms.nn.stylemod.ranges import Pen
 
-#: From images and their codes to painted views.
-Paint = Callable[[Tensor, Tensor], Tensor]
+#: From images, their codes and their subjects to painted views.
+Paint = Callable[[Tensor, Tensor, Tensor], Tensor]
+#: From images and their rows in the batch to their subjects.
+FindSubject = Callable[[Tensor, Tensor | slice], Tensor]
 
 
 class Finishing:
@@ -29,43 +32,69 @@ class Finishing:
             raise ValueError("The shares of the finishes and the drawings add up to more than 1.")
         self.shares = {name: share for name, share in shares.items() if share}
         self.pen = pen
+        self._refused: set[str] = set()
         self.layout: dict[str, Sequence[int]] = {"finish": (1, 1, 1, 1)} if self.shares else {}
         for name in self.shares:
             self.layout |= FINISHES[name].layout
         self.code_size = layout_size(self.layout)
 
-    def apply(self, paint: Paint, x: Tensor, code: Tensor, amount: float) -> Tensor:
+    def with_drawings(self, share: float) -> "Finishing":
+        """With `share` for the drawings together. The other views keep their proportions."""
+        drawings = {name: x for name, x in self.shares.items() if FINISHES[name].drawing}
+        others = {name: x for name, x in self.shares.items() if name not in drawings}
+        rest = max(1 - sum(drawings.values()), 1e-9)
+        drawings = drawings or dict.fromkeys(PLAIN_DRAWINGS, 1.0)
+        scaled = {name: x * share / sum(drawings.values()) for name, x in drawings.items()}
+        return Finishing(
+            scaled | {name: x * (1 - share) / rest for name, x in others.items()}, self.pen
+        )
+
+    def without(self, refused: Callable[[Finish], bool]) -> "Finishing":
+        """For the same codes, with a painting in place of each refused finish."""
+        other = copy.copy(self)
+        other._refused = {name for name in self.shares if refused(FINISHES[name])}
+        return other
+
+    def apply(
+        self, paint: Paint, find: FindSubject, x: Tensor, code: Tensor, amount: float
+    ) -> Tensor:
         """Paint `x`, (B, 3, H, W), and move each view towards its finish by `amount`, up to 1.
 
         Every image goes through every finish, so the host never waits to learn which it gets.
         """
-        choices, painting = self._choices(code)[:, None, None, None], paint(x, code)
-        view = painting
+        choices, subject = self._choices(code)[:, None, None, None], find(x, slice(None))
+        view = painting = paint(x, code, subject)
         for number, name in enumerate(self.shares):
-            finished = self._finished(FINISHES[name], x, painting, code)
-            view = torch.where(choices == number, finished, view)
+            if name not in self._refused:
+                finished = self._finished(FINISHES[name], x, painting, subject, code)
+                view = torch.where(choices == number, finished, view)
         return painting.lerp(view, amount)
 
-    def apply_fast(self, paint: Paint, x: Tensor, code: Tensor, amount: float) -> Tensor:
+    def apply_fast(
+        self, paint: Paint, find: FindSubject, x: Tensor, code: Tensor, amount: float
+    ) -> Tensor:
         """`apply` for a CPU, where each image goes through its own steps alone."""
-        finishes = [FINISHES[name] for name in self.shares]
-        choices = self._choices(code)
-        painted = [finish.painted or amount < 1 for finish in finishes] + [True]
-        # Sorted by finish, with the images that need no painting last.
-        ranking = sorted(range(len(painted)), key=lambda number: not painted[number])
-        places = torch.tensor([ranking.index(number) for number in range(len(ranking))])[choices]
+        finishes = [None if name in self._refused else FINISHES[name] for name in self.shares] + [
+            None
+        ]
+        painted = [x is None or x.painted or amount < 1 for x in finishes]
+        found = [p or bool(x and x.needs_subject) for p, x in zip(painted, finishes, strict=True)]
+        # Sorted by finish: first the images to paint, then the others that need their subject.
+        ranking = sorted(range(len(finishes)), key=lambda n: (not painted[n], not found[n]))
+        places = torch.tensor([ranking.index(n) for n in range(len(ranking))])[self._choices(code)]
         order, counts = places.argsort(), places.bincount(minlength=len(ranking)).tolist()
         x, code = x.index_select(0, order), code.index_select(0, order)
-        last = sum(counts[: sum(painted)])
-        paintings = paint(x[:last], code[:last]) if last else x
+        to_paint, to_find = (sum(counts[: sum(needs)]) for needs in (painted, found))
+        subject = find(x[:to_find], order[:to_find]) if to_find else x[:0, :1]
+        paintings = paint(*(y[:to_paint] for y in (x, code, subject))) if to_paint else x
         views = []
         for number, count, end in zip(ranking, counts, itertools.accumulate(counts), strict=True):
             if not count:
                 continue
             rows = slice(end - count, end)
             view = paintings[rows] if painted[number] else x[rows]
-            if number < len(finishes):
-                finished = self._finished(finishes[number], x[rows], view, code[rows])
+            if finish := finishes[number]:
+                finished = self._finished(finish, x[rows], view, subject[rows], code[rows])
                 view = finished if amount == 1 else view.lerp(finished, amount)
             views.append(view)
         return torch.cat(views).index_select(0, order.argsort())
@@ -76,6 +105,8 @@ class Finishing:
         passed = [place >= bound for bound in itertools.accumulate(self.shares.values())]
         return torch.stack(passed).sum(0)
 
-    def _finished(self, finish: Finish, x: Tensor, painting: Tensor, code: Tensor) -> Tensor:
+    def _finished(
+        self, finish: Finish, x: Tensor, painting: Tensor, subject: Tensor, code: Tensor
+    ) -> Tensor:
         noise = unpack(code[:, -self.code_size :], self.layout)
-        return finish.apply(Canvas(x, painting, noise, self.pen))
+        return finish.apply(Canvas(x, painting, noise, self.pen, subject))

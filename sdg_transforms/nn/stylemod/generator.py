@@ -1,18 +1,23 @@
 """GEADA's style-modulated generator."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache
 
 import torch
 from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
-from sdg_transforms.nn.ops.resizing import guided_upsample, resize, size_within, upsample_like
+from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
+from sdg_transforms.nn.ops.strips import Renderer, Rows
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
+from sdg_transforms.nn.stylemod.finishes import FINISHES, PLAIN_DRAWINGS
 from sdg_transforms.nn.stylemod.finishing import Finishing
 from sdg_transforms.nn.stylemod.modulated import EqualLinear, MappingNetwork, StyleBlock
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, between
 from sdg_transforms.nn.stylemod.synthesis import synthesise_fast
+from sdg_transforms.nn.stylemod.upsampling import guided_upsample
+from sdg_transforms.nn.subject.finder import CentredEllipse, SubjectFinder
 
 _MASK_GRID = 3
 _TEXTURE_GRIDS = (4, 8, 16)
@@ -22,6 +27,21 @@ _LOGIT_SLOPE = 4
 _TINT = 0.5
 #: The phase and the rate of the sin² that bounds a style's difficulty. It starts near zero.
 _DIFFICULTY_PHASE, _DIFFICULTY_RATE = 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a call asks of its views, beyond their codes."""
+
+    strength: float = 1.0
+    #: The shares of views that become drawings, and of paintings that become negatives. None leaves
+    #: them as the weights have them.
+    drawings: float | None = None
+    inversion: float | None = None
+    #: 1 where masks, boxes or keypoints mark something, (B, 1, h, w) at the painted size.
+    labelled: Tensor | None = None
+    #: How many successive images are the slices of one volume.
+    slices: int = 1
 
 
 class StyleGenerator(nn.Module):
@@ -45,12 +65,15 @@ class StyleGenerator(nn.Module):
         resolution: Larger images are painted at this side, and get their own detail back.
         colours, pen: The ranges of a view's colours, and of a drawing's strokes.
         finishes: The shares of the views that get other finishes, by name.
+        subject: How the subject is found, to be painted apart from its ground and for the finishes:
+            by a "finder", by the untrained "ellipse", or "none".
     """
 
     # A pickle of the first release lacks these.
     colours = ColourRanges()
     pen = Pen()
     finishes: Mapping[str, float] = {}
+    subject = "none"
 
     def __init__(
         self,
@@ -68,6 +91,7 @@ class StyleGenerator(nn.Module):
         colours: ColourRanges | None = None,
         pen: Pen | None = None,
         finishes: Mapping[str, float] | None = None,
+        subject: str = "none",
     ) -> None:
         super().__init__()
         self.texture = texture
@@ -85,7 +109,12 @@ class StyleGenerator(nn.Module):
         )
         self.texture_mix = EqualLinear(mapping_width, 2 * len(_TEXTURE_GRIDS)) if texture else None
         self.difficulty = EqualLinear(mapping_width, 3) if adaptive else None
-        styles = 2 if regions else 1
+        self.subject = subject
+        if subject != "none":
+            self.finder = SubjectFinder() if subject == "finder" else CentredEllipse()
+        elif any(FINISHES[name].needs_subject for name in self._finishing().shares):
+            raise ValueError('These finishes need a subject: set subject to "finder".')
+        styles = 2 if regions or subject != "none" else 1
         self._layout: dict[str, Sequence[int]] = {
             "z": (styles, mapping_width),
             "contrast": (styles, 3, 1, 1),
@@ -101,53 +130,106 @@ class StyleGenerator(nn.Module):
         if self.difficulty is not None:
             nn.init.zeros_(self.difficulty.weight)
             self._layout |= {"severity": (3, 1, 1)}
-        self._layout |= self.finishing.layout
+        self._layout |= self._finishing().layout
         #: All the randomness of one view is one standard normal vector of this length.
         self.code_size = layout_size(self._layout)
-
-    @cached_property
-    def finishing(self) -> Finishing:
-        drawings = dict.fromkeys(("line-drawing", "cartoon"), self.drawings / 2)
-        return Finishing(drawings | dict(self.finishes), self.pen)
 
     def forward(
         self, x: Tensor, code: Tensor | None = None, strength: float = 1.0, drawn: bool = True
     ) -> Tensor:
         """`drawn=False` leaves out the drawings."""
         code = self.draw(x) if code is None else code
-        small = resize(x, size_within(x.shape, self.resolution))
+        small = resize(x, self.working_size(x.shape))
+        render = self.renderer(small, code, Request(strength), drawn)
+        return render(x, Rows.all_of(x))
 
-        def paint(images: Tensor, codes: Tensor) -> Tensor:
-            return self._paint(images, codes, strength)[0]
+    def working_size(self, shape: Sequence[int]) -> tuple[int, int]:
+        """The height and width at which an image of this shape is painted."""
+        return size_within(shape, self.resolution)
 
-        if self.finishing.shares and drawn:
-            finish = self.finishing.apply_fast if x.is_cpu else self.finishing.apply
-            view = finish(paint, small, code, min(strength, 1.0))
+    def code_length(self, drawings: float | None = None) -> int:
+        """`code_size`, under another share of drawings."""
+        return self.code_size - self._finishing().code_size + self._finishing(drawings).code_size
+
+    def renderer(
+        self, small: Tensor, code: Tensor, request: Request, drawn: bool = True
+    ) -> Renderer:
+        """Style images that were shrunk to their `working_size`, for output at any size."""
+        finishing = self._finishing(request.drawings)
+        if request.slices > 1:
+            finishing = finishing.without(lambda _: True)
+        elif request.labelled is not None or not drawn:
+            finishing = finishing.without(lambda finish: finish.drawing)
+
+        def find(images: Tensor, rows: Tensor | slice) -> Tensor:
+            if request.labelled is not None:
+                return request.labelled[rows]
+            # A photo's subject finder knows nothing of volumes, and would flicker through one.
+            if self.subject == "none" or request.slices > 1:
+                return images.new_zeros(()).expand_as(images[:, :1])
+            with torch.no_grad():
+                return self.finder(images)
+
+        def paint(images: Tensor, codes: Tensor, subject: Tensor) -> Tensor:
+            return self._paint(images, codes, subject, request)[0]
+
+        if finishing.shares and request.slices == 1:
+            finish = finishing.apply_fast if small.is_cpu else finishing.apply
+            view = finish(paint, find, small, code, min(request.strength, 1.0))
         else:
-            view = paint(small, code)
-        return (view if small is x else guided_upsample(view, small, x)).clamp_(0, 1)
+            view = paint(small, code, find(small, slice(None)))
+        return self._enlarger(view, small, request.slices)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """What a fit needs: views without drawings, which have no weights, and each style's
+        """What a fit needs: views without finishes, which have no weights, and each style's
         painting before any texture, (B, styles, 3, h, w).
         """
-        small = resize(x, size_within(x.shape, self.resolution))
-        view, painted = self._paint(small, self.draw(x) if code is None else code, 1.0)
-        return (view if small is x else guided_upsample(view, small, x)).clamp_(0, 1), painted
+        small = resize(x, self.working_size(x.shape))
+        with torch.no_grad():
+            subject = small[:, :1] if self.subject == "none" else self.finder(small)
+        view, painted = self._paint(
+            small, self.draw(x) if code is None else code, subject, Request()
+        )
+        return self._enlarger(view, small, 1)(x, Rows.all_of(x)), painted
 
     def draw(self, x: Tensor) -> Tensor:
         """A code for each image."""
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
-    def _paint(self, x: Tensor, code: Tensor, strength: float) -> tuple[Tensor, Tensor]:
-        draw = unpack(code, self._layout)
-        styles = self.mapping(draw["z"])
-        painted = synthesise_fast(self.blocks, x, styles)
-        return colour(x, painted, self._colouring(draw, styles[:, 0], strength)), painted
+    def _finishing(self, drawings: float | None = None) -> Finishing:
+        plain = dict.fromkeys(PLAIN_DRAWINGS, self.drawings / len(PLAIN_DRAWINGS))
+        own = Finishing(plain | dict(self.finishes), self.pen)
+        return own if drawings is None else own.with_drawings(drawings)
 
-    def _colouring(self, draw: dict[str, Tensor], style: Tensor, strength: float) -> Colouring:
+    def _enlarger(self, view: Tensor, small: Tensor, slices: int) -> Renderer:
+        upsampler = cache(lambda: guided_upsample(view, small, self.subject != "none", slices))
+
+        def render(strip: Tensor, rows: Rows) -> Tensor:
+            if (rows.height, strip.shape[-1]) == small.shape[-2:]:
+                return view[..., rows.top : rows.bottom, :].clamp(0, 1)
+            return upsampler()(strip, rows)
+
+        return render
+
+    def _paint(
+        self, x: Tensor, code: Tensor, subject: Tensor, request: Request
+    ) -> tuple[Tensor, Tensor]:
+        finishes = self._finishing().layout
+        layout = {name: shape for name, shape in self._layout.items() if name not in finishes}
+        draw = unpack(code[:, : layout_size(layout)], layout)
+        styles = self.mapping(draw["z"])
+        painted = synthesise_fast(self.blocks, x, styles, request.slices)
+        colouring = self._colouring(draw, styles[:, 0], request)
+        if self.subject != "none":
+            colouring.regions = subject
+        elif colouring.regions is not None:
+            colouring.regions = upsample_like(colouring.regions, x).sigmoid()
+        return colour(x, painted, colouring, request.slices, self.subject != "none"), painted
+
+    def _colouring(self, draw: dict[str, Tensor], style: Tensor, request: Request) -> Colouring:
         """How each painting is coloured and blended, from a standard normal `draw`."""
-        uniform, ranges = torch.special.ndtr, self.colours
+        uniform, ranges, strength = torch.special.ndtr, self.colours, request.strength
+        inversion = ranges.inversion if request.inversion is None else request.inversion
         # The sign is drawn, not learned: a fitted generator would settle on one polarity.
         signed = 2 * uniform(draw["contrast"]) - 1
         share, polarity = uniform(draw["blend"]).unbind(1)
@@ -158,7 +240,9 @@ class StyleGenerator(nn.Module):
             saturation=uniform(draw["saturation"]).sqrt(),
             weight=weight,
             # A negative is a large change at any weight, so half the strength or less makes none.
-            negative=polarity <= weight * min(2 * strength - 1, 1),
+            negative=polarity
+            < (weight if inversion is None else inversion) * min(2 * strength - 1, 1),
+            inverts_all=inversion is not None,
         )
         region: Tensor | float = 0.0
         clutter: Tensor | float = 1.0

@@ -27,6 +27,9 @@ class ColourRanges(Record):
     fade: Share = 0.8
     #: The steepness of the border between two regions.
     region_sharpness: Bounded = 8.0
+    #: The share of paintings that are negatives. With None, each channel has its own polarity, and
+    #: the stronger a view, the more often that may be negative.
+    inversion: Share | None = None
 
 
 class Pen(Record):

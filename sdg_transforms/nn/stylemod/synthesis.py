@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms.nn.ops.resizing import upsample_like
+from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.modulated import LEAK
 
 
@@ -28,7 +29,7 @@ def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
     return _centred_sum(images)
 
 
-def synthesise_fast(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
+def synthesise_fast(blocks: Iterable[Any], x: Tensor, styles: Tensor, slices: int = 1) -> Tensor:
     """`synthesise`, with fewer passes over the pixels.
 
     Demodulation is positive, so leaky_relu(d·y + b) = d·leaky_relu(y + b/d): d can wait, and join
@@ -46,14 +47,14 @@ def synthesise_fast(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
             waiting = demodulation
         to_rgb = block.to_rgb(styles) * demodulation[:, None]
         images.append(torch.bmm(to_rgb, x.flatten(2)).unflatten(2, x.shape[2:]))
-    return _centred_sum(images)
+    return _centred_sum(images, slices)
 
 
-def _centred_sum(images: list[Tensor]) -> Tensor:
+def _centred_sum(images: list[Tensor], slices: int = 1) -> Tensor:
     image = images.pop()
     for finer in reversed(images):
         image = finer.add_(upsample_like(image, finer))
-    return image.sub_(image.mean((2, 3), keepdim=True)).unflatten(1, (-1, 3))
+    return image.sub_(spatial_mean(image, slices)).unflatten(1, (-1, 3))
 
 
 def _convolve(x: Tensor, kernel: Tensor, scales: Tensor, bias: Tensor) -> Tensor:

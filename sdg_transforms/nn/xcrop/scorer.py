@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.packed import convolution, pack, unpacked
-from sdg_transforms.nn.ops.resizing import upsample_like
+from sdg_transforms.nn.ops.resizing import resize, upsample_like
+from sdg_transforms.nn.subject.finder import SubjectFinder
 from sdg_transforms.nn.xcrop.patches import patch_logits
 
 
@@ -62,3 +63,20 @@ def thumbnail(images: Tensor, side: int) -> Tensor:
     down, across = (max(int(length / (1.5 * side)), 1) for length in images.shape[-2:])
     thinned = images[..., down // 2 :: down, across // 2 :: across].contiguous()
     return F.interpolate(thinned, (side, side), mode="bilinear", antialias=True)
+
+
+class SubjectScorer(nn.Module):
+    """Patch logits that follow a `SubjectFinder`: (B, 3, 64, 64) in [0, 1] → (B, grid²).
+
+    A patch's chance is its share of the subject, to the power 1/`temperature`.
+    """
+
+    def __init__(self, width: int, grid: int, temperature: float) -> None:
+        super().__init__()
+        self.finder = SubjectFinder(width)
+        self.grid = grid
+        self.temperature = temperature
+
+    def forward(self, thumbnails: Tensor) -> Tensor:
+        shares = resize(self.finder.coarse(thumbnails), (self.grid, self.grid))
+        return (shares.flatten(1) + 1e-3).log() / self.temperature

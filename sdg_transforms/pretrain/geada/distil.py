@@ -2,13 +2,13 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.nn.ops.warping import zoom
 from sdg_transforms.nn.xcrop.patches import patch_logits
 from sdg_transforms.nn.xcrop.saliency import keep_salient
-from sdg_transforms.nn.xcrop.scorer import CropScorer, thumbnail
+from sdg_transforms.nn.xcrop.scorer import thumbnail
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.training.optimisation import optimizer_step
 from sdg_transforms.training.progress import Progress
@@ -25,7 +25,7 @@ def distil_scorer(
     train: Tensor,
     held_out: Tensor,
     display: Progress,
-) -> tuple[CropScorer, dict[str, float]]:
+) -> tuple[nn.Module, dict[str, float]]:
     """The scorer, and the held-out KL divergence from the gradients' q to it and to fixed maps.
 
     The centre prior is the training images' mean q, which is the best that any fixed map can do.

@@ -1,4 +1,4 @@
-"""`fit_geada`: from labelled images to a generator, a crop scorer and a classifier."""
+"""`fit_geada`: from images to a generator, a crop scorer and a classifier."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,8 @@ from sdg_transforms.checkpoint.config import (
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.manifests import Columns
+from sdg_transforms.pretrain.clusters import with_classes
 from sdg_transforms.pretrain.geada import monitor, state
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
@@ -55,6 +57,7 @@ def fit_geada(
     *,
     preset: str | None = None,
     config: Source | None = None,
+    columns: Columns | None = None,
     device: str | torch.device | None = None,
     workers: int | None = None,
     distributed: bool = True,
@@ -68,9 +71,10 @@ def fit_geada(
     The epoch that is kept has the lowest cross-entropy on held-out source images.
 
     Args:
-        data: A folder `DATA/<class>/<file>`, or a `Dataset` of `(image, label)`.
+        data: Images in a folder, a manifest or a `Dataset`, with or without classes.
         preset: "quick", or "paper-" and digits, cifar10, cifar100, pacs or officehome.
         config: A TOML file of settings, which replace the preset's.
+        columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
         distributed: Under `torchrun`, share the work. Every process must then make this call.
@@ -85,9 +89,10 @@ def fit_geada(
     output = FitFolder(out, "geada", overwrite, processes)
     display = Progress(progress and processes.is_main)
     with seeded_stage(device, chosen.seed, "data"):
-        samples = load_samples(data, track=display.track)
+        samples = load_samples(data, track=display.track, columns=columns)
         chosen = chosen.for_data(samples)
         saved, report = output.resume(chosen, samples)
+        samples = with_classes(samples, Format(chosen.size), display.track)
         train, held_out = samples.split(_MOST_HELD_OUT)
         style, crop, projector = _architectures(chosen, samples.classes)
         generator = StyleModAugment.build_network(style)

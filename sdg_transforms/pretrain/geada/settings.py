@@ -4,11 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
+from sdg_transforms._core.records import Count, NonNegative, Positive, Record, Share
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen
-from sdg_transforms.samples.kinds.image import IMAGE, SMALL_SIDE, classifier_side
+from sdg_transforms.pretrain.generator_design import GeneratorDesign, require_images
+from sdg_transforms.samples.kinds.image import SMALL_SIDE, classifier_side
 from sdg_transforms.training.settings import BatchSize, Settings
 
 # Table 6 of the paper, with the architectures of its section 4.
@@ -101,7 +101,7 @@ class ClassifierTraining(Record):
     backbone: config.BackboneName = "lenet-half"
     pretrained: bool = True
     mixed_precision: bool | None = None
-    loss: Literal["supcent", "supcon", "cross-entropy"] = "supcent"
+    loss: Literal["supcent", "supcon", "cross-entropy", "instance"] = "supcent"
     sup_weight: NonNegative = 1.0
     sup_temperature: config.Factor = 0.3
     optimizer: Literal["adam", "sgd"] = "adam"
@@ -121,26 +121,6 @@ class GeneratorTraining(Record):
     content_weight: NonNegative = 3.0
     adv_weight: NonNegative = 0.01
     adv_temperature: Positive = 0.1
-
-
-class GeneratorDesign(Record):
-    """The generator's size, and what its views look like."""
-
-    blocks: config.Blocks = 2
-    channels: config.Width = 8
-    convolutions: config.Layers = 1
-    resolution: config.ImageSize = 96
-    mapping_width: config.MappingWidth = 64
-    mapping_depth: config.Layers = 3
-    regions: bool = True
-    texture: config.Amount = 0.6
-    adaptive: bool = True
-    min_blend: Share = 0.4
-    drawings: Share = 0.0
-    default_p: Share = 0.9
-    colours: Annotated[ColourRanges, ADDED] = ColourRanges()
-    pen: Annotated[Pen, ADDED] = Pen()
-    finishes: Annotated[dict[str, Share], ADDED] = {}
 
 
 class Cropping(Record):
@@ -177,18 +157,15 @@ class GEADASettings(
         "paper-officehome": _PAPER_PACS | {"epochs": 60, "sup_weight": 0.5},
     }
 
-    def generator_architecture(self) -> config.StyleModArchitecture:
-        fields = set(config.StyleModArchitecture.model_fields)
-        return config.StyleModArchitecture(**self.model_dump(include=fields))
-
     def for_data(self, samples: SampleSet) -> Self:
         """Scale whatever nobody has set to the size and the number of the images."""
-        if samples.kind is not IMAGE:
-            holds = f"{samples.name} holds {samples.kind.plural}"
-            raise ValueError(f"{holds}, and GEADA is for images. Fit SLNP.")
+        require_images(samples, "GEADA")
+        if self.subject == "finder":
+            raise ValueError("fit geada trains no subject finder. Use fit stylemod.")
         sized = self.with_defaults(size=classifier_side(samples.extent))
         small = sized.size <= SMALL_SIDE
         scaled = sized if small else sized.with_defaults(**_LARGE_IMAGES)
+        scaled = scaled if samples.classes else scaled.with_defaults(loss="instance")
         if scaled.crop and scaled.views > scaled.crop_grid**2:
             raise ValueError(f"{scaled.views} views need as many patches: raise crop_grid.")
         steps = 1000 if small else 200

@@ -195,10 +195,12 @@ class JointTrainer:
         if self.settings.loss == "supcent":
             weight = self.settings.sup_weight
             return supcent_loss(embeddings, labels, head.centroids, weight, temperature)
-        contrastive = self.settings.loss == "supcon"
+        contrastive = self.settings.loss != "cross-entropy"
         # SupCon has no head, so one is trained beside it, on embeddings that it cannot move.
         logits = head(embeddings.detach() if contrastive else embeddings) / temperature
         loss = F.cross_entropy(logits.mT, labels[:, None].expand(logits.shape[:2]))
+        if self.settings.loss == "instance":  # Each image is its own class, as in SimCLR.
+            labels = torch.arange(len(labels), device=labels.device)
         return loss + supcon_loss(embeddings, labels, temperature) if contrastive else loss
 
     def _probabilities(self, epoch: int, indices: Tensor, images: Tensor, labels: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""`fit_slnp`: from labelled data to an `SLNPAugment`."""
+"""`fit_slnp`: from data to an `SLNPAugment`."""
 
 import warnings
 from functools import partial
@@ -10,6 +10,8 @@ from torch import nn
 from sdg_transforms._core.messages import FitWarning
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.manifests import Columns
+from sdg_transforms.pretrain.clusters import with_classes
 from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
@@ -30,6 +32,7 @@ def fit_slnp(
     *,
     preset: str | None = None,
     config: Source | None = None,
+    columns: Columns | None = None,
     device: str | torch.device | None = None,
     workers: int | None = None,
     distributed: bool = True,
@@ -41,9 +44,10 @@ def fit_slnp(
     """Fit one flow for each MMD threshold, on images or audio.
 
     Args:
-        data: A folder `DATA/<class>/<file>`, or a `Dataset` of `(sample, label)`.
+        data: A folder, a manifest or a `Dataset`, with or without classes.
         preset: "quick", "paper-pacs", "paper-cifar" or "paper-tau".
         config: A TOML file of settings, which replace the preset's.
+        columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
         distributed: Under `torchrun`, share the work. Every process must then make this call.
@@ -61,11 +65,12 @@ def fit_slnp(
     output = FitFolder(out, "slnp", overwrite, processes)
     display = Progress(progress and processes.is_main)
     with seeded_stage(device, chosen.seed, "data"):
-        samples = load_samples(data, chosen.sample_rate, display.track)
+        samples = load_samples(data, chosen.sample_rate, display.track, columns)
         chosen = chosen.for_data(samples)
         architecture, form = chosen.architecture(samples.kind.name), Format.of(chosen)
         features = samples.kind.features(form, device)
         state, report = output.resume(chosen, samples)
+        samples = with_classes(samples, form, display.track)
         train, held_out = samples.split(_MOST_HELD_OUT)
         loader = BatchLoader(partial(samples.batch, form=form), device, workers)
         if not samples.kind.excerpted:

@@ -12,8 +12,13 @@ from sdg_transforms.samples.kinds.waveform import WAVEFORM
 KINDS: dict[str, SampleKind] = {kind.name: kind for kind in (WAVEFORM, IMAGE)}
 
 
-def kind_of_file(path: Path) -> SampleKind | None:
-    return next((kind for kind in KINDS.values() if path.suffix.lower() in kind.suffixes), None)
+def kind_of_file(path: Path, arrays: bool = False) -> SampleKind | None:
+    """By its suffix. Files of bare `arrays` count only if asked for."""
+    name = path.name.lower()
+    for kind in KINDS.values():
+        if path.suffix.lower() in kind.suffixes or (arrays and name.endswith(kind.array_suffixes)):
+            return kind
+    return None
 
 
 def kind_of_tensor(tensor: Tensor) -> SampleKind:

@@ -68,6 +68,9 @@ class SampleKind(ABC):
     #: For messages: "holds images".
     plural: ClassVar[str]
     suffixes: ClassVar[frozenset[str]]
+    array_suffixes: ClassVar[tuple[str, ...]] = ()
+    #: The usual dict keys of a sample.
+    keys: ClassVar[tuple[str, ...]]
     #: The settings that give its `Format`, and the transforms' options that only it has.
     format_keys: ClassVar[tuple[str, ...]]
     option_keys: ClassVar[tuple[str, ...]]
@@ -90,8 +93,8 @@ class SampleKind(ABC):
     # In a data set.
 
     @abstractmethod
-    def read(self, path: Path, at_least: int | None = None) -> Item:
-        """Decode a file. A picture may come reduced to the side `at_least`."""
+    def read(self, path: Path, at_least: int | None = None) -> list[Item]:
+        """A file's sample, or a volume's slices. A picture may come reduced to side `at_least`."""
 
     @abstractmethod
     def resembles(self, tensor: Tensor) -> bool:

@@ -6,24 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
 from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._core.limits import check_pixels
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.containers import declared_role, find_container
-from sdg_transforms.samples.containers.pil import from_pil
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
 from sdg_transforms.samples.kinds.image_batch import ImageBatch, image_fault, sample_shape
+from sdg_transforms.samples.kinds.image_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES, read_pictures
 from sdg_transforms.samples.roles import Role
 from sdg_transforms.samples.values import out_of_range, to_float
-
-IMAGE_SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
-    | {".avif", ".heic"}  # Counted as unreadable, not ignored, where Pillow has no decoder.
-)
-
 
 #: Images up to this side count as small: digits and CIFAR.
 SMALL_SIDE = 48
@@ -36,6 +29,8 @@ class ImageKind(SampleKind):
     name = "image"
     plural = "images"
     suffixes = IMAGE_SUFFIXES
+    array_suffixes = ARRAY_SUFFIXES
+    keys = ("image", "img", "pixel_values", "images", "imgs")
     format_keys = ("size",)
     option_keys = ("mean", "std")
 
@@ -68,8 +63,8 @@ class ImageKind(SampleKind):
     def batch(self, value: Any, options: InputOptions) -> ImageBatch:
         return ImageBatch(value, options)
 
-    def read(self, path: Path, at_least: int | None = None) -> Item:
-        return self.item(read_image(path, at_least), None)
+    def read(self, path: Path, at_least: int | None = None) -> list[Item]:
+        return [self.item(picture, None) for picture in read_pictures(path, at_least)]
 
     def resembles(self, tensor: Tensor) -> bool:
         return True
@@ -80,8 +75,11 @@ class ImageKind(SampleKind):
             pixels = pixels[None]
         elif pixels.ndim == 3 and len(pixels) not in (1, 3) and pixels.shape[2] in (1, 3):
             pixels = pixels.permute(2, 0, 1)
-        if pixels.ndim != 3 or len(pixels) not in (1, 3) or not pixels.numel():
-            raise ValueError(f"An image must be (1 or 3, H, W), not {tuple(pixels.shape)}.")
+        if pixels.ndim == 3 and len(pixels) not in (0, 1, 3):  # The networks see three channels.
+            pixels = pixels.movedim(2, 0) if pixels.shape[2] < len(pixels) else pixels
+            pixels = pixels[[0, 1, 0]] if len(pixels) == 2 else pixels[:3]
+        if pixels.ndim != 3 or not pixels.numel():
+            raise ValueError(f"An image must be (C, H, W), not {tuple(pixels.shape)}.")
         check_pixels(*pixels.shape[1:])
         if pixels.is_floating_point():
             if span := out_of_range(pixels):
@@ -135,15 +133,6 @@ IMAGE = ImageKind()
 def classifier_side(extent: float) -> int:
     """The side at which a classifier is trained on images of this median extent."""
     return 32 if extent <= SMALL_SIDE else min(int(extent), LARGEST_FITTED_SIDE)
-
-
-def read_image(path: Path, at_least: int | None = None) -> Tensor:
-    """The upright picture, as `from_pil` gives it. A JPEG may shrink down to `at_least` px."""
-    with Image.open(path) as image:
-        check_pixels(image.height, image.width)
-        if at_least:
-            image.draft(None, (at_least, at_least))
-        return from_pil(ImageOps.exif_transpose(image))
 
 
 def square(pixels: Tensor, size: int) -> Tensor:

@@ -17,7 +17,7 @@ from sdg_transforms.nn.ops.spectral import LogMel
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.containers import declared_role, find_container
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
-from sdg_transforms.samples.kinds.waveform_batch import NOT_AUDIO, WaveformBatch
+from sdg_transforms.samples.kinds.waveform_batch import NOT_AUDIO, WaveformBatch, check_layout
 from sdg_transforms.samples.roles import Role
 from sdg_transforms.samples.values import to_float
 
@@ -36,6 +36,7 @@ class WaveformKind(SampleKind):
     name = "audio"
     plural = "audio"
     suffixes = AUDIO_SUFFIXES
+    keys = ("waveform", "audio", "input_values", "wav", "speech", "array", "samples")
     format_keys = ("sample_rate", "clip_seconds")
     option_keys = ("sample_rate",)
     excerpted = True
@@ -60,8 +61,8 @@ class WaveformKind(SampleKind):
     def batch(self, value: Any, options: InputOptions) -> WaveformBatch:
         return WaveformBatch(value)
 
-    def read(self, path: Path, at_least: int | None = None) -> Item:
-        return Item(*read_audio(path))
+    def read(self, path: Path, at_least: int | None = None) -> list[Item]:
+        return [Item(*read_audio(path))]
 
     def resembles(self, tensor: Tensor) -> bool:
         return tensor.ndim == 1 or (tensor.ndim == 2 and len(tensor) <= 8 and tensor.shape[1] > 64)
@@ -69,7 +70,7 @@ class WaveformKind(SampleKind):
     def item(self, tensor: Tensor, rate: int | None) -> Item:
         if rate is None:
             raise ValueError("The data set returns waveforms: state their rate with sample_rate=.")
-        check_clip(*torch.atleast_2d(tensor).shape)
+        check_layout(torch.atleast_2d(tensor).shape)
         if not tensor.numel() or not tensor.isfinite().all():
             raise ValueError("The data set returned an empty or non-finite waveform. Leave it out.")
         return Item(to_float(torch.atleast_2d(tensor)), rate)

@@ -1,6 +1,7 @@
 """A waveform input as a batch of floats, and back."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -34,12 +35,7 @@ class WaveformBatch(Batch):
             )
         self.waveform = waveform
         self.samples = waveform[(None,) * (3 - waveform.ndim)]
-        channels, length = self.samples.shape[1:]
-        check_clip(channels, length)
-        if channels > 64 and 0 < length <= 8:
-            raise ValueError(
-                f"Shape {tuple(waveform.shape)} looks like (T, C), and time goes last. Use x.mT."
-            )
+        check_layout(self.samples.shape)
 
     def check(self) -> None:
         if self.samples.numel() and not all(map(math.isfinite, self.samples.detach().aminmax())):
@@ -59,3 +55,12 @@ class WaveformBatch(Batch):
 
     def restore(self, samples: Tensor) -> Tensor:
         return samples.reshape(self.waveform.shape)
+
+
+def check_layout(shape: Sequence[int]) -> None:
+    channels, length = shape[-2:]
+    check_clip(channels, length)
+    if channels > 64 and 0 < length <= 8:
+        raise ValueError(
+            f"Shape {(channels, length)} looks like (T, C), and time goes last. Use x.T."
+        )

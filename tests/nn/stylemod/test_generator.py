@@ -3,10 +3,12 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms.nn import ModulatedConv2d, StyleGenerator
-from sdg_transforms.nn.ops.resizing import guided_upsample, resize
-from sdg_transforms.nn.stylemod.colouring import blend
+from sdg_transforms.nn.ops.resizing import resize
+from sdg_transforms.nn.ops.strips import Rows
+from sdg_transforms.nn.stylemod.colouring import Colouring, blend
 from sdg_transforms.nn.stylemod.finishing import Finishing
 from sdg_transforms.nn.stylemod.synthesis import synthesise, synthesise_fast
+from sdg_transforms.nn.stylemod.upsampling import guided_upsample
 from tests.helpers import float_photo
 
 
@@ -84,7 +86,9 @@ def test_half_of_the_drawings_are_grey_lines_on_white():
 def test_a_large_view_is_the_small_one_with_the_inputs_detail():
     full = float_photo(192, 192)[None]
     small = resize(full, (48, 48))
-    torch.testing.assert_close(guided_upsample(0.9 - 0.5 * small, small, full), 0.9 - 0.5 * full)
+    torch.testing.assert_close(
+        guided_upsample(0.9 - 0.5 * small, small)(full, Rows.all_of(full)), 0.9 - 0.5 * full
+    )
     generator = StyleGenerator(resolution=48)
     code = torch.randn(1, generator.code_size)
     difference = resize(generator(full, code), (48, 48)) - generator(small, code)
@@ -95,4 +99,5 @@ def test_blending_with_a_negative_does_not_cancel():
     x = float_photo(8, 8)[None]
     half = torch.full((1, 1, 1, 1), 0.5)
     for leads, expected in [(True, 1 - x), (False, x)]:
-        torch.testing.assert_close(blend(x, 1 - x, half, torch.tensor(leads)), expected)
+        colouring = Colouring(half, half, half, weight=half, negative=torch.tensor(leads))
+        torch.testing.assert_close(blend(x, 1 - x, colouring), expected)

@@ -2,9 +2,19 @@
 
 from sdg_transforms.nn.stylemod.finishes.base import Finish
 from sdg_transforms.nn.stylemod.finishes.cartoon import CARTOON
+from sdg_transforms.nn.stylemod.finishes.ground import NEW_GROUND
 from sdg_transforms.nn.stylemod.finishes.line_drawing import LINE_DRAWING
+from sdg_transforms.nn.stylemod.finishes.relight import RELIGHT
+from sdg_transforms.nn.stylemod.finishes.subject_cartoon import SUBJECT_CARTOON
+from sdg_transforms.nn.stylemod.finishes.subject_drawing import SUBJECT_DRAWING
 
 FINISHES: dict[str, Finish] = {
     "line-drawing": LINE_DRAWING,
     "cartoon": CARTOON,
+    "subject-drawing": SUBJECT_DRAWING,
+    "subject-cartoon": SUBJECT_CARTOON,
+    "new-ground": NEW_GROUND,
+    "relight": RELIGHT,
 }
+#: The drawings that need no subject finder. The setting `drawings` shares its views among them.
+PLAIN_DRAWINGS = ("line-drawing", "cartoon")

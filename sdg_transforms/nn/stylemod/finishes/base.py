@@ -19,6 +19,8 @@ class Canvas:
     #: Standard normal draws, by the names in the finish's layout.
     noise: dict[str, Tensor]
     pen: Pen
+    #: From 0 on the ground to 1 on the subject, (B, 1, H, W), for a finish that `needs_subject`.
+    subject: Tensor
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,6 @@ class Finish:
     layout: NoiseLayout
     #: Whether it reads the painting. If not, a CPU skips the generator.
     painted: bool = True
+    needs_subject: bool = False
+    #: Whether it blanks parts of the subject. Labelled images get a painting in its place.
+    drawing: bool = False

@@ -26,4 +26,4 @@ def flat_tones(grey: Tensor, painting: Tensor, strokes: Strokes, pen: Pen) -> Te
     return tone.addcmul(painting, vividness).sigmoid_()
 
 
-CARTOON = Finish(cartoon, DRAWING_LAYOUT)
+CARTOON = Finish(cartoon, DRAWING_LAYOUT, drawing=True)

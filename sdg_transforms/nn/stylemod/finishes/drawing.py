@@ -15,6 +15,10 @@ from sdg_transforms.nn.stylemod.ranges import Pen, between
 DRAWING_LAYOUT: NoiseLayout = {"finish": (11, 1, 1, 1), "outline": (1, 5, 5)}
 #: The deviation of the frame's waves, and the width of its edge, where 1 is half the image.
 _WAVES, _EDGE = 0.2, 0.1
+#: An outline is inked where this times the border's gradient is over 1, which is two pixels wide.
+_OUTLINE_GAIN = 2.6
+#: A subject that covers under this share of the image is taken for a miss.
+_LEAST_SUBJECT = 0.04
 
 
 class Strokes(NamedTuple):
@@ -54,3 +58,17 @@ def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
     waves = upsample_like((_WAVES * canvas.noise["outline"] - radius) / _EDGE, canvas.image)
     outside = waves.add(distance_from_centre(canvas.image), alpha=1 / _EDGE).sigmoid_()
     return outside * (strokes.framed < canvas.pen.framed)
+
+
+def outline(subject: Tensor, grey: Tensor) -> Tensor:
+    """Ink along the subject's border, which is fainter where the image has no edge to match it."""
+    border = gradient_norm(binomial_blur((subject > 0.5).to(subject)))
+    edges = gradient_norm(binomial_blur(grey))
+    support = (edges / (edges.mean((2, 3), keepdim=True) + 1e-4)).clamp_(max=1)
+    return (_OUTLINE_GAIN * border - 1).clamp_(0, 1) * support
+
+
+def kept(subject: Tensor) -> Tensor:
+    """What a cleared picture keeps: all of it where the finder saw next to no subject."""
+    area = subject.mean((2, 3), keepdim=True)
+    return subject.maximum((2 - area / _LEAST_SUBJECT).clamp(0, 1))

@@ -13,4 +13,4 @@ def line_drawing(canvas: Canvas) -> Tensor:
     return (1 - lines * (1 - margin(canvas, strokes))).expand(-1, 3, -1, -1)
 
 
-LINE_DRAWING = Finish(line_drawing, DRAWING_LAYOUT, painted=False)
+LINE_DRAWING = Finish(line_drawing, DRAWING_LAYOUT, painted=False, drawing=True)

@@ -1,0 +1,158 @@
+"""What a folder or a manifest holds: classes, splits, domains and masks."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms.data.entries import SPLITS, Entry
+from sdg_transforms.data.folders import media, subfolders
+from sdg_transforms.data.manifests import MANIFEST_SUFFIXES, Columns, read_manifest
+from sdg_transforms.data.pairing import IMAGE_FOLDERS, MASK_FOLDERS, with_masks, without_masks
+from sdg_transforms.samples.kinds import kind_of_file
+
+_LAYOUT = "Arrange the files as DATA/<class>/<file>, or as DATA/<file> without classes"
+
+
+def list_data(root: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
+    """Every file of one data set. Only a manifest gives them `domains`."""
+    if not root.exists():
+        raise FileNotFoundError(f"No such folder or manifest: {root}.")
+    if root.is_file() and root.suffix.lower() not in MANIFEST_SUFFIXES:
+        raise NotADirectoryError(
+            f"{root} is a file, not a folder or a manifest ({', '.join(MANIFEST_SUFFIXES)}). {_LAYOUT}."
+        )
+    entries = (
+        read_manifest(root, columns, domains) if root.is_file() else _folder(root, columns, domains)
+    )
+    examples = {kind_of_file(entry.path, arrays=True): entry.path for entry in entries}
+    if len(found := sorted(f"{x.plural} ({file})" for x, file in examples.items() if x)) > 1:
+        raise ValueError(f"{root} mixes {' and '.join(found[::-1])}. Keep one kind in a folder.")
+    return entries
+
+
+def list_domains(
+    root: Path, columns: Columns | None = None
+) -> dict[str, Callable[[], list[Entry]]]:
+    """A function that lists each domain, so that only those in use are checked."""
+    if not root.exists():
+        raise FileNotFoundError(f"No such folder or manifest: {root}.")
+    if root.is_file() or _metadata(root):
+        entries = list_data(root, columns, domains=True)
+        if None not in (names := dict.fromkeys(entry.domain for entry in entries)):
+            return {str(x): partial(list, [e for e in entries if e.domain == x]) for x in names}
+        if root.is_file():
+            raise ValueError(
+                f"{root} has no column of domains. Call it domain, or name it with --column "
+                "domain=NAME (columns= in Python)."
+            )
+    splits = _splits(root)
+    if splits and all(subfolders(x) for x in subfolders(splits["train"]).values()):
+        names = dict.fromkeys(x for folder in splits.values() for x in subfolders(folder))
+        return {
+            str(x): partial(_in_splits, {k: v / str(x) for k, v in splits.items()}, columns)
+            for x in names
+        }
+    if splits:
+        message = (
+            f"{name_some(subfolders(root))} in {root} are the splits of one domain, so the result "
+            "says nothing of other domains. Arrange the files as DATA/<domain>/<class>/<file>."
+        )
+        warnings.warn(message, FitWarning, stacklevel=2)
+    folders = subfolders(root)
+    if not any(subfolders(x) or _metadata(x) for x in folders.values()):
+        return {}
+    return {name: partial(list_data, folder, columns) for name, folder in folders.items()}
+
+
+def _folder(root: Path, columns: Columns | None, domains: bool = False) -> list[Entry]:
+    folders = subfolders(root)
+    if metadata := _metadata(root):
+        entries = read_manifest(metadata, columns, domains)
+        if len(folders) < 2 or any(x.label or x.mask or x.domain for x in entries):
+            return entries
+    if splits := _splits(root):
+        return _in_splits(splits, columns)
+    if columns and not metadata:
+        raise ValueError(f"Columns are those of a manifest, and {root} has no metadata.csv.")
+    # Arrays often lie beside images or sound as their features, so they count only alone.
+    arrays = next(media(root), None) is None
+    images, masks = (
+        [folder for name, folder in folders.items() if name.lower() in usual]
+        for usual in (IMAGE_FOLDERS, MASK_FOLDERS)
+    )
+    if len(images) == 1 and masks:
+        entries = [Entry(path) for path in media(images[0], next(media(images[0]), None) is None)]
+        if len(subfolders(images[0])) > 1:
+            entries = _folder(images[0], None)
+        files = [path for folder in masks for path in media(folder, arrays=True)]
+        return with_masks(entries, files, root) if files else entries
+    if len(images) == len(folders) == 1:
+        return _folder(images[0], None)
+    loose = list(media(root, arrays, deep=False))
+    classes = {name: list(media(folder, arrays)) for name, folder in folders.items()}
+    if not any(classes.values()):
+        if not loose:
+            raise ValueError(
+                f"{root} has no class folders with images or audio, and no such files. {_LAYOUT}."
+            )
+        return without_masks([Entry(path) for path in loose], root)
+    _check_classes(root, classes, loose)
+    return without_masks([Entry(x, name) for name, files in classes.items() for x in files], root)
+
+
+def _metadata(root: Path) -> Path | None:
+    """Hugging Face's, which is known by its column `file_name`."""
+    for path in filter(Path.is_file, (root / "metadata.csv", root / "metadata.jsonl")):
+        with path.open("rb") as file:
+            if b"file_name" in file.read(4096).lower().replace(b"\0", b""):
+                return path
+    return None
+
+
+def _splits(root: Path) -> dict[str, Path]:
+    """Its folders, if they are all splits, and one is for training."""
+    splits = {SPLITS.get(name.lower(), ""): folder for name, folder in subfolders(root).items()}
+    return splits if "train" in splits and "" not in splits else {}
+
+
+def _in_splits(splits: dict[str, Path], columns: Columns | None) -> list[Entry]:
+    """A test folder may be empty, or have no classes."""
+    return [
+        replace(entry, split=split)
+        for split, folder in splits.items()
+        if folder.is_dir() and (split == "train" or next(media(folder, arrays=True), None))
+        for entry in (_folder(folder, columns) if split == "train" else _held_out(folder, columns))
+    ]
+
+
+def _held_out(folder: Path, columns: Columns | None) -> list[Entry]:
+    if len(subfolders(folder)) == 1 and not _metadata(folder):
+        return [Entry(path) for path in media(folder, arrays=True)]
+    return _folder(folder, columns)
+
+
+def _check_classes(root: Path, classes: dict[str, list[Path]], loose: list[Path]) -> None:
+    if len(classes) == 1:
+        raise ValueError(
+            f"{root} has one class, {next(iter(classes))!r}. Add another, or give that folder "
+            "itself to fit without classes."
+        )
+    if empty := [name for name, files in classes.items() if not files]:
+        raise ValueError(
+            f"No images or audio in the class folder {name_some(empty)} of {root}. Add files, or "
+            "remove the folder."
+        )
+    if loose:
+        message = f"Ignored {len(loose)} file(s) outside any class folder: {name_some(x.name for x in loose)}."
+        warnings.warn(message, FitWarning, stacklevel=2)
+    inner = Counter(name for folder in subfolders(root).values() for name in subfolders(folder))
+    if sum(count > len(classes) / 2 for count in inner.values()) > 1:
+        message = (
+            f"The classes are {name_some(classes)}, and they hold the same folders. If they "
+            f"are domains or splits, give one of them in place of {root}."
+        )
+        warnings.warn(message, FitWarning, stacklevel=2)

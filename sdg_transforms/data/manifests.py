@@ -1,0 +1,166 @@
+"""Tables of files: CSV, TSV and JSON lines."""
+
+import csv
+import itertools
+import json
+import re
+import unicodedata
+from collections.abc import Mapping
+from pathlib import Path
+
+from sdg_transforms._core.limits import MAX_MANIFEST_BYTES, check_bytes
+from sdg_transforms._core.messages import name_some, unknown
+from sdg_transforms.data.entries import SPLITS, Entry
+from sdg_transforms.samples.kinds import kind_of_file
+
+MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
+#: The usual names of each column.
+_USUAL = {
+    "path": "path file filename filepath image imagepath imagefile img imgpath audio audiopath audiofilepath wav",
+    "label": "label labels class classname category target",
+    "domain": "domain site hospital center centre scanner camera device",
+    "mask": "mask maskpath maskfile maskfilename seg segmentation",
+    "split": "split subset",
+}
+
+#: A column's name for each of path, label, domain, mask and split. "" ignores that column.
+Columns = Mapping[str, str]
+#: A line's number and its cells.
+_Row = tuple[int, dict[str, str]]
+
+
+def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
+    """Paths are relative to the manifest. Its domains are read only if `domains` are wanted."""
+    columns = dict(columns or {}) | ({} if domains else {"domain": ""})
+    if strays := columns.keys() - _USUAL.keys():
+        raise ValueError(unknown("kind of column", min(strays), _USUAL))
+    rows = _rows(path, columns)
+    header = list(dict.fromkeys(name for _, row in rows for name in row))
+    names = {role: _column(role, header, columns, path) for role in _USUAL}
+    entries: dict[Path, Entry] = {}
+    for number, row in rows:
+        where = f"Line {number} of {path}"
+        entry = _entry(
+            {role: row.get(name, "") for role, name in names.items() if name}, path, where
+        )
+        if entries.setdefault(entry.path, entry) != entry:
+            raise ValueError(f"{where} lists {entry.path.name} again, differently. Keep one line.")
+    _check_spelling(list(entries.values()), path)
+    return list(entries.values())
+
+
+def _rows(path: Path, columns: Columns) -> list[_Row]:
+    check_bytes(path, path.stat().st_size, MAX_MANIFEST_BYTES)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    is_json = path.suffix.lower() in (".jsonl", ".ndjson")
+    rows = _json_rows(text, path) if is_json else _table_rows(text, path, columns)
+    if not (rows := [(number, row) for number, row in rows if any(row.values())]):
+        raise ValueError(f"{path} lists no files.")
+    return rows
+
+
+def _json_rows(text: str, path: Path) -> list[_Row]:
+    rows = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            cells = json.loads(line.strip() or "{}").items()
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise ValueError(f"Line {number} of {path} is not one JSON object.") from error
+        rows.append((number, {key: "" if x is None else str(x).strip() for key, x in cells}))
+    return rows
+
+
+def _table_rows(text: str, path: Path, columns: Columns) -> list[_Row]:
+    """The header is the first line that names a column of paths, so a title may stand above it."""
+    wanted = {_key(columns["path"])} if columns.get("path") else set(_USUAL["path"].split())
+    lines = text.split("\n")
+    for skipped, delimiter in itertools.product(range(min(len(lines), 20)), ",\t;|"):
+        reader = csv.reader(
+            (f"{x}\n" for x in lines[skipped:]),
+            delimiter=delimiter,
+            skipinitialspace=delimiter != "\t",
+        )
+        try:
+            header = [name.strip() for name in next(reader)]
+            if wanted & set(map(_key, header)):
+                table = [
+                    (skipped + reader.line_num, [x.strip() for x in cells]) for cells in reader
+                ]
+                break
+        except csv.Error as error:
+            raise ValueError(f"{path} is not a table ({error}). Check its quotes.") from error
+    else:
+        raise ValueError(_no_paths(path, [lines[0][:200]]))
+    named = [_key(name) for name in header if name]
+    if len(set(named)) < len(named):
+        raise ValueError(f"{path} has two columns of one name: {name_some(header)}. Rename one.")
+    for number, cells in table:
+        if any(cells[len(header) :]):
+            raise ValueError(
+                f"Line {number} of {path} has more cells than the header. Quote cells that hold {delimiter!r}."
+            )
+    return [(n, dict(zip(header, cells, strict=False))) for n, cells in table if cells != header]
+
+
+def _column(role: str, header: list[str], columns: Columns, path: Path) -> str | None:
+    if role in columns:
+        found = [name for name in header if _key(name) == _key(columns[role])]
+        if columns[role] and not found:
+            raise ValueError(unknown(f"column of {path}", columns[role], header))
+        return found[0] if columns[role] else None
+    taken = set(map(_key, columns.values()))
+    found = [name for name in header if _key(name) in set(_USUAL[role].split()) - taken]
+    if len(found) > 1:
+        raise ValueError(
+            f"The columns {' and '.join(found)} of {path} could each be the {role}. Choose with "
+            f"--column {role}=NAME (columns= in Python)."
+        )
+    if role == "path" and not found:
+        raise ValueError(_no_paths(path, header))
+    return found[0] if found else None
+
+
+def _no_paths(path: Path, header: list[str]) -> str:
+    return (
+        f"{path} has no column of paths among: {name_some(header)}. Call it path, or name it with "
+        "--column path=NAME (columns= in Python)."
+    )
+
+
+def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
+    split = SPLITS.get(cells.get("split", "").lower())
+    if empty := [role for role, cell in cells.items() if not cell]:
+        if split != "test" or not set(empty) <= {"label", "mask"}:
+            raise ValueError(
+                f"{where} has no {empty[0]}. Fill it in, remove the line, or ignore the column with "
+                f"--column {empty[0]}=."
+            )
+    if "split" in cells and split is None:
+        raise ValueError(f"{where}: {unknown('split', cells['split'], SPLITS)}")
+    # A segmentation manifest may call its masks labels.
+    if "mask" not in cells and kind_of_file(Path(cells.get("label", "")), arrays=True):
+        cells["mask"] = cells.pop("label")
+    label, domain = (
+        unicodedata.normalize("NFC", cells.get(x, "")) or None for x in ("label", "domain")
+    )
+    file, mask = (manifest.parent / cells.get(x, "").replace("\\", "/") for x in ("path", "mask"))
+    label = label and re.sub(r"^(-?\d+)\.0+$", r"\1", label)  # pandas writes 1 as 1.0.
+    return Entry(file, label, domain, mask if cells.get("mask") else None, split)
+
+
+def _check_spelling(entries: list[Entry], path: Path) -> None:
+    """Names that differ in case alone are a typing slip, unless they are letters: A and a."""
+    for names in ({x.label for x in entries}, {x.domain for x in entries}):
+        seen: dict[str, str] = {}
+        for name in sorted(x for x in names if x and len(x) > 1):
+            if (first := seen.setdefault(name.casefold(), name)) != name:
+                raise ValueError(
+                    f"{path} has both {first!r} and {name!r}. Spell them alike, or further apart."
+                )
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())

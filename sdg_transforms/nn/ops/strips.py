@@ -1,0 +1,38 @@
+"""Working on an image in horizontal strips, so that a large one needs little more memory."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.nn.ops.resizing import mix, upsample_like
+
+
+class Rows(NamedTuple):
+    """Rows `top` to `bottom` of an image that is `height` high."""
+
+    top: int
+    bottom: int
+    height: int
+
+    @classmethod
+    def all_of(cls, image: Tensor) -> "Rows":
+        return cls(0, image.shape[-2], image.shape[-2])
+
+
+#: From a strip of the input (B, 3, rows, W), and its place, to that strip of the view.
+Renderer = Callable[[Tensor, Rows], Tensor]
+
+
+def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
+    """What `strip` covers of `field`, enlarged bilinearly to the whole image."""
+    if rows.bottom - rows.top == rows.height:
+        return upsample_like(field, strip)
+    last = field.shape[-2] - 1
+    centres = torch.arange(rows.top, rows.bottom, device=field.device) + 0.5
+    places = (centres * (last + 1) / rows.height - 0.5).clamp(0, last)
+    above = places.long()
+    below = (above + 1).clamp(max=last)
+    lines = mix(field[..., above, :], field[..., below, :], (places - above)[:, None].to(field))
+    return upsample_like(lines, strip)

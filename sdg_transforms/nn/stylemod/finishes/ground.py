@@ -1,0 +1,36 @@
+"""The subject on another ground: white, one colour, or a texture."""
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.nn.ops.noise_layout import NoiseLayout
+from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
+from sdg_transforms.nn.stylemod.finishes.drawing import kept
+
+_LAYOUT: NoiseLayout = {
+    "ground": (7, 1, 1),
+    "ground4": (4, 4, 4),
+    "ground12": (4, 12, 12),
+    "ground36": (4, 36, 36),
+}
+#: The shares of grounds that are white, and that have no texture.
+_WHITE, _PLAIN = 0.3, 0.45
+#: The deviation of the logits of a ground's colour, and the greatest of its texture's.
+_COLOUR, _TEXTURE = 0.6, 1.2
+
+
+def new_ground(canvas: Canvas) -> Tensor:
+    choices, tint, lightness = canvas.noise["ground"].split([3, 3, 1], dim=1)
+    kind, restyled, tinted = torch.special.ndtr(choices).split(1, dim=1)
+    coarse, middle, fine = (canvas.noise[name] for name in list(_LAYOUT)[1:])
+    texture = upsample_like(upsample_like(coarse, middle) + middle, fine) + kind * fine
+    texture = (texture[:, :1] + tinted * texture[:, 1:]) * (
+        _TEXTURE * (kind - _PLAIN).relu() / (1 - _PLAIN)
+    )
+    ground = (texture + _COLOUR * tint + lightness).sigmoid().maximum(kind < _WHITE)
+    subject = mix(canvas.image, canvas.painting, restyled)
+    return mix(upsample_like(ground, subject), subject, kept(canvas.subject))
+
+
+NEW_GROUND = Finish(new_ground, _LAYOUT, needs_subject=True)

@@ -1,0 +1,34 @@
+"""The photo itself under other light, tone, focus and grain."""
+
+from torch import Tensor
+
+from sdg_transforms.nn.ops.filters import to_grey
+from sdg_transforms.nn.ops.noise_layout import NoiseLayout
+from sdg_transforms.nn.ops.resizing import mix, resize, upsample_like
+from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
+
+_LAYOUT: NoiseLayout = {"relight": (9, 1, 1), "light": (1, 3, 3), "film": (1, 24, 24)}
+#: Deviations of the logs of the gain, of each channel's own, of the shading, and of the gamma.
+_GAIN, _CAST, _SHADING, _GAMMA = 0.4, 0.2, 0.2, 0.3
+#: The deviation of the saturation about 1, and the scales of the haze and the grain.
+_SATURATION, _HAZE, _GRAIN = 0.45, 0.2, 0.03
+#: The blurred picture has this share of the side.
+_BLUR = 1 / 3
+
+
+def relight(canvas: Canvas) -> Tensor:
+    x, draws = canvas.image, canvas.noise["relight"].clamp(-2.5, 2.5)
+    cast, gain, gamma, saturation, haze, focus, grain = draws.split([3] + [1] * 6, dim=1)
+    coarse = resize(x, [max(round(_BLUR * side), 1) for side in x.shape[-2:]])
+    x = mix(x, upsample_like(coarse, x), focus.clamp(-0.5, 1))  # A negative weight sharpens.
+    x = mix(to_grey(x), x, (1 + _SATURATION * saturation).relu())
+    x = (x.clamp(1e-4, 1).log() * (_GAMMA * gamma).exp()).add_(_GAIN * gain + _CAST * cast)
+    x = x.add_(upsample_like(_SHADING * canvas.noise["light"], x)).exp().clamp(max=1)
+    x = mix(x, x.mean((1, 2, 3), keepdim=True), _HAZE * haze.relu())
+    film = canvas.noise["film"]
+    tiles = [-(-side // film.shape[-1]) for side in x.shape[-2:]]
+    film = film.repeat(1, 1, *tiles)[..., : x.shape[-2], : x.shape[-1]]
+    return x.addcmul_(film, _GRAIN * grain.relu()).clamp_(0, 1)
+
+
+RELIGHT = Finish(relight, _LAYOUT, painted=False)

@@ -1,0 +1,49 @@
+"""A stand-in for the classes of data that has none."""
+
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sdg_transforms.data.dataset import MIN_CLASS_SIZE, SampleSet
+from sdg_transforms.data.loading import Track
+from sdg_transforms.nn.ops.resizing import resize
+from sdg_transforms.samples.kinds.base import Format
+
+_MOST_CLUSTERS = 10
+_LEAST_MEAN_SIZE = 12
+#: The centres are found on up to this many samples.
+_MOST_SAMPLES = 2048
+_SIDE = 12
+_ROUNDS = 20
+
+
+def with_classes(samples: SampleSet, form: Format, track: Track = iter) -> SampleSet:
+    """Labelled data as it is, and other data under spherical k-means on small feature maps.
+
+    Each channel's mean and the overall scale are removed first. So clusters follow shapes, as most
+    classes do, and not the brightness or the loudness that the transforms are meant to change.
+    """
+    if samples.classes:
+        return samples
+    features = samples.kind.features(form, torch.device("cpu"))
+
+    def described(rows: Tensor) -> Tensor:
+        maps = resize(features(samples.batch(rows, form, start=0.5)), (_SIDE, _SIDE))
+        return F.normalize((maps - maps.mean((2, 3), keepdim=True)).flatten(1), dim=1)
+
+    points = torch.cat([described(rows) for rows in track(torch.arange(len(samples)).split(32))])
+    some = points[torch.randperm(len(points))[:_MOST_SAMPLES]]
+    count = min(max(len(samples) // _LEAST_MEAN_SIZE, 2), _MOST_CLUSTERS)
+    centres = some[:count]
+    for _ in range(_ROUNDS):
+        centres = F.normalize(
+            F.one_hot((some @ centres.T).argmax(1), count).float().T @ some, dim=1
+        )
+    labels = (points @ centres.T).argmax(1).unique(return_inverse=True)[1]
+    if (labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:  # Halve the data along its main axis.
+        axis = torch.linalg.svd(some - some.mean(0), full_matrices=False).Vh[0]
+        labels = (points @ axis).argsort().argsort() * 2 // len(points)
+    names = [f"cluster {number}" for number in range(int(labels.max()) + 1)]
+    return replace(samples, classes=names, labels=labels)

@@ -1,0 +1,69 @@
+"""The settings and presets of `fit_stylemod`. `docs/fitting.md` describes each."""
+
+from typing import Any, ClassVar, Self
+
+from sdg_transforms._core.records import Count, NonNegative, Positive, Record
+from sdg_transforms.checkpoint import config
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.pretrain.generator_design import GeneratorDesign, require_images
+from sdg_transforms.samples.kinds.image import SMALL_SIDE, classifier_side
+from sdg_transforms.training.backbones import TORCHVISION_RESNET
+from sdg_transforms.training.settings import BatchSize, Settings
+
+
+class FeatureTraining(Record):
+    """The generator's objective and optimiser."""
+
+    steps: Count = 300
+    batch_size: BatchSize = 4
+    size: config.ImageSize = 96
+    learning_rate: Positive = 0.02
+    backbone: config.BackboneName = TORCHVISION_RESNET
+    pretrained: bool = True
+    content_weight: NonNegative = 8.0
+    coverage_weight: NonNegative = 1.0
+    train_generator: bool = True
+
+
+class FinderTraining(Record):
+    """Where the subject finder comes from."""
+
+    #: A checkpoint whose XCrop holds one, or "distil" to train one on the data.
+    finder: str = "photos"
+    finder_steps: Count = 4000
+
+
+_PHOTOS = {
+    "subject": "finder",
+    "regions": False,
+    "texture": 0.0,
+    "adaptive": False,
+    "min_blend": 0.2,
+    "colours": {"contrast": (0.6, 2.0), "offset": 1.2, "inversion": 0.1},
+    "pen": {"framed": 0.7, "vividness": 8.0},
+    "finishes": {
+        "subject-drawing": 0.2,
+        "subject-cartoon": 0.15,
+        "new-ground": 0.15,
+        "relight": 0.25,
+    },
+    "default_p": 0.75,
+}
+
+
+class StyleModSettings(FinderTraining, GeneratorDesign, FeatureTraining, Settings):
+    groups: ClassVar[dict[str, type[Record]]] = {
+        "training": FeatureTraining,
+        "generator": GeneratorDesign,
+        "subjects": FinderTraining,
+    }
+    presets: ClassVar[dict[str, dict[str, Any]]] = {
+        "default": {},
+        "quick": {"steps": 5, "finder_steps": 20},
+    }
+
+    def for_data(self, samples: SampleSet) -> Self:
+        """Small images get the generator's own defaults, and larger ones those for photos."""
+        require_images(samples, "StyleMod")
+        sized = self.with_defaults(size=classifier_side(samples.extent))
+        return sized if sized.size <= SMALL_SIDE else sized.with_defaults(**_PHOTOS)
