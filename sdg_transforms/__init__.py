@@ -1,11 +1,12 @@
 """Learned, frozen augmentations that help a model trained on one domain work on unseen ones."""
 
+from sdg_transforms._core.messages import InputWarning
 from sdg_transforms._pickles import register_old_names
 from sdg_transforms._version import __version__
 from sdg_transforms.transforms.slnp import SLNPAugment
 from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.xcrop import XCrop
 
-__all__ = ["SLNPAugment", "StyleModAugment", "XCrop", "__version__"]
+__all__ = ["InputWarning", "SLNPAugment", "StyleModAugment", "XCrop", "__version__"]
 
 register_old_names()

@@ -2,12 +2,22 @@
 
 import difflib
 import importlib
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
 
 class FitWarning(UserWarning):
     """The fit went on, but its data or its result needs a look."""
+
+
+class InputWarning(UserWarning):
+    """A transform went on, but may have misread what it was given."""
+
+
+def warn(message: str) -> None:
+    """Python shows each distinct message once."""
+    warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:

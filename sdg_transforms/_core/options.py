@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -39,8 +39,28 @@ def per_channel(name: str, value: Any, low: float) -> list[float] | None:
         return None
     values = value.flatten().tolist() if hasattr(value, "flatten") else value
     values = values if isinstance(values, Sequence) else [values]
-    if len(values) not in (1, 3):
-        raise ValueError(
-            f"{name} needs one value or three, as Normalize got; it has {len(values)}."
-        )
+    if not values:
+        raise ValueError(f"{name} needs one value, or one for each channel, as Normalize got.")
     return [number(name, each, low) for each in values]
+
+
+def key_list(name: str, value: Any) -> list[str | int] | None:
+    if value is None:
+        return None
+    keys = list(value) if isinstance(value, list | tuple) else [value]
+    if not keys or not all(isinstance(x, str) or (isinstance(x, int) and x >= 0) for x in keys):
+        raise TypeError(
+            f"{name} is a dict key or a position from 0, or a list of them, not {value!r}."
+        )
+    return keys
+
+
+def range_or_auto(name: str, value: Any) -> tuple[float, float] | Literal["auto"] | None:
+    if value is None or (isinstance(value, str) and value == "auto"):
+        return None if value is None else "auto"
+    if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
+        raise TypeError(f'{name} is (low, high) or "auto", not {value!r}.')
+    low, high = (number(name, bound, -math.inf) for bound in value)
+    if low >= high:
+        raise ValueError(f"{name} must rise from low to high, and is {value!r}.")
+    return low, high

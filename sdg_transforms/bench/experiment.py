@@ -127,7 +127,8 @@ def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
     (first, model), *others = domains
     if unlabelled := [name for name, samples in domains if not samples.classes]:
         raise ValueError(
-            f"A benchmark compares classifiers, and {name_some(unlabelled)} has no classes. Give it "
+            f"A benchmark compares classifiers, and {name_some(unlabelled)} has no classes. Give "
+            "it "
             "class folders, or a manifest with labels."
         )
     for name, samples in others:

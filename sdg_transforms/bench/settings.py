@@ -19,7 +19,7 @@ _QUICK = {
 }
 
 
-class Plan(Record):
+class Runs(Record):
     """Which runs are made, and what the report says of them."""
 
     description: str = ""
@@ -71,7 +71,7 @@ class Training(Record):
 
 
 #: These choose and describe runs, and change the result of none.
-_PLAN = set(Plan.model_fields)
+_PLAN = set(Runs.model_fields)
 
 
 def _training_of(suite: str) -> dict[str, Any]:
@@ -79,11 +79,11 @@ def _training_of(suite: str) -> dict[str, Any]:
     return {key: x for key, x in suites.read_suite(suite).items() if key not in left_out}
 
 
-class BenchSettings(Training, Model, Evaluation, Plan, LayeredSettings):
+class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
     """The defaults here are those for small images."""
 
     groups: ClassVar[dict[str, type[Record]]] = {
-        "plan": Plan,
+        "plan": Runs,
         "evaluation": Evaluation,
         "model": Model,
         "training": Training,

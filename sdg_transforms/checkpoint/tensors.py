@@ -47,7 +47,7 @@ def load_network(build: Callable[[], Network], path: Path) -> Network:
     except (safetensors.SafetensorError, KeyError) as error:  # KeyError: a dtype that torch lacks.
         raise ValueError(f"{path} is damaged ({error}). Copy or download it again.") from error
     with torch.device("meta"):
-        network = build()
+        network = build().float()  # Whatever torch's default dtype is.
     expected, found = _layout(network.state_dict()), _layout(tensors)
     if expected != found:
         name = min(name for name in expected | found if expected.get(name) != found.get(name))
@@ -61,7 +61,7 @@ def load_network(build: Callable[[], Network], path: Path) -> Network:
     if any(name not in tensors for name, _ in network.named_buffers()):
         # Buffers that are computed and not stored, as in some timm models, need a real build.
         with torch.random.fork_rng(devices=[]):
-            network = build()
+            network = build().float()
     network.load_state_dict(tensors, assign=True)
     return network
 

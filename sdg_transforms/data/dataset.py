@@ -85,7 +85,8 @@ class SampleSet:
     def check_size(self) -> None:
         if not self.classes and len(self) < MIN_UNLABELLED:
             raise ValueError(
-                f"{self.name} has too few samples: {len(self)}. A fit without labels needs {MIN_UNLABELLED}."
+                f"{self.name} has too few samples: {len(self)}. A fit without labels needs "
+                f"{MIN_UNLABELLED}."
             )
         if self.classes and (self.labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:
             raise ValueError(

@@ -23,7 +23,8 @@ def list_data(root: Path, columns: Columns | None = None, domains: bool = False)
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() and root.suffix.lower() not in MANIFEST_SUFFIXES:
         raise NotADirectoryError(
-            f"{root} is a file, not a folder or a manifest ({', '.join(MANIFEST_SUFFIXES)}). {_LAYOUT}."
+            f"{root} is a file, not a folder or a manifest ({', '.join(MANIFEST_SUFFIXES)}). "
+            f"{_LAYOUT}."
         )
     entries = (
         read_manifest(root, columns, domains) if root.is_file() else _folder(root, columns, domains)

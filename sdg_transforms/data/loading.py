@@ -51,7 +51,8 @@ def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter)
         entries = Spool(data)
     elif not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
         raise TypeError(
-            f"A fit takes a folder, a manifest or a Dataset with a length, not {type(data).__name__}. "
+            "A fit takes a folder, a manifest or a Dataset with a length, not "
+            f"{type(data).__name__}. "
             "For a DataLoader, pass its .dataset."
         )
     survey = _Survey()

@@ -16,7 +16,8 @@ from sdg_transforms.samples.kinds import kind_of_file
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 #: The usual names of each column.
 _USUAL = {
-    "path": "path file filename filepath image imagepath imagefile img imgpath audio audiopath audiofilepath wav",
+    "path": "path file filename filepath image imagepath imagefile img imgpath "
+    "audio audiopath audiofilepath wav",
     "label": "label labels class classname category target",
     "domain": "domain site hospital center centre scanner camera device",
     "mask": "mask maskpath maskfile maskfilename seg segmentation",
@@ -100,7 +101,8 @@ def _table_rows(text: str, path: Path, columns: Columns) -> list[_Row]:
     for number, cells in table:
         if any(cells[len(header) :]):
             raise ValueError(
-                f"Line {number} of {path} has more cells than the header. Quote cells that hold {delimiter!r}."
+                f"Line {number} of {path} has more cells than the header. Quote cells that hold "
+                f"{delimiter!r}."
             )
     return [(n, dict(zip(header, cells, strict=False))) for n, cells in table if cells != header]
 
@@ -132,12 +134,12 @@ def _no_paths(path: Path, header: list[str]) -> str:
 
 def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
     split = SPLITS.get(cells.get("split", "").lower())
-    if empty := [role for role, cell in cells.items() if not cell]:
-        if split != "test" or not set(empty) <= {"label", "mask"}:
-            raise ValueError(
-                f"{where} has no {empty[0]}. Fill it in, remove the line, or ignore the column with "
-                f"--column {empty[0]}=."
-            )
+    optional = ("label", "mask") if split == "test" else ()
+    if empty := [role for role, cell in cells.items() if not cell and role not in optional]:
+        raise ValueError(
+            f"{where} has no {empty[0]}. Fill it in, remove the line, or ignore the column with "
+            f"--column {empty[0]}=."
+        )
     if "split" in cells and split is None:
         raise ValueError(f"{where}: {unknown('split', cells['split'], SPLITS)}")
     # A segmentation manifest may call its masks labels.

@@ -49,7 +49,8 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
     twins = [paths for paths in stems.values() if len(paths) > 1]
     if 4 * len(twins) > len(stems) and sum(map(_is_mask, twins[0])) == 1:
         raise ValueError(
-            f"{root} seems to hold each image beside its mask: {name_some(x.name for x in twins[0])}. "
+            f"{root} seems to hold each image beside its mask: "
+            f"{name_some(x.name for x in twins[0])}. "
             "Arrange them as DATA/images/ and DATA/masks/, or list them in a manifest."
         )
     owners = {owner: mask for mask, owner in masks.items()}

@@ -22,7 +22,8 @@ def views(transform: Transform, item: Item) -> dict[str, Tensor]:
     """The input and its views, by their captions."""
     transform = copy.copy(transform)
     transform.p = 1
-    transform.mean = transform.std = None
+    transform.mean = transform.std = transform.value_range = None
+    transform.spatial_dims = 2
     if item.rate:
         transform.sample_rate = item.rate
     sample = KINDS[transform.origin.modality].previewed(item)

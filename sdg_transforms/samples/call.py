@@ -1,28 +1,122 @@
 """The items of a call: which are samples, and what each other one is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from PIL import Image
+from torch.utils._pytree import (
+    MappingKey,
+    SequenceKey,
+    TreeSpec,
+    tree_flatten_with_path,
+    tree_unflatten,
+)
 
-from sdg_transforms.samples.containers import declared_role
-from sdg_transforms.samples.kinds.base import SampleKind
+from sdg_transforms._core.messages import name_some
+from sdg_transforms.samples.containers import declared_role, find_container
+from sdg_transforms.samples.finding import CallItem, find_samples
+from sdg_transforms.samples.kinds.base import InputOptions, SampleKind
+from sdg_transforms.samples.masks import covers
+from sdg_transforms.samples.naming import Key, describe_path, named_role
 from sdg_transforms.samples.roles import Role
 
 
 class Call:
-    """The nested tuples, lists and dicts that a transform was given, as a flat list of items."""
+    """The nested tuples, lists and dicts that a transform was given, as a flat list of items.
 
-    def __init__(self, inputs: Any, kind: SampleKind) -> None:
-        self.values, self._structure = tree_flatten(inputs)
+    `keys` and `masks` say which are samples and masks. Without them, `find_samples` decides, and
+    every other item with the sample's spatial shape is a mask.
+    """
+
+    def __init__(
+        self,
+        inputs: Any,
+        kind: SampleKind,
+        options: InputOptions,
+        keys: Sequence[Key] | None = None,
+        masks: Sequence[Key] | None = None,
+    ) -> None:
+        self._kind, self._options = kind, options
+        self._structure: TreeSpec | None = None
+        self.items, self.roles = [CallItem((), inputs, None)], [Role.SAMPLE]
+        if find_container(inputs) and declared_role(inputs) in (None, Role.SAMPLE):
+            return  # The usual call, which has nothing to tell apart.
+        leaves, self._structure = tree_flatten_with_path(inputs)
+        paths = [tuple(map(_key, path)) for path, _ in leaves]
+        self.items = [
+            CallItem(path, x, named_role(path, kind))
+            for path, (_, x) in zip(paths, leaves, strict=True)
+        ]
+        marked = self._selected(masks or (), "masks")
+        rest = [item for item in self.items if item not in marked]
+        samples = self._selected(keys, "keys") if keys else find_samples(rest, kind, options)
+        if fault := kind.fault(samples[0].value, options):
+            raise fault
         self.roles = [
-            Role.SAMPLE if found else declared_role(value) or Role.OTHER
-            for value, found in zip(self.values, kind.find(self.values), strict=True)
+            Role.SAMPLE
+            if item in samples
+            else Role.MASK
+            if item in marked
+            else self._other_role(item, samples[0].value)
+            for item in self.items
         ]
 
-    def having(self, *roles: Role) -> list[Any]:
-        return [x for x, role in zip(self.values, self.roles, strict=True) if role in roles]
+    def having(self, role: Role) -> list[Any]:
+        return [x.value for x, own in zip(self.items, self.roles, strict=True) if own is role]
+
+    def under(self, *names: str) -> list[Any]:
+        """The items whose innermost dict key is one of `names`."""
+        return [item.value for item in self.items if set(item.keys[-1:]) & set(names)]
+
+    def unplaced(self) -> list[str]:
+        """Items that are named as masks, boxes or keypoints, and cannot be laid over the sample."""
+        places = (
+            item.path if find_container(item.value) else item.keys
+            for item, role in zip(self.items, self.roles, strict=True)
+            if role is Role.OTHER
+            and item.named in (Role.MASK, Role.COORDINATES)
+            and (find_container(item.value) or isinstance(item.value, int | float))
+        )
+        return list(dict.fromkeys(map(describe_path, places)))
 
     def map(self, function: Callable[[Any, Role], Any]) -> Any:
         """The inputs in their own structure, with each item through `function`."""
-        return tree_unflatten(list(map(function, self.values, self.roles)), self._structure)
+        results = [function(x.value, role) for x, role in zip(self.items, self.roles, strict=True)]
+        return results[0] if self._structure is None else tree_unflatten(results, self._structure)
+
+    def _selected(self, keys: Sequence[Key], option: str) -> list[CallItem]:
+        """A position is one of the call's arguments, and a dict key may lie at any depth."""
+        selected = []
+        for key in keys:
+            under = (
+                x for x in self.items if key in (x.path if isinstance(key, str) else x.path[:1])
+            )
+            if not (held := [item for item in under if find_container(item.value)]):
+                items = name_some(describe_path(item.path) for item in self.items)
+                raise ValueError(
+                    f"{option}= names {key!r}, and the call has no such tensor, array or image: "
+                    f"{items}."
+                )
+            # A dict under the key may hold more than its samples.
+            named = [x for x in held if named_role(x.path[-1:], self._kind) is Role.SAMPLE]
+            selected += named or held
+        return selected
+
+    def _other_role(self, item: CallItem, sample: Any) -> Role:
+        if (declared := declared_role(item.value)) in (Role.MASK, Role.COORDINATES):
+            return declared
+        grid = self._kind.grid(sample, self._options)
+        if grid is None or not find_container(item.value) or item.named is Role.COORDINATES:
+            return Role.OTHER
+        count = self._kind.count(sample, self._options)
+        return (
+            Role.MASK
+            if isinstance(item.value, Image.Image) or covers(item.value, grid, count)
+            else Role.OTHER
+        )
+
+
+def _key(entry: Any) -> Key:
+    if isinstance(entry, SequenceKey):
+        return entry.idx
+    return entry.key if isinstance(entry, MappingKey) else entry.name

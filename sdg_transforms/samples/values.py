@@ -46,3 +46,22 @@ def stretched(values: Tensor) -> Tensor:
     """float32, with the values' own range on [0, 1]."""
     low, high = (floats := values.float()).aminmax()
     return (floats - low) / (high - low).clamp(min=torch.finfo(torch.float32).tiny)
+
+
+def comparable(values: Tensor) -> Tensor:
+    """torch finds no minimum of its wider unsigned types."""
+    wider = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.float64}
+    return values.to(wider.get(values.dtype, values.dtype))
+
+
+def saturated(floats: Tensor, dtype: torch.dtype) -> Tensor:
+    """In `dtype`, rounded, and stopped at the ends of its range. `floats` may be overwritten."""
+    if dtype == torch.float16:
+        floats = floats.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
+    elif not dtype.is_floating_point:
+        # The largest integer may round up as a float, and so wrap around.
+        top = torch.iinfo(dtype).max
+        exact = top < 1 / torch.finfo(floats.dtype).eps
+        highest = top if exact else top * (1 - torch.finfo(floats.dtype).eps)
+        floats = floats.round_().clamp_(float(torch.iinfo(dtype).min), highest)
+    return floats.to(dtype)

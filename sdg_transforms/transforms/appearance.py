@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.containers import container_of, declared_role
-from sdg_transforms.samples.kinds.base import Batch
+from sdg_transforms.samples.kinds.base import Batch, InputOptions
 from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.base import FrozenTransform, Params
 
@@ -23,22 +24,41 @@ class AppearanceTransform(FrozenTransform):
     def _draw(self, count: int) -> dict[str, Tensor]:
         raise NotImplementedError
 
-    def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
-        """Float32 samples of one group, (N, frames, 3, H, W) in [0, 1] or (N, C, T)."""
+    def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
+        """One group of the batch's samples, transformed, in their own dtype and range."""
         raise NotImplementedError
+
+    def _context(self, call: Call, count: int) -> Params:
+        """Parameters that come from the call's other items."""
+        return {}
+
+    def _options_for(self, params: Params) -> InputOptions:
+        return self._input_options
 
     def _group_numbers(self, params: Params) -> Tensor:
         """A number for each sample. Only samples with equal numbers are computed together."""
         return torch.zeros(len(params["apply"]))
 
+    def forward(self, *inputs: Any) -> Any:
+        call = self._call(inputs)
+        params = self.make_params(call.having(Role.SAMPLE)[:1])
+        return self._applied(call, params | self._context(call, len(params["apply"])))
+
+    def _applied(self, call: Call, params: Params) -> Any:
+        return call.map(lambda x, role: self.transform(x, params) if role is Role.SAMPLE else x)
+
     def make_params(self, flat_inputs: list[Any]) -> Params:
-        count = self._sample_kind.count(self._call(flat_inputs).having(Role.SAMPLE)[0])
-        return {"apply": torch.rand(count) < self.p} | self._draw(count)
+        call = self._flat_call(flat_inputs)
+        count = self._sample_kind.count(call.having(Role.SAMPLE)[0], self._input_options)
+        return self._params(count) | self._context(call, count)
+
+    def _params(self, count: int) -> Params:
+        return {"apply": torch.rand(count, dtype=torch.float32) < self.p} | self._draw(count)
 
     def transform(self, inpt: Any, params: Params) -> Any:
         if declared_role(inpt) in (Role.MASK, Role.COORDINATES):
             return inpt
-        batch = self._sample_kind.batch(inpt, self._input_options)
+        batch = self._sample_kind.batch(inpt, self._options_for(params))
         if len(batch.samples) != len(params["apply"]):
             raise ValueError(
                 f"The draw is for {len(params['apply'])} sample(s), and this input has "
@@ -50,17 +70,19 @@ class AppearanceTransform(FrozenTransform):
             return container_of(inpt).copy(inpt)
         groups = self._groups(params, samples) if len(samples) > 1 else []
         if not groups or len(groups[0]) == len(samples):
-            return batch.restore(_ordinary(self._computed(batch, samples, params)))
+            return batch.restore(_ordinary(self._transformed(batch, samples, params)))
 
         result = torch.empty_like(samples) if params["apply"].all() else samples.clone()
         for rows in groups:
-            drawn = {name: values.index_select(0, rows) for name, values in params.items()}
+            drawn = {name: x.index_select(0, rows.to(x.device)) for name, x in params.items()}
             first, last = int(rows[0]), int(rows[-1])
             if last - first + 1 == len(rows):  # A range needs no gathering.
-                result[first : last + 1] = self._computed(batch, samples[first : last + 1], drawn)
+                result[first : last + 1] = self._transformed(
+                    batch, samples[first : last + 1], drawn
+                )
             else:
                 chosen = rows.to(samples.device, non_blocking=True)
-                views = self._computed(batch, samples.index_select(0, chosen), drawn)
+                views = self._transformed(batch, samples.index_select(0, chosen), drawn)
                 _bits(result).index_copy_(0, chosen, _bits(views))
         return batch.restore(result)
 
@@ -73,17 +95,17 @@ class AppearanceTransform(FrozenTransform):
         size = max(torch.get_num_threads() * self._chunk / samples[0].numel(), 1)
         return [x for rows in groups for x in rows.tensor_split(max(round(len(rows) / size), 1))]
 
-    def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
-        """Some of the batch's samples, transformed, in their own dtype and range."""
+    def _transformed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         # Inference mode makes the many small operations cheaper.
         mode = nullcontext() if samples.requires_grad else torch.inference_mode()
         with mode, no_autocast(samples.device):
-            return batch.map(lambda floats: self._augment(floats, params), samples)
+            return self._computed(batch, samples, params)
 
 
 def _bits(tensor: Tensor) -> Tensor:
-    """index_copy has no kernel for uint16."""
-    return tensor.view(torch.int16) if tensor.dtype == torch.uint16 else tensor
+    """index_copy has no kernel for the wider unsigned types."""
+    signed = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+    return tensor.view(signed[tensor.dtype]) if tensor.dtype in signed else tensor
 
 
 def _ordinary(tensor: Tensor) -> Tensor:

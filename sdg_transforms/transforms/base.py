@@ -1,14 +1,23 @@
 """What every transform shares: options, the call, and loading and saving."""
 
+import copy
 import inspect
-from typing import Any, ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import nn
 from torchvision.transforms import v2
 
-from sdg_transforms._core.messages import unknown
-from sdg_transforms._core.options import PerChannel, integer, number, per_channel
+from sdg_transforms._core.messages import import_extra, unknown
+from sdg_transforms._core.options import (
+    PerChannel,
+    integer,
+    key_list,
+    number,
+    per_channel,
+    range_or_auto,
+)
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
@@ -16,11 +25,13 @@ from sdg_transforms.checkpoint.tensors import load_network
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.roles import Role
+from sdg_transforms.samples.naming import Key
 from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.weights import Weights
 
 Params = dict[str, Any]
+Keys = Key | Sequence[Key]
+ValueRange = Sequence[float] | Literal["auto"]
 
 
 class FrozenTransform(v2.Transform, Publishable):
@@ -33,6 +44,12 @@ class FrozenTransform(v2.Transform, Publishable):
     #: The part of a checkpoint that holds its weights.
     kind: ClassVar[str]
 
+    # Options that the first release lacked. Its pickles get these, and a save leaves them out.
+    keys: list[Key] | None = None
+    masks: list[Key] | None = None
+    value_range: tuple[float, float] | Literal["auto"] | None = None
+    spatial_dims: int = 2
+
     def __init__(
         self,
         weights: Weights[Any] | None,
@@ -40,6 +57,10 @@ class FrozenTransform(v2.Transform, Publishable):
         strength: float,
         mean: PerChannel | None,
         std: PerChannel | None,
+        keys: Keys | None = None,
+        masks: Keys | None = None,
+        value_range: ValueRange | None = None,
+        spatial_dims: int = 2,
     ) -> None:
         super().__init__()
         if (mean is None) != (std is None):
@@ -50,6 +71,15 @@ class FrozenTransform(v2.Transform, Publishable):
         self.strength = strength
         self.mean = per_channel("mean", mean, low=-1e6)
         self.std = per_channel("std", std, low=1e-6)
+        self.keys, self.masks = key_list("keys", keys), key_list("masks", masks)
+        self.value_range = range_or_auto("value_range", value_range)
+        self.spatial_dims = integer("spatial_dims", spatial_dims, 2, 3)
+        if mean is not None and value_range is not None:
+            raise ValueError(
+                "mean= and std= give the range already. Leave out value_range=, or them."
+            )
+        if both := set(self.keys or ()) & set(self.masks or ()):
+            raise ValueError(f"{both.pop()!r} is in both keys= and masks=. Keep it in one.")
 
     @staticmethod
     def build_network(architecture: Any) -> nn.Module:
@@ -105,18 +135,32 @@ class FrozenTransform(v2.Transform, Publishable):
 
     def _needs_weights(self) -> ValueError:
         name = type(self).__name__
-        return ValueError(
-            f'This needs fitted weights: use {name}.from_pretrained("natural-images").'
-        )
+        return ValueError(f'This needs fitted weights: use {name}.from_pretrained("photos").')
 
     @property
     def origin(self) -> Origin:
         """The data, terms, settings and report of the fit."""
         return self.weights.origin
 
-    def forward(self, *inputs: Any) -> Any:
-        call = self._call(inputs[0] if len(inputs) == 1 else inputs)
-        return self._applied(call, self.make_params(call.having(Role.SAMPLE)))
+    def to_albumentations(self) -> Any:
+        """This transform as a step of `albumentations.Compose`, whose seed repeats it."""
+        import_extra("albumentations", "integrations")
+        from sdg_transforms.integrations.albumentations import adapt
+
+        return adapt(self)
+
+    def to_monai(self, keys: Keys | None = None, masks: Keys | None = None) -> Any:
+        """This transform as a MONAI dictionary transform, which `set_determinism` repeats.
+
+        `keys` are the images: by default this transform's own, or else "image".
+        """
+        import_extra("monai", "integrations")
+        from sdg_transforms.integrations.monai import MONAIAdapter
+
+        transform = copy.copy(self)
+        transform.keys = key_list("keys", keys) or self.keys or ["image"]
+        transform.masks = key_list("masks", masks) or self.masks
+        return MONAIAdapter(transform)
 
     def views(self, sample: Any, count: int) -> list[Any]:
         """`count` independent results for one sample or batch, as for contrastive training."""
@@ -128,13 +172,17 @@ class FrozenTransform(v2.Transform, Publishable):
 
     @property
     def _input_options(self) -> InputOptions:
-        return InputOptions(self.mean, self.std)
+        return InputOptions(self.mean, self.std, self.value_range, self.spatial_dims)
 
-    def _call(self, inputs: Any) -> Call:
-        return Call(inputs, self._sample_kind)
+    def _call(self, inputs: tuple[Any, ...]) -> Call:
+        """A call's arguments, under `keys` and `masks`."""
+        sample = inputs[0] if len(inputs) == 1 else inputs
+        return Call(sample, self._sample_kind, self._input_options, self.keys, self.masks)
 
-    def _applied(self, call: Call, params: Params) -> Any:
-        return call.map(lambda x, role: x if role is Role.OTHER else self.transform(x, params))
+    def _flat_call(self, flat_inputs: list[Any]) -> Call:
+        """What `make_params` gets, which has lost its keys and positions."""
+        sample = flat_inputs[0] if len(flat_inputs) == 1 else flat_inputs
+        return Call(sample, self._sample_kind, self._input_options)
 
     def _check(self, batch: Batch) -> None:
         """Check values on every CPU call, but once on an accelerator, where it forces a wait."""
@@ -147,10 +195,25 @@ class FrozenTransform(v2.Transform, Publishable):
 
     @classmethod
     def _option_names(cls) -> list[str]:
-        return [name for name in inspect.signature(cls).parameters if name != "weights"]
+        """Those of the constructor, and of the ones to which it passes `**kwargs` on."""
+        names: dict[str, None] = {}
+        for parent in (x for x in cls.__mro__ if "__init__" in vars(x)):
+            _, *parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()
+            names |= {
+                x.name: None for x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
+            }
+            if all(x.kind is not x.VAR_KEYWORD for x in parameters):
+                break
+        return [name for name in names if name != "weights"]
 
     def _options(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self._option_names()}
+        """As JSON holds them. One that equals its class's own default attribute is left out."""
+        values = {name: getattr(self, name) for name in self._option_names() if hasattr(self, name)}
+        return {
+            name: list(x) if isinstance(x, tuple) else x
+            for name, x in values.items()
+            if not (hasattr(type(self), name) and getattr(type(self), name) == x)
+        }
 
     def _parts(self) -> list[SavedNetwork]:
         from sdg_transforms.preview.rows import card_preview  # Keeps drawing code unloaded.

@@ -1,58 +1,104 @@
 """Applying crop boxes to images and their annotations, one box for each sample."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
-from torchvision import tv_tensors
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.nn.ops.precision import no_autocast
 from sdg_transforms.nn.xcrop.boxes import pixel_box
 from sdg_transforms.samples.containers import container_of, declared_role
+from sdg_transforms.samples.kinds.base import Tensors
+from sdg_transforms.samples.kinds.image_axes import Axes
+from sdg_transforms.samples.masks import has_channels_last, planes
 from sdg_transforms.samples.roles import Role
-from sdg_transforms.samples.values import from_float, to_float
+from sdg_transforms.samples.values import saturated
 
 
-def crop_samples(
-    inpt: Any, boxes: Tensor, size: list[int], interpolation: InterpolationMode, antialias: bool
+def crop_image(
+    image: Any,
+    axes: Axes,
+    boxes: Tensor,
+    size: list[int],
+    interpolation: InterpolationMode,
+    antialias: bool,
 ) -> Any:
-    """Crop and resize `inpt`, whose leading axes match those of `boxes`, (..., 4)."""
+    """Crop and resize `image`, whose leading axes match those of `boxes`, (..., 4)."""
+    container = container_of(image)
     if boxes.ndim == 1:
-        return _crop(inpt, boxes.tolist(), size, interpolation, antialias)
-    if declared_role(inpt) is Role.COORDINATES:
+        region = pixel_box(boxes.tolist(), *axes.plane)
+        if (
+            own := container.resized_crop(image, region, size, interpolation, antialias)
+        ) is not None:
+            return own
+    resize = partial(_resized, size=size, interpolation=interpolation, antialias=antialias)
+    crops = _each_cropped(axes.arrange(container.to_tensor(image)), boxes, size, resize)
+    return container.from_tensor(axes.restore(crops), image)
+
+
+def crop_mask(mask: Any, image: Axes, boxes: Tensor, size: list[int]) -> Any:
+    """A mask in any container, with nearest sampling. `image` has the axes of its image."""
+    container = container_of(mask)
+    if isinstance(mask, Image.Image) and boxes.ndim == 1:
+        region = pixel_box(boxes.tolist(), mask.height, mask.width)
+        return container.resized_crop(mask, region, size, InterpolationMode.NEAREST, False)
+    slices = image.slice_axis or -3
+    values = planes(mask, image.grid)
+    values = values.movedim(slices, -3) if image.slice_axis else values
+    crops = _each_cropped(values, boxes, size, partial(_nearest, size=size))
+    crops = crops.movedim(-3, slices) if image.slice_axis else crops
+    if has_channels_last(mask, image.grid):
+        crops = crops.movedim(-len(image.grid) - 1, -1)
+    return container.from_tensor(crops, mask)
+
+
+def crop_annotation(annotation: Any, boxes: Tensor, size: list[int]) -> Any:
+    """A mask, boxes or keypoints of `tv_tensors`."""
+    if declared_role(annotation) is Role.MASK:
+        crops = _each_cropped(
+            annotation.as_subclass(Tensor), boxes, size, partial(_nearest, size=size)
+        )
+        return container_of(annotation).from_tensor(crops, annotation)
+    if boxes.ndim > 1:
         raise ValueError(
             "Each image of a batch gets its own crop, and boxes or keypoints do not say which "
             "image they belong to. Crop each sample before batching."
         )
-    leading = boxes.shape[:-1]
-    if not isinstance(inpt, Tensor) or inpt.shape[:-2][: len(leading)] != leading:
+    region = pixel_box(boxes.tolist(), *annotation.canvas_size)
+    return tvf.resized_crop(annotation, *region, size).clone()
+
+
+def _each_cropped(values: Tensor, boxes: Tensor, size: list[int], resize: Tensors) -> Tensor:
+    def cropped(sample: Tensor, box: list[float]) -> Tensor:
+        top, left, height, width = pixel_box(box, *sample.shape[-2:])
+        return resize(sample[..., top : top + height, left : left + width])
+
+    if not (leading := boxes.shape[:-1]):
+        return cropped(values, boxes.tolist())
+    if values.shape[:-2][: len(leading)] != leading:
         raise ValueError(
             f"The crops are for a batch of shape {tuple(leading)}, and another image or mask of "
             "the call does not start with those axes. Give each image its own mask."
         )
-    samples = inpt.as_subclass(Tensor).reshape(math.prod(leading), *inpt.shape[len(leading) :])
-    kind = tv_tensors.Mask if isinstance(inpt, tv_tensors.Mask) else Tensor
+    samples = values.reshape(math.prod(leading), *values.shape[len(leading) :])
     crops = samples.new_empty(*samples.shape[:-2], *size)
     for row, box in enumerate(boxes.reshape(-1, 4).tolist()):
-        crop = _crop(samples[row].as_subclass(kind), box, size, interpolation, antialias)
-        crops[row] = crop.as_subclass(Tensor)
-    return container_of(inpt).from_tensor(crops.reshape(*inpt.shape[:-2], *size), inpt)
+        crops[row] = cropped(samples[row], box)
+    return crops.reshape(*values.shape[:-2], *size)
 
 
-def _crop(
-    inpt: Any, box: list[float], size: list[int], interpolation: InterpolationMode, antialias: bool
-) -> Any:
-    container = container_of(inpt)
-    region = pixel_box(box, *tvf.get_size(inpt))
-    if declared_role(inpt) in (Role.MASK, Role.COORDINATES):
-        return tvf.resized_crop(inpt, *region, size, interpolation, antialias).clone()
-    if (own := container.resized_crop(inpt, region, size, interpolation, antialias)) is not None:
-        return own
-    pixels = tvf.crop(container.to_tensor(inpt), *region)
-    return container.from_tensor(_resized(pixels, size, interpolation, antialias), inpt)
+def _nearest(mask: Tensor, size: list[int]) -> Tensor:
+    """torchvision resizes the pixels' numbers, so that ids of any dtype are copied exactly."""
+    rows, columns = (
+        tvf.resize_mask(torch.arange(old, device=mask.device)[None], [1, new])[0]
+        for old, new in zip(mask.shape[-2:], size, strict=True)
+    )
+    return mask[..., rows[:, None], columns]
 
 
 def _resized(
@@ -65,11 +111,11 @@ def _resized(
             pixels = pixels.contiguous()
         return tvf.resize(pixels, size, interpolation, antialias=antialias)
     # Antialiasing has no half-precision or uint16 kernel on the CPU.
-    exact = pixels if pixels.dtype == torch.float64 else to_float(pixels)
+    exact = pixels if pixels.dtype == torch.float64 else pixels.float()
     with no_autocast(pixels.device):
         resized = tvf.resize(exact, size, interpolation, antialias=antialias)
     if resized.numel():
         # Filters overshoot. The crop's own range bounds them, whether it is normalised or not.
         values = exact.detach()
         resized = resized.clamp(values.amin((-2, -1), True), values.amax((-2, -1), True))
-    return from_float(resized, pixels.dtype)
+    return saturated(resized, pixels.dtype)

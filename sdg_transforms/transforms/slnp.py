@@ -1,11 +1,13 @@
 """Stochastic latent noise perturbation of images and waveforms."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.options import PerChannel, integer
+from sdg_transforms._core.messages import import_extra, unknown
+from sdg_transforms._core.options import PerChannel, integer, number
 from sdg_transforms.checkpoint.config import SLNPArchitecture
 from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
 from sdg_transforms.nn.slnp.perturbation import (
@@ -15,9 +17,10 @@ from sdg_transforms.nn.slnp.perturbation import (
 )
 from sdg_transforms.nn.slnp.pyramid import PyramidPerturbation
 from sdg_transforms.samples.kinds import KINDS, check_option
-from sdg_transforms.samples.kinds.base import SampleKind
+from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
+from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.appearance import AppearanceTransform
-from sdg_transforms.transforms.base import Params
+from sdg_transforms.transforms.base import Keys, Params, ValueRange
 from sdg_transforms.transforms.weights import Weights
 
 #: Each modality's level as published, and its multi-scale one with the fields that it also takes.
@@ -25,6 +28,9 @@ _LEVELS: dict[str, tuple[Any, Any, set[str]]] = {
     "image": (ImagePerturbation, PyramidPerturbation, {"size"}),
     "audio": (WaveformPerturbation, EnvelopePerturbation, {"sample_rate", "level_spread"}),
 }
+
+
+_CLIPPING = ("allow", "clip", "rescale")
 
 
 def build_level(architecture: SLNPArchitecture) -> Perturbation:
@@ -49,10 +55,17 @@ class SLNPAugment(AppearanceTransform):
         p: The probability that a sample is transformed.
         strength: Scales the step in latent space.
         mean, std: Those of a `Normalize` that comes before this transform.
+        keys, masks: The dict keys or positions of the samples, and of their masks.
+        value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
+        spatial_dims: 3 for volumes.
         sample_rate: The waveforms' rate, if it is not the one that the weights were fitted at.
+        gain_db: The most that a clip's loudness changes, either way; by default 26.
+        clipping: What becomes of a clip that passes full scale: "allow", "clip" or "rescale".
     """
 
     kind = "slnp"
+    gain_db: float | None = None
+    clipping: str | None = None
 
     def __init__(
         self,
@@ -63,12 +76,24 @@ class SLNPAugment(AppearanceTransform):
         mean: PerChannel | None = None,
         std: PerChannel | None = None,
         sample_rate: int | None = None,
+        keys: Keys | None = None,
+        masks: Keys | None = None,
+        value_range: ValueRange | None = None,
+        spatial_dims: int = 2,
+        gain_db: float | None = None,
+        clipping: str | None = None,
     ) -> None:
-        super().__init__(weights, p, strength, mean, std)
+        super().__init__(weights, p, strength, mean, std, keys, masks, value_range, spatial_dims)
         if weights is None:
             raise self._needs_weights()
-        if mean is not None:
-            check_option(self._sample_kind, "mean")
+        given = {"mean": mean, "value_range": value_range, "gain_db": gain_db, "clipping": clipping}
+        for name, value in (given | {"spatial_dims": spatial_dims == 3 or None}).items():
+            if value is not None:
+                check_option(self._sample_kind, name)
+        if clipping not in (None, *_CLIPPING):
+            raise ValueError(unknown("clipping", str(clipping), _CLIPPING))
+        self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
+        self.clipping = clipping
         self.sample_rate = sample_rate
 
     @staticmethod
@@ -94,6 +119,31 @@ class SLNPAugment(AppearanceTransform):
     def _sample_kind(self) -> SampleKind:
         return KINDS[self.modality]
 
+    def forward(self, *inputs: Any, lengths: Any = None, sample_rate: int | None = None) -> Any:
+        """For audio, `lengths` has the samples of each clip before its padding, and `sample_rate`
+        is this call's rate. A dict's `attention_mask` or `sampling_rate` serves too.
+        """
+        for name, value in {"lengths": lengths, "sample_rate": sample_rate}.items():
+            if value is not None:
+                check_option(self._sample_kind, name)
+        call = self._call(inputs)
+        sample = call.having(Role.SAMPLE)[0]
+        facts = self._sample_kind.facts(call.under, sample, lengths, sample_rate)
+        params = (
+            self._params(len(facts["length"])) if "length" in facts else self.make_params([sample])
+        )
+        return self._applied(
+            call, params | {name: x.expand(len(params["apply"])) for name, x in facts.items()}
+        )
+
+    def to_audiomentations(self) -> Any:
+        """This transform as a step of `audiomentations.Compose`, at each call's sample rate."""
+        import_extra("audiomentations", "integrations")
+        from sdg_transforms.integrations.audiomentations import AudiomentationsAdapter
+
+        check_option(self._sample_kind, "sample_rate")
+        return AudiomentationsAdapter(self)
+
     def _draw(self, count: int) -> dict[str, Tensor]:
         architecture = self.weights.architecture
         return {
@@ -102,12 +152,30 @@ class SLNPAugment(AppearanceTransform):
             "seed": torch.randint(2**62, (count,)),
         }
 
-    def _group_numbers(self, params: Params) -> Tensor:
-        return params["level"]
+    def _options_for(self, params: Params) -> InputOptions:
+        batched = "length" in params and len(params["length"]) > 1
+        return replace(self._input_options, clipping=self.clipping, batched=batched)
 
-    def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
+    def _group_numbers(self, params: Params) -> Tensor:
+        return params["level"] + self.weights.architecture.levels * params.get("length", 0)
+
+    def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         level = self.weights.on(samples.device)[int(params["level"][0])]
-        blend = params["blend"].to(samples.device, non_blocking=True)
+        seeds, blend = params["seed"], params["blend"].to(samples.device, non_blocking=True)
+        if isinstance(level, ImagePerturbation):
+            return batch.map(
+                lambda shape, n: level.plan(shape, seeds, blend, self.strength, n), samples
+            )
         fitted_rate = self.weights.architecture.sample_rate
-        rate_ratio = (self.sample_rate or fitted_rate) / fitted_rate
-        return level.augment(samples, params["seed"], blend, self.strength, rate_ratio)
+        rate = int(params["rate"][0]) if "rate" in params else self.sample_rate or fitted_rate
+
+        def augment(clips: Tensor) -> Tensor:
+            return level.augment(
+                clips, seeds, blend, self.strength, rate / fitted_rate, self.gain_db
+            )
+
+        length = int(params["length"][0]) if "length" in params else samples.shape[2]
+        if length >= samples.shape[2]:
+            return batch.map(augment, samples)
+        clips, padding = samples[..., :length], samples[..., length:]
+        return torch.cat([batch.map(augment, clips) if length else clips, padding], dim=2)

@@ -1,25 +1,41 @@
 """GEADA's frozen style generator as a transform."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
-from sdg_transforms._core.options import PerChannel
+from sdg_transforms._core.options import PerChannel, number
 from sdg_transforms.checkpoint.config import StyleModArchitecture
-from sdg_transforms.nn.stylemod.generator import StyleGenerator
+from sdg_transforms.nn.ops.strips import Plan
+from sdg_transforms.nn.stylemod.generator import Request, StyleGenerator
+from sdg_transforms.samples.call import Call
+from sdg_transforms.samples.kinds.base import Batch
+from sdg_transforms.samples.kinds.image import IMAGE
+from sdg_transforms.samples.labelled import labelled_region
+from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.appearance import AppearanceTransform
+from sdg_transforms.transforms.base import Keys, Params, ValueRange
 from sdg_transforms.transforms.weights import Weights
 
 
 class StyleModAugment(AppearanceTransform):
-    """Repaints each image in its own random style. Get one from `from_pretrained` or `fit_geada`.
+    """Repaints each image in its own random style. Get one from `from_pretrained` or a fit.
 
     Args:
         p: The probability that a sample is transformed.
         strength: Scales the blend from the input to its styled view.
         mean, std: Those of a `Normalize` that comes before this transform.
+        keys, masks: The dict keys or positions of the samples, and of their masks.
+        value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
+        spatial_dims: 3 for volumes.
+        drawings: The share of views that become drawings. Labelled images and volumes get none.
+        inversion: The share of paintings whose tones are inverted.
     """
 
     kind = "stylemod"
+    drawings: float | None = None
+    inversion: float | None = None
 
     def __init__(
         self,
@@ -29,10 +45,19 @@ class StyleModAugment(AppearanceTransform):
         strength: float = 1.0,
         mean: PerChannel | None = None,
         std: PerChannel | None = None,
+        keys: Keys | None = None,
+        masks: Keys | None = None,
+        value_range: ValueRange | None = None,
+        spatial_dims: int = 2,
+        drawings: float | None = None,
+        inversion: float | None = None,
     ) -> None:
-        super().__init__(weights, p, strength, mean, std)
-        self._code_size: int = self.weights.on(torch.device("cpu")).code_size
-        if not self.weights.architecture.regions:  # One painting takes half the memory of two.
+        super().__init__(weights, p, strength, mean, std, keys, masks, value_range, spatial_dims)
+        self.drawings = None if drawings is None else number("drawings", drawings, 0, 1)
+        self.inversion = None if inversion is None else number("inversion", inversion, 0, 1)
+        architecture = self.weights.architecture
+        if not architecture.regions and architecture.subject == "none":
+            # One painting takes half the memory of two.
             self._chunk *= 2
 
     @staticmethod
@@ -40,10 +65,28 @@ class StyleModAugment(AppearanceTransform):
         return StyleGenerator(**{name: x for name, x in architecture if name != "kind"})
 
     def _draw(self, count: int) -> dict[str, Tensor]:
-        return {"code": torch.randn(count, self._code_size, dtype=torch.float32)}
+        length = self.weights.on(torch.device("cpu")).code_length(self.drawings)
+        return {"code": torch.randn(count, length, dtype=torch.float32)}
 
-    def _augment(self, samples: Tensor, params: dict[str, Tensor]) -> Tensor:
-        code = params["code"].to(samples.device, non_blocking=True)
-        code = code[:, None].expand(-1, samples.shape[1], -1).flatten(0, 1)
-        views = self.weights.on(samples.device)(samples.flatten(0, 1), code, self.strength)
-        return views.reshape(samples.shape)
+    def _context(self, call: Call, count: int) -> Params:
+        if len(call.items) == 1 or self.spatial_dims == 3:
+            return {}
+        grid = IMAGE.grid(call.having(Role.SAMPLE)[0], self._input_options)
+        region = labelled_region(call, grid, count)
+        return {} if region is None else {"labelled": region}
+
+    def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
+        def plan(shape: Sequence[int], slices: int) -> Plan:
+            def for_each_frame(rows: Tensor) -> Tensor:
+                rows = rows.to(samples.device, non_blocking=True)
+                return rows.repeat_interleave(shape[0] // len(rows), dim=0)
+
+            labelled = for_each_frame(params["labelled"]) if "labelled" in params else None
+            # A drawing is a picture in grey or colour, and would wipe out other channels.
+            drawn = self.spatial_dims == 2 and samples.shape[2] in (1, 3)
+            request = Request(self.strength, self.drawings, self.inversion, labelled, slices, drawn)
+            return self.weights.on(samples.device).plan(
+                shape, for_each_frame(params["code"]), request
+            )
+
+        return batch.map(plan, samples)

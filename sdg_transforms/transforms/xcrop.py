@@ -2,26 +2,29 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torchvision.transforms.v2 import InterpolationMode
-from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._core.messages import unknown
+from sdg_transforms._core.messages import name_some, unknown, warn
 from sdg_transforms._core.options import PerChannel, integer, interval
 from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.nn.ops.precision import no_autocast
 from sdg_transforms.nn.xcrop.boxes import draw_boxes
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
-from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer, thumbnail
-from sdg_transforms.samples.call import Call
-from sdg_transforms.samples.containers import declared_role
-from sdg_transforms.samples.kinds.image_batch import ImageBatch, sample_shape
+from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer, thinned, thumbnail
+from sdg_transforms.samples.containers import container_of, declared_role
+from sdg_transforms.samples.kinds.base import InputOptions
+from sdg_transforms.samples.kinds.image_axes import Axes
+from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.roles import Role
-from sdg_transforms.transforms.base import FrozenTransform, Params
-from sdg_transforms.transforms.cropping import crop_samples
+from sdg_transforms.samples.values import to_float
+from sdg_transforms.transforms.base import FrozenTransform, Keys, Params, ValueRange
+from sdg_transforms.transforms.cropping import crop_annotation, crop_image, crop_mask
 from sdg_transforms.transforms.saliency_sources import classifier_saliency, given_saliency
 from sdg_transforms.transforms.weights import Weights
 
@@ -43,6 +46,9 @@ class XCrop(FrozenTransform):
         p: The probability that a sample is cropped. The others are resized whole.
         strength: Moves the box from the whole image (0) to the drawn one (1 or more).
         mean, std: Those of a `Normalize` that comes before this transform.
+        keys, masks: The dict keys or positions of the samples, and of their masks.
+        value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
+        spatial_dims: 3 for volumes, whose slices are all cropped alike.
     """
 
     kind = "xcrop"
@@ -60,8 +66,12 @@ class XCrop(FrozenTransform):
         strength: float = 1.0,
         mean: PerChannel | None = None,
         std: PerChannel | None = None,
+        keys: Keys | None = None,
+        masks: Keys | None = None,
+        value_range: ValueRange | None = None,
+        spatial_dims: int = 2,
     ) -> None:
-        super().__init__(weights, p, strength, mean, std)
+        super().__init__(weights, p, strength, mean, std, keys, masks, value_range, spatial_dims)
         sides = list(size) if isinstance(size, Sequence) else [size]
         if len(sides) not in (1, 2):
             raise ValueError(f"size is one number or (height, width), not {size!r}.")
@@ -81,20 +91,32 @@ class XCrop(FrozenTransform):
 
     def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
         """`count` crops of one sample or batch, each centred in a different patch."""
-        count = integer("count", count, 1)
-        call = self._call(sample)
-        return [self._applied(call, params) for params in self._draw(call, count, source)]
+        count, call = integer("count", count, 1), self._call((sample,))
+        if unplaced := call.unplaced():
+            warn(
+                f"XCrop did not move {name_some(unplaced)}, which no longer match(es) the image. "
+                "Name masks with masks=, and wrap boxes and keypoints in tv_tensors."
+            )
+        image = call.having(Role.SAMPLE)[0]
+        axes = Axes.checked(image, self._options_for(image))
+
+        def cropped(value: Any, role: Role, params: Params) -> Any:
+            if role is Role.MASK:
+                return crop_mask(value, axes, params["boxes"], list(self.size))
+            return value if role is Role.OTHER else self.transform(value, params)
+
+        return [call.map(partial(cropped, params=x)) for x in self._draw(image, count, source)]
 
     def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
         """`boxes`, (..., 4) in shares of the image, with the `patch` that each was drawn in."""
-        return self._draw(self._call(flat_inputs), 1, source)[0]
+        return self._draw(self._flat_call(flat_inputs).having(Role.SAMPLE)[0], 1, source)[0]
 
     def transform(self, inpt: Any, params: Params) -> Any:
-        if declared_role(inpt) in (None, Role.SAMPLE):
-            sample_shape(inpt)
-        return crop_samples(
-            inpt, params["boxes"], list(self.size), self.interpolation, self.antialias
-        )
+        boxes, size = params["boxes"], list(self.size)
+        if declared_role(inpt) in (Role.MASK, Role.COORDINATES):
+            return crop_annotation(inpt, boxes, size)
+        axes = Axes.checked(inpt, self._options_for(inpt))
+        return crop_image(inpt, axes, boxes, size, self.interpolation, self.antialias)
 
     def probabilities(
         self,
@@ -106,7 +128,8 @@ class XCrop(FrozenTransform):
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
         """Each patch's chance to hold the crop's centre: (..., grid, grid), on the CPU."""
-        leading = sample_shape(image)
+        options = self._options_for(image)
+        leading = Axes.checked(image, options).leading
         if classifier is None and (labels is not None or augment is not None):
             raise ValueError("labels= and augment= go with classifier=.")
         if classifier is not None:
@@ -114,7 +137,7 @@ class XCrop(FrozenTransform):
                 raise ValueError("Give saliency= or classifier=, not both.")
             saliency = classifier_saliency(image, classifier, labels, augment)
         if saliency is None:
-            flat = self._score(ImageBatch(image, self._input_options)).clone()
+            flat = self._score(ImageBatch(image, options)).clone()
         else:
             fields = {"grid", "quantile", "temperature"}
             fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}
@@ -122,28 +145,42 @@ class XCrop(FrozenTransform):
         grid = math.isqrt(flat.shape[1])
         return flat.cpu().reshape(*leading, grid, grid)
 
+    def _options_for(self, image: Any) -> InputOptions:
+        """A volume's slices lie where its library has them, whatever its shape."""
+        if self.spatial_dims == 2:
+            return self._input_options
+        return replace(
+            self._input_options, slice_axis=-1 if container_of(image).slices_last(image) else -3
+        )
+
     @torch.inference_mode()
     def _score(self, batch: ImageBatch) -> Tensor:
         architecture = self.weights.architecture
         self._check(batch)
         if not batch.samples.numel():
             return torch.ones(len(batch.samples), architecture.grid**2).softmax(1)
-        frames = batch.samples[:, batch.samples.shape[1] // 2]
+        frames, scaling = (
+            batch.samples[:, batch.samples.shape[1] // 2],
+            batch.scaling(batch.samples),
+        )
         with no_autocast(frames.device):
-            if frames.dtype == torch.uint8 and frames.is_cpu:
-                small = batch.to_float(thumbnail(frames, architecture.thumbnail))
+            if frames.dtype == torch.uint8 and frames.is_cpu and scaling.low is None:
+                small = to_float(thumbnail(frames, architecture.thumbnail))
             else:
-                small = thumbnail(batch.to_float(frames), architecture.thumbnail)
-            return self.weights.on(frames.device)(small.expand(-1, 3, -1, -1)).softmax(1)
+                thin = thinned(frames, architecture.thumbnail)[:, None]
+                small = thumbnail(scaling.to_float(thin)[:, 0], architecture.thumbnail)
+            small = (
+                small if small.shape[1] == 3 else small.mean(1, keepdim=True).expand(-1, 3, -1, -1)
+            )
+            return self.weights.on(frames.device)(small).softmax(1)
 
-    def _draw(self, call: Call, count: int, source: dict[str, Any]) -> list[Params]:
-        image = call.having(Role.SAMPLE)[0]
+    def _draw(self, image: Any, count: int, source: dict[str, Any]) -> list[Params]:
         probabilities = self.probabilities(image, **source)
         *leading, _, grid = probabilities.shape
-        height, width = tvf.get_size(image)
+        height, width = Axes.of(image, self._options_for(image)).plane
         patches = draw_patches(probabilities.reshape(-1, grid**2), count).T.reshape(count, *leading)
         boxes = draw_boxes(patches, grid, width / height, self.scale, self.ratio)
-        applied = torch.rand(patches.shape) < self.p
+        applied = torch.rand(patches.shape, dtype=torch.float32) < self.p
         if min(self.p, self.strength) < 1:
             whole = boxes.new_tensor([0, 0, 1, 1])
             boxes = whole + applied[..., None] * min(self.strength, 1) * (boxes - whole)

@@ -3,11 +3,20 @@
 import torch
 from torch import Tensor
 
+_CHUNK = 2**20
+
+
+def clip_rms(clips: Tensor) -> Tensor:
+    """(B, C, T) → (B, 1, 1), without a gradient."""
+    chunks = clips.detach().split(_CHUNK, dim=2)
+    # Dividing by the peak first keeps the squares of very quiet and very loud clips in range.
+    peak = torch.stack([x.abs().amax((1, 2), keepdim=True) for x in chunks]).amax(0)
+    peak = peak.clamp(min=torch.finfo(clips.dtype).tiny)
+    energy = torch.stack([(x / peak).square().sum((1, 2), keepdim=True) for x in chunks]).sum(0)
+    return peak * (energy / clips.shape[1:].numel()).sqrt()
+
 
 def normalise_rms(clips: Tensor) -> tuple[Tensor, Tensor]:
     """Clips (B, C, T) at unit RMS, and that RMS (B, 1, 1). Silence stays silent."""
-    tiny = torch.finfo(clips.dtype).tiny
-    # Dividing by the peak first keeps the squares of very quiet and very loud clips in range.
-    peak = clips.detach().abs().amax((1, 2), keepdim=True).clamp(min=tiny)
-    rms = peak * (clips.detach() / peak).square().mean((1, 2), keepdim=True).sqrt()
-    return clips / rms.clamp(min=tiny), rms
+    rms = clip_rms(clips)
+    return clips / rms.clamp(min=torch.finfo(clips.dtype).tiny), rms

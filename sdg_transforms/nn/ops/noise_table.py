@@ -4,6 +4,7 @@ Copying takes a tenth of the time of drawing. It is one operation for a whole ba
 same noise on every device.
 """
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -14,15 +15,30 @@ _STARTS = 2**20
 _RUN = 2**12
 
 
-def seeded_noise(seeds: Tensor, length: int, device: torch.device) -> Tensor:
-    """(B,) seeds on the CPU → (B, length). A greater length continues the same noise."""
-    run = min(length, _RUN)
+#: From a start and a length to that part of each sample's noise, (B, length).
+NoiseReader = Callable[[int, int], Tensor]
+
+
+def seeded_reader(seeds: Tensor, device: torch.device, repeats: int = 1) -> NoiseReader:
+    """Only the parts that are read are made. Each seed serves `repeats` successive rows."""
+    seeds = seeds.repeat_interleave(repeats) if repeats > 1 else seeds
+    return lambda start, length: seeded_noise(seeds, length, device, start)
+
+
+def tensor_reader(noise: Tensor) -> NoiseReader:
+    return lambda start, length: noise[:, start : start + length]
+
+
+def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 0) -> Tensor:
+    """(B,) seeds on the CPU → (B, length), from `start` on. Each seed gives one endless noise."""
+    first, skipped = divmod(start, _RUN)
+    run = min(skipped + length, _RUN)
     place, stride, curve = (seeds[:, None] // _STARTS**digit % _STARTS for digit in range(3))
-    steps = torch.arange(-(-length // run))
+    steps = torch.arange(first, first - (-(skipped + length) // run))
     starts = (place + steps * (stride + steps * curve % _STARTS)) % _STARTS
     windows = _table(device).unfold(0, run, 1)
     runs = windows[starts.to(device, non_blocking=True)]
-    return runs.flatten(1)[:, :length]
+    return runs.flatten(1)[:, skipped : skipped + length]
 
 
 @cache

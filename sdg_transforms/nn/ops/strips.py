@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.resizing import mix, resize, upsample_like
 
 
 class Rows(NamedTuple):
@@ -36,3 +36,15 @@ def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
     below = (above + 1).clamp(max=last)
     lines = mix(field[..., above, :], field[..., below, :], (places - above)[:, None].to(field))
     return upsample_like(lines, strip)
+
+
+class Plan(NamedTuple):
+    """An augmentation that is decided on a small copy of the image."""
+
+    #: That copy's height and width.
+    size: tuple[int, int]
+    prepare: Callable[[Tensor], Renderer]
+
+    def run(self, images: Tensor) -> Tensor:
+        """On whole images (B, 3, H, W)."""
+        return self.prepare(resize(images, self.size))(images, Rows.all_of(images))

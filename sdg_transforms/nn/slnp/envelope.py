@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, Self
 
 import torch
@@ -10,8 +11,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms.nn.ops.bounds import soft_bound
-from sdg_transforms.nn.ops.loudness import normalise_rms
+from sdg_transforms.nn.ops.loudness import clip_rms
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout, layout_size, unpack
+from sdg_transforms.nn.ops.noise_table import NoiseReader, seeded_reader, tensor_reader
 from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.slnp.perturbation import WaveformPerturbation
 from sdg_transforms.nn.slnp.scales import Scales
@@ -22,6 +24,12 @@ _HOP_SECONDS = 0.016
 _KNOT_FRAMES = 8
 #: The envelope's floor, as a share of the clip's mean power.
 _FLOOR = 1e-4
+#: Frames that are analysed at a time, so that a long clip needs little more memory.
+_CHUNK_FRAMES = 2048
+#: The bound on the log of the loudness, which is 26 dB.
+_LOUDNESS_BOUND = 3.0
+#: Under this blend weight, the hiss and the loudness fade out with the rest of the change.
+_FULL_BLEND = 0.5
 #: The deviation of each part of δ before the fit, in units of g·α.
 _PRIOR = {"colour": 1.0, "swell": 1.0, "dynamics": 0.8, "white": 0.08}
 
@@ -59,42 +67,77 @@ class EnvelopePerturbation(WaveformPerturbation):
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        length = x.shape[-1]
-        draw = unpack(noise, self._layout(length))
-        scale = self.scales()
-        normalised, rms = normalise_rms(x)
+        return self._views(x, tensor_reader(noise), blend, strength, None)
+
+    def augment(
+        self,
+        samples: Tensor,
+        seeds: Tensor,
+        blend: Tensor,
+        strength: float,
+        rate_ratio: float,
+        gain_db: float | None = None,
+    ) -> Tensor:
+        level = self.at_rate(round(self.rate * rate_ratio))
+        return level._views(
+            samples, seeded_reader(seeds, samples.device), blend, strength, gain_db
+        )[0]
+
+    def _views(
+        self, x: Tensor, noise: NoiseReader, blend: Tensor, strength: float, gain_db: float | None
+    ) -> tuple[Tensor, Tensor]:
+        """One pass over the clip measures its envelope, and a second applies the moved one."""
+        length, rms, scale = x.shape[-1], clip_rms(x), self.scales()
+        layout = {name: shape for name, shape in self._layout(length).items() if name != "white"}
+        draw = unpack(noise(0, white_start := layout_size(layout)), layout)
         hop, frames = self._framing(length)
         window = torch.hann_window(2 * hop, device=x.device, dtype=x.dtype).sqrt()
-        padded = F.pad(normalised, (hop, frames * hop - length))
-        spectrum = torch.fft.rfft(padded.unfold(-1, 2 * hop, hop) * window, norm="ortho")
         bands = self._bands(hop + 1, x)
-        power = (spectrum.real.square() + spectrum.imag.square()).mean(1, keepdim=True)
-        energy = (power @ bands.T).mT
-        widths = bands.sum(1, keepdim=True).clamp(min=1)
-        envelope = (energy / widths + _FLOOR).log()
+        # Neighbouring chunks share a frame, since each sample lies in two.
+        starts = range(0, frames - 1, _CHUNK_FRAMES)
+        chunks = [slice(first, min(first + _CHUNK_FRAMES + 1, frames)) for first in starts]
+        spectrum_of = lru_cache(1)(lambda number: _spectrum(x, rms, window, chunks[number]))
+        energies = []
+        for number in range(len(chunks)):
+            spectrum = spectrum_of(number)[:, :, 1 if number else 0 :]
+            power = (spectrum.real.square() + spectrum.imag.square()).mean(1, keepdim=True)
+            energies.append((power @ bands.T).mT)
+        energy = torch.cat(energies, dim=3)
+        envelope = (energy / bands.sum(1, keepdim=True).clamp(min=1) + _FLOOR).log()
 
         moved, epsilon = self._move(envelope, draw, scale, strength)
         gain = (blend[:, None, None, None] * soft_bound(moved - envelope, 8) / 2).exp()
         before, after = (y.sum((2, 3), keepdim=True) + 1e-6 for y in (energy, energy * gain**2))
-        gain = gain * (before / after).sqrt()
+        gain = (gain * (before / after).sqrt()).mT
+        presence = (blend / _FULL_BLEND).clamp(max=1)[:, None, None]
         tint = upsample_like(draw["tint"], envelope[..., :1]).exp().mT @ bands
-        amount = self.step(strength) * scale["white"] * (1.5 * draw["hiss"].clamp(max=1.5)).exp()
+        tint = tint * tint.square().mean(3, True).rsqrt()
+        hiss = self.step(strength) * scale["white"] * (1.5 * draw["hiss"].clamp(max=1.5)).exp()
         # Digital silence is padding, and not part of the recording.
-        amount = amount * (energy.sum(2)[..., None] > 0) / 2
-        amount = amount * (tint * tint.square().mean(3, True).rsqrt())
-        parts = zip(draw["white"].unbind(-1), (spectrum.real, spectrum.imag), strict=True)
-        gain = gain.mT @ bands
-        spectrum = torch.complex(*((part * gain).addcmul_(hiss, amount) for hiss, part in parts))
-        pieces = torch.fft.irfft(spectrum, norm="ortho") * window
-        views = (pieces[..., 1:, :hop] + pieces[..., :-1, hop:]).flatten(2)[..., :length]
-        loudness = soft_bound(strength * self.level_spread * draw["loudness"], 3).exp()
-        return views * (rms * loudness), epsilon
+        hiss = hiss * presence[..., None] * (energy.sum(2)[..., None] > 0) / 2
+        loudness = soft_bound(strength * self.level_spread * draw["loudness"], _LOUDNESS_BOUND)
+        if gain_db is not None:
+            loudness = loudness * (gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
+        level = rms * (presence * loudness).exp()
 
-    def augment(
-        self, samples: Tensor, seeds: Tensor, blend: Tensor, strength: float, rate_ratio: float
-    ) -> Tensor:
-        level = self.at_rate(round(self.rate * rate_ratio))
-        return level(samples, level._seeded(samples, seeds), blend, strength)[0]
+        views = torch.empty_like(x, memory_format=torch.contiguous_format)
+        for number, chunk in enumerate(chunks):
+            spectrum, size = spectrum_of(number), 2 * (hop + 1)
+            white = noise(white_start + chunk.start * size, spectrum.shape[2] * size)
+            parts = zip(
+                white.view(len(x), 1, -1, hop + 1, 2).unbind(-1),
+                (spectrum.real, spectrum.imag),
+                strict=True,
+            )
+            factor, amount = gain[:, :, chunk] @ bands, hiss[:, :, chunk] * tint
+            spectrum = torch.complex(*((part * factor).addcmul_(z, amount) for z, part in parts))
+            pieces = torch.fft.irfft(spectrum, norm="ortho") * window
+            samples = (pieces[..., 1:, :hop] + pieces[..., :-1, hop:]).flatten(2)
+            first = chunk.start * hop
+            views[..., first : first + samples.shape[2]] = (
+                samples[..., : max(length - first, 0)] * level
+            )
+        return views, epsilon
 
     def _move(
         self, envelope: Tensor, draw: dict[str, Tensor], scale: dict[str, Tensor], strength: float
@@ -132,3 +175,13 @@ class EnvelopePerturbation(WaveformPerturbation):
             "swell": (1, 1, frames // _KNOT_FRAMES + 1),
             "white": (1, frames, hop + 1, 2),
         }
+
+
+def _spectrum(x: Tensor, rms: Tensor, window: Tensor, frames: slice) -> Tensor:
+    """Of those half-overlapping frames, at unit RMS: (B, C, frames, bins)."""
+    hop = len(window) // 2
+    first, last = (frames.start - 1) * hop, frames.stop * hop
+    part = x[..., max(first, 0) : last] / rms.clamp(min=torch.finfo(x.dtype).tiny)
+    before = max(-first, 0)
+    padded = F.pad(part, (before, last - first - before - part.shape[-1]))
+    return torch.fft.rfft(padded.unfold(-1, 2 * hop, hop) * window, norm="ortho")

@@ -11,6 +11,7 @@ from sdg_transforms.nn.ops.bounds import soft_bound
 from sdg_transforms.nn.ops.loudness import normalise_rms
 from sdg_transforms.nn.ops.noise_table import seeded_noise
 from sdg_transforms.nn.ops.resampling import resample
+from sdg_transforms.nn.ops.strips import Plan, Renderer
 from sdg_transforms.nn.slnp.image_flow import ImageFlow
 from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
 
@@ -43,15 +44,6 @@ class Perturbation(nn.Module):
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
         """The views as a user gets them, and their ε. `blend` weighs each x′ against its x."""
-        raise NotImplementedError
-
-    def augment(
-        self, samples: Tensor, seeds: Tensor, blend: Tensor, strength: float, rate_ratio: float
-    ) -> Tensor:
-        """The views of a transform's batch, with each sample's δ made from its seed.
-
-        `rate_ratio` is the samples' rate over the fitted one, which only sound has.
-        """
         raise NotImplementedError
 
     def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
@@ -100,15 +92,21 @@ class ImagePerturbation(Perturbation):
         moved, epsilon = self.perturb(2 * x - 1, noise, strength)
         return x.lerp(((moved + 1) / 2).clamp(0, 1), blend[:, None, None, None]), epsilon
 
-    def augment(
-        self, samples: Tensor, seeds: Tensor, blend: Tensor, strength: float, rate_ratio: float
-    ) -> Tensor:
-        """(N, frames, 3, H, W), whose frames share a draw."""
-        noise, blend = (
-            x[:, None].expand(-1, samples.shape[1], *x.shape[1:]).flatten(0, 1)
-            for x in (self._seeded(samples[:, 0], seeds), blend)
-        )
-        return self(samples.flatten(0, 1), noise, blend, strength)[0].reshape(samples.shape)
+    def plan(
+        self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
+    ) -> Plan:
+        """For a batch (N·frames, 3, H, W), whose frames share the δ that their seed gives.
+
+        This level works at full size, so its copy of the image is no smaller.
+        """
+        frames = shape[0] // len(seeds)
+
+        def prepare(x: Tensor) -> Renderer:
+            noise = self._seeded(x, seeds.repeat_interleave(frames))
+            views = self(x, noise, blend.repeat_interleave(frames), strength)[0]
+            return lambda _, rows: views[..., rows.top : rows.bottom, :]
+
+        return Plan((shape[-2], shape[-1]), prepare)
 
 
 class WaveformPerturbation(Perturbation):
@@ -146,9 +144,19 @@ class WaveformPerturbation(Perturbation):
         return x.lerp(moved[..., :length].reshape(x.shape) * rms, blend[:, None, None]), epsilon
 
     def augment(
-        self, samples: Tensor, seeds: Tensor, blend: Tensor, strength: float, rate_ratio: float
+        self,
+        samples: Tensor,
+        seeds: Tensor,
+        blend: Tensor,
+        strength: float,
+        rate_ratio: float,
+        gain_db: float | None = None,
     ) -> Tensor:
-        """The flow runs at its fitted rate. Only the change is resampled, so no band is lost."""
+        """The views of clips at `rate_ratio` times the fitted rate, with δ made from their seeds.
+
+        The flow runs at its fitted rate. Only the change is resampled, so no band is lost. This
+        level leaves loudness alone, and so is within any `gain_db`.
+        """
         length = samples.shape[-1]
         fitted = resample(samples, max(round(length / rate_ratio), 1))
         views, _ = self(fitted, self._seeded(fitted, seeds), blend, strength)

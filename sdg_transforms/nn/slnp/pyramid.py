@@ -8,8 +8,11 @@ from torch import Tensor
 
 from sdg_transforms.nn.ops.bounds import soft_bound
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout, layout_size, unpack
+from sdg_transforms.nn.ops.noise_table import NoiseReader, seeded_reader, tensor_reader
 from sdg_transforms.nn.ops.packed import Shape, convolution, pack, unpacked
 from sdg_transforms.nn.ops.resizing import mix, resize, size_within, upsample_like
+from sdg_transforms.nn.ops.slices import spatial_mean
+from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows, upsample_rows
 from sdg_transforms.nn.slnp.perturbation import ImagePerturbation
 from sdg_transforms.nn.slnp.scales import Scales
 
@@ -48,11 +51,36 @@ class PyramidPerturbation(ImagePerturbation):
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        draw = unpack(noise, self._layout(x.shape))
+        half = resize(x, self._side(x.shape, 2))
+        render, epsilon = self._prepare(half, x.shape, tensor_reader(noise), blend, strength, 1)
+        return render(x, Rows.all_of(x)), epsilon
+
+    def plan(
+        self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
+    ) -> Plan:
+        frames = shape[0] // len(seeds)
+        noise, blend = seeded_reader(seeds, blend.device, frames), blend.repeat_interleave(frames)
+        return Plan(
+            self._side(shape, 2),
+            lambda half: self._prepare(half, shape, noise, blend, strength, slices)[0],
+        )
+
+    def _prepare(
+        self,
+        half: Tensor,
+        shape: Sequence[int],
+        noise: NoiseReader,
+        blend: Tensor,
+        strength: float,
+        slices: int,
+    ) -> tuple[Renderer, Tensor]:
+        """Decide the view on `half`, a small copy of the image, which has `shape`."""
+        layout = {name: x for name, x in self._layout(shape).items() if name != "white"}
+        white_start = layout_size(layout)
+        draw = unpack(noise(0, white_start), layout)
         scale = self.scales()
         step = self.step(strength)
-        half = resize(x, self._side(x.shape, 2))
-        low = resize(half, self._side(x.shape, 4))
+        low = resize(half, self._side(shape, 4))
         # Most views get little of each additive noise, and a few get much.
         smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
         delta = (
@@ -67,17 +95,28 @@ class PyramidPerturbation(ImagePerturbation):
             for name, bound in {"contrast": 1.2, "middle": 0.6, "fine": 1.2}.items()
         )
         middle, fine = middle.exp(), middle.exp() * (1 + fine)
-        identity = torch.eye(3, device=x.device, dtype=x.dtype)
+        identity = torch.eye(3, device=half.device, dtype=half.dtype)
         basis = contrast.exp()[:, 0] * (identity + step * scale["mixing"] * draw["mixing"])
         # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
-        mean = low.mean((2, 3), keepdim=True)
+        mean = spatial_mean(low, slices)
         coarser = upsample_like((moved + 1) / 2 - middle * low - mean, half).addcmul(
             middle - fine, half
         )
         coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(half.shape)
-        views = (draw["white"] * (step * scale["white"] * white)).add_(upsample_like(coarser, x))
-        views = views.flatten(2).baddbmm_(fine[:, 0] * basis, x.flatten(2)).view(x.shape)
-        return mix(x, views.clamp_(0, 1), blend[:, None, None, None]), epsilon
+
+        def render(x: Tensor, rows: Rows) -> Tensor:
+            width, size = x.shape[-1], x.shape[-2:].numel()
+            if x.shape[-2] == rows.height:
+                grain = noise(white_start, 3 * size)
+            else:
+                starts = (white_start + (n * rows.height + rows.top) * width for n in range(3))
+                grain = torch.cat([noise(start, size) for start in starts], dim=1)
+            views = grain.view(x.shape) * (step * scale["white"] * white)
+            views = views.add_(upsample_rows(coarser, x, rows)).flatten(2)
+            views = views.baddbmm_(fine[:, 0] * basis, x.flatten(2)).view(x.shape)
+            return mix(x, views.clamp_(0, 1), blend[:, None, None, None])
+
+        return render, epsilon
 
     def perturb_fast(
         self, x: Tensor, noise: Tensor, strength: float = 1.0

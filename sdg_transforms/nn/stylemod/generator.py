@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
 from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
-from sdg_transforms.nn.ops.strips import Renderer, Rows
+from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
 from sdg_transforms.nn.stylemod.finishes import FINISHES, PLAIN_DRAWINGS
 from sdg_transforms.nn.stylemod.finishing import Finishing
@@ -38,10 +38,12 @@ class Request:
     #: them as the weights have them.
     drawings: float | None = None
     inversion: float | None = None
-    #: 1 where masks, boxes or keypoints mark something, (B, 1, h, w) at the painted size.
+    #: 1 where masks, boxes or keypoints mark something, (B, 1, h, w) at any size.
     labelled: Tensor | None = None
-    #: How many successive images are the slices of one volume.
+    #: How many successive images are the slices of one volume. Those get no finishes.
     slices: int = 1
+    #: False leaves out the drawings, and keeps the layout of the codes.
+    drawn: bool = True
 
 
 class StyleGenerator(nn.Module):
@@ -139,9 +141,11 @@ class StyleGenerator(nn.Module):
     ) -> Tensor:
         """`drawn=False` leaves out the drawings."""
         code = self.draw(x) if code is None else code
-        small = resize(x, self.working_size(x.shape))
-        render = self.renderer(small, code, Request(strength), drawn)
-        return render(x, Rows.all_of(x))
+        return self.plan(x.shape, code, Request(strength, drawn=drawn)).run(x)
+
+    def plan(self, shape: Sequence[int], code: Tensor, request: Request) -> Plan:
+        """For a batch of this shape, (B, 3, H, W)."""
+        return Plan(self.working_size(shape), partial(self._prepare, code=code, request=request))
 
     def working_size(self, shape: Sequence[int]) -> tuple[int, int]:
         """The height and width at which an image of this shape is painted."""
@@ -151,24 +155,20 @@ class StyleGenerator(nn.Module):
         """`code_size`, under another share of drawings."""
         return self.code_size - self._finishing().code_size + self._finishing(drawings).code_size
 
-    def renderer(
-        self, small: Tensor, code: Tensor, request: Request, drawn: bool = True
-    ) -> Renderer:
+    def _prepare(self, small: Tensor, code: Tensor, request: Request) -> Renderer:
         """Style images that were shrunk to their `working_size`, for output at any size."""
         finishing = self._finishing(request.drawings)
-        if request.slices > 1:
-            finishing = finishing.without(lambda _: True)
-        elif request.labelled is not None or not drawn:
+        if request.labelled is not None or not request.drawn:
             finishing = finishing.without(lambda finish: finish.drawing)
 
         def find(images: Tensor, rows: Tensor | slice) -> Tensor:
-            if request.labelled is not None:
-                return request.labelled[rows]
-            # A photo's subject finder knows nothing of volumes, and would flicker through one.
+            # A subject that is found slice by slice would flicker through a volume.
             if self.subject == "none" or request.slices > 1:
                 return images.new_zeros(()).expand_as(images[:, :1])
+            if request.labelled is not None:
+                return upsample_like(request.labelled[rows], images)
             with torch.no_grad():
-                return self.finder(images)
+                return self.finder(images.detach())
 
         def paint(images: Tensor, codes: Tensor, subject: Tensor) -> Tensor:
             return self._paint(images, codes, subject, request)[0]

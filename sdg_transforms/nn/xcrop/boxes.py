@@ -19,13 +19,13 @@ def draw_boxes(
     """
     # NumPy takes a fifth of torch's time for so few numbers. The draws are still torch's.
     cells, count = patches.flatten().numpy(), patches.numel()
-    area, shape = torch.rand(2, count, 10).numpy()
+    area, shape = torch.rand(2, count, 10, dtype=torch.float32).numpy()
     area = scale[0] + (scale[1] - scale[0]) * area
     shape = ratio[0] / aspect * (ratio[1] / ratio[0]) ** shape
     sizes = np.sqrt([area / shape, area * shape])
     excess = np.maximum(sizes.max(0), 1)
     size = (sizes / excess)[:, np.arange(count), excess.argmin(1)]
-    centre = (np.divmod(cells, grid) + torch.rand(count, 2).numpy().T) / grid
+    centre = (np.divmod(cells, grid) + torch.rand(count, 2, dtype=torch.float32).numpy().T) / grid
     boxes = np.concatenate([np.minimum(np.maximum(centre - size / 2, 0), 1 - size), size])
     return torch.from_numpy(boxes.T.astype(np.float32, order="C")).view(*patches.shape, 4)
 

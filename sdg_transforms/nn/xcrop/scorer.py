@@ -55,16 +55,6 @@ class CropScorer(nn.Module):
         return unpacked(rows, shape)
 
 
-def thumbnail(images: Tensor, side: int) -> Tensor:
-    """(B, C, H, W) squeezed to (B, C, side, side), in its own dtype.
-
-    A large image is thinned first, to no fewer than 1.5 pixels for each of the result's.
-    """
-    down, across = (max(int(length / (1.5 * side)), 1) for length in images.shape[-2:])
-    thinned = images[..., down // 2 :: down, across // 2 :: across].contiguous()
-    return F.interpolate(thinned, (side, side), mode="bilinear", antialias=True)
-
-
 class SubjectScorer(nn.Module):
     """Patch logits that follow a `SubjectFinder`: (B, 3, 64, 64) in [0, 1] → (B, grid²).
 
@@ -80,3 +70,16 @@ class SubjectScorer(nn.Module):
     def forward(self, thumbnails: Tensor) -> Tensor:
         shares = resize(self.finder.coarse(thumbnails), (self.grid, self.grid))
         return (shares.flatten(1) + 1e-3).log() / self.temperature
+
+
+def thumbnail(images: Tensor, side: int) -> Tensor:
+    """(B, C, H, W) squeezed to (B, C, side, side), in its own dtype."""
+    return F.interpolate(
+        thinned(images, side).contiguous(), (side, side), mode="bilinear", antialias=True
+    )
+
+
+def thinned(images: Tensor, side: int) -> Tensor:
+    """Every few pixels, leaving no fewer than 1.5 for each of a thumbnail's."""
+    down, across = (max(int(length / (1.5 * side)), 1) for length in images.shape[-2:])
+    return images[..., down // 2 :: down, across // 2 :: across]

@@ -25,6 +25,8 @@ from sdg_transforms.transforms.slnp import SLNPAugment, build_level
 from sdg_transforms.transforms.weights import Weights
 
 _MOST_HELD_OUT = 256
+#: Clusters are chosen to lie apart, and so overstate the distance between real classes.
+_CLUSTER_BUDGET = 0.5
 
 
 def fit_slnp(
@@ -70,6 +72,7 @@ def fit_slnp(
         architecture, form = chosen.architecture(samples.kind.name), Format.of(chosen)
         features = samples.kind.features(form, device)
         state, report = output.resume(chosen, samples)
+        budget = chosen.budget * (1 if samples.classes else _CLUSTER_BUDGET)
         samples = with_classes(samples, form, display.track)
         train, held_out = samples.split(_MOST_HELD_OUT)
         loader = BatchLoader(partial(samples.batch, form=form), device, workers)
@@ -84,7 +87,7 @@ def fit_slnp(
     )
     if report:
         display.say(f"Resuming with {len(report)} level(s) done")
-    targets = thresholds(geometry, chosen.budget, chosen.levels)
+    targets = thresholds(geometry, budget, chosen.levels)
 
     def fitted(index: int) -> tuple[nn.Module, dict[str, float | int]]:
         # Levels are numbered from the weakest, and stored from the strongest as in the paper.

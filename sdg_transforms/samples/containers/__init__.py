@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sdg_transforms.samples.containers.array import ArrayContainer
 from sdg_transforms.samples.containers.base import Container
 from sdg_transforms.samples.containers.pil import PILContainer
 from sdg_transforms.samples.containers.tensor import TensorContainer
@@ -10,6 +11,7 @@ from sdg_transforms.samples.roles import Role
 CONTAINERS: list[Container] = [
     TensorContainer(),
     PILContainer(),
+    ArrayContainer(),
 ]
 
 
@@ -19,7 +21,7 @@ def find_container(value: Any) -> Container | None:
 
 def container_of(value: Any) -> Container:
     if (container := find_container(value)) is None:
-        raise TypeError(f"Expected a PIL image or a tensor, not {type(value).__name__}.")
+        raise TypeError(f"Expected a PIL image, a tensor or an array, not {type(value).__name__}.")
     return container
 
 

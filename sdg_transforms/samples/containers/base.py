@@ -37,6 +37,18 @@ class Container(ABC):
     def copy(self, value: Any) -> Any:
         """An equal value that shares no memory."""
 
+    def channels_last(self, value: Any, spatial_dims: int) -> bool:
+        """Whether an image in it has its channels on the last axis."""
+        return False
+
+    def slices_last(self, value: Any) -> bool:
+        """Whether a volume in it has its slices on the last axis, by its library's custom."""
+        return False
+
+    def full_range(self, value: Any) -> tuple[float, float] | None:
+        """The values of black and white, where the dtype does not give them."""
+        return None
+
     def declared_role(self, value: Any) -> Role | None:
         """What the type alone says that `value` is. Only images are declared as samples."""
         return None

@@ -1,5 +1,6 @@
 """PIL images. Their mode, and not their number of bands, decides how they are read."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,23 @@ class PILContainer(Container):
         return 1 if _is_grey(value) else 3, value.height, value.width
 
     def dtype(self, value: Image.Image) -> torch.dtype:
-        return torch.float32 if value.mode.startswith(("I", "F")) else torch.uint8
+        deep = torch.int32 if value.mode.startswith("I") else torch.uint8
+        return torch.float32 if value.mode == "F" else deep
 
     def to_tensor(self, value: Image.Image) -> Tensor:
+        if value.mode.startswith("I"):
+            return torch.from_numpy(np.array(value).astype(np.int32))[None]
         return from_pil(value)
 
     def from_tensor(self, tensor: Tensor, like: Image.Image) -> Image.Image:
-        return to_pil(tensor, like)
+        image = to_pil(tensor, like)
+        # A new palette has its own transparent entry, if any.
+        own = {key: x for key, x in like.info.items() if key != "transparency" or like.mode != "P"}
+        image.info = copy.deepcopy(own) | image.info
+        return image
+
+    def full_range(self, value: Image.Image) -> tuple[float, float] | None:
+        return (0, 65535) if value.mode.startswith("I") else None
 
     def copy(self, value: Image.Image) -> Image.Image:
         return value.copy()
@@ -60,12 +71,12 @@ def from_pil(image: Image.Image) -> Tensor:
 
 
 def to_pil(pixels: Tensor, like: Image.Image) -> Image.Image:
-    """The inverse of `from_pil`: `pixels` in the mode of `like`, with its alpha."""
+    """`pixels` in the mode of `like`, with its alpha."""
     array = pixels.permute(1, 2, 0).squeeze(2).numpy()
     if like.mode == "F":
         return Image.fromarray(array)
     if like.mode.startswith("I"):
-        deep = (array * 65535).round().astype(ImageMode.getmode(like.mode).typestr)
+        deep = array.astype(ImageMode.getmode(like.mode).typestr)
         return Image.frombytes(like.mode, like.size, deep.tobytes())
     image = Image.fromarray(array)
     if like.mode == "P" and not like.has_transparency_data:

@@ -1,9 +1,10 @@
-"""Plain tensors, and torchvision's `tv_tensors`."""
+"""Plain tensors and their subclasses, such as torchvision's `tv_tensors` and MONAI's."""
 
+import copy
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision import tv_tensors
 
 from sdg_transforms.samples.containers.base import Container
@@ -27,12 +28,19 @@ class TensorContainer(Container):
         last = like.ndim == 4 and not like.is_contiguous() and like.stride(1) == 1
         layout = torch.channels_last if last else torch.contiguous_format
         tensor = tensor.contiguous(memory_format=layout)
-        return (
-            tv_tensors.wrap(tensor, like=like) if isinstance(like, tv_tensors.TVTensor) else tensor
-        )
+        if type(like) in (Tensor, nn.Parameter):
+            return tensor
+        if isinstance(like, tv_tensors.TVTensor):
+            return tv_tensors.wrap(tensor, like=like)
+        result = tensor.as_subclass(type(like))
+        vars(result).update(copy.deepcopy(vars(like)))
+        return result
+
+    def slices_last(self, value: Tensor) -> bool:
+        return hasattr(value, "affine")  # MONAI's MetaTensor.
 
     def copy(self, value: Tensor) -> Tensor:
-        return value.clone()
+        return self.from_tensor(self.to_tensor(value).clone(), value)
 
     def declared_role(self, value: Tensor) -> Role | None:
         if isinstance(value, tv_tensors.Image | tv_tensors.Video):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -40,6 +40,14 @@ class InputOptions:
 
     mean: list[float] | None = None
     std: list[float] | None = None
+    value_range: tuple[float, float] | Literal["auto"] | None = None
+    spatial_dims: int = 2
+    #: A volume's axis of slices, from the end. By default it is the shortest.
+    slice_axis: int | None = None
+    #: "clip" or "rescale" keeps a waveform within full scale.
+    clipping: str | None = None
+    #: Whether a waveform (B, T) is a batch, and not one clip's channels.
+    batched: bool = False
 
 
 class Batch(ABC):
@@ -52,8 +60,8 @@ class Batch(ABC):
         """Refuse values that are no sample. This reads them, so it waits for a GPU."""
 
     @abstractmethod
-    def map(self, augment: Tensors, samples: Tensor) -> Tensor:
-        """Some of the samples through `augment`, which gets and returns float32."""
+    def map(self, augment: Any, samples: Tensor) -> Tensor:
+        """Some of the samples through `augment`, which works in float32. Each kind has its form."""
 
     @abstractmethod
     def restore(self, samples: Tensor) -> Any:
@@ -65,7 +73,8 @@ class SampleKind(ABC):
 
     #: The `modality` of weights for it.
     name: ClassVar[str]
-    #: For messages: "holds images".
+    #: For messages: "found no image", and "holds images".
+    singular: ClassVar[str]
     plural: ClassVar[str]
     suffixes: ClassVar[frozenset[str]]
     array_suffixes: ClassVar[tuple[str, ...]] = ()
@@ -80,11 +89,25 @@ class SampleKind(ABC):
     # In a call.
 
     @abstractmethod
-    def find(self, values: list[Any]) -> list[bool]:
-        """Which of a call's items are samples."""
+    def fault(self, value: Any, options: InputOptions) -> Exception | None:
+        """Why `value` is no sample of this kind, if it is none."""
 
     @abstractmethod
-    def count(self, value: Any) -> int:
+    def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
+        """Of several items that could be samples, the one with the greatest of these is."""
+
+    def grid(self, value: Any, options: InputOptions) -> tuple[int, ...] | None:
+        """The spatial shape that a mask of this sample has, if the kind has masks."""
+        return None
+
+    def facts(
+        self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
+    ) -> dict[str, Tensor]:
+        """What a call's keywords, and its items `under` the usual keys, say of its samples."""
+        return {}
+
+    @abstractmethod
+    def count(self, value: Any, options: InputOptions) -> int:
         """How many samples one input holds."""
 
     @abstractmethod

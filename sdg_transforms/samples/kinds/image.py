@@ -4,18 +4,16 @@ import math
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._core.limits import check_pixels
 from sdg_transforms.samples import bundled
-from sdg_transforms.samples.containers import declared_role, find_container
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
-from sdg_transforms.samples.kinds.image_batch import ImageBatch, image_fault, sample_shape
+from sdg_transforms.samples.kinds.image_axes import Axes, image_fault
+from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.kinds.image_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES, read_pictures
-from sdg_transforms.samples.roles import Role
 from sdg_transforms.samples.values import out_of_range, to_float
 
 #: Images up to this side count as small: digits and CIFAR.
@@ -27,38 +25,28 @@ PREVIEW_SIDE = 256
 
 class ImageKind(SampleKind):
     name = "image"
-    plural = "images"
+    singular, plural = "image", "images"
     suffixes = IMAGE_SUFFIXES
     array_suffixes = ARRAY_SUFFIXES
     keys = ("image", "img", "pixel_values", "images", "imgs")
     format_keys = ("size",)
-    option_keys = ("mean", "std")
+    option_keys = ("mean", "std", "value_range", "spatial_dims")
 
-    def find(self, values: list[Any]) -> list[bool]:
-        """The PIL and `tv_tensors` images, or else one plain tensor.
+    def fault(self, value: Any, options: InputOptions) -> Exception | None:
+        return image_fault(value, options)
 
-        That is the first shaped like an image, colour before grey, so a label may stand before it.
-        """
-        declared = [declared_role(value) is Role.SAMPLE for value in values]
-        if any(declared):
-            return declared
-        plain = [n for n, x in enumerate(values) if find_container(x) and not declared_role(x)]
-        if fitting := [index for index in plain if image_fault(values[index]) is None]:
-            chosen = max(fitting, key=lambda index: values[index].shape[-3])
-            return [index == chosen for index in range(len(values))]
-        if any(isinstance(value, np.ndarray) and value.ndim > 1 for value in values):
-            raise TypeError(
-                "Got a NumPy array. Convert it first: put v2.ToImage() before this transform."
-            )
-        if plain:
-            raise image_fault(max((values[n] for n in plain), key=Tensor.dim)) or AssertionError
-        kinds = ", ".join(sorted({type(value).__name__ for value in values})) or "nothing"
-        raise TypeError(
-            f"Found no image in the input ({kinds}). Pass a PIL image or a (C, H, W) tensor."
+    def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
+        """Colour comes before other numbers of channels, and those before grey or a palette."""
+        channels = (
+            1 if getattr(value, "mode", None) in ("P", "PA") else Axes.of(value, options).channels
         )
+        return channels == 3, channels > 1
 
-    def count(self, value: Any) -> int:
-        return math.prod(sample_shape(value))
+    def grid(self, value: Any, options: InputOptions) -> tuple[int, ...]:
+        return Axes.of(value, options).grid
+
+    def count(self, value: Any, options: InputOptions) -> int:
+        return math.prod(Axes.checked(value, options).leading)
 
     def batch(self, value: Any, options: InputOptions) -> ImageBatch:
         return ImageBatch(value, options)

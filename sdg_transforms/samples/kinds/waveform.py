@@ -1,24 +1,28 @@
 """Sound."""
 
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.limits import check_clip
+from sdg_transforms._core.options import integer
 from sdg_transforms.nn.ops.heat import heat
 from sdg_transforms.nn.ops.loudness import normalise_rms
 from sdg_transforms.nn.ops.resampling import resample
 from sdg_transforms.nn.ops.spectral import LogMel
 from sdg_transforms.samples import bundled
-from sdg_transforms.samples.containers import declared_role, find_container
+from sdg_transforms.samples.containers import container_of, find_container
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
-from sdg_transforms.samples.kinds.waveform_batch import NOT_AUDIO, WaveformBatch, check_layout
-from sdg_transforms.samples.roles import Role
+from sdg_transforms.samples.kinds.waveform_batch import (
+    WaveformBatch,
+    check_layout,
+    waveform_fault,
+)
 from sdg_transforms.samples.values import to_float
 
 AUDIO_SUFFIXES = frozenset(
@@ -29,37 +33,67 @@ AUDIO_SUFFIXES = frozenset(
 
 #: Clips are measured at one level, which puts the log-mel floor about 60 dB under their mean.
 _MEASURED_RMS = 0.05
+_MOST_CHANNELS = 16
+#: An item that is shorter than this, beside a longer one, is a label.
+_LEAST_LENGTH = 64
 _PREVIEW_SECONDS = 30
 
 
 class WaveformKind(SampleKind):
     name = "audio"
-    plural = "audio"
+    singular, plural = "waveform", "audio"
     suffixes = AUDIO_SUFFIXES
     keys = ("waveform", "audio", "input_values", "wav", "speech", "array", "samples")
     format_keys = ("sample_rate", "clip_seconds")
-    option_keys = ("sample_rate",)
+    option_keys = ("sample_rate", "lengths", "gain_db", "clipping")
     excerpted = True
 
-    def find(self, values: list[Any]) -> list[bool]:
-        """The largest plain tensor, so a label may stand before it."""
-        if any(declared_role(value) is Role.SAMPLE for value in values):
-            raise TypeError(NOT_AUDIO)
-        plain = [n for n, x in enumerate(values) if find_container(x) and not declared_role(x)]
-        if not plain:
-            if any(isinstance(value, np.ndarray) for value in values):
-                raise TypeError("Got a NumPy array. Convert it first, with torch.from_numpy.")
-            raise TypeError(
-                "Found no waveform in the input. Pass a tensor (T,), (C, T) or (B, C, T)."
-            )
-        chosen = max(plain, key=lambda index: (values[index].numel(), values[index].ndim))
-        return [index == chosen for index in range(len(values))]
+    def fault(self, value: Any, options: InputOptions) -> Exception | None:
+        return waveform_fault(value)
 
-    def count(self, value: Any) -> int:
-        return len(WaveformBatch(value).samples)
+    def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
+        """A spectrogram has many rows for its length, and frame labels are wide integers."""
+        container = container_of(value)
+        *_, rows, length = 1, *container.shape(value)
+        flat = rows <= _MOST_CHANNELS or length > _LEAST_LENGTH * rows
+        return length >= _LEAST_LENGTH, flat, container.dtype(value) != torch.int32
+
+    def facts(
+        self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
+    ) -> dict[str, Tensor]:
+        """The `rate`, and each clip's `length` before its padding."""
+        facts = {}
+        if rates := {
+            integer("sample_rate", x, 4000, 192_000)
+            for x in ([rate] if rate is not None else under("sample_rate", "sampling_rate"))
+            if x is not None
+        }:
+            if len(rates) > 1:
+                raise ValueError(
+                    f"The clips of one call have the rates {sorted(rates)}. Call once for each."
+                )
+            facts["rate"] = torch.tensor([rates.pop()])
+        shape = container_of(value).shape(value)
+        if lengths is not None:
+            return facts | {"length": _lengths(lengths, shape)}
+        for mask in under("attention_mask"):
+            if (
+                find_container(mask)
+                and len(shape) > 1
+                and tuple(mask.shape) == (shape[0], shape[-1])
+            ):
+                places = torch.as_tensor(mask).cpu().bool() * torch.arange(1, shape[-1] + 1)
+                facts["length"] = places.amax(1)
+        return facts
+
+    def count(self, value: Any, options: InputOptions) -> int:
+        if fault := waveform_fault(value):
+            raise fault
+        shape = container_of(value).shape(value)
+        return shape[0] if len(shape) == 3 or (len(shape) == 2 and options.batched) else 1
 
     def batch(self, value: Any, options: InputOptions) -> WaveformBatch:
-        return WaveformBatch(value)
+        return WaveformBatch(value, options)
 
     def read(self, path: Path, at_least: int | None = None) -> list[Item]:
         return [Item(*read_audio(path))]
@@ -126,6 +160,21 @@ class WaveformKind(SampleKind):
 
 
 WAVEFORM = WaveformKind()
+
+
+def _lengths(lengths: Any, shape: tuple[int, ...]) -> Tensor:
+    counts = torch.as_tensor(lengths).cpu().flatten()
+    clips = shape[0] if len(shape) == 3 or (len(shape) == 2 and len(counts) != 1) else 1
+    if (
+        len(counts) != clips
+        or ((counts < 0) | (counts > shape[-1])).any()
+        or (counts.is_floating_point() and len(counts))
+    ):
+        raise ValueError(
+            f"lengths= needs a whole number of samples, up to {shape[-1]}, for each of the "
+            f"{clips} clip(s), and is {counts[:8].tolist()}."
+        )
+    return counts.long()
 
 
 def read_audio(path: Path) -> tuple[Tensor, int]:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.limits import check_clip
-from sdg_transforms.samples.containers import declared_role
-from sdg_transforms.samples.kinds.base import Batch, Tensors
+from sdg_transforms.samples.containers import container_of, declared_role
+from sdg_transforms.samples.kinds.base import Batch, InputOptions, Tensors
+from sdg_transforms.samples.values import saturated
 
 _PCM = (torch.int16, torch.int32)
 NOT_AUDIO = (
@@ -21,20 +22,17 @@ NOT_AUDIO = (
 class WaveformBatch(Batch):
     """`samples` is (N, C, T)."""
 
-    def __init__(self, waveform: Any) -> None:
-        if (
-            not isinstance(waveform, Tensor)
-            or declared_role(waveform)
-            or waveform.ndim > (2 if waveform.dtype == torch.uint8 else 3)
-        ):
-            raise TypeError(NOT_AUDIO)
-        if not waveform.ndim or not (waveform.is_floating_point() or waveform.dtype in _PCM):
-            raise TypeError(
-                "A waveform is a float, int16 or int32 tensor (T,), (C, T) or (B, C, T), not "
-                f"{waveform.dtype} {tuple(waveform.shape)}."
-            )
-        self.waveform = waveform
-        self.samples = waveform[(None,) * (3 - waveform.ndim)]
+    def __init__(self, waveform: Any, options: InputOptions) -> None:
+        if fault := waveform_fault(waveform):
+            raise fault
+        self._waveform, self._container, self._options = waveform, container_of(waveform), options
+        clips = self._container.to_tensor(waveform)
+        self._shape = clips.shape
+        self.samples = (
+            clips[:, None]
+            if options.batched and clips.ndim == 2
+            else clips[(None,) * (3 - clips.ndim)]
+        )
         check_layout(self.samples.shape)
 
     def check(self) -> None:
@@ -42,19 +40,36 @@ class WaveformBatch(Batch):
             raise ValueError("The waveform holds NaN or infinity. Repair it or leave it out.")
 
     def map(self, augment: Tensors, samples: Tensor) -> Tensor:
-        """Floats are not clipped to ±1. Every dtype saturates at the ends of its own range."""
-        dtype, floats = samples.dtype, augment(samples.float())
-        if dtype in _PCM:
-            # float32 holds no integer between 2³¹ − 128 and 2³¹.
-            floats = floats.round().clamp(
-                torch.iinfo(dtype).min, min(torch.iinfo(dtype).max, 2**31 - 128)
-            )
-        elif dtype == torch.float16:
-            floats = floats.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
-        return floats.to(dtype)
+        """Floats may leave ±1, unless `clipping` says otherwise. Every dtype saturates."""
+        views, clipping = augment(samples.float()), self._options.clipping
+        if clipping in ("clip", "rescale"):
+            full = 1.0 if samples.is_floating_point() else torch.iinfo(samples.dtype).max
+            limit = _peak(samples).clamp(min=full)  # An input past full scale keeps its own.
+            if clipping == "rescale":
+                views.mul_(limit / _peak(views).clamp(min=limit))
+            views.clamp_(-limit, limit)
+        return saturated(views, samples.dtype)
 
-    def restore(self, samples: Tensor) -> Tensor:
-        return samples.reshape(self.waveform.shape)
+    def restore(self, samples: Tensor) -> Any:
+        return self._container.from_tensor(samples.reshape(self._shape), self._waveform)
+
+
+def _peak(clips: Tensor) -> Tensor:
+    low, high = (bound(clips.detach(), (1, 2), True).float() for bound in (torch.amin, torch.amax))
+    return high.maximum(-low)
+
+
+def waveform_fault(value: Any) -> Exception | None:
+    container = container_of(value)
+    shape, dtype = container.shape(value), container.dtype(value)
+    if declared_role(value) or len(shape) > (2 if dtype == torch.uint8 else 3):
+        return TypeError(NOT_AUDIO)
+    if not shape or not (dtype.is_floating_point or dtype in _PCM):
+        return TypeError(
+            f"A waveform is float, int16 or int32, and (T,), (C, T) or (B, C, T), not {dtype} "
+            f"{shape}."
+        )
+    return None
 
 
 def check_layout(shape: Sequence[int]) -> None:

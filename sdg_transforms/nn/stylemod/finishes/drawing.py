@@ -18,7 +18,9 @@ _WAVES, _EDGE = 0.2, 0.1
 #: An outline is inked where this times the border's gradient is over 1, which is two pixels wide.
 _OUTLINE_GAIN = 2.6
 #: A subject that covers under this share of the image is taken for a miss.
-_LEAST_SUBJECT = 0.04
+_LEAST_SUBJECT = 0.12
+#: Clearing takes what has under this chance to be subject, and keeps what has a little more.
+_DOUBT, _GENEROSITY = 0.03, 8.0
 
 
 class Strokes(NamedTuple):
@@ -69,6 +71,6 @@ def outline(subject: Tensor, grey: Tensor) -> Tensor:
 
 
 def kept(subject: Tensor) -> Tensor:
-    """What a cleared picture keeps: all of it where the finder saw next to no subject."""
-    area = subject.mean((2, 3), keepdim=True)
-    return subject.maximum((2 - area / _LEAST_SUBJECT).clamp(0, 1))
+    """What a cleared picture keeps: whatever may be subject, or all where little is sure to be."""
+    missed = (subject > 0.5).to(subject).mean((2, 3), keepdim=True) < _LEAST_SUBJECT
+    return (_GENEROSITY * subject - _GENEROSITY * _DOUBT).clamp_(0, 1).maximum(missed)

@@ -17,7 +17,7 @@ _TONES = 2.0, 4.0
 def subject_cartoon(canvas: Canvas) -> Tensor:
     strokes, grey = Strokes.of(canvas), to_grey(canvas.image)
     smooth = binomial_blur(binomial_blur(canvas.painting))
-    tones = flat_tones(to_grey(smooth), smooth, strokes, canvas.pen)
+    tones = flat_tones(binomial_blur(grey), smooth, strokes, canvas.pen)
     steps = between(_TONES, strokes.radius)
     tones = (tones * steps).round_().div_(steps).clamp_(max=1)
     inside = kept(canvas.subject).maximum(strokes.framed >= canvas.pen.framed)

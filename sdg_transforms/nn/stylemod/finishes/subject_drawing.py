@@ -2,14 +2,14 @@
 
 from torch import Tensor
 
-from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
+from sdg_transforms.nn.ops.filters import to_grey
 from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
 from sdg_transforms.nn.stylemod.finishes.drawing import DRAWING_LAYOUT, Strokes, ink, kept, outline
 
 
 def subject_drawing(canvas: Canvas) -> Tensor:
     strokes, grey = Strokes.of(canvas), to_grey(canvas.image)
-    around = (2 * binomial_blur(kept(canvas.subject))).clamp_(max=1)
+    around = kept(canvas.subject)
     # An unframed drawing keeps faint lines on the ground, where the finder may have missed a part.
     ground = strokes.radius * (strokes.framed >= canvas.pen.framed)
     lines = ink(grey, strokes, canvas.pen) * around.maximum(ground)

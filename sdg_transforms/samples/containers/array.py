@@ -1,0 +1,50 @@
+"""NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sdg_transforms.samples.containers.base import Container
+
+#: An axis of up to this length is taken for channels.
+_FEW = 4
+
+
+class ArrayContainer(Container):
+    def holds(self, value: Any) -> bool:
+        return isinstance(value, np.ndarray) and value.dtype.kind in "buif" and value.itemsize <= 8
+
+    def shape(self, value: np.ndarray) -> tuple[int, ...]:
+        return value.shape
+
+    def dtype(self, value: np.ndarray) -> torch.dtype:
+        return getattr(torch, value.dtype.name)
+
+    def to_tensor(self, value: np.ndarray) -> Tensor:
+        # torch takes neither flipped, read-only nor byte-swapped memory.
+        if min(value.strides, default=0) < 0 or not (
+            value.flags.writeable and value.dtype.isnative
+        ):
+            value = value.astype(value.dtype.name, order="C")
+        return torch.from_numpy(value)
+
+    def from_tensor(self, tensor: Tensor, like: np.ndarray) -> np.ndarray:
+        if tensor.ndim == 3 and not tensor.is_contiguous() and tensor.shape[2] <= _FEW:
+            # Interleaving a few planes one by one is several times faster than a strided copy.
+            array = np.empty(tensor.shape, like.dtype)
+            for channel, plane in enumerate(tensor.unbind(2)):
+                array[..., channel] = plane.numpy()
+            return array
+        return np.ascontiguousarray(tensor.numpy(), like.dtype)
+
+    def copy(self, value: np.ndarray) -> np.ndarray:
+        return value.copy()
+
+    def channels_last(self, value: np.ndarray, spatial_dims: int) -> bool:
+        """An image's do, and a volume's do not, unless the shape plainly says otherwise."""
+        if value.ndim <= spatial_dims:
+            return False
+        first, last = value.shape[-spatial_dims - 1], value.shape[-1]
+        return last <= _FEW < first if spatial_dims == 3 else not first <= _FEW < last // _FEW

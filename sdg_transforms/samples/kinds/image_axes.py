@@ -1,0 +1,130 @@
+"""Which axes of an image input are its samples, channels, slices and pixels."""
+
+from typing import Any, NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+from torchvision import tv_tensors
+
+from sdg_transforms._core.limits import check_pixels, check_voxels
+from sdg_transforms.samples.containers import container_of, declared_role
+from sdg_transforms.samples.kinds.base import InputOptions
+
+
+class Axes(NamedTuple):
+    """`arrange` puts any input in the order (*leading, frames, C, H, W)."""
+
+    leading: tuple[int, ...]
+    channels: int
+    #: (H, W), or a volume's three sides in their own order.
+    grid: tuple[int, ...]
+    #: Where the input has its channels, counted from the end; None if it has no such axis.
+    channel_axis: int | None
+    #: Where a volume has its slices, from the end once the channels come before them.
+    slice_axis: int | None
+    video: bool
+
+    @classmethod
+    def of(cls, value: Any, options: InputOptions) -> "Axes":
+        container, dims = container_of(value), options.spatial_dims
+        shape, video = container.shape(value), isinstance(value, tv_tensors.Video)
+        if len(shape) == dims:
+            shape, channel_axis = (1, *shape), None
+        elif container.channels_last(value, dims):
+            shape, channel_axis = (*shape[: -dims - 1], shape[-1], *shape[-dims - 1 : -1]), -1
+        else:
+            channel_axis = -dims - 1
+        grid, slice_axis = shape[-dims:], None
+        if dims == 3:
+            slice_axis = options.slice_axis or grid.index(min(grid)) - 3
+        return cls(
+            shape[: -dims - 1 - video], shape[-dims - 1], grid, channel_axis, slice_axis, video
+        )
+
+    @classmethod
+    def checked(cls, value: Any, options: InputOptions) -> "Axes":
+        if fault := image_fault(value, options):
+            raise fault
+        axes = cls.of(value, options)
+        check_pixels(*axes.plane)
+        check_voxels((axes.channels, *axes.grid))
+        return axes
+
+    @property
+    def plane(self) -> tuple[int, ...]:
+        """The height and width of a frame."""
+        return tuple(
+            x for axis, x in enumerate(self.grid, -len(self.grid)) if axis != self.slice_axis
+        )
+
+    def arrange(self, tensor: Tensor) -> Tensor:
+        dims = len(self.grid)
+        tensor = (
+            tensor[None]
+            if self.channel_axis is None
+            else tensor.movedim(self.channel_axis, -dims - 1)
+        )
+        if self.slice_axis:
+            return tensor.movedim(self.slice_axis, -4)
+        return tensor if self.video else tensor.unsqueeze(-4)
+
+    def restore(self, tensor: Tensor) -> Tensor:
+        """The inverse of `arrange`, for any height and width."""
+        if self.slice_axis:
+            tensor = tensor.movedim(-4, self.slice_axis)
+        elif not self.video:
+            tensor = tensor.squeeze(-4)
+        return (
+            tensor[0]
+            if self.channel_axis is None
+            else tensor.movedim(-len(self.grid) - 1, self.channel_axis)
+        )
+
+
+def image_fault(value: Any, options: InputOptions) -> Exception | None:
+    """Why `value` is no image, if it is none."""
+    container, dims = container_of(value), options.spatial_dims
+    shape, dtype, is_tensor = (
+        container.shape(value),
+        container.dtype(value),
+        isinstance(value, Tensor),
+    )
+    if dims == 3 and (len(shape) < 3 or isinstance(value, Image.Image | tv_tensors.Video)):
+        return ValueError(
+            f"spatial_dims=3 takes volumes (..., C, D, H, W), not a {type(value).__name__} {shape}."
+        )
+    if len(shape) < 2 + is_tensor:
+        return ValueError(
+            f"These weights are for images (..., C, H, W), and got the shape {shape}. Give a grey "
+            "tensor its channel axis with x[None]; a waveform needs audio weights."
+        )
+    axes = Axes.of(value, options)
+    if (
+        is_tensor
+        and axes.channels > 4
+        and shape[-1] in (1, 3, 4)
+        and dims == 2
+        and not declared_role(value)
+    ):
+        return ValueError(
+            f"Shape {shape} looks like (H, W, C), and image tensors are (C, H, W). Use "
+            "x.movedim(-1, -3), which is x.permute(2, 0, 1) for one image."
+        )
+    if (
+        (axes.channel_axis is None or axes.channels not in (1, 3))
+        and axes.grid[-2] <= 2
+        and axes.grid[-1] > 256
+    ):
+        return ValueError(f"Shape {shape} looks like sound, and a waveform needs audio weights.")
+    ranged = options.value_range or container.full_range(value)
+    if dtype == torch.bool or not (
+        dtype.is_floating_point or dtype in (torch.uint8, torch.uint16) or ranged
+    ):
+        return TypeError(
+            f"An image must be uint8, uint16 or float, not {dtype}. For other integers, give "
+            'value_range=(low, high) or "auto".'
+        )
+    if 0 in (axes.channels, *axes.grid):
+        return ValueError(f"The image has no pixels: its shape is {shape}.")
+    return None

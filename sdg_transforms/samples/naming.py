@@ -1,0 +1,44 @@
+"""What the usual dict keys say of the items under them."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+from sdg_transforms.samples.kinds.base import SampleKind
+from sdg_transforms.samples.roles import Role
+
+#: A dict key or a position.
+Key = str | int
+
+_WORDS = {
+    "mask masks seg segs segmentation segmentations": Role.MASK,
+    "label labels target targets gt annotation annotations": Role.LABEL,
+    "box boxes bbox bboxes keypoint keypoints landmarks": Role.COORDINATES,
+    "mel spectrogram spec features meta depth "
+    "id ids size sizes shape length lengths len rate": Role.OTHER,
+}
+_ROLES = {word: role for words, role in _WORDS.items() for word in words.split()}
+#: Masks of a sequence, which mark no pixels.
+_SEQUENCE_WORDS = {"attention", "padding", "pad"}
+
+
+def named_role(path: Sequence[Key], kind: SampleKind) -> Role | None:
+    """By the innermost key that says anything."""
+    roles = (_role(key, kind) for key in reversed(path) if isinstance(key, str))
+    return next(filter(None, roles), None)
+
+
+@lru_cache(maxsize=1024)
+def _role(key: str, kind: SampleKind) -> Role | None:
+    """The last word that is known decides: `target_image` is an image, `image_mask` a mask."""
+    if key.lower() in kind.keys:
+        return Role.SAMPLE
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key)]
+    if _SEQUENCE_WORDS.intersection(words):
+        return Role.OTHER
+    known = (Role.SAMPLE if word in kind.keys else _ROLES.get(word) for word in reversed(words))
+    return next(filter(None, known), None)
+
+
+def describe_path(path: Sequence[Key]) -> str:
+    return "".join(f"[{key!r}]" for key in path) or "the input"
