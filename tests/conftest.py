@@ -19,6 +19,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_TOKEN="dummy",
     NO_PROXY="127.0.0.1",
+    NO_ALBUMENTATIONS_UPDATE="1",
 )
 
 torch.backends.cudnn.allow_tf32 = False  # The tolerances are those of float32.

@@ -24,6 +24,8 @@ class LoopbackHub:
         self.private = {}
         self.blobs = {}
         self.dropping = None  # Answers to paths with this text in them stop half way.
+        self.refusal = None  # A status and headers, with which every request is answered.
+        self.before_commit = None  # Called once, as a commit arrives.
         self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.server.hub = self
         self.endpoint = f"http://127.0.0.1:{self.server.server_port}"
@@ -81,6 +83,12 @@ class LoopbackHub:
             self.blobs[path.removeprefix("/blobs/")] = body
             return 200, {}, {}
         if match := re.fullmatch(f"/api/models/{REPO}/commit/main", path):
+            interruption, self.before_commit = self.before_commit, None
+            if interruption:
+                interruption()
+            parent = json.loads(body.splitlines()[0])["value"].get("parentCommit")
+            if parent not in (None, self.snapshot(match[1])[0]):
+                return 412, {"error": "A commit has happened since."}, {}
             sha = self.add_commit(match[1], self._committed(match[1], body))
             url = f"{self.endpoint}/{match[1]}/commit/{sha}"
             return 200, {"commitUrl": url, "commitOid": sha}, {}
@@ -121,6 +129,8 @@ class Handler(BaseHTTPRequestHandler):
         hidden = any(f"/{repo}/" in self.path for repo, private in hub.private.items() if private)
         if hidden and "Authorization" not in self.headers:
             status, content, headers = 401, {}, {"X-Error-Code": "RepoNotFound"}
+        if hub.refusal:
+            (status, headers), content = hub.refusal, {}
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(content)}).items():

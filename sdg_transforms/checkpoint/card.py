@@ -1,5 +1,7 @@
 """The model card, generated from the config alone."""
 
+import re
+
 from sdg_transforms._core.markdown import plain, table
 from sdg_transforms.checkpoint.config import Config, PartConfig
 
@@ -24,6 +26,40 @@ _CLASSES = {"slnp": "SLNPAugment", "stylemod": "StyleModAugment", "xcrop": "XCro
 
 def model_card(config: Config) -> str:
     return "\n".join([_HEADER, *map(_section, config.parts)])
+
+
+def merged_card(
+    published: str, old: Config | None, local: str, own: Config, config: Config, repo: str
+) -> str:
+    """The README of `repo` after a push: the card of `config`, and all that people have written.
+
+    `published` is its README now, generated from `old`. `local` is the pushed folder's, generated
+    from `own`. A paragraph is someone's own if its config does not generate it.
+    """
+
+    def named(card: str) -> str:
+        return card.replace(FOLDER_PLACEHOLDER, repo).replace("\r\n", "\n")
+
+    theirs = _written(named(published), named(model_card(old)) if old else "")
+    mine = [x for x in _written(named(local), named(model_card(own))) if x not in theirs]
+    front, body = _split(named(model_card(config)))
+    fronts = (_split(named(card))[0] for card in (published, local))
+    front = next((x for x in fronts if x and x != front), front)
+    return "\n\n".join([front + body.rstrip(), *theirs, *mine]) + "\n"
+
+
+def _split(card: str) -> tuple[str, str]:
+    """The front matter, and the rest."""
+    front = re.match(r"---\n.*?\n---\n", card, re.DOTALL)
+    return (front[0], card[front.end() :]) if front else ("", card)
+
+
+def _written(card: str, generated: str) -> list[str]:
+    """The paragraphs of `card` that `generated` lacks. An edited one counts whole."""
+    known = {x.strip() for x in _split(generated)[1].split("\n\n")}
+    return [
+        x.strip("\n") for x in _split(card)[1].split("\n\n") if x.strip() and x.strip() not in known
+    ]
 
 
 def _section(part: PartConfig) -> str:

@@ -21,6 +21,9 @@ def hub_errors(repo: str) -> Iterator[None]:
     except errors.RevisionNotFoundError as error:
         raise FileNotFoundError(f"{repo} has no such revision. Check revision=.") from error
     except errors.LocalEntryNotFoundError as error:
+        # The client reports a refusal as a miss in its cache, with the refusal as the cause.
+        if isinstance(error.__cause__, errors.HfHubHTTPError):
+            raise _refusal(repo, error.__cause__) from error
         raise ConnectionError(
             f"No such folder: {repo}. The hub cannot be reached either, and the cache has no whole "
             "copy of that repository. Check the path, or load it once while online."
@@ -30,14 +33,14 @@ def hub_errors(repo: str) -> Iterator[None]:
             f"{repo} is not a whole sdg-transforms checkpoint: its config or weights are missing. "
             "Check the id, or push it again."
         ) from error
+    except (errors.GatedRepoError, errors.DisabledRepoError) as error:
+        raise _refusal(repo, error) from error
     except errors.RepositoryNotFoundError as error:
         raise FileNotFoundError(
             f"No such folder or hub repository: {repo}. Check the spelling. Private? {_LOG_IN}"
         ) from error
     except errors.HfHubHTTPError as error:
-        status = error.response.status_code
-        fix = f"The token needs access. {_LOG_IN}" if status in (401, 403) else "Try again later."
-        raise OSError(f"The hub refused the request for {repo} (HTTP {status}). {fix}") from error
+        raise _refusal(repo, error) from error
     except (OSError, ValueError):
         raise
     except Exception as error:
@@ -45,6 +48,27 @@ def hub_errors(repo: str) -> Iterator[None]:
         raise ConnectionError(
             f"The connection to the hub failed for {repo} ({error}). Check it and try again."
         ) from error
+
+
+def _refusal(repo: str, error: errors.HfHubHTTPError) -> OSError:
+    status = error.response.status_code
+    if isinstance(error, errors.GatedRepoError):
+        return PermissionError(
+            f"{repo} is gated. Ask for access on its page on the hub. Then: {_LOG_IN}"
+        )
+    if isinstance(error, errors.DisabledRepoError):
+        return PermissionError(f"The hub has disabled {repo}. Ask its owner.")
+    fixes = {
+        400: f"It calls the request invalid: {error.server_message or 'check the id'}.",
+        401: f"The token is missing or invalid. {_LOG_IN}",
+        403: f"The token lacks permission: use one that may read, or write to, {repo}. {_LOG_IN}",
+        429: "Too many requests were made. Wait a few minutes; a token raises the limit.",
+    }
+    refusal = PermissionError if status in (401, 403) else OSError
+    return refusal(
+        f"The hub refused the request for {repo} (HTTP {status}). "
+        f"{fixes.get(status, 'Try again later.')}"
+    )
 
 
 def download(repo: str, file: str, revision: str | None) -> Path:

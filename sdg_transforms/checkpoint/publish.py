@@ -11,18 +11,22 @@ from huggingface_hub import (
     utils,
 )
 
-from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER, model_card
+from sdg_transforms.checkpoint.card import CARD_FILE, merged_card
 from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, read_config
 from sdg_transforms.checkpoint.folder import replaced_weights
 from sdg_transforms.checkpoint.hub import download, hub_errors
 from sdg_transforms.checkpoint.source import open_folder
 from sdg_transforms.checkpoint.tensors import check_content
 
+#: How often a push is made again on top of another one that came between.
+_ATTEMPTS = 5
+
 
 def push(folder: Path, repo: str, private: bool = False) -> str:
     """Upload the checkpoint's own files in one commit, and return the repository's address.
 
-    As in a folder, parts of other kinds that the repository already holds are kept.
+    As in a folder, parts of other kinds that the repository already holds are kept. So is
+    whatever people have written in its README.
     """
     if not folder.exists():
         raise FileNotFoundError(f"No such folder: {folder}.")
@@ -42,37 +46,49 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
             )
         api = HfApi()
         url = api.create_repo(repo, private=private, exist_ok=True)
-        repo = url.repo_id
-        old = _published_config(api, repo, private)
-        if old:
-            config = old.updated(config.parts)
-        if len(config.parts) == len(checkpoint.config.parts) and (folder / CARD_FILE).is_file():
-            card = (folder / CARD_FILE).read_bytes()
-        else:
-            card = model_card(config).encode()
-        files[CARD_FILE] = card.replace(FOLDER_PLACEHOLDER.encode(), repo.encode())
-        files[CONFIG_FILE] = config.to_bytes()
-        api.create_commit(
-            repo,
-            [
-                *(CommitOperationAdd(name, content) for name, content in files.items()),
-                *(CommitOperationDelete(name) for name in replaced_weights(old, config)),
-            ],
-            commit_message="Publish sdg-transforms weights",
-        )
+        own = (folder / CARD_FILE).read_text("utf-8-sig") if (folder / CARD_FILE).is_file() else ""
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                _commit(api, url.repo_id, private, config, files, own)
+                break
+            except errors.HfHubHTTPError as error:
+                if error.response.status_code not in (409, 412) or attempt == _ATTEMPTS:
+                    raise
     return str(url)
 
 
-def _published_config(api: HfApi, repo: str, private: bool) -> Config | None:
+def _commit(
+    api: HfApi, repo: str, private: bool, own: Config, files: dict[str, bytes], own_card: str
+) -> None:
+    """Merge with the repository as it stands. The hub refuses the commit if that has changed."""
+    parent, names = _head(api, repo, private)
+    old = read_config(download(repo, CONFIG_FILE, parent), repo) if CONFIG_FILE in names else None
+    config = old.updated(own.parts) if old else own
+    published = (
+        download(repo, CARD_FILE, parent).read_text("utf-8-sig") if CARD_FILE in names else ""
+    )
+    card = merged_card(published, old, own_card, own, config, repo)
+    files = files | {CARD_FILE: card.encode(), CONFIG_FILE: config.to_bytes()}
+    api.create_commit(
+        repo,
+        [
+            *(CommitOperationAdd(name, content) for name, content in files.items()),
+            *(CommitOperationDelete(name) for name in replaced_weights(old, config)),
+        ],
+        commit_message="Publish sdg-transforms weights",
+        parent_commit=parent,
+    )
+
+
+def _head(api: HfApi, repo: str, private: bool) -> tuple[str | None, set[str]]:
+    """The latest commit, and its files' names."""
     try:
         info = api.model_info(repo, revision="main")
     except (errors.RevisionNotFoundError, errors.RepositoryNotFoundError):
-        return None  # No commit yet.
+        return None, set()  # No commit yet.
     if private and info.private is False:
         raise ValueError(
             f"{repo} exists and is public, so nothing was pushed. Make it private on the hub, or "
             "choose another name."
         )
-    if all(file.rfilename != CONFIG_FILE for file in info.siblings or []):
-        return None
-    return read_config(download(repo, CONFIG_FILE, info.sha), repo)
+    return info.sha, {file.rfilename for file in info.siblings or []}

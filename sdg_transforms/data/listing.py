@@ -148,7 +148,8 @@ def _check_classes(root: Path, classes: dict[str, list[Path]], loose: list[Path]
             "remove the folder."
         )
     if loose:
-        message = f"Ignored {len(loose)} file(s) outside any class folder: {name_some(x.name for x in loose)}."
+        names = name_some(path.name for path in loose)
+        message = f"Ignored {len(loose)} file(s) outside any class folder: {names}."
         warnings.warn(message, FitWarning, stacklevel=2)
     inner = Counter(name for folder in subfolders(root).values() for name in subfolders(folder))
     if sum(count > len(classes) / 2 for count in inner.values()) > 1:

@@ -75,9 +75,9 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
     # Beside a known sample, a bare tensor is a label, as in torchvision. A PIL image may be either.
     rivals = [x for x in fitting if x not in sure and (declared_role(x.value) or not sure)]
     ranks = {item: _rank(item.value, kind, options) for item in rivals}
+    doubtful: list[CallItem] = []
     if sure:
         chosen = sure + [item for item, rank in ranks.items() if rank.varied and rank.colour]
-        doubtful = []
     else:
         chosen, doubtful = _likeliest(ranks)
     doubtful += [

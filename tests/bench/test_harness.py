@@ -135,9 +135,10 @@ def test_weights_that_saw_a_target_are_marked(bench, domains, tmp_path):
     assert report.markdown().count("INVALID: its weights saw inverted") == 2
 
 
-def test_shipped_weights_are_marked_on_a_re_encoded_copy_of_their_data(bench, domains):
-    (domains / "inverted").rename(domains / "mnist")
-    assert bench("stylemod:weights=digits").results[0].leaks == ["mnist"]
+def test_a_domain_is_not_marked_for_its_name(bench, domains):
+    (domains / "inverted").rename(domains / "photo")
+    shifted_copy(domains / "plain", domains / "jpeg")
+    assert bench("stylemod:weights=natural-images").results[0].leaks == []
 
 
 def test_halves_are_every_second_file(domains):

@@ -124,3 +124,40 @@ def test_a_fit_on_a_folder_publishes_no_local_path(hub, tmp_path):
     files = hub.snapshot("me/paths")[1]
     assert fit.augment.origin.data == "data"
     assert not any(tmp_path.name.encode() in content for content in files.values())
+
+
+def test_two_pushes_at_once_keep_both_parts(hub, monkeypatch):
+    style = StyleModAugment.from_pretrained("digits", p=0.75)
+    monkeypatch.setattr(hub, "before_commit", lambda: style.push_to_hub("me/race"))
+    SLNPAugment.from_pretrained("digits", p=0.25).push_to_hub("me/race")
+    assert [x.from_pretrained("me/race").p for x in (SLNPAugment, StyleModAugment)] == [0.25, 0.75]
+    card = hub.snapshot("me/race")[1]["README.md"].decode()
+    assert card.count("## SLNPAugment") == card.count("## StyleModAugment") == 1
+
+
+def test_a_push_keeps_what_people_wrote_in_the_readme(hub):
+    front, text = "---\nlicense: mit\n---\n", "# Ward 4\n\nAsk before use.\n\n```\nrun  it\n```"
+    hub.add_commit("me/shared", {"README.md": f"{front}{text}\n".encode()})
+    for name in ("digits", "natural-images"):
+        SLNPAugment.from_pretrained(name).push_to_hub("me/shared")
+        card = hub.snapshot("me/shared")[1]["README.md"].decode()
+        assert card.startswith(front) and card.count(text) == card.count("## SLNPAugment") == 1
+    assert "PACS" in card and "MNIST" not in card
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "cause"),
+    [
+        (403, {"X-Error-Code": "GatedRepo"}, "is gated"),
+        (400, {"X-Error-Message": "Bad name"}, "HTTP 400.*Bad name"),
+        (403, {}, "HTTP 403.*lacks permission"),
+        (429, {}, "HTTP 429.*Too many requests"),
+    ],
+)
+def test_a_refusal_names_its_cause(hub, monkeypatch, status, headers, cause):
+    transform = SLNPAugment.from_pretrained("digits")
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    monkeypatch.setattr(hub, "refusal", (status, headers))
+    for use in (SLNPAugment.from_pretrained, transform.push_to_hub):
+        with pytest.raises(OSError, match=cause):
+            use("me/refused")

@@ -113,7 +113,8 @@ def test_an_audio_preview_writes_sounds_to_listen_to(run, tmp_path):
     ("line", "cause"),
     [
         ("fit slnp nowhere --out w", "No such folder"),
-        ("fit slnp data/0 --out w", "no class folders"),
+        ("fit slnp data/0 --out w", "too few samples"),
+        ("fit slnp data --out w --column label", "KIND=NAME"),
         ("fit slnp data --out data/0/00.png/w", "Cannot write"),
         ("fit slnp data --out w --device tpu", "device"),
         ("fit slnp data --out w --config data/0/00.png", "not valid TOML"),

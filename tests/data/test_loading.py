@@ -64,7 +64,7 @@ def test_any_dataset_reads_the_same(convert):
     ("data", "cause"),
     [
         (TensorDataset(3 * torch.randn(8, 3, 9, 9), torch.arange(8) % 2), "Normalize"),
-        (TensorDataset(torch.rand(8, 3, 9, 9)), "needs labels"),
+        (TensorDataset(torch.rand(8, 3, 9, 9)), "without labels needs 12"),
         (TensorDataset(torch.rand(8, 3, 9, 9), torch.eye(8)), "one class"),
         (TensorDataset(torch.randn(8, 900), torch.arange(8) % 2), "sample_rate="),
         (DataLoader(digits()), r"\.dataset"),

@@ -148,7 +148,7 @@ def test_only_crops_move_keypoints(case):
     assert type(moved) is type(points) and torch.equal(moved, points) != case.geometric
 
 
-@pytest.mark.parametrize("label", [torch.tensor(3), torch.rand(2, 10), torch.ones(1, *SIZE)])
+@pytest.mark.parametrize("label", [torch.tensor(3), torch.rand(2, 10), np.ones(5)])
 def test_a_label_may_come_first(case, label):
     transform = case.load()
     same, image = seeded_call(transform, label, photo())
@@ -158,9 +158,9 @@ def test_a_label_may_come_first(case, label):
 @pytest.mark.parametrize(
     ("bad", "fix"),
     [
-        (np.zeros((8, 8, 3), np.uint8), "ToImage"),
+        (np.zeros((8, 8, 3), np.int16), "value_range="),
         (torch.rand(8, 9, 3), "permute"),
-        (torch.rand(4, 8, 9), "1 or 3 channels"),
+        (torch.rand(4, 1, 8000), "audio weights"),
         (torch.rand(8000), "audio weights"),
         (torch.rand(2, 8000), "audio weights"),
         (torch.ones(3, 8, 8, dtype=torch.int64), "uint8"),

@@ -24,7 +24,7 @@ every_transform = each_device(ALL_TRANSFORMS)
 
 
 def test_every_public_transform_is_enrolled():
-    public = {x for x in vars(sdg_transforms).values() if isinstance(x, type)}
+    public = {x for x in vars(sdg_transforms).values() if hasattr(x, "from_pretrained")}
     assert public == {case.cls for case in ALL_TRANSFORMS.values()}
     assert all(issubclass(cls, v2.Transform) for cls in public)
 
@@ -38,11 +38,12 @@ def test_each_sample_has_its_own_draw_and_chance(case):
 
 
 @each_device(APPEARANCE_TRANSFORMS)
-def test_only_chosen_samples_are_computed(case):
+def test_only_chosen_samples_are_computed(case, monkeypatch):
     transform, x = case.load(p=0.3), case.batch(20)
-    network, computed = transform.weights.network, []
-    for module in network if isinstance(network, nn.ModuleList) else [network]:
-        module.register_forward_pre_hook(lambda _, inputs: computed.append(len(inputs[0])))
+    real, computed = transform._computed, []
+    monkeypatch.setattr(
+        transform, "_computed", lambda b, x, p: computed.append(len(x)) or real(b, x, p)
+    )
     changed = (transform(x) != x).flatten(1).any(1).sum()
     assert 0 < sum(computed) == changed < 20
 
@@ -188,3 +189,25 @@ def test_options_are_saved_as_they_stand(case, tmp_path):
     loaded = case.cls.from_pretrained(tmp_path)
     assert (loaded.p, loaded.strength) == (0.75, 0.5) and same_weights(loaded, transform)
     assert torch.equal(seeded_call(loaded, x), seeded_call(transform, x))
+
+
+@every_transform
+@pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16])
+def test_torchs_default_dtype_changes_nothing(case, dtype, request):
+    x = case.batch(6)
+    expected = seeded_call(case.load(p=0.7), x)
+    request.addfinalizer(partial(torch.set_default_dtype, torch.float32))
+    torch.set_default_dtype(dtype)
+    torch.testing.assert_close(seeded_call(case.load(p=0.7), x), expected, atol=1e-4, rtol=0)
+
+
+@every_transform
+def test_a_subclass_that_passes_its_arguments_on_loads_and_saves(case, tmp_path):
+    class Mine(case.cls):
+        def __init__(self, *args, note="none", **kwargs):
+            super().__init__(*args, **kwargs)
+            self.note = note
+
+    Mine.from_pretrained(case.name, p=0.3, note="kept").save_pretrained(tmp_path)
+    loaded = Mine.from_pretrained(tmp_path)
+    assert (type(loaded), loaded.p, loaded.note) == (Mine, 0.3, "kept")

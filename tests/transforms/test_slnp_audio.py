@@ -9,6 +9,8 @@ from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment
+from sdg_transforms._core.messages import InputWarning
+from sdg_transforms.data.loading import load_samples
 from sdg_transforms.nn.ops.resampling import resample
 from sdg_transforms.samples.bundled import vowel
 from sdg_transforms.transforms.weights import Weights
@@ -114,7 +116,7 @@ def test_a_plain_float_tensor_follows_the_checkpoint():
         (tvf.to_pil_image(photo()), "for audio"),
         (tv_tensors.Image(photo() / 255), "for audio"),
         (torch.rand(2, 3, 8, 8), "for audio"),
-        (np.zeros(800), "from_numpy"),
+        (np.zeros((800, 2)), "time goes last"),
         (torch.rand(800, 2), "time goes last"),
         (torch.tensor([0.0, torch.nan]), "NaN"),
         (torch.arange(800), "int16"),
@@ -124,3 +126,84 @@ def test_a_plain_float_tensor_follows_the_checkpoint():
 def test_bad_input_names_the_cause(bad, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         speech()(bad)
+
+
+@pytest.mark.parametrize("shape", [(800,), (2, 800)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+def test_an_array_gives_the_sound_of_its_tensor(shape, dtype):
+    x = (3000 * torch.randn(shape)).numpy().astype(dtype)
+    y = seeded_call(speech(), x)
+    assert y.dtype == dtype and np.array_equal(y, seeded_call(speech(), torch.from_numpy(x)))
+
+
+@pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")
+@pytest.mark.parametrize(
+    "other",
+    [torch.rand(128, 100), torch.ones(2, 8000), torch.arange(9000).int(), torch.ones(8000).bool()],
+)
+def test_only_the_waveform_changes(other):
+    x, expected = vowel(8000), seeded_call(speech(), vowel(8000))
+    for result in (
+        seeded_call(speech(), other, x),
+        seeded_call(speech(), {"mel": other, "waveform": x}).values(),
+    ):
+        same, y = result
+        assert same is other and torch.equal(y, expected)
+
+
+def test_two_waveforms_need_keys():
+    with pytest.warns(InputWarning, match="keys="):
+        speech()(vowel(8000), vowel(8000))
+    assert torch.equal(*speech(keys=[0, 1])(vowel(8000), vowel(8000)))
+
+
+def test_time_must_go_last_under_a_key_too():
+    entry = {"waveform": torch.rand(800, 1), "label": 0, "sample_rate": 8000}
+    for use in (speech(), lambda x: load_samples([x] * 8)):
+        with pytest.raises(ValueError, match="time goes last"):
+            use(entry)
+
+
+@pytest.mark.parametrize("channels", [(), (2,)])
+def test_padding_stays_zero_and_does_not_count(channels):
+    lengths = torch.tensor([8000, 3000, 0, 501])
+    valid = torch.arange(8000) < lengths[:, None]
+    x = (vowel(8000) * valid).view(4, *[1] * len(channels), -1).expand(4, *channels, -1)
+    y = seeded_call(lambda: speech()(x, lengths=lengths))
+    assert y.shape == x.shape and not (y.movedim(0, -2) * ~valid).any()
+    torch.manual_seed(0)
+    params = {name: x[1:2] for name, x in speech().make_params([torch.zeros(4, 1, 9)]).items()}
+    torch.testing.assert_close(y[1, ..., :3000], speech().transform(x[1, ..., :3000], params))
+    masked = seeded_call(speech(), {"input_values": x, "attention_mask": valid.long()})
+    assert torch.equal(masked["input_values"], y)
+    for bad in ([1, 2], [9000] * 4, [0.5] * 4):
+        with pytest.raises(ValueError, match="lengths="):
+            speech()(x, lengths=bad)
+
+
+def test_a_calls_own_rate_is_used():
+    x, transform = vowel(16000), speech(sample_rate=8000)
+    expected = seeded_call(speech(sample_rate=16000), x)
+    assert torch.equal(seeded_call(lambda: transform(x, sample_rate=16000)), expected)
+    audio = seeded_call(transform, {"audio": {"array": x[0].numpy(), "sampling_rate": 16000}})
+    assert np.array_equal(audio["audio"]["array"], expected[0]) and transform.sample_rate == 8000
+    with pytest.raises(ValueError, match="is for audio"):
+        SLNPAugment.from_pretrained("digits")(photo(), sample_rate=8000)
+
+
+def test_gain_and_clipping_are_options():
+    x = (0.9 * vowel(8000) / vowel(8000).abs().max()).expand(64, 1, -1)
+    free = seeded_call(speech(), x)
+    decibels = 20 * (seeded_call(speech(gain_db=3), x).norm(dim=2) / x.norm(dim=2)).log10()
+    assert free.abs().max() > 2 and 1.5 < decibels.abs().max() < 3.5
+    assert torch.equal(seeded_call(speech(clipping="clip"), x), free.clamp(-1, 1))
+    rescaled = seeded_call(speech(clipping="rescale"), x)
+    torch.testing.assert_close(rescaled, free / free.abs().amax(2, True).clamp(min=1))
+    integers = seeded_call(speech(clipping="rescale"), (x * 32767).short())
+    assert (integers.abs() == 32767).sum(2).max() <= 2
+
+
+def test_a_blend_of_zero_is_the_identity():
+    x, transform = vowel(8000), speech()
+    params = transform.make_params([x]) | {"blend": torch.zeros(1)}
+    torch.testing.assert_close(transform.transform(x, params), x, atol=1e-6, rtol=0)
