@@ -45,8 +45,9 @@ def milliseconds(
 ) -> dict[str, list[float]]:
     """The quartiles over the rounds of each one's mean time, after a round to warm up."""
     times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(1 + rounds):
+    for number in range(1 + rounds):
         for name, call in calls.items():
+            torch.manual_seed(number)
             start = clock(device)
             for _ in range(count):
                 call()

@@ -22,8 +22,9 @@ def speed_headline() -> str:
     rows = [["work", "peer, ms", "ours, in units of the peer"]]
     for name, work in _read("speed-cpu")["milliseconds"].items():
         peer, (_, unit, _) = next(iter(work["peers"].items()))
-        ratios = ", ".join(f"{key} {x[1] / unit:.2f}" for key, x in work["ours"].items())
-        rows.append([name, f"{peer} {unit:.3g}", ratios])
+        ours = {key: x for key, x in work["ours"].items() if key.endswith(("photos", "speech"))}
+        if ratios := ", ".join(f"{key} {x[1] / unit:.2f}" for key, x in ours.items()):
+            rows.append([name, f"{peer} {unit:.3g}", ratios])
     return table(rows)
 
 

@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -44,7 +46,7 @@ def speech(seconds: int) -> Tensor:
     return bundled.vowel(16000).repeat(1, seconds)
 
 
-def restylers(weights: str) -> dict[str, Callable[..., object]]:
+def restylers(weights: str) -> dict[str, Any]:
     classes = SLNPAugment, StyleModAugment
     return {f"{x.__name__} {weights}": x.from_pretrained(weights, p=1) for x in classes}
 
@@ -74,7 +76,7 @@ def cpu_works() -> dict[str, Work]:
     jitter = partial(albumentations.ColorJitter(*JITTER, p=1), image=array)
     crop = partial(albumentations.RandomResizedCrop((224, 224), p=1), image=wide_array)
     decoded = torch.from_numpy(wide_array).permute(2, 0, 1)
-    xcrop = {"XCrop natural-images": XCrop.from_pretrained("natural-images", p=1)}
+    xcrop = {f"XCrop {x}": XCrop.from_pretrained(x, p=1) for x in ("photos", "natural-images")}
     resized_crop = {"torchvision RandomResizedCrop": v2.RandomResizedCrop(224)}
     voice = SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000)
     spectrograms = {
@@ -87,7 +89,7 @@ def cpu_works() -> dict[str, Work]:
     large, small = photos(64, 224), photos(256, 32)
     return {
         "one 224 px uint8 image": Work(
-            on(image, restylers("natural-images")),
+            on(image, restylers("photos") | restylers("natural-images")),
             on(image, image_peers)
             | on(image / 255, per_sample)
             | {"albumentations ColorJitter": jitter},
@@ -102,7 +104,7 @@ def cpu_works() -> dict[str, Work]:
             calls=50,
         ),
         "256 float images of 32 px": Work(
-            on(small, restylers("natural-images") | restylers("digits")),
+            on(small, restylers("photos") | restylers("natural-images") | restylers("digits")),
             on(small, batch_peers),
             limit=1,
             calls=3,
@@ -117,7 +119,22 @@ def cpu_works() -> dict[str, Work]:
             limit=2,
             calls=5,
         ),
-    }
+    } | container_works(image, array)
+
+
+def container_works(image: Tensor, array: np.ndarray) -> dict[str, Work]:
+    """Each container and adapter, beside the same call on a plain tensor."""
+    meta = import_extra("monai.data", "peers").MetaTensor(image)
+    works = {}
+    for name, transform in restylers("photos").items():
+        ours: Calls = {
+            "array": partial(transform, array),
+            "to_albumentations": partial(transform.to_albumentations(), image=array),
+            "to_monai, MetaTensor": partial(transform.to_monai(), {"image": meta}),
+        }
+        plain: Calls = {"tensor": partial(transform, image)}
+        works[f"containers of that 224 px image, {name}"] = Work(ours, plain, limit=1.15, calls=40)
+    return works
 
 
 def device_works(device: torch.device, count: int = 128, side: int = 224) -> dict[str, Work]:

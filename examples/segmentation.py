@@ -12,13 +12,13 @@ from sdg_transforms import SLNPAugment, XCrop
 def main() -> float:
     train = v2.Compose(
         [
-            XCrop.from_pretrained("natural-images", size=64, scale=(0.5, 1)),
-            SLNPAugment.from_pretrained("natural-images"),
+            XCrop.from_pretrained("photos", size=64, scale=(0.5, 1)),
+            SLNPAugment.from_pretrained("photos"),
             v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True),
         ]
     )
     image = tv_tensors.Image(torch.randint(256, (3, 96, 128), dtype=torch.uint8))
-    mask = tv_tensors.Mask(torch.randint(5, (96, 128)))  # A plain tensor would not be cropped.
+    mask = tv_tensors.Mask(torch.randint(5, (96, 128)))
     image, mask = train(image, mask)
     loss = F.cross_entropy(nn.Conv2d(3, 5, 3, padding=1)(image[None]), mask[None])
     loss.backward()

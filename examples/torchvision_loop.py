@@ -13,9 +13,9 @@ from sdg_transforms import StyleModAugment, XCrop
 def main() -> float:
     train = v2.Compose(
         [
-            XCrop.from_pretrained("natural-images", size=64, scale=(0.5, 1)),
+            XCrop.from_pretrained("photos", size=64, scale=(0.5, 1)),
             v2.RandomHorizontalFlip(),
-            StyleModAugment.from_pretrained("natural-images"),
+            StyleModAugment.from_pretrained("photos"),
             v2.ToImage(),
             v2.ToDtype(torch.float32, scale=True),
             v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),

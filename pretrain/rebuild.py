@@ -1,19 +1,28 @@
 """Rebuild the shipped weights from the recipes beside this file, and publish them if asked.
 
-DATA holds the class folders digits/mnist, pacs/photo and fsdd/jackson. A killed run resumes.
+DATA holds the class folders digits/mnist, pacs/photo and fsdd/jackson, and open-photos with its
+images/ and credits.csv. A killed run resumes.
 """
 
 import argparse
+import csv
 from pathlib import Path
 
+from sdg_transforms._core.markdown import table
 from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
 from sdg_transforms.checkpoint.publish import push
 from sdg_transforms.checkpoint.source import SHIPPED
-from sdg_transforms.pretrain import fit_geada, fit_slnp
+from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
 from sdg_transforms.transforms.base import FrozenTransform
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
-SOURCES = {"digits": "digits/mnist", "natural-images": "pacs/photo", "speech": "fsdd/jackson"}
+SOURCES = {
+    "digits": "digits/mnist",
+    "natural-images": "pacs/photo",
+    "speech": "fsdd/jackson",
+    "photos": "open-photos",
+    "digits-v2": "digits/mnist",
+}
 #: XCrop's default size and scale. A small part of a digit is no longer that digit.
 CROPS = {"digits": ((32, 32), (0.7, 1.0)), "natural-images": ((224, 224), (0.08, 1.0))}
 
@@ -24,6 +33,9 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
     transforms: list[FrozenTransform]
     if method == "slnp":
         transforms = [fit_slnp(source, config=config, out=out, overwrite=True)]
+    elif method == "stylemod":
+        styles = fit_stylemod(source, config=config, out=out, overwrite=True)
+        transforms = [styles.augment, *([styles.crop] if styles.crop else [])]
     else:
         fit = fit_geada(source, config=config, out=out, overwrite=True)
         fit.crop.size, fit.crop.scale = CROPS[name]
@@ -32,6 +44,16 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
         transform.save_pretrained(SHIPPED / name, overwrite=True)
     card = SHIPPED / name / CARD_FILE
     card.write_bytes(card.read_bytes().replace(FOLDER_PLACEHOLDER.encode(), name.encode()))
+    if (source / "credits.csv").exists():
+        (SHIPPED / name / "CREDITS.md").write_text(photo_credits(source), encoding="utf-8")
+
+
+def photo_credits(source: Path) -> str:
+    with (source / "credits.csv").open(encoding="utf-8", newline="") as file:
+        rows = [[line["author"], line["page"]] for line in csv.DictReader(file)]
+    licence = "[CC BY 2.0](https://creativecommons.org/licenses/by/2.0/)"
+    note = f"These weights were fitted on reduced copies of these photos, each under {licence}."
+    return f"# Credits\n\n{note}\n\n{table([['author', 'photo'], *sorted(rows)])}\n"
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
+import importlib
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -53,7 +52,7 @@ def test_every_public_name_is_in_the_api_page():
     assert [name for name in names if f"`{name}" not in PAGES[ROOT / "docs/api.md"]] == []
 
 
-def test_the_tables_are_those_of_the_committed_results():
-    assert (
-        subprocess.run([sys.executable, ROOT / "benchmarks/tables.py", "--check"]).returncode == 0
-    )
+def test_the_tables_are_those_of_the_committed_results(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    filled = importlib.import_module("tables").filled
+    assert [page.name for page, text in PAGES.items() if filled(text) != text] == []

@@ -1,5 +1,6 @@
 """`run_bench`: every method and seed that has no result yet, and then the report."""
 
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -132,6 +133,6 @@ def _specs(experiment: Experiment, callables: Callables) -> list[str]:
 
 
 def _outcome(result: Result) -> str:
-    mean = sum(result.targets.values()) / len(result.targets)
+    mean = statistics.fmean(result.targets[name] for name in result.counted)
     leak = f"; its weights saw {', '.join(result.leaks)}" if result.leaks else ""
     return f"source {result.source_accuracy:.1f}, targets {mean:.1f}{leak}"

@@ -50,6 +50,12 @@ class Result(Record):
     parts: list[dict[str, JsonValue]]
 
     @property
+    def counted(self) -> list[str]:
+        """The targets that make up the mean: all but those of the group that is set `apart`."""
+        apart = self.settings.get("apart")
+        return [x for x in self.targets if x.partition("/")[0] != apart] or list(self.targets)
+
+    @property
     def key(self) -> tuple[str, str, str, int]:
         return self.protocol, self.method, self.variant, self.seed
 

@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -9,7 +10,7 @@ from pydantic import Field, ValidationError
 
 from sdg_transforms._core.limits import MAX_TOML_BYTES, check_bytes
 from sdg_transforms._core.messages import unknown
-from sdg_transforms._core.records import Record, explain
+from sdg_transforms._core.records import ADDED, Record, explain
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.dataset import SampleSet
@@ -63,17 +64,25 @@ class LayeredSettings(Record):
 
     def with_defaults(self, **defaults: Any) -> Self:
         """Take from `defaults`, which depend on the data, whatever nobody has set."""
-        return self.model_validate(defaults | self.model_dump(exclude_unset=True))
+        return self.model_validate(defaults | {x: getattr(self, x) for x in self.model_fields_set})
 
 
 class Settings(LayeredSettings):
-    """What both fits share."""
+    """What the fits share."""
 
     seed: int = 0
+    #: False fits labelled data as if it had no labels.
+    use_labels: Annotated[bool, ADDED] = True
     #: What the model card calls the data; by default the folder's or the class's name.
     data_name: Text | None = None
     #: The data's licence or terms, for the model card.
     terms: Text = "Not stated. The terms of the source data may apply to these weights."
+
+    def visible(self, samples: SampleSet) -> SampleSet:
+        """What the fit may know of `samples`."""
+        return (
+            samples if self.use_labels else replace(samples, classes=[], labels=0 * samples.labels)
+        )
 
     def origin(self, samples: SampleSet, **facts: Any) -> Origin:
         shown = self.model_dump(mode="json", exclude={"data_name", "terms"}, exclude_none=True)

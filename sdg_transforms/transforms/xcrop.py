@@ -98,10 +98,10 @@ class XCrop(FrozenTransform):
                 "Name masks with masks=, and wrap boxes and keypoints in tv_tensors."
             )
         image = call.having(Role.SAMPLE)[0]
-        axes = Axes.checked(image, self._options_for(image))
 
         def cropped(value: Any, role: Role, params: Params) -> Any:
             if role is Role.MASK:
+                axes = Axes.of(image, self._options_for(image))
                 return crop_mask(value, axes, params["boxes"], list(self.size))
             return value if role is Role.OTHER else self.transform(value, params)
 
@@ -128,8 +128,8 @@ class XCrop(FrozenTransform):
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
         """Each patch's chance to hold the crop's centre: (..., grid, grid), on the CPU."""
-        options = self._options_for(image)
-        leading = Axes.checked(image, options).leading
+        batch = ImageBatch(image, self._options_for(image))
+        leading = batch.axes.leading
         if classifier is None and (labels is not None or augment is not None):
             raise ValueError("labels= and augment= go with classifier=.")
         if classifier is not None:
@@ -137,7 +137,7 @@ class XCrop(FrozenTransform):
                 raise ValueError("Give saliency= or classifier=, not both.")
             saliency = classifier_saliency(image, classifier, labels, augment)
         if saliency is None:
-            flat = self._score(ImageBatch(image, options)).clone()
+            flat = self._score(batch).clone()
         else:
             fields = {"grid", "quantile", "temperature"}
             fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}

@@ -41,7 +41,7 @@ def sounds(tmp_path):
 @pytest.fixture
 def bench(tmp_path, domains):
     def run(methods, data=domains, **settings):
-        defaults = TINY | {"source": "plain", "out": tmp_path / "out"}
+        defaults = TINY | {"size": 16, "source": "plain", "out": tmp_path / "out"}
         return run_bench(data, methods=methods, **(defaults | settings))
 
     return run

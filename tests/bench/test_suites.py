@@ -1,6 +1,7 @@
 """Every suite is planned on small files in its published layout."""
 
 import bz2
+import itertools
 import pickle
 import struct
 
@@ -16,6 +17,7 @@ from sdg_transforms.bench import run_bench, suites
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.data.layouts import unseen_digits
 from sdg_transforms.data.layouts.cifar import CORRUPTIONS
 from tests.bench.conftest import TINY
 from tests.helpers import tone
@@ -110,6 +112,8 @@ def root(tmp_path_factory):
     for folder in (root / top / name for top, names in folders.items() for name in names):
         for number, image in enumerate(pixels(32, 32, 3)):
             write(folder / f"{LABELS[number]}/{number:05}.jpg", image)
+    for name, digit in itertools.product(folders["digits"], range(2, 10)):
+        write(root / f"digits/{name}/{digit}/0.jpg", pixels(32, 32, 3)[0])
     for writer in (write_digits, write_cifar, write_sounds):
         writer(root)
     return root
@@ -118,6 +122,7 @@ def root(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_checksums(monkeypatch):
     monkeypatch.setattr(torchvision.datasets.cifar, "check_integrity", lambda *_: True)
+    monkeypatch.setattr(unseen_digits, "_PRINTED", 40)
 
 
 def tasks(root, suite):
@@ -209,3 +214,18 @@ def test_a_table_saved_by_a_spreadsheet_names_the_cause(root, tmp_path, separato
     )
     with pytest.raises(ValueError, match="tab-separated UTF-8"):
         tasks(tmp_path, "tau2020")
+
+
+def test_camera_shifts_are_of_held_out_photos_and_stay_out_of_the_mean(root, tmp_path):
+    photo, art = tasks(root, "photos")[:2]
+    cameras = [name for name in photo.targets if name.startswith("camera/")]
+    assert len(cameras) == 5 and list(art.targets) == ["photo", "cartoon", "sketch"]
+    seen = torch.cat([photo.train.digests, photo.validation.digests])
+    assert not any(torch.isin(photo.targets[name].digests, seen).any() for name in cameras)
+    assert len(torch.stack([photo.target_tensors[x].inputs for x in cameras]).unique(dim=0)) == 5
+    small = {"backbone": "lenet-half", "size": 16, "test_samples": 4, "source": "photo"}
+    report = run_bench(root, suite="photos", methods="none", out=tmp_path, **TINY | small)
+    (result,) = report.results
+    assert result.test_samples == 3 * 4 + 5
+    expected = sum(result.targets[x] for x in ("art_painting", "cartoon", "sketch")) / 3
+    assert report.tables[0].row("none").overall == {101: pytest.approx(expected)}

@@ -245,4 +245,7 @@ def test_the_card_states_the_origin_and_keeps_user_text_as_text(tmp_path):
 
 
 def test_the_shipped_weights_are_small():
+    assert all(
+        sum(x.stat().st_size for x in folder.iterdir()) < 2e6 for folder in SHIPPED.iterdir()
+    )
     assert 0 < sum(path.stat().st_size for path in SHIPPED.rglob("*") if path.is_file()) < 10e6

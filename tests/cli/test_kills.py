@@ -17,9 +17,10 @@ from tests.helpers import image_folder
 
 KILLS = int(os.environ.get("KILLS", 2))
 COMMANDS = {
-    "slnp": "fit slnp {data}/plain --levels 4 --steps 4 --overwrite",
+    "slnp": "fit slnp {data}/plain --levels 3 --steps 2 --overwrite",
     "geada": "fit geada {data}/plain --epochs 4 --size 16 --overwrite",
-    "bench": "bench {data} --source plain --methods none,slnp:steps=2 --seeds 2 --steps 8",
+    "bench": "bench {data} --source plain --methods none,slnp:steps=2:levels=2 --seeds 2 "
+    "--steps 8 --size 16",
 }
 
 

@@ -5,6 +5,7 @@ import pytest
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
 from tests.helpers import digits
 
 ROOT = Path(__file__).parents[2]
@@ -88,9 +89,38 @@ def test_bad_settings_name_the_cause(preset, given, cause):
         SLNPSettings.resolve(preset, None, given)
 
 
-@pytest.mark.parametrize(("cls", "method"), [(SLNPSettings, "slnp"), (GEADASettings, "geada")])
+@pytest.mark.parametrize(
+    ("cls", "method"),
+    [(SLNPSettings, "slnp"), (GEADASettings, "geada"), (StyleModSettings, "stylemod")],
+)
 def test_recipes_are_valid_and_every_setting_is_documented(cls, method):
     recipes = [cls.resolve(None, path, {}) for path in ROOT.glob(f"pretrain/*-{method}.toml")]
     assert recipes and all(recipe.data_name for recipe in recipes)
     manual = (ROOT / "docs/fitting.md").read_text(encoding="utf-8")
     assert [name for name in cls.model_fields if f"`{name}`" not in manual] == []
+
+
+def test_a_key_stands_alone_or_in_its_group(tmp_path):
+    (tmp_path / "fit.toml").write_text(
+        "epochs = 3\n[generator]\nblocks = 1\npen = { framed = 0.1 }"
+    )
+    s = GEADASettings.resolve(None, tmp_path / "fit.toml", {"xcrop": {"crop_grid": 5}})
+    assert (s.epochs, s.blocks, s.crop_grid, s.generator_architecture().pen.framed) == (
+        3,
+        1,
+        5,
+        0.1,
+    )
+    for given, cause in [
+        ({"xcrop": {"blocks": 1}}, r"setting of \[xcrop\] 'blocks'"),
+        ({"blocks": 1, "generator": {"blocks": 2}}, "both alone and in"),
+        ({"generator": 3}, "is a group"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            GEADASettings.resolve(None, None, given)
+
+
+def test_a_setting_that_equals_the_plain_default_still_beats_the_datas():
+    chosen = StyleModSettings.resolve(None, None, {"subject": "none", "finishes": {}})
+    scaled = chosen.for_data(load_samples(digits(size=200)))
+    assert (scaled.subject, scaled.finishes, scaled.regions) == ("none", {}, False)

@@ -12,6 +12,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.cli.app import app
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
 
 
 def parameters(name, function):
@@ -27,7 +28,7 @@ def python_lines():
         for name in module.__all__:
             value, path = getattr(module, name), f"{module.__name__}.{name}"
             yield path
-            if callable(value) and value is not pretrain.FitWarning:
+            if callable(value) and value not in (pretrain.FitWarning, sdg_transforms.InputWarning):
                 yield from parameters(path, value)
             if not inspect.isclass(value):
                 continue
@@ -49,7 +50,12 @@ def command_lines(path, command):
 def lines():
     yield from python_lines()
     yield from command_lines("sdg-transforms", typer.main.get_command(app))
-    for name, cls in {"slnp": SLNPSettings, "geada": GEADASettings, "bench": BenchSettings}.items():
+    for name, cls in {
+        "slnp": SLNPSettings,
+        "geada": GEADASettings,
+        "stylemod": StyleModSettings,
+        "bench": BenchSettings,
+    }.items():
         yield from (f"{name} setting {key}" for key in cls.model_fields)
         yield from (f"{name} preset {key}" for key in cls.presets if key not in suites.names())
     yield from (f"suite {name}" for name in suites.names())

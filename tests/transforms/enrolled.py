@@ -68,6 +68,8 @@ IMAGE_TRANSFORMS = {
     "slnp": Enrolled(SLNPAugment, SLNPViaGPU, "natural-images"),
     "stylemod": Enrolled(StyleModAugment, StyleModViaGPU, "natural-images"),
     "stylemod-digits": Enrolled(StyleModAugment, StyleModViaGPU, "digits"),
+    "stylemod-photos": Enrolled(StyleModAugment, StyleModViaGPU, "photos"),
+    "xcrop-photos": Enrolled(XCrop, XCropViaGPU, "photos", geometric=True),
     "xcrop": Enrolled(XCrop, XCropViaGPU, "natural-images", geometric=True),
 }
 ALL_TRANSFORMS = IMAGE_TRANSFORMS | {

@@ -110,23 +110,27 @@ class Augmented(Dataset):
         return [transform(sample) for transform, sample in self.pairs]
 
 
-def two_epochs(context, persistent):
+def two_epochs(context, persistent, workers):
     torch.manual_seed(1)
     loader = DataLoader(
         Augmented(),
         None,
-        num_workers=2,
+        num_workers=workers,
         multiprocessing_context=context,
         persistent_workers=persistent,
     )
     return [item for _ in range(2) for item in loader]
 
 
-@pytest.mark.parametrize(("context", "persistent"), [("fork", False), ("spawn", True)])
-def test_workers_and_epochs_draw_differently_and_a_seed_repeats_them(context, persistent):
-    items = two_epochs(context, persistent)
+# Each spawned worker imports torch anew, so one serves.
+@pytest.mark.parametrize(
+    ("context", "persistent", "workers"),
+    [("fork", False, 2), ("fork", True, 2), ("spawn", True, 1)],
+)
+def test_workers_and_epochs_draw_differently_and_a_seed_repeats_them(context, persistent, workers):
+    items = two_epochs(context, persistent, workers)
     assert [distinct(draws) for draws in zip(*items, strict=True)] == [8] * len(ALL_TRANSFORMS)
-    torch.testing.assert_close(two_epochs("fork", persistent), items, rtol=0, atol=0)
+    torch.testing.assert_close(two_epochs("fork", persistent, workers), items, rtol=0, atol=0)
 
 
 @every_transform

@@ -1,17 +1,65 @@
 import pytest
 import torch
+from torchvision.transforms import v2
+from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment
+from sdg_transforms.nn import paired_mmd_squared
+from sdg_transforms.nn.ops.resampling import resample
+from sdg_transforms.samples import bundled
+from sdg_transforms.samples.kinds import KINDS
+from sdg_transforms.samples.kinds.base import Format
 from tests.helpers import digits, float_photo
 
 
-@pytest.mark.parametrize("name", ["digits", "natural-images", "speech"])
-def test_shipped_levels_are_on_target(name):
-    report = SLNPAugment.from_pretrained(name).origin.report
-    assert all(abs(line["measured_mmd"] / line["target_mmd"] - 1) < 0.25 for line in report)
+def unseen_digits():
+    return tvf.resize(bundled.mnist_sample()[0][:192], [32]).expand(-1, 3, -1, -1) / 255
 
 
-@pytest.mark.parametrize("name", ["digits", "natural-images"])
+def photo_crops():
+    crop = v2.RandomResizedCrop(48, (0.1, 0.6))
+    return torch.stack([crop(float_photo(128, 128)).roll(n, 0) for n in range(96)])
+
+
+def vowels():
+    pieces = [resample(bundled.vowel(8000), 4000 + 40 * n)[:, :4000] for n in range(64)]
+    return torch.stack(pieces) + 0.002 * torch.randn(64, 1, 4000)
+
+
+def measured_levels(transform, x):
+    """Each level's MMD from `x`, strongest first, under the kernel width that a fit would take."""
+    features = KINDS[transform.modality].features(Format.of(transform.origin), x.device)
+    bandwidth = torch.pdist(features(x).flatten(1)).square().median().item()
+
+    def views(level):
+        params = transform.make_params([x]) | {"level": torch.full((len(x),), level)}
+        return features(transform.transform(x, params))
+
+    levels = range(transform.weights.architecture.levels)
+    squares = [
+        paired_mmd_squared(features(x), torch.cat([views(n) for _ in range(4)]), bandwidth)
+        for n in levels
+    ]
+    return [square.clamp(min=0).sqrt().item() for square in squares]
+
+
+def test_the_digit_levels_meet_their_thresholds_on_digits_that_no_fit_saw():
+    transform = SLNPAugment.from_pretrained("digits")
+    targets = [line["target_mmd"] for line in transform.origin.report]
+    assert measured_levels(transform, unseen_digits()) == pytest.approx(targets, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("name", "samples"),
+    [("natural-images", photo_crops), ("photos", photo_crops), ("speech", vowels)],
+)
+def test_the_other_shipped_levels_fall_in_order(name, samples):
+    """Their data does not come with the package, and an MMD's size depends on the data."""
+    levels = measured_levels(SLNPAugment.from_pretrained(name), samples())
+    assert levels == sorted(levels, reverse=True) and levels[0] > 2 * levels[-1] > 0
+
+
+@pytest.mark.parametrize("name", ["digits", "natural-images", "photos"])
 def test_shipped_draws_are_changed_and_keep_their_content(name):
     x = (
         digits(1, (3,), 32)[0][0].expand(3, -1, -1) / 255

@@ -16,13 +16,12 @@ def share_in_corner(params, row, column):
     return ((centres > 0.5) == torch.tensor([row, column])).all(1).float().mean()
 
 
+@pytest.mark.parametrize("name", ["natural-images", "photos"])
 @pytest.mark.parametrize(("row", "column"), CORNERS)
-def test_the_scorer_follows_a_subject_into_a_corner(row, column):
+def test_the_scorer_follows_a_subject_into_a_corner(name, row, column):
     image = (0.5 + 0.02 * torch.randn(3, 96, 96)).clamp(0, 1)
     image[:, 60 * row : 60 * row + 36, 60 * column : 60 * column + 36] = float_photo(36, 36)
-    params = XCrop.from_pretrained("natural-images", **SMALL).make_params(
-        [image.expand(200, -1, -1, -1)]
-    )
+    params = XCrop.from_pretrained(name, **SMALL).make_params([image.expand(200, -1, -1, -1)])
     assert share_in_corner(params, row, column) > 0.55
 
 

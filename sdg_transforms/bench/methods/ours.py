@@ -92,6 +92,19 @@ def untrained_generator(
     return Component(augment, content=digest(architecture.model_dump(), chance))
 
 
+@method("untrained-copy", "image", "control")
+def untrained_copy(context: Context, weights: str = "photos") -> Component:
+    """The design and options of StyleMod weights, with a random generator and an ellipse for the
+    subject."""
+    fitted = StyleModAugment.from_pretrained(weights)
+    architecture = fitted.weights.architecture
+    if architecture.subject == "finder":
+        architecture = architecture.model_copy(update={"subject": "ellipse"})
+    untrained = Weights(StyleModAugment.build_network(architecture), architecture, fitted.origin)
+    augment = _in_range(context, StyleModAugment(weights=untrained, **fitted._options()))
+    return Component(augment, content=digest(architecture.model_dump(), repr(fitted)))
+
+
 def given_transform(context: Context, transform: FrozenTransform) -> Component:
     if (kind := KINDS[transform.origin.modality]) is not context.kind:
         raise ValueError(

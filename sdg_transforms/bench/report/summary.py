@@ -138,7 +138,6 @@ def _row(method: str, runs: dict[int, Result]) -> Row:
     first = next(iter(runs.values()))
     for name in first.targets:
         groups[name.partition("/")[0]].append(name)
-    apart = first.settings.get("apart") if len(groups) > 1 else None
 
     def series(names: list[str]) -> Series:
         return {seed: statistics.fmean(x.targets[n] for n in names) for seed, x in runs.items()}
@@ -148,7 +147,7 @@ def _row(method: str, runs: dict[int, Result]) -> Row:
         list(runs.values()),
         {group: series(names) for group, names in groups.items()},
         {seed: x.source_accuracy for seed, x in runs.items()},
-        series([name for group, names in groups.items() if group != apart for name in names]),
+        series(first.counted),
     )
 
 

@@ -3,7 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from sdg_transforms.data.layouts import camera, cifar, digits, folders, microphones, tau
+from sdg_transforms.data.layouts import (
+    camera,
+    cifar,
+    digits,
+    folders,
+    microphones,
+    tau,
+    unseen_digits,
+)
 from sdg_transforms.data.layouts.domains import Domains
 
 LAYOUTS: dict[str, Callable[[Path], Domains]] = {
@@ -14,6 +22,7 @@ LAYOUTS: dict[str, Callable[[Path], Domains]] = {
     "fsdd": folders.fsdd,
     "digits": digits.published,
     "digits-folders": digits.in_folders,
+    "digits-unseen": unseen_digits.with_unseen,
     "cifar10-c": cifar.cifar10_c,
     "cifar100-c": cifar.cifar100_c,
     "cifar10-generated": cifar.generated,

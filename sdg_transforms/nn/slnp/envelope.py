@@ -25,7 +25,7 @@ _KNOT_FRAMES = 8
 #: The envelope's floor, as a share of the clip's mean power.
 _FLOOR = 1e-4
 #: Frames that are analysed at a time, so that a long clip needs little more memory.
-_CHUNK_FRAMES = 2048
+_CHUNK_FRAMES = 1024
 #: The bound on the log of the loudness, which is 26 dB.
 _LOUDNESS_BOUND = 3.0
 #: Under this blend weight, the hiss and the loudness fade out with the rest of the change.

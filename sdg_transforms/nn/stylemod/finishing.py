@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -110,3 +111,12 @@ class Finishing:
     ) -> Tensor:
         noise = unpack(code[:, -self.code_size :], self.layout)
         return finish.apply(Canvas(x, painting, noise, self.pen, subject))
+
+
+@lru_cache(maxsize=64)
+def finishing_of(
+    plain: float, others: tuple[tuple[str, float], ...], pen: Pen, drawings: float | None
+) -> Finishing:
+    """For weights with a share of `plain` drawings and `others`, under the option `drawings`."""
+    own = Finishing(dict.fromkeys(PLAIN_DRAWINGS, plain / len(PLAIN_DRAWINGS)) | dict(others), pen)
+    return own if drawings is None else own.with_drawings(drawings)

@@ -11,8 +11,8 @@ from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
 from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
 from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
-from sdg_transforms.nn.stylemod.finishes import FINISHES, PLAIN_DRAWINGS
-from sdg_transforms.nn.stylemod.finishing import Finishing
+from sdg_transforms.nn.stylemod.finishes import FINISHES
+from sdg_transforms.nn.stylemod.finishing import Finishing, finishing_of
 from sdg_transforms.nn.stylemod.modulated import EqualLinear, MappingNetwork, StyleBlock
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, between
 from sdg_transforms.nn.stylemod.synthesis import synthesise_fast
@@ -197,9 +197,7 @@ class StyleGenerator(nn.Module):
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
     def _finishing(self, drawings: float | None = None) -> Finishing:
-        plain = dict.fromkeys(PLAIN_DRAWINGS, self.drawings / len(PLAIN_DRAWINGS))
-        own = Finishing(plain | dict(self.finishes), self.pen)
-        return own if drawings is None else own.with_drawings(drawings)
+        return finishing_of(self.drawings, tuple(self.finishes.items()), self.pen, drawings)
 
     def _enlarger(self, view: Tensor, small: Tensor, slices: int) -> Renderer:
         upsampler = cache(lambda: guided_upsample(view, small, self.subject != "none", slices))

@@ -89,7 +89,7 @@ def fit_geada(
     output = FitFolder(out, "geada", overwrite, processes)
     display = Progress(progress and processes.is_main)
     with seeded_stage(device, chosen.seed, "data"):
-        samples = load_samples(data, track=display.track, columns=columns)
+        samples = chosen.visible(load_samples(data, track=display.track, columns=columns))
         chosen = chosen.for_data(samples)
         saved, report = output.resume(chosen, samples)
         samples = with_classes(samples, Format(chosen.size), display.track)

@@ -165,7 +165,7 @@ class GEADASettings(
         sized = self.with_defaults(size=classifier_side(samples.extent))
         small = sized.size <= SMALL_SIDE
         scaled = sized if small else sized.with_defaults(**_LARGE_IMAGES)
-        scaled = scaled if samples.classes else scaled.with_defaults(loss="instance")
+        scaled = scaled if self.visible(samples).classes else scaled.with_defaults(loss="instance")
         if scaled.crop and scaled.views > scaled.crop_grid**2:
             raise ValueError(f"{scaled.views} views need as many patches: raise crop_grid.")
         steps = 1000 if small else 200

@@ -67,7 +67,7 @@ def fit_slnp(
     output = FitFolder(out, "slnp", overwrite, processes)
     display = Progress(progress and processes.is_main)
     with seeded_stage(device, chosen.seed, "data"):
-        samples = load_samples(data, chosen.sample_rate, display.track, columns)
+        samples = chosen.visible(load_samples(data, chosen.sample_rate, display.track, columns))
         chosen = chosen.for_data(samples)
         architecture, form = chosen.architecture(samples.kind.name), Format.of(chosen)
         features = samples.kind.features(form, device)

@@ -105,7 +105,7 @@ def _batch(lessons: Lessons, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     rows = torch.multinomial(weights, _BATCH, replacement=True)
     grounds = torch.randint(len(weights), (pasted,))
     # A pasted subject shrinks and lands anywhere. Its ground is a close view of another photo.
-    zooms = torch.cat([_uniform(pasted, 1.0, 1.9), _uniform(_BATCH - pasted, 0.7, 1.05)])
+    zooms = torch.cat([_uniform(pasted, 0.8, 1.7), _uniform(_BATCH - pasted, 0.5, 1.05)])
     pictures, features = _viewed(lessons, rows, zooms)
     ground, ground_features = _viewed(lessons, grounds, _uniform(pasted, 0.25, 0.5), corner=True)
     images, masks = pictures[:, :3], pictures[:, 3:]

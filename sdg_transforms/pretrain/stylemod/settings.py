@@ -30,17 +30,25 @@ class FinderTraining(Record):
 
     #: A checkpoint whose XCrop holds one, or "distil" to train one on the data.
     finder: str = "photos"
-    finder_steps: Count = 4000
+    finder_steps: Count = 8000
 
 
 _PHOTOS = {
     "subject": "finder",
     "regions": False,
-    "texture": 0.0,
+    "texture": 0.3,
     "adaptive": False,
     "min_blend": 0.2,
     "colours": {"contrast": (0.6, 2.0), "offset": 1.2, "inversion": 0.1},
-    "pen": {"framed": 0.7, "vividness": 8.0},
+    "pen": {
+        "contours": 0.7,
+        "threshold": (0.6, 1.6),
+        "pressure": (0.3, 1.0),
+        "steepness": (1.0, 3.0),
+        "brightness": 1.5,
+        "vividness": 8.0,
+        "framed": 0.7,
+    },
     "finishes": {
         "subject-drawing": 0.2,
         "subject-cartoon": 0.15,

@@ -16,7 +16,10 @@ CONTAINERS: list[Container] = [
 
 
 def find_container(value: Any) -> Container | None:
-    return next((container for container in CONTAINERS if container.holds(value)), None)
+    for container in CONTAINERS:
+        if container.holds(value):
+            return container
+    return None
 
 
 def container_of(value: Any) -> Container:

@@ -44,9 +44,8 @@ class Axes(NamedTuple):
 
     @classmethod
     def checked(cls, value: Any, options: InputOptions) -> "Axes":
-        if fault := image_fault(value, options):
-            raise fault
-        axes = cls.of(value, options)
+        if isinstance(axes := _axes_or_fault(value, options), Exception):
+            raise axes
         check_pixels(*axes.plane)
         check_voxels((axes.channels, *axes.grid))
         return axes
@@ -84,6 +83,10 @@ class Axes(NamedTuple):
 
 def image_fault(value: Any, options: InputOptions) -> Exception | None:
     """Why `value` is no image, if it is none."""
+    return found if isinstance(found := _axes_or_fault(value, options), Exception) else None
+
+
+def _axes_or_fault(value: Any, options: InputOptions) -> Axes | Exception:
     container, dims = container_of(value), options.spatial_dims
     shape, dtype, is_tensor = (
         container.shape(value),
@@ -127,4 +130,4 @@ def image_fault(value: Any, options: InputOptions) -> Exception | None:
         )
     if 0 in (axes.channels, *axes.grid):
         return ValueError(f"The image has no pixels: its shape is {shape}.")
-    return None
+    return axes

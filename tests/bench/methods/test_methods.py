@@ -22,6 +22,7 @@ CPU = torch.device("cpu")
 
 def plan(data, spec, **settings):
     fits = {name: TINY[name] for name in ("slnp", "geada")}
+    settings = settings if "sounds" in data.name else {"size": 16} | settings
     chosen = BenchSettings(sources=["plain"], steps=11, batch_size=4, **fits, **settings)
     return Run.plan(load_experiments(data, chosen)[0], spec, 0, {}, data.parent / "out")
 
@@ -50,7 +51,7 @@ def test_every_method_changes_the_training_and_keeps_it_finite(domains, sounds, 
 
 
 def test_torchvision_methods_draw_for_each_sample(domains):
-    batch = torch.rand(3, 32, 32).expand(8, -1, -1, -1)
+    batch = torch.rand(3, 16, 16).expand(8, -1, -1, -1)
     views = plan(domains, "colorjitter").method.training().augment(batch)
     assert len(views.flatten(1).unique(dim=0)) == 8
 
@@ -100,7 +101,7 @@ def test_ada_raises_the_loss():
     [("lenet", "conv1", 64), ("wrn-16-4", "block1", 64), ("resnet18", "layer2", 128)],
 )
 def test_destylization_lies_where_the_paper_has_it(domains, backbone, layer, channels):
-    (part,) = plan(domains, "destylization").method.own[0].parts
+    (part,) = plan(domains, "destylization", size=32).method.own[0].parts
     settings = BenchSettings(backbone=backbone, size=32, pretrained=False)
     model = build_network(ImageClassification(), settings, 2, part.insertions)
     assert model.get_submodule(f"backbone.{layer}.inserted.0").num_features == channels

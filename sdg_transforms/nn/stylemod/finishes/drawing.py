@@ -8,6 +8,7 @@ from torch import Tensor
 from sdg_transforms.nn.ops.filters import binomial_blur, distance_from_centre, gradient_norm
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.finishes.base import Canvas
 from sdg_transforms.nn.stylemod.ranges import Pen, between
 
@@ -15,12 +16,6 @@ from sdg_transforms.nn.stylemod.ranges import Pen, between
 DRAWING_LAYOUT: NoiseLayout = {"finish": (11, 1, 1, 1), "outline": (1, 5, 5)}
 #: The deviation of the frame's waves, and the width of its edge, where 1 is half the image.
 _WAVES, _EDGE = 0.2, 0.1
-#: An outline is inked where this times the border's gradient is over 1, which is two pixels wide.
-_OUTLINE_GAIN = 2.6
-#: A subject that covers under this share of the image is taken for a miss.
-_LEAST_SUBJECT = 0.12
-#: Clearing takes what has under this chance to be subject, and keeps what has a little more.
-_DOUBT, _GENEROSITY = 0.03, 8.0
 
 
 class Strokes(NamedTuple):
@@ -42,35 +37,29 @@ class Strokes(NamedTuple):
         return cls(*torch.special.ndtr(canvas.noise["finish"]).unbind(1)[1:])
 
 
-def ink(grey: Tensor, strokes: Strokes, pen: Pen) -> Tensor:
-    """Lines from 0 to 1, (B, 1, H, W): along the contours of `grey`, or else its dark ridges."""
+def ink(grey: Tensor, strokes: Strokes, pen: Pen, region: Tensor | None = None) -> Tensor:
+    """Lines from 0 to 1, (B, 1, H, W): along the contours of `grey`, or else its dark ridges.
+
+    With a `region`, they are those that stand out within it.
+    """
     sharp = binomial_blur(grey)
     soft = mix(sharp, binomial_blur(sharp), strokes.width)
     relief = mix(-soft, gradient_norm(soft), (strokes.contours < pen.contours).to(soft))
     crests = (relief - binomial_blur(relief)).relu_()
-    scale = (crests.square().mean((2, 3), keepdim=True) + 1e-7).rsqrt()
+    crests = crests if region is None else crests * region
+    area = 1 if region is None else spatial_mean(region) + 1e-3
+    scale = (spatial_mean(crests.square()) / area + 1e-7).rsqrt()
     pressure = between(pen.pressure, strokes.pressure)
     threshold = between(pen.threshold, strokes.threshold)
     return (crests * (scale * pressure)).sub_(threshold * pressure).clamp_(0, 1)
 
 
 def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
-    """1 outside a wavy ellipse and 0 inside, (B, 1, H, W). An unframed drawing has none."""
+    """What a framed drawing loses, from 0 to 1: (B, 1, H, W)."""
+    return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.pen.framed)
+
+
+def outside_ellipse(canvas: Canvas, strokes: Strokes) -> Tensor:
     radius = between(canvas.pen.radius, strokes.radius)
     waves = upsample_like((_WAVES * canvas.noise["outline"] - radius) / _EDGE, canvas.image)
-    outside = waves.add(distance_from_centre(canvas.image), alpha=1 / _EDGE).sigmoid_()
-    return outside * (strokes.framed < canvas.pen.framed)
-
-
-def outline(subject: Tensor, grey: Tensor) -> Tensor:
-    """Ink along the subject's border, which is fainter where the image has no edge to match it."""
-    border = gradient_norm(binomial_blur((subject > 0.5).to(subject)))
-    edges = gradient_norm(binomial_blur(grey))
-    support = (edges / (edges.mean((2, 3), keepdim=True) + 1e-4)).clamp_(max=1)
-    return (_OUTLINE_GAIN * border - 1).clamp_(0, 1) * support
-
-
-def kept(subject: Tensor) -> Tensor:
-    """What a cleared picture keeps: whatever may be subject, or all where little is sure to be."""
-    missed = (subject > 0.5).to(subject).mean((2, 3), keepdim=True) < _LEAST_SUBJECT
-    return (_GENEROSITY * subject - _GENEROSITY * _DOUBT).clamp_(0, 1).maximum(missed)
+    return waves.add(distance_from_centre(canvas.image), alpha=1 / _EDGE).sigmoid_()

@@ -6,7 +6,7 @@ from torch import Tensor
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
 from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
-from sdg_transforms.nn.stylemod.finishes.drawing import kept
+from sdg_transforms.nn.stylemod.finishes.silhouette import kept
 
 _LAYOUT: NoiseLayout = {
     "ground": (7, 1, 1),

@@ -4,25 +4,41 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
+from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix
+from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
-from sdg_transforms.nn.stylemod.finishes.cartoon import flat_tones
-from sdg_transforms.nn.stylemod.finishes.drawing import DRAWING_LAYOUT, Strokes, ink, kept, outline
+from sdg_transforms.nn.stylemod.finishes.drawing import (
+    DRAWING_LAYOUT,
+    Strokes,
+    ink,
+    outside_ellipse,
+)
+from sdg_transforms.nn.stylemod.finishes.silhouette import kept, outline
 from sdg_transforms.nn.stylemod.ranges import between
 
-#: The least and the greatest number of tones.
-_TONES = 2.0, 4.0
+_LAYOUT: NoiseLayout = {**DRAWING_LAYOUT, "fill": (3, 1, 1)}
+#: The least and the greatest number of tones in one deviation of the subject's grey.
+_TONES = 0.6, 1.4
+#: The deviation of the logits of the fill colour.
+_FILL = 0.7
 
 
 def subject_cartoon(canvas: Canvas) -> Tensor:
-    strokes, grey = Strokes.of(canvas), to_grey(canvas.image)
-    smooth = binomial_blur(binomial_blur(canvas.painting))
-    tones = flat_tones(binomial_blur(grey), smooth, strokes, canvas.pen)
+    strokes, pen = Strokes.of(canvas), canvas.pen
+    ellipse = 1 - outside_ellipse(canvas, strokes)
+    region = kept(canvas.subject, ellipse).maximum(strokes.framed >= pen.framed)
+    grey, painting = to_grey(canvas.image), binomial_blur(binomial_blur(canvas.painting))
+    weights = region / (spatial_mean(region) + 1e-3)
+    centred = binomial_blur(binomial_blur(grey)) - spatial_mean(grey * weights)
     steps = between(_TONES, strokes.radius)
-    tones = (tones * steps).round_().div_(steps).clamp_(max=1)
-    inside = kept(canvas.subject).maximum(strokes.framed >= canvas.pen.framed)
-    lines = (ink(grey, strokes, canvas.pen) * inside).maximum(outline(canvas.subject, grey))
-    return mix(torch.ones_like(tones), tones, inside).mul_(1 - lines * strokes.darkness.sqrt())
+    tone = (centred * steps * (spatial_mean(centred.square() * weights) + 1e-4).rsqrt()).round()
+    tone = tone * (between(pen.steepness, strokes.steepness) / (2 * steps))
+    chroma = (painting - to_grey(painting)) * (pen.vividness * strokes.vividness)
+    fill = _FILL * canvas.noise["fill"] + pen.brightness * strokes.brightness
+    colours = mix(torch.ones_like(chroma), (chroma + tone + fill).sigmoid(), region)
+    lines = ink(grey, strokes, pen, region).maximum(outline(canvas.subject, strokes.width))
+    return colours * (1 - lines * strokes.darkness.sqrt())
 
 
-SUBJECT_CARTOON = Finish(subject_cartoon, DRAWING_LAYOUT, needs_subject=True, drawing=True)
+SUBJECT_CARTOON = Finish(subject_cartoon, _LAYOUT, needs_subject=True, drawing=True)

@@ -2,18 +2,23 @@
 
 from torch import Tensor
 
-from sdg_transforms.nn.ops.filters import to_grey
+from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
 from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
-from sdg_transforms.nn.stylemod.finishes.drawing import DRAWING_LAYOUT, Strokes, ink, kept, outline
+from sdg_transforms.nn.stylemod.finishes.drawing import (
+    DRAWING_LAYOUT,
+    Strokes,
+    ink,
+    outside_ellipse,
+)
+from sdg_transforms.nn.stylemod.finishes.silhouette import kept, outline
 
 
 def subject_drawing(canvas: Canvas) -> Tensor:
-    strokes, grey = Strokes.of(canvas), to_grey(canvas.image)
-    around = kept(canvas.subject)
-    # An unframed drawing keeps faint lines on the ground, where the finder may have missed a part.
-    ground = strokes.radius * (strokes.framed >= canvas.pen.framed)
-    lines = ink(grey, strokes, canvas.pen) * around.maximum(ground)
-    lines = lines.maximum(outline(canvas.subject, grey) * strokes.darkness.sqrt())
+    strokes, grey = Strokes.of(canvas), binomial_blur(to_grey(canvas.image))
+    ellipse = 1 - outside_ellipse(canvas, strokes)
+    # An unframed drawing keeps the middle of the picture, where the finder may have missed a part.
+    region = kept(canvas.subject, ellipse).maximum(ellipse * (strokes.framed >= canvas.pen.framed))
+    lines = ink(grey, strokes, canvas.pen, region).maximum(outline(canvas.subject, strokes.width))
     return (1 - lines).expand(-1, 3, -1, -1)
 
 
