@@ -16,8 +16,10 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.bench.methods.randconv import random_convolution
 from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.bench.tasks.base import Augment
+from sdg_transforms.bench.tasks.classification import LabelledTensors
 from sdg_transforms.bench.tasks.image_classification import ImageClassification
-from sdg_transforms.bench.training import Augment, LabelledTensors, TrainingMethod, evaluate, train
+from sdg_transforms.bench.training import TrainingMethod, evaluate, train
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.nn import LeNet
 from sdg_transforms.samples import bundled

@@ -102,3 +102,20 @@ def same_weights(first, second):
     a, b = (getattr(x, "weights", x) for x in (first, second))
     a, b = (getattr(x, "network", x).state_dict() for x in (a, b))
     return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+def shapes():
+    """Six masks (6, 32, 32), each with a square of class 1 and a bar of class 2."""
+    masks = torch.zeros(6, 32, 32, dtype=torch.uint8)
+    for number, mask in enumerate(masks):
+        mask[2 + number : 14 + number, 3:15], mask[6:28, 18 + number : 25 + number] = 1, 2
+    return masks
+
+
+def write_shapes(root):
+    for folder in ("images", "masks"):
+        (root / folder).mkdir(parents=True)
+    for number, mask in enumerate(shapes()):
+        image = 100 * mask + torch.randint(20, mask.shape, dtype=torch.uint8)
+        Image.fromarray(image.numpy()).save(root / f"images/{number}.bmp")
+        Image.fromarray(100 * mask.numpy()).save(root / f"masks/{number}_gt.png")

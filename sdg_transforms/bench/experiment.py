@@ -1,19 +1,16 @@
 """One source domain with its targets, ready to train and test on."""
 
-import tempfile
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from sdg_transforms._core.messages import name_some, unknown
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import task_for
-from sdg_transforms.bench.tasks.base import Task
-from sdg_transforms.bench.training import LabelledTensors
+from sdg_transforms.bench.tasks.base import Task, TrainingData
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import LAYOUTS
 from sdg_transforms.data.layouts.domains import Domains, Loader
@@ -37,12 +34,12 @@ class Experiment:
     responses: list[Path]
 
     @cached_property
-    def source_tensors(self) -> tuple[LabelledTensors, LabelledTensors]:
-        return self._tensors(self.train), self._tensors(self.validation)
+    def source_tensors(self) -> tuple[TrainingData, TrainingData]:
+        return self._loaded(self.train), self._loaded(self.validation)
 
     @cached_property
-    def target_tensors(self) -> dict[str, LabelledTensors]:
-        return {name: self._tensors(self._scored(x)) for name, x in self.targets.items()}
+    def target_tensors(self) -> dict[str, TrainingData]:
+        return {name: self._loaded(self._scored(x)) for name, x in self.targets.items()}
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -53,23 +50,15 @@ class Experiment:
         } | targets
 
     def _scored(self, target: SampleSet) -> SampleSet:
-        """The chosen half of a target, thinned evenly to at most `test_samples`."""
-        rows = torch.arange(len(target))[_HALVES[self.settings.half]]
-        count = min(self.settings.test_samples or len(rows), len(rows))
-        return target.subset(rows[torch.arange(count) * len(rows) // count])
+        """The chosen half of a target, thinned evenly to at most `test_samples` or patients."""
+        groups = target.groups("patient")[_HALVES[self.settings.half]]
+        if not groups:
+            raise ValueError(f"{target.name} is too small to have two halves. Set half to all.")
+        count = min(self.settings.test_samples or len(groups), len(groups))
+        return target.subset(torch.cat([groups[n * len(groups) // count] for n in range(count)]))
 
-    def _tensors(self, samples: SampleSet) -> LabelledTensors:
-        """Backed by a temporary file, so that a set may be larger than memory."""
-        form, targets = Format.of(self.settings), []
-        with tempfile.TemporaryFile() as file:
-            # Writing through the map would meet a full disk with a crash, and not an error.
-            for index in range(len(samples)):
-                inputs, target = self.task.example(samples, index, form)
-                file.write((array := inputs.numpy()).tobytes())
-                targets.append(target)
-            file.flush()
-            store = np.memmap(file, array.dtype, "r+", shape=(len(samples), *array.shape))
-        return LabelledTensors(torch.from_numpy(store), torch.stack(targets))
+    def _loaded(self, samples: SampleSet) -> TrainingData:
+        return self.task.load(samples, Format.of(self.settings))
 
 
 def load_experiments(
@@ -107,6 +96,8 @@ def _experiment(name: str, domains: Domains, settings: BenchSettings) -> Experim
     )
     source = reduce(SampleSet.joined, parts.values())
     source.check_size()
+    if source.masks and len(given) < len(parts) and len(source.groups("patient")) < 2:
+        raise ValueError(f"{name} has one patient, and validation needs another.")
     if len(given) == len(parts):
         train, validation = source, reduce(SampleSet.joined, given.values())
     else:
@@ -125,17 +116,31 @@ def _load(loaders: dict[str, Loader]) -> dict[str, SampleSet]:
 
 def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
     (first, model), *others = domains
-    if unlabelled := [name for name, samples in domains if not samples.classes]:
+    if unlabelled := [name for name, samples in domains if not (samples.classes or samples.masks)]:
         raise ValueError(
-            f"A benchmark compares classifiers, and {name_some(unlabelled)} has no classes. Give "
+            f"A benchmark needs labels, and {name_some(unlabelled)} has none. Give "
             "it "
-            "class folders, or a manifest with labels."
+            "class folders, masks, or a manifest with either."
         )
     for name, samples in others:
         if samples.kind is not model.kind:
             raise ValueError(
                 f"Of {first} and {name}, one holds {model.kind.plural} and one "
                 f"{samples.kind.plural}. Keep one kind."
+            )
+        if bool(samples.masks) != bool(model.masks):
+            raise ValueError(
+                f"Of {first} and {name}, one has masks and one classes. Keep one kind."
+            )
+        strays = [
+            f"{value} is in {x.mask_classes[value] or x.name} and not in {y.name}"
+            for x, y in ((model, samples), (samples, model))
+            for value in sorted(x.mask_classes.keys() - y.mask_classes.keys())
+        ]
+        if strays:
+            raise ValueError(
+                f"The masks of {first} and {name} have different labels: {name_some(strays, 6)}. "
+                "Give each structure the same value everywhere."
             )
         lacking = {name: set(model.classes) - set(samples.classes)}
         lacking[first] = set(samples.classes) - set(model.classes)

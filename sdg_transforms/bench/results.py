@@ -5,12 +5,12 @@ import json
 import os
 import warnings
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import JsonValue, ValidationError
 
 from sdg_transforms._core.messages import FitWarning
-from sdg_transforms._core.records import Record, explain
+from sdg_transforms._core.records import ADDED, Record, explain
 
 RESULTS_FILE = "results.jsonl"
 FORMAT_VERSION = 1
@@ -48,6 +48,9 @@ class Result(Record):
     settings: dict[str, JsonValue]
     #: Each part of the base augmentation and the method, with all its options and fit settings.
     parts: list[dict[str, JsonValue]]
+    #: What the per cent figures measure, and for Dice each target's cases with their classes'.
+    metric: Annotated[str, ADDED] = "accuracy"
+    cases: Annotated[dict[str, dict[str, dict[str, float]]], ADDED] = {}
 
     @property
     def counted(self) -> list[str]:

@@ -1,6 +1,7 @@
 """One run: a method and a seed on one source domain."""
 
 import platform
+import re
 import time
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sdg_transforms._core.files import write_atomically
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms._version import __version__
 from sdg_transforms.bench.experiment import Experiment
@@ -19,13 +21,18 @@ from sdg_transforms.bench.methods.combine import Callables, Method, build_method
 from sdg_transforms.bench.methods.registry import Context
 from sdg_transforms.bench.networks import build_network
 from sdg_transforms.bench.results import Result, digest
+from sdg_transforms.bench.tasks.base import Score
 from sdg_transforms.bench.training import evaluate, train
 from sdg_transforms.checkpoint.source import open_checkpoint
 from sdg_transforms.pretrain import load_classifier
+from sdg_transforms.preview.grid import Row, grid_png
+from sdg_transforms.preview.outlines import OUTLINE_LEGEND
 from sdg_transforms.training.backbones import ImageNetwork, mixes_precision
 from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.progress import Progress
 from sdg_transforms.transforms.slnp import SLNPAugment
+
+WORST_FOLDER = "worst"
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,7 @@ class Run:
     seed: int
     method: Method
     fits: Fits
+    out: Path
 
     @classmethod
     def plan(
@@ -42,14 +50,14 @@ class Run:
     ) -> "Run":
         """Check the method against the data, and fit nothing yet."""
         fits = Fits(experiment.train, experiment.settings, seed, out / "fits")
-        context = Context(experiment.settings, fits, experiment.responses, [])
+        context = Context(experiment.task, experiment.settings, fits, experiment.responses, [])
         with seeded("method", seed):
             method = build_method(spec, context, callables, experiment.source_tensors[1])
             if method.insertions:
                 build_network(
                     experiment.task, experiment.settings, 2, method.insertions, pretrained=False
                 )
-        return cls(experiment, spec, seed, method, fits)
+        return cls(experiment, spec, seed, method, fits, out)
 
     @property
     def required_fits(self) -> list[Fit]:
@@ -73,7 +81,11 @@ class Run:
         for part in self.method.parts:
             if part.joint and part.fit:
                 return load_classifier(part.fit.folder).to(device), None
-        settings, classes = self.experiment.settings, len(self.experiment.train.classes)
+        train_set = self.experiment.train
+        settings, classes = (
+            self.experiment.settings,
+            len(train_set.classes or train_set.mask_classes),
+        )
         with seeded_stage(device, "run", self.seed):
             model = build_network(
                 self.experiment.task, settings, classes, self.method.insertions
@@ -95,15 +107,21 @@ class Run:
         start = time.monotonic()
         model, kept_step = self.trained(device, display)
         seconds = time.monotonic() - start
+        scores: dict[str, Score] = {}
         if settings.drift:
             targets = self._drift(model, device)
             test_samples = len(experiment.validation)
         else:
-            test_samples = sum(len(x.labels) for x in experiment.target_tensors.values())
-            targets = {
-                name: evaluate(self.experiment.task, model, x)
-                for name, x in experiment.target_tensors.items()
-            }
+            with torch.no_grad():
+                scores = {
+                    x: experiment.task.score(model.eval(), y)
+                    for x, y in experiment.target_tensors.items()
+                }
+            test_samples = sum(
+                len(scores[x].cases or y) for x, y in experiment.target_tensors.items()
+            )
+            targets = {name: score.mean for name, score in scores.items()}
+            self._draw_worst(scores)
         given = [part.origin for part in self.method.parts if part.origin]
         made = [open_checkpoint(fit.folder).config.parts[0].origin for fit in fits]
         protocol, _, variant, _ = self.key
@@ -136,7 +154,18 @@ class Run:
             variant=variant,
             settings=settings.protocol(),
             parts=self._described(),
+            metric=experiment.task.metric,
+            cases={name: score.cases for name, score in scores.items() if score.cases},
         )
+
+    def _draw_worst(self, scores: dict[str, Score]) -> None:
+        rows = [Row(f"{name}: {OUTLINE_LEGEND}", x.worst) for name, x in scores.items() if x.worst]
+        if rows:
+            name = re.sub(r"[^\w.=+-]+", "_", f"{self.experiment.source}-{self.spec}")[:150]
+            (self.out / WORST_FOLDER).mkdir(parents=True, exist_ok=True)
+            write_atomically(
+                self.out / WORST_FOLDER / f"{name}-{self.seed}.png", grid_png(rows, 384)
+            )
 
     def _method_fits(self) -> list[Fit]:
         return list({part.fit.folder: part.fit for part in self.method.parts if part.fit}.values())

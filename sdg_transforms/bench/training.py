@@ -4,49 +4,28 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, MultiStepLR
 
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.base import Task
-from sdg_transforms.samples.values import to_float
-from sdg_transforms.training.batches import MOST_HELD_BYTES
+from sdg_transforms.bench.tasks.base import Augment, Task, TrainingData, unchanged
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
 from sdg_transforms.training.progress import Progress
 
 #: The share of a run over which the learning rate rises.
 _WARM_UP = 0.05
 
-Augment = Callable[[Tensor], Tensor]
 #: The loss from a model, a batch under the base augmentation, its labels, and the method's own.
 Objective = Callable[[nn.Module, Tensor, Tensor, Augment], Tensor]
 
 
 @dataclass(frozen=True)
-class LabelledTensors:
-    #: Images (N, 3, H, W), uint8 or in [0, 1], or clips (N, 1, T).
-    inputs: Tensor
-    labels: Tensor
-
-    def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
-        return to_float(self.inputs[rows].to(device)), self.labels[rows].to(device)
-
-    def held(self, device: torch.device) -> "LabelledTensors":
-        """On the device, if it is small enough to stay there."""
-        if self.inputs.nbytes > MOST_HELD_BYTES:
-            return self
-        return LabelledTensors(self.inputs.to(device), self.labels.to(device))
-
-
-def unchanged(batch: Tensor) -> Tensor:
-    return batch
-
-
-@dataclass(frozen=True)
 class TrainingMethod:
-    augment: Augment = unchanged
+    #: A dense task gives it the batch's `masks` too.
+    augment: Callable[..., Tensor] = unchanged
     base: Augment = unchanged
     #: It takes the place of the task's own loss.
     objective: Objective | None = None
@@ -55,8 +34,8 @@ class TrainingMethod:
 def train(
     task: Task,
     model: nn.Module,
-    training: LabelledTensors,
-    validation: LabelledTensors,
+    training: TrainingData,
+    validation: TrainingData,
     method: TrainingMethod,
     settings: BenchSettings,
     display: Progress | None = None,
@@ -73,15 +52,16 @@ def train(
     }
     # The order has its own generator, so that every method sees the same batches under one seed.
     order = torch.Generator().manual_seed(torch.initial_seed())
-    batches = _batches(len(training.labels), settings.batch_size, order)
+    batches = _batches(len(training), settings.batch_size, order)
     best, kept, state = -1.0, 0, {}
     for step in (display or Progress(False)).track(range(1, steps + 1), "Training"):
         inputs, labels = training.batch(next(batches), device)
         inputs = method.base(inputs)
+        augment = partial(method.augment, masks=labels) if task.dense else method.augment
         if method.objective:
-            loss = method.objective(model.train(), inputs, labels, method.augment)
+            loss = method.objective(model.train(), inputs, labels, augment)
         else:
-            loss = task.loss(model.train()(method.augment(inputs)), labels)
+            loss = task.loss(model.train()(augment(inputs)), labels)
         optimizer_step(loss, optimiser, 100.0, f"the classifier, at step {step},")
         schedule.step()
         if step in checks and (score := evaluate(task, model, validation)) >= best:
@@ -92,13 +72,10 @@ def train(
 
 @torch.no_grad()
 def evaluate(
-    task: Task, model: nn.Module, data: LabelledTensors, augment: Augment = unchanged
+    task: Task, model: nn.Module, data: TrainingData, augment: Augment = unchanged
 ) -> float:
-    """The task's mean score in per cent, in eval mode."""
-    device = next(model.eval().parameters()).device
-    batches = (data.batch(rows, device) for rows in torch.arange(len(data.labels)).split(64))
-    total = sum(task.scores(model(augment(x)), labels).sum() for x, labels in batches)
-    return 100 * float(total) / len(data.labels)
+    """The task's metric in per cent, in eval mode."""
+    return task.score(model.eval(), data, augment).mean
 
 
 def _batches(count: int, size: int, order: torch.Generator) -> Iterator[Tensor]:

@@ -24,7 +24,7 @@ Workers = Annotated[
 Column = Annotated[
     list[str] | None,
     typer.Option(
-        help="Names a manifest's path, label, domain, mask or split column, as in label=dx."
+        help="A manifest's path, label, domain, mask, split or patient column: label=NAME."
     ),
 ]
 

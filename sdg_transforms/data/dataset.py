@@ -1,8 +1,9 @@
 """A data set that is checked once and then read on demand: only its index stays in memory."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -15,6 +16,18 @@ MIN_CLASS_SIZE = 4
 #: Data without labels needs this many.
 MIN_UNLABELLED = 12
 _STORED_HASHES = 64
+
+
+@dataclass(frozen=True)
+class MaskInfo:
+    """One sample's mask."""
+
+    #: Class numbers, uint8 (H, W).
+    read: Callable[[], Tensor]
+    #: The slices of a volume are one case, which is scored whole. A patient may have several.
+    case: str
+    patient: str
+    digest: int
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,9 @@ class SampleSet:
     rate: int | None
     #: A 48-bit hash of each sample's content.
     digests: Tensor
+    #: For segmentation: each sample's mask, and the masks' classes, each with a file that has it.
+    masks: list[MaskInfo] = field(default_factory=list)
+    mask_classes: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -39,7 +55,10 @@ class SampleSet:
     @property
     def fingerprint(self) -> str:
         """A digest of the content and labels, whatever the files are called."""
-        return hashlib.sha256(torch.cat([self.digests, self.labels]).numpy().tobytes()).hexdigest()
+        masks = torch.tensor([mask.digest for mask in self.masks], dtype=torch.long)
+        return hashlib.sha256(
+            torch.cat([self.digests, self.labels, masks]).numpy().tobytes()
+        ).hexdigest()
 
     @property
     def sample_hashes(self) -> str:
@@ -61,6 +80,7 @@ class SampleSet:
             self,
             labels=self.labels[indices],
             digests=self.digests[indices],
+            masks=[self.masks[row] for row in rows if self.masks],
             read=lambda index, side: self.read(rows[index], side),
         )
 
@@ -76,6 +96,7 @@ class SampleSet:
             name=f"{self.name}, {other.name}",
             labels=torch.cat([self.labels, other.labels]),
             digests=torch.cat([self.digests, other.digests]),
+            masks=self.masks + other.masks,
             read=read,
         )
 
@@ -83,7 +104,7 @@ class SampleSet:
         return f"{len(self.classes)} classes ({name_some(self.classes, 4)})"
 
     def check_size(self) -> None:
-        if not self.classes and len(self) < MIN_UNLABELLED:
+        if not (self.classes or self.masks) and len(self) < MIN_UNLABELLED:
             raise ValueError(
                 f"{self.name} has too few samples: {len(self)}. A fit without labels needs "
                 f"{MIN_UNLABELLED}."
@@ -103,8 +124,22 @@ class SampleSet:
         labels = self.labels[indices]
         return list(indices[labels.argsort(stable=True)].split(labels.bincount().tolist()))
 
+    def groups(self, by: str) -> list[Tensor]:
+        """The indices of each "case" or "patient". Without masks, each sample is its own."""
+        rows = defaultdict(list)
+        for index in range(len(self)):
+            rows[getattr(self.masks[index], by) if self.masks else index].append(index)
+        return list(map(torch.tensor, rows.values()))
+
     def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
-        """Shuffled training and held-out indices. Up to a seventh of each class is held out."""
+        """Shuffled training and held-out indices. Up to a seventh of each class is held out.
+
+        With masks it is a fifth of the patients, and never part of one.
+        """
+        if self.masks and len(patients := self.groups("patient")) > 1:
+            patients = [patients[n] for n in torch.randperm(len(patients)).tolist()]
+            count = max(len(patients) // 5, 1)
+            return torch.cat(patients[count:]), torch.cat(patients[:count])[:most_held_out]
         groups = self.by_class(torch.randperm(len(self)))
         quota = -(-most_held_out // len(groups))
         held = torch.cat(

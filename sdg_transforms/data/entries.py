@@ -23,6 +23,7 @@ class Entry:
     mask: Path | None = None
     #: "train", "val" or "test".
     split: str | None = None
+    patient: str | None = None
 
 
 def in_split(entries: list[Entry], *splits: str | None) -> list[Entry]:

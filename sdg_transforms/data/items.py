@@ -1,6 +1,7 @@
 """One sample in a common form, from a file or from whatever a user's `Dataset` returns."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +25,14 @@ Label = int | str | None
 
 def read_items(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> list[Item]:
     """Decode a file by its suffix, or else as `kind`. Any fault is a ValueError that names it."""
-    try:
+    with reading(path):
         return (kind_of_file(path) or kind).read(path, at_least)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except ImportError:
         raise
     except Exception as error:  # Decoders raise nearly every type on damaged files.

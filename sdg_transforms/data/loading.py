@@ -1,26 +1,24 @@
 """One pass over a folder or a data set, which checks every sample and makes their index."""
 
-import hashlib
 import itertools
 import os
-import statistics
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch.utils.data import Dataset, IterableDataset
 
 from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.entries import Entry, training_entries
-from sdg_transforms.data.items import Label, parse, read_file, read_items
+from sdg_transforms.data.items import parse, read_file, read_items
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.data.spool import Spool
+from sdg_transforms.data.survey import Survey
 from sdg_transforms.samples.kinds import kind_of_file
-from sdg_transforms.samples.kinds.base import Item, SampleKind
+from sdg_transforms.samples.kinds.base import Item
 from sdg_transforms.samples.kinds.image import IMAGE
 
 Track = Callable[[Sequence[Any]], Iterable[Any]]
@@ -55,7 +53,7 @@ def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter)
             f"{type(data).__name__}. "
             "For a DataLoader, pass its .dataset."
         )
-    survey = _Survey()
+    survey = Survey()
     for index in track(range(len(entries))):
         survey.add(*parse(entries[index], sample_rate))
     return survey.samples(type(data).__name__, lambda i, _: parse(entries[i], sample_rate)[0])
@@ -72,7 +70,7 @@ def from_files(root: Path, classes: dict[str, list[Path]]) -> SampleSet:
 
 def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> SampleSet:
     """`root` is their folder or manifest. A volume's slices are kept in a temporary file."""
-    survey = _Survey()
+    survey = Survey()
     unreadable: list[str] = []
     #: Each sample's file, or its place among the slices.
     places: list[Path | int] = []
@@ -114,44 +112,3 @@ def _describe(path: Path, root: Path, error: ValueError) -> str:
     cause = " (over the size limit)" if "limit of" in str(error) else ""
     folder = root.parent if root.is_file() else root
     return os.path.relpath(path, folder) + (cause if path.exists() else " (missing)")
-
-
-class _Survey:
-    """What one pass over the samples learns."""
-
-    def __init__(self) -> None:
-        self.labels: list[Label] = []
-        self.extents: list[float] = []
-        self.rates: list[int] = []
-        self.kinds: set[SampleKind] = set()
-        self.digests: list[int] = []
-
-    def add(self, item: Item, kind: SampleKind, label: Label) -> None:
-        self.kinds.add(kind)
-        self.labels.append(label)
-        self.extents.append(kind.extent(item))
-        if item.rate:
-            self.rates.append(item.rate)
-        content = item.content.flatten()[::7].float().numpy().tobytes()
-        self.digests.append(int.from_bytes(hashlib.sha256(content).digest()[:6]))
-
-    def samples(self, name: str, read: Callable[[int, int | None], Item]) -> SampleSet:
-        if not self.labels:
-            raise ValueError(f"{name} has too few samples: it is empty.")
-        if len(self.kinds) > 1:
-            raise ValueError(f"{name} mixes images and audio. Keep one kind in a data set.")
-        if None in self.labels and len(set(self.labels)) > 1:
-            raise ValueError(f"Some samples of {name} have no label. Label all of them, or none.")
-        classes = sorted(set(self.labels) - {None}, key=lambda x: (isinstance(x, str), x))
-        numbers = {label: number for number, label in enumerate(classes)}
-        labels = torch.tensor([numbers.get(label, 0) for label in self.labels], dtype=torch.long)
-        return SampleSet(
-            name=name,
-            kind=next(iter(self.kinds)),
-            classes=list(map(str, classes)),
-            labels=labels,
-            read=read,
-            extent=statistics.median(self.extents),
-            rate=statistics.median_low(self.rates) if self.rates else None,
-            digests=torch.tensor(self.digests),
-        )

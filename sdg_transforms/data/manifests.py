@@ -22,17 +22,18 @@ _USUAL = {
     "domain": "domain site hospital center centre scanner camera device",
     "mask": "mask maskpath maskfile maskfilename seg segmentation",
     "split": "split subset",
+    "patient": "patient patientid",
 }
 
-#: A column's name for each of path, label, domain, mask and split. "" ignores that column.
+#: A column's name for each of path, label, domain, mask, split and patient. "" ignores that column.
 Columns = Mapping[str, str]
 #: A line's number and its cells.
 _Row = tuple[int, dict[str, str]]
 
 
 def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """Paths are relative to the manifest. Its domains are read only if `domains` are wanted."""
-    columns = dict(columns or {}) | ({} if domains else {"domain": ""})
+    """Paths are relative to the manifest. Domains and patients are read only with `domains`."""
+    columns = dict(columns or {}) | ({} if domains else {"domain": "", "patient": ""})
     if strays := columns.keys() - _USUAL.keys():
         raise ValueError(unknown("kind of column", min(strays), _USUAL))
     rows = _rows(path, columns)
@@ -150,7 +151,9 @@ def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
     )
     file, mask = (manifest.parent / cells.get(x, "").replace("\\", "/") for x in ("path", "mask"))
     label = label and re.sub(r"^(-?\d+)\.0+$", r"\1", label)  # pandas writes 1 as 1.0.
-    return Entry(file, label, domain, mask if cells.get("mask") else None, split)
+    return Entry(
+        file, label, domain, mask if cells.get("mask") else None, split, cells.get("patient")
+    )
 
 
 def _check_spelling(entries: list[Entry], path: Path) -> None:

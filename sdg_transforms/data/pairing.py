@@ -20,10 +20,12 @@ def with_masks(entries: list[Entry], masks: list[Path], root: Path) -> list[Entr
     """A mask has its image's name, give or take the usual endings and the extension."""
     by_name = defaultdict(list)
     for mask in masks:
-        by_name[_MASK_ENDING.sub("", _stem(mask))].append(mask)
+        by_name[_MASK_ENDING.sub("", plain_stem(mask))].append(mask)
 
     def partner(image: Path) -> Path | None:
-        found = by_name.get(_stem(image)) or by_name.get(_IMAGE_ENDING.sub("", _stem(image)), [])
+        found = by_name.get(plain_stem(image)) or by_name.get(
+            _IMAGE_ENDING.sub("", plain_stem(image)), []
+        )
         return max(found, key=lambda mask: mask.parent.name == image.parent.name, default=None)
 
     paired = [replace(entry, mask=partner(entry.path)) for entry in entries]
@@ -39,11 +41,11 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
     """Take out the masks that lie among their images, so that none is counted as a sample."""
     stems = defaultdict(list)
     for entry in entries:
-        stems[entry.path.parent, _stem(entry.path)].append(entry.path)
+        stems[entry.path.parent, plain_stem(entry.path)].append(entry.path)
     masks = {
         entry.path: (entry.path.parent, plain)
         for entry in entries
-        if (plain := _MASK_ENDING.sub("", _stem(entry.path))) != _stem(entry.path)
+        if (plain := _MASK_ENDING.sub("", plain_stem(entry.path))) != plain_stem(entry.path)
         and (entry.path.parent, plain) in stems
     }
     twins = [paths for paths in stems.values() if len(paths) > 1]
@@ -55,10 +57,11 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
         )
     owners = {owner: mask for mask, owner in masks.items()}
     images = (entry for entry in entries if entry.path not in masks)
-    return [replace(x, mask=owners.get((x.path.parent, _stem(x.path)))) for x in images]
+    return [replace(x, mask=owners.get((x.path.parent, plain_stem(x.path)))) for x in images]
 
 
-def _stem(path: Path) -> str:
+def plain_stem(path: Path) -> str:
+    """In lower case, and without `.nii` where the name ends in `.nii.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).stem
 
 

@@ -12,8 +12,10 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.bench.tasks.base import Augment
+from sdg_transforms.bench.tasks.classification import LabelledTensors
 from sdg_transforms.bench.tasks.image_classification import ImageClassification
-from sdg_transforms.bench.training import Augment, LabelledTensors, TrainingMethod, evaluate, train
+from sdg_transforms.bench.training import TrainingMethod, evaluate, train
 from sdg_transforms.demo.shifts import shifted_domains
 from sdg_transforms.nn.backbones import LeNet
 from sdg_transforms.pretrain import fit_geada, fit_slnp

@@ -20,7 +20,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.layouts import unseen_digits
 from sdg_transforms.data.layouts.cifar import CORRUPTIONS
 from tests.bench.conftest import TINY
-from tests.helpers import tone
+from tests.helpers import tone, write_shapes
 
 TAU = "TAU-urban-acoustic-scenes-2020-mobile-development"
 LABELS = np.arange(12) % 2
@@ -114,6 +114,8 @@ def root(tmp_path_factory):
             write(folder / f"{LABELS[number]}/{number:05}.jpg", image)
     for name, digit in itertools.product(folders["digits"], range(2, 10)):
         write(root / f"digits/{name}/{digit}/0.jpg", pixels(32, 32, 3)[0])
+    for name in ("retina/drive", "retina/stare", "retina/chase", "cardiac/bssfp", "cardiac/lge"):
+        write_shapes(root / name)
     for writer in (write_digits, write_cifar, write_sounds):
         writer(root)
     return root

@@ -6,10 +6,10 @@ from torch import Tensor, nn
 
 from sdg_transforms._core.records import Count, NonNegative
 from sdg_transforms.bench.methods.registry import Component, Context, method, uniform
-from sdg_transforms.bench.training import Augment
+from sdg_transforms.bench.tasks.base import Augment
 
 
-@method("ada", "image")
+@method("ada", "image", dense=False)
 def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Component:
     """ADA (Volpi et al. 2018), online: every tenth batch adds its adversarial copy to a pool.
 

@@ -11,13 +11,13 @@ from torch import Tensor
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.methods.ours import given_transform
 from sdg_transforms.bench.methods.registry import Component, Context, per_sample
-from sdg_transforms.bench.training import LabelledTensors
+from sdg_transforms.bench.tasks.base import TrainingData
 from sdg_transforms.samples.values import OVERSHOOT
 from sdg_transforms.transforms.base import FrozenTransform
 
 
 def callable_parts(
-    name: str, function: Any, context: Context, probe: LabelledTensors
+    name: str, function: Any, context: Context, probe: TrainingData
 ) -> list[Component]:
     """`probe` is source data, on which its behaviour is recognised in a later command."""
 
@@ -31,8 +31,10 @@ def callable_parts(
         return result.detach().as_subclass(Tensor).float().reshape(sample.shape)
 
     with seeded("probe"):
-        rows = torch.randint(len(probe.labels), (64,))
-        outputs = per_sample(checked)(probe.batch(rows, torch.device("cpu"))[0])
+        rows = torch.randint(len(probe), (64,))
+        outputs = per_sample(checked)(
+            probe.held(torch.device("cpu")).batch(rows, torch.device("cpu"))[0]
+        )
     # Noise may overshoot, so it is the typical sample that must be an image.
     bounds = outputs.flatten(1).aminmax(dim=1)
     typical = torch.stack([bound.median() for bound in bounds])
@@ -51,7 +53,7 @@ def callable_parts(
         return inside
     return [
         Component(per_sample(checked), content=content),
-        *(replace(x, augment=None) for x in inside),
+        *(replace(x, augment=None, with_masks=None) for x in inside),
     ]
 
 

@@ -4,11 +4,11 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import torch
 from pydantic import TypeAdapter, ValidationError
+from torch import Tensor
 
 from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.records import Share
@@ -16,7 +16,8 @@ from sdg_transforms.bench.methods.callables import callable_parts
 from sdg_transforms.bench.methods.registry import DEFINITIONS, Component, Context, uniform
 from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
-from sdg_transforms.bench.training import Augment, LabelledTensors, TrainingMethod
+from sdg_transforms.bench.tasks.base import TrainingData
+from sdg_transforms.bench.training import TrainingMethod
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 
@@ -66,9 +67,7 @@ class Method:
         return TrainingMethod(_chain(self.own), _chain(self.base), next(iter(objectives), None))
 
 
-def build_method(
-    spec: str, context: Context, callables: Callables, probe: LabelledTensors
-) -> Method:
+def build_method(spec: str, context: Context, callables: Callables, probe: TrainingData) -> Method:
     parsed = [_parse(text) for text in (context.settings.base, spec)]
     context = replace(context, names=[name for terms in parsed for name, _ in terms])
     base, own = (
@@ -81,6 +80,8 @@ def build_method(
         for terms in parsed
     )
     if any(part.crops for part in _parts(own)):
+        if context.task.dense:
+            raise ValueError(f"{spec} moves pixels, and this data has masks. Leave the crop out.")
         base = [term for term in base if not any(part.crops for part in term.parts)]
     method = Method(base, own)
     if sum(part.objective is not None for part in method.parts) > 1:
@@ -103,6 +104,13 @@ def _defined(name: str, given: dict[str, str], context: Context, callables: Call
     has = context.kind.name
     if definition.modality not in (has, "any"):
         raise ValueError(f"{name} is for {definition.modality} data, and this is {has} data.")
+    if definition.dense not in (None, context.task.dense):
+        fault = (
+            "needs masks"
+            if definition.dense
+            else "moves pixels or needs classes, and this data has masks"
+        )
+        raise ValueError(f"{name} {fault}. Leave it out.")
     _, *parameters = inspect.signature(definition.build).parameters.values()
     named = {x.name: x for x in parameters if x.kind is not x.VAR_KEYWORD}
     chance = None if "p" in named or "p" not in given else _value(name, "p", Share, given.pop("p"))
@@ -133,7 +141,7 @@ def _sometimes(name: str, part: Component, chance: float) -> Component:
 
 
 def _callable(
-    name: str, function: Any, options: dict[str, str], context: Context, probe: LabelledTensors
+    name: str, function: Any, options: dict[str, str], context: Context, probe: TrainingData
 ) -> Term:
     if options:
         raise ValueError(f"{name} is your own callable, so it takes no options here.")
@@ -145,6 +153,13 @@ def _parts(terms: list[Term]) -> list[Component]:
     return [part for term in terms for part in term.parts]
 
 
-def _chain(terms: list[Term]) -> Augment:
-    augments = [part.augment for part in _parts(terms) if part.augment]
-    return lambda batch: reduce(lambda x, augment: augment(x), augments, batch)
+def _chain(terms: list[Term]) -> Callable[..., Tensor]:
+    def augment(batch: Tensor, masks: Tensor | None = None) -> Tensor:
+        for part in _parts(terms):
+            if masks is not None and part.with_masks:
+                batch = part.with_masks(batch, masks)
+            elif part.augment:
+                batch = part.augment(batch)
+        return batch
+
+    return augment

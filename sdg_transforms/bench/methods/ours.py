@@ -8,12 +8,13 @@ from functools import cache
 from typing import Annotated, Any
 
 from pydantic import Field
+from torch import Tensor
+from torchvision import tv_tensors
 
 from sdg_transforms._core.records import Share
 from sdg_transforms.bench.fits import Fit
 from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.results import digest
-from sdg_transforms.bench.training import Augment
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.samples.kinds import KINDS
 from sdg_transforms.transforms.base import FrozenTransform
@@ -49,7 +50,7 @@ def stylemod(
     return _frozen(context, StyleModAugment, context.fits.geada, weights, options, fit)
 
 
-@method("xcrop", "image", "ours")
+@method("xcrop", "image", "ours", dense=False)
 def xcrop(
     context: Context, weights: str | None = None, p: Share | None = None, **fit: Any
 ) -> Component:
@@ -57,7 +58,7 @@ def xcrop(
     return _frozen(context, XCrop, context.fits.geada, weights, options, fit)
 
 
-@method("geada", "image", "ours")
+@method("geada", "image", "ours", dense=False)
 def geada(context: Context, **fit: Any) -> Component:
     """The joint fit's own classifier. It has a random affine if the method or the base has."""
     return Component(
@@ -65,7 +66,7 @@ def geada(context: Context, **fit: Any) -> Component:
     )
 
 
-@method("untrained-geada", "image", "control")
+@method("untrained-geada", "image", "control", dense=False)
 def untrained_geada(context: Context, **fit: Any) -> Component:
     fit |= {"train_generator": False, "scorer_steps": 1}
     return geada(context, **fit)
@@ -88,8 +89,8 @@ def untrained_generator(
     network = StyleModAugment.build_network(architecture)
     weights = Weights(network, architecture, settings.origin(context.fits.train))
     chance = settings.default_p if p is None else p
-    augment = _in_range(context, StyleModAugment(weights=weights, p=chance, strength=strength))
-    return Component(augment, content=digest(architecture.model_dump(), chance))
+    transform = StyleModAugment(weights=weights, p=chance, strength=strength)
+    return _applying(context, transform, content=digest(architecture.model_dump(), chance))
 
 
 @method("untrained-copy", "image", "control")
@@ -101,8 +102,8 @@ def untrained_copy(context: Context, weights: str = "photos") -> Component:
     if architecture.subject == "finder":
         architecture = architecture.model_copy(update={"subject": "ellipse"})
     untrained = Weights(StyleModAugment.build_network(architecture), architecture, fitted.origin)
-    augment = _in_range(context, StyleModAugment(weights=untrained, **fitted._options()))
-    return Component(augment, content=digest(architecture.model_dump(), repr(fitted)))
+    transform = StyleModAugment(weights=untrained, **fitted._options())
+    return _applying(context, transform, content=digest(architecture.model_dump(), repr(fitted)))
 
 
 def given_transform(context: Context, transform: FrozenTransform) -> Component:
@@ -111,8 +112,9 @@ def given_transform(context: Context, transform: FrozenTransform) -> Component:
             f"The given weights are for {kind.plural}, and the data holds {context.kind.plural}."
         )
     tensors = [x.tolist() for x in transform.weights.network.state_dict().values()]
-    return Component(
-        _in_range(context, transform),
+    return _applying(
+        context,
+        transform,
         crops=isinstance(transform, XCrop),
         origin=transform.origin,
         content=digest(tensors, transform.weights.architecture.model_dump(), repr(transform)),
@@ -134,9 +136,13 @@ def _frozen(
         return given_transform(context, cls.from_pretrained(weights, **options))
     fit = plan(fit_options)
     load = cache(lambda: cls.from_pretrained(fit.folder, **options))
-    return Component(_in_range(context, lambda batch: load()(batch)), crops=cls is XCrop, fit=fit)
+    return _applying(context, lambda *inputs: load()(*inputs), crops=cls is XCrop, fit=fit)
 
 
-def _in_range(context: Context, augment: Augment) -> Augment:
-    """RandConv and ADA leave [0, 1], which the transforms would refuse."""
-    return lambda batch: augment(context.kind.clamp(batch))
+def _applying(context: Context, transform: Callable[..., Any], **fields: Any) -> Component:
+    """RandConv and ADA leave [0, 1], which the transforms would refuse, so a batch is clamped."""
+
+    def with_masks(batch: Tensor, masks: Tensor) -> Tensor:
+        return transform(context.kind.clamp(batch), tv_tensors.Mask(masks))[0]
+
+    return Component(lambda batch: transform(context.kind.clamp(batch)), with_masks, **fields)

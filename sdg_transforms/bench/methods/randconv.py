@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from sdg_transforms._core.records import Count
 from sdg_transforms.bench.methods.registry import Component, Context, method, uniform
-from sdg_transforms.bench.training import Augment
+from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.samples.kinds.image import SMALL_SIDE
 
 
@@ -45,7 +45,9 @@ def prorandconv(context: Context, repeats: Count = 10) -> Component:
         return (x + 1) / 2
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
-        return F.cross_entropy(model(torch.cat([inputs, augment(inputs)])), labels.repeat(2))
+        return context.task.loss(
+            model(torch.cat([inputs, augment(inputs)])), torch.cat([labels] * 2)
+        )
 
     return Component(augment, objective=objective)
 

@@ -12,7 +12,8 @@ from sdg_transforms.bench.fits import Fit, Fits
 from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.training import Augment, Objective
+from sdg_transforms.bench.tasks.base import Augment, Task
+from sdg_transforms.bench.training import Objective
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.samples.kinds.base import SampleKind
 
@@ -24,6 +25,7 @@ Modality = str
 class Context:
     """All that a method may know. It holds no target."""
 
+    task: Task
     settings: BenchSettings
     fits: Fits
     responses: list[Path]
@@ -40,6 +42,8 @@ class Component:
     """One term of `a+b`. Batches are float images (B, 3, H, W) or clips (B, 1, T)."""
 
     augment: Augment | None = None
+    #: It takes the place of `augment` in a dense task, and gets the masks (B, H, W) too.
+    with_masks: Callable[[Tensor, Tensor], Tensor] | None = None
     insertions: list[Insertion] = field(default_factory=list)
     objective: Objective | None = None
     #: It takes the place of the base augmentation's crop.
@@ -59,15 +63,19 @@ class Definition:
     build: Callable[..., Component]
     modality: Modality
     kind: Kind
+    #: True if it needs masks, and False if it moves pixels or needs one class for each sample.
+    dense: bool | None
 
 
 DEFINITIONS: dict[str, Definition] = {}
 Build = TypeVar("Build", bound=Callable[..., Component])
 
 
-def method(name: str, modality: Modality, kind: Kind = "baseline") -> Callable[[Build], Build]:
+def method(
+    name: str, modality: Modality, kind: Kind = "baseline", dense: bool | None = None
+) -> Callable[[Build], Build]:
     def register(build: Build) -> Build:
-        DEFINITIONS[name] = Definition(build, modality, kind)
+        DEFINITIONS[name] = Definition(build, modality, kind, dense)
         return build
 
     return register

@@ -9,7 +9,7 @@ from torchvision.transforms import v2
 
 from sdg_transforms._core.records import NonNegative, Positive, Share
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample, uniform
-from sdg_transforms.bench.training import Augment
+from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.nn.ops.warping import random_affine
 
 
@@ -28,23 +28,23 @@ def noise(context: Context, std: NonNegative = 0.1) -> Component:
     return Component(augment)
 
 
-@method("flip", "image")
+@method("flip", "image", dense=False)
 def flip(context: Context) -> Component:
     return Component(lambda batch: torch.where(uniform(batch) < 0.5, batch.flip(-1), batch))
 
 
-@method("shift", "image")
+@method("shift", "image", dense=False)
 def shift(context: Context) -> Component:
     """CIFAR's usual crop from an image padded by 4 px."""
     return Component(per_sample(v2.RandomCrop(context.settings.size, padding=4)))
 
 
-@method("affine", "image")
+@method("affine", "image", dense=False)
 def affine(context: Context) -> Component:
     return Component(random_affine)
 
 
-@method("crop", "image")
+@method("crop", "image", dense=False)
 def crop(context: Context) -> Component:
     scale = (context.settings.crop_scale, 1.0)
     return Component(per_sample(v2.RandomResizedCrop(context.settings.size, scale)), crops=True)
@@ -55,29 +55,29 @@ def colorjitter(context: Context, amount: Share = 0.4) -> Component:
     return Component(_on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)))
 
 
-@method("autoaugment", "image")
+@method("autoaugment", "image", dense=False)
 def autoaugment(context: Context, policy: v2.AutoAugmentPolicy = "imagenet") -> Component:
     return Component(_on_bytes(v2.AutoAugment(policy)))
 
 
-@method("randaugment", "image")
+@method("randaugment", "image", dense=False)
 def randaugment(context: Context, operations: int = 2, magnitude: int = 9) -> Component:
     if operations < 1 or not 0 <= magnitude <= 30:
         raise ValueError("randaugment needs operations of 1 or more, and magnitude from 0 to 30.")
     return Component(_on_bytes(v2.RandAugment(operations, magnitude)))
 
 
-@method("trivialaugment", "image")
+@method("trivialaugment", "image", dense=False)
 def trivialaugment(context: Context) -> Component:
     return Component(_on_bytes(v2.TrivialAugmentWide()))
 
 
-@method("augmix", "image")
+@method("augmix", "image", dense=False)
 def augmix(context: Context, severity: int = 3) -> Component:
     return Component(_on_bytes(v2.AugMix(severity)))
 
 
-@method("jsd", "any")
+@method("jsd", "any", dense=False)
 def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
     """AugMix's consistency loss, between a batch and two views by the method's other parts."""
 
@@ -91,12 +91,12 @@ def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
     return Component(objective=objective)
 
 
-@method("mixup", "image")
+@method("mixup", "image", dense=False)
 def mixup(context: Context, alpha: Positive = 1.0) -> Component:
     return _mixing(v2.MixUp(alpha=alpha, num_classes=len(context.fits.train.classes)))
 
 
-@method("cutmix", "image")
+@method("cutmix", "image", dense=False)
 def cutmix(context: Context, alpha: Positive = 1.0) -> Component:
     return _mixing(v2.CutMix(alpha=alpha, num_classes=len(context.fits.train.classes)))
 

@@ -24,7 +24,9 @@ def cost_plot(tables: list[Table]) -> bytes:
             axes.annotate(number, point, xytext=(5, 3), textcoords="offset points", fontsize=8)
         axes.set_title(table.title, parse_math=False)
         axes.set_xlabel("seconds to train, without frozen transforms' one-off fits")
-        axes.set_ylabel("mean target accuracy in %, ± deviation over seeds")
+        axes.set_ylabel(
+            f"mean target {table.rows[0].results[0].metric} in %, ± deviation over seeds"
+        )
         axes.set_xlim(left=0)
         axes.grid(alpha=0.3)
         legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import statistics
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -21,11 +22,16 @@ from sdg_transforms.bench.suites import read_published
 from sdg_transforms.checkpoint.source import Source
 
 REPORT_FILES = ("report.md", "report.csv", "report.png")
-LEGEND = (
-    "Accuracy in %, ± the standard deviation over seeds. Source is the validation split that "
-    "chose the checkpoint. Δ is the paired difference to the best baseline, and within noise "
-    "means that its 95% t-interval holds zero, or that it is under 100/√(test samples)."
+CASES_FILE = "cases.csv"
+_LEGEND = (
+    "{} in %, ± the standard deviation over seeds. Source is the validation split that chose the "
+    "checkpoint. Δ is the paired difference to the best baseline, and within noise means that its "
+    "95% t-interval holds zero"
 )
+_LEGENDS = {
+    "accuracy": _LEGEND.format("Accuracy") + ", or that it is under 100/√(test samples).",
+    "Dice": _LEGEND.format("Dice, as the mean over the cases,") + ".",
+}
 _CSV_COLUMNS = "table method kind figure mean spread seeds verdict train_seconds fit_seconds"
 _HALVES = {
     "development": "the development half of each target",
@@ -45,7 +51,7 @@ class Report:
         shown = {x.key: x for table in self.tables for row in table.rows for x in row.results}
         self.results = list(shown.values())
         hidden = len({result.key for result in results}) - len(shown)
-        self._legend = LEGEND + (
+        self._legend = _LEGENDS[results[0].metric if results else "accuracy"] + (
             f" Not shown: {hidden} run(s) under other settings." * bool(hidden)
         )
 
@@ -61,27 +67,37 @@ class Report:
             (table.title, _method(table), _cells(table, table.columns)) for table in self.tables
         ]
 
+    def by_class(self) -> list[Section]:
+        """For segmentation, each structure's Dice over all the targets' cases."""
+        return [(f"{x.title}, by class", "", cells) for x in self.tables if (cells := _by_class(x))]
+
     def published(self) -> list[Section]:
         names = dict.fromkeys(name for result in self.results for name in result.published)
         note = "Published figures, under the paper's own protocol. They were not measured here."
         return [(title, note, rows) for title, rows in map(read_published, names)]
 
     def markdown(self) -> str:
-        sections = [_section(x) for x in self.measured() + self.published()]
+        sections = [_section(x) for x in self.measured() + self.by_class() + self.published()]
         return "\n\n".join(["# Benchmark", self._legend, *sections]) + "\n"
 
     def csv(self) -> str:
         """One figure on each line."""
-        buffer = io.StringIO()
-        header: list[object] = [*_CSV_COLUMNS.split()]
-        lines = [header, *(line for table in self.tables for line in _figures(table))]
-        csv.writer(buffer).writerows([map(_inert, line) for line in lines])
-        return buffer.getvalue()
+        return _csv(_CSV_COLUMNS, (line for table in self.tables for line in _figures(table)))
 
     def save(self, folder: Source) -> None:
         contents = self.markdown().encode(), self.csv().encode("utf-8-sig"), cost_plot(self.tables)
         for name, content in zip(REPORT_FILES, contents, strict=True):
             write_atomically(Path(folder).expanduser() / name, content)
+        lines: list[list[object]] = [
+            [x.source, x.method, x.seed, target, case, *pair]
+            for x in self.results
+            for target, cases in x.cases.items()
+            for case, figures in cases.items()
+            for pair in figures.items()
+        ]
+        if lines:
+            text = _csv("source method seed target case class dice", lines)
+            write_atomically(Path(folder).expanduser() / CASES_FILE, text.encode("utf-8-sig"))
 
     def __str__(self) -> str:
         blocks = []
@@ -89,9 +105,37 @@ class Report:
             # Targets get their own table, so that each fits a terminal.
             grids = _cells(table, []), _by_target(table)
             blocks += [f"{table.title}\n{textwrap.fill(_method(table), 100)}", *map(_grid, grids)]
-        for title, note, rows in self.published():
+        for title, note, rows in self.by_class() + self.published():
             blocks += [f"{title}\n{note}", _grid(rows)]
         return "\n\n".join([*blocks, textwrap.fill(self._legend, 100)])
+
+
+def _csv(header: str, lines: Iterable[list[object]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows([header.split(), *(map(_inert, line) for line in lines)])
+    return buffer.getvalue()
+
+
+def _by_class(table: Table) -> list[list[str]]:
+    def cases(row: Row, seed: int) -> list[dict[str, float]]:
+        return [
+            y
+            for x in row.results
+            if x.seed == seed
+            for own in x.cases.values()
+            for y in own.values()
+        ]
+
+    names = sorted(
+        {name for row in table.rows for seed in row.overall for x in cases(row, seed) for name in x}
+    )
+
+    def series(row: Row, name: str) -> Series:
+        found = {seed: [x[name] for x in cases(row, seed) if name in x] for seed in row.overall}
+        return {seed: statistics.fmean(figures) for seed, figures in found.items() if figures}
+
+    rows = [[row.method, *(figure(series(row, name)) for name in names)] for row in table.rows]
+    return [["method", *names], *rows] if len(names) > 1 else []
 
 
 def _grid(cells: list[list[str]]) -> str:
@@ -133,7 +177,8 @@ def _method(table: Table) -> str:
         f"Backbone {values('backbone')} at {shape}, {values('steps')} steps of "
         f"{values('batch_size')} at learning rate {values('learning_rate')}, base augmentation "
         f"{values('base')}.",
-        f"Scored on {scored}: {table.rows[0].test_samples:,} samples.",
+        f"Scored on {scored}: {table.rows[0].test_samples:,} "
+        f"{'cases' if first.cases else 'samples'}.",
         f"Timed on {' and '.join(dict.fromkeys(result.device for result in results))}.",
     ]
     return " ".join(filter(None, sentences))

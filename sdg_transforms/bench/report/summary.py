@@ -90,7 +90,8 @@ class Table:
             return paired, "one seed: may be noise" if paired else "nothing to pair with"
         critical = import_extra("scipy.stats", "bench").t.ppf(0.975, len(paired) - 1)
         # Seeds can agree by chance, and they all share one sample of test files.
-        margin = max(critical * deviation / len(paired) ** 0.5, 100 / row.test_samples**0.5)
+        sampling = 100 / row.test_samples**0.5 if row.results[0].metric == "accuracy" else 0
+        margin = max(critical * deviation / len(paired) ** 0.5, sampling)
         if abs(mean(paired)) <= margin:
             return paired, "within noise"
         return paired, "better" if mean(paired) > 0 else "worse"

@@ -6,7 +6,8 @@ from typing import ClassVar
 from torch import Tensor, nn
 
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.base import Classification, Sites
+from sdg_transforms.bench.tasks.base import Sites
+from sdg_transforms.bench.tasks.classification import Classification
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.backbones.bcresnet import BCResNet
 from sdg_transforms.nn.ops.spectral import LogMel
@@ -39,8 +40,8 @@ class AudioClassification(Classification):
             raise ValueError(f"{train.name} holds audio, and the backbone is for images.")
         return scaled
 
-    def example(self, samples: SampleSet, index: int, form: Format) -> tuple[Tensor, Tensor]:
-        return WAVEFORM.formatted(samples.read(index, None), form, 0.5), samples.labels[index]
+    def example(self, samples: SampleSet, index: int, form: Format) -> Tensor:
+        return WAVEFORM.formatted(samples.read(index, None), form, 0.5)
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         assert settings.sample_rate

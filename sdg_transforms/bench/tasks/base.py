@@ -1,19 +1,49 @@
 """What a task provides."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, Protocol
 
-import torch.nn.functional as F
+import torch
 from torch import Tensor, nn
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.preview.grid import Tile
 from sdg_transforms.samples.kinds import check_format
 from sdg_transforms.samples.kinds.base import Format
 
 Site = Literal["style", "early", "spectrogram", "stages"]
 #: The layers after which each site lies, with their channels.
 Sites = dict[Site, dict[str, int]]
+
+
+Augment = Callable[[Tensor], Tensor]
+
+
+def unchanged(batch: Tensor) -> Tensor:
+    return batch
+
+
+class TrainingData(Protocol):
+    def __len__(self) -> int: ...
+
+    def held(self, device: torch.device) -> "TrainingData":
+        """Ready for one run on the device."""
+
+    def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
+        """Float inputs, and their targets."""
+
+
+@dataclass(frozen=True)
+class Score:
+    #: In per cent.
+    mean: float
+    #: Where cases are scored one by one: each one's figure for each class.
+    cases: dict[str, dict[str, float]] = field(default_factory=dict)
+    #: The worst of them, as a preview's tiles.
+    worst: list[Tile] = field(default_factory=list)
 
 
 class Task(ABC):
@@ -23,6 +53,9 @@ class Task(ABC):
     methods: ClassVar[list[str]]
     #: The usual length of a run.
     epochs: ClassVar[int]
+    metric: ClassVar[str] = "accuracy"
+    #: Whether each pixel has a target, so that no method may move or mix pixels.
+    dense: ClassVar[bool] = False
 
     @abstractmethod
     def accepts(self, samples: SampleSet) -> bool: ...
@@ -32,8 +65,8 @@ class Task(ABC):
         """Fill in the format, backbone and optimiser that nobody has set."""
 
     @abstractmethod
-    def example(self, samples: SampleSet, index: int, form: Format) -> tuple[Tensor, Tensor]:
-        """One input and its target, as they are cached."""
+    def load(self, samples: SampleSet, form: Format) -> TrainingData:
+        """The samples, cached in the form that training and scoring take."""
 
     @abstractmethod
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module: ...
@@ -46,8 +79,8 @@ class Task(ABC):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """The metric of each sample, from 0 to 1: (B,)."""
+    def score(self, model: nn.Module, data: Any, augment: Augment = unchanged) -> Score:
+        """The metric on what `load` returned. The model is in eval mode."""
 
     def settings_for(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
         """Scale whatever nobody has set to the size and the number of the training samples."""
@@ -57,13 +90,3 @@ class Task(ABC):
         usual = min(max(round(self.epochs * epoch), 200), 5000)
         asked = settings.epochs and max(round(settings.epochs * epoch), 1)
         return scaled.model_copy(update={"steps": settings.steps or asked or usual, "epochs": None})
-
-
-class Classification(Task):
-    """One class for each sample: cross-entropy, and accuracy."""
-
-    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return F.cross_entropy(outputs, targets)
-
-    def scores(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        return (outputs.argmax(1) == targets).float()

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.audio_classification import AUDIO_BACKBONES
-from sdg_transforms.bench.tasks.base import Classification, Sites
+from sdg_transforms.bench.tasks.base import Sites
+from sdg_transforms.bench.tasks.classification import Classification
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.backbones.lenet import LeNet
 from sdg_transforms.nn.backbones.wideresnet import WideResNet
@@ -37,9 +38,9 @@ class ImageClassification(Classification):
         size = settings.size or classifier_side(train.extent)
         return settings.with_defaults(size=size, **(_LARGE_IMAGES if size > SMALL_SIDE else {}))
 
-    def example(self, samples: SampleSet, index: int, form: Format) -> tuple[Tensor, Tensor]:
+    def example(self, samples: SampleSet, index: int, form: Format) -> Tensor:
         image = IMAGE.formatted(samples.read(index, form.size), form)
-        return from_float(image, torch.uint8), samples.labels[index]
+        return from_float(image, torch.uint8)
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         assert settings.size

@@ -20,6 +20,8 @@ LAYOUTS: dict[str, Callable[[Path], Domains]] = {
     "pacs-cameras": camera.pacs_with_cameras,
     "office-home": folders.office_home,
     "fsdd": folders.fsdd,
+    "retina": folders.retina,
+    "cardiac": folders.cardiac,
     "digits": digits.published,
     "digits-folders": digits.in_folders,
     "digits-unseen": unseen_digits.with_unseen,

@@ -10,6 +10,7 @@ from sdg_transforms.data.layouts.domains import Domains, Loader, require
 from sdg_transforms.data.listing import list_data, list_domains
 from sdg_transforms.data.loading import from_entries
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.segmentation import from_masked
 
 
 def own(root: Path, columns: Columns | None = None) -> Domains:
@@ -17,8 +18,9 @@ def own(root: Path, columns: Columns | None = None) -> Domains:
     domains = list_domains(root, columns)
     if len(domains) < 2:
         raise ValueError(
-            f"{root} does not hold two domains with class folders. Arrange the files as "
-            "DATA/<domain>/<class>/<file>, and give DATA itself."
+            f"{root} does not hold two domains with class folders or masks. Arrange the files as "
+            f"DATA/<domain>/<class>/<file> or DATA/<domain>/{{images,masks}}/, and give DATA "
+            "itself."
         )
     return from_listings(
         {name: (root if root.is_file() else root / name, x) for name, x in domains.items()}
@@ -69,6 +71,22 @@ def fsdd(root: Path) -> Domains:
     return own(require(root / "fsdd", "The Free Spoken Digit Dataset", origin, layout))
 
 
+def retina(root: Path) -> Domains:
+    origin = "the pages of DRIVE, STARE and CHASE_DB1"
+    return from_folders(
+        _published(
+            root, "retina", ["drive", "stare", "chase"], "A retina set", origin, "{images,masks}"
+        )
+    )
+
+
+def cardiac(root: Path) -> Domains:
+    origin = "the MS-CMRSeg 2019 challenge"
+    return from_folders(
+        _published(root, "cardiac", ["bssfp", "lge"], "MS-CMRSeg", origin, "{images,masks}")
+    )
+
+
 def from_folders(folders: dict[str, Path]) -> Domains:
     return from_listings({name: (x, partial(list_data, x)) for name, x in folders.items()})
 
@@ -83,6 +101,8 @@ def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -
             raise ValueError(f"The domain {name} has no split called {splits[0]}.")
         if splits != (None,) and entries[0].split is None:
             return load(name, None)  # It is read once, as a source and as a target.
+        if any(entry.mask for entry in entries) and not entries[0].label:
+            return from_masked(listings[name][0], entries)
         return from_entries(listings[name][0], entries)
 
     def validation(name: str) -> SampleSet | None:
@@ -99,6 +119,8 @@ def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -
     )
 
 
-def _published(root: Path, top: str, names: list[str], title: str, origin: str) -> dict[str, Path]:
-    layout = f"{top}/{{{','.join(names)}}}/<class>/<file>"
+def _published(
+    root: Path, top: str, names: list[str], title: str, origin: str, inside: str = "<class>"
+) -> dict[str, Path]:
+    layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
     return {name: require(root / top / name, title, origin, layout) for name in names}

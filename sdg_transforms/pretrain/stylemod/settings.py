@@ -33,13 +33,18 @@ class FinderTraining(Record):
     finder_steps: Count = 8000
 
 
+_SMALL_IMAGES = {
+    "min_blend": 0.6,
+    "colours": {"inversion": 0.5},
+    "finishes": {"relit-painting": 0.4},
+}
 _PHOTOS = {
     "subject": "finder",
     "regions": False,
     "texture": 0.3,
     "adaptive": False,
     "min_blend": 0.2,
-    "colours": {"contrast": (0.6, 2.0), "offset": 1.2, "inversion": 0.1},
+    "colours": {"contrast": (0.6, 2.0), "offset": 1.2, "inversion": 0.15},
     "pen": {
         "contours": 0.7,
         "threshold": (0.6, 1.6),
@@ -50,10 +55,10 @@ _PHOTOS = {
         "framed": 0.7,
     },
     "finishes": {
-        "subject-drawing": 0.2,
-        "subject-cartoon": 0.15,
-        "new-ground": 0.15,
-        "relight": 0.25,
+        "subject-drawing": 0.22,
+        "subject-cartoon": 0.16,
+        "new-ground": 0.16,
+        "relight": 0.18,
     },
     "default_p": 0.75,
 }
@@ -71,7 +76,7 @@ class StyleModSettings(FinderTraining, GeneratorDesign, FeatureTraining, Setting
     }
 
     def for_data(self, samples: SampleSet) -> Self:
-        """Small images get the generator's own defaults, and larger ones those for photos."""
+        """Small images get the design of `digits-v2`, and larger ones that of `photos`."""
         require_images(samples, "StyleMod")
         sized = self.with_defaults(size=classifier_side(samples.extent))
-        return sized if sized.size <= SMALL_SIDE else sized.with_defaults(**_PHOTOS)
+        return sized.with_defaults(**(_SMALL_IMAGES if sized.size <= SMALL_SIDE else _PHOTOS))

@@ -13,7 +13,12 @@ from sdg_transforms.samples import bundled
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
 from sdg_transforms.samples.kinds.image_axes import Axes, image_fault
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
-from sdg_transforms.samples.kinds.image_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES, read_pictures
+from sdg_transforms.samples.kinds.image_files import (
+    ARRAY_SUFFIXES,
+    IMAGE_SUFFIXES,
+    read_pictures,
+    some_slices,
+)
 from sdg_transforms.samples.values import out_of_range, to_float
 
 #: Images up to this side count as small: digits and CIFAR.
@@ -52,7 +57,7 @@ class ImageKind(SampleKind):
         return ImageBatch(value, options)
 
     def read(self, path: Path, at_least: int | None = None) -> list[Item]:
-        return [self.item(picture, None) for picture in read_pictures(path, at_least)]
+        return [self.item(picture, None) for picture in some_slices(read_pictures(path, at_least))]
 
     def resembles(self, tensor: Tensor) -> bool:
         return True

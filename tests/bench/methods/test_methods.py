@@ -44,7 +44,7 @@ def test_every_method_changes_the_training_and_keeps_it_finite(domains, sounds, 
     plain = trained(data, "none")
     assert same_weights(plain, trained(data, "noise:p=0")) or modality == "audio"  # Dropout draws.
     for name, definition in DEFINITIONS.items():
-        if definition.modality in (modality, "any") and name != "none":
+        if definition.modality in (modality, "any") and name != "none" and not definition.dense:
             model = trained(data, specs.get(name, name))
             assert not same_weights(plain, model), name
             assert all(weight.isfinite().all() for weight in model.parameters()), name

@@ -4,7 +4,7 @@ from sdg_transforms.nn.stylemod.finishes.base import Finish
 from sdg_transforms.nn.stylemod.finishes.cartoon import CARTOON
 from sdg_transforms.nn.stylemod.finishes.ground import NEW_GROUND
 from sdg_transforms.nn.stylemod.finishes.line_drawing import LINE_DRAWING
-from sdg_transforms.nn.stylemod.finishes.relight import RELIGHT
+from sdg_transforms.nn.stylemod.finishes.relight import RELIGHT, RELIT_PAINTING
 from sdg_transforms.nn.stylemod.finishes.subject_cartoon import SUBJECT_CARTOON
 from sdg_transforms.nn.stylemod.finishes.subject_drawing import SUBJECT_DRAWING
 
@@ -15,6 +15,7 @@ FINISHES: dict[str, Finish] = {
     "subject-cartoon": SUBJECT_CARTOON,
     "new-ground": NEW_GROUND,
     "relight": RELIGHT,
+    "relit-painting": RELIT_PAINTING,
 }
 #: The drawings that need no subject finder. The setting `drawings` shares its views among them.
 PLAIN_DRAWINGS = ("line-drawing", "cartoon")

@@ -1,4 +1,4 @@
-"""The photo itself under other light, tone, focus and grain."""
+"""The photo itself, or its painting, under other light, tone, focus and grain."""
 
 from torch import Tensor
 
@@ -16,8 +16,8 @@ _SATURATION, _HAZE, _GRAIN = 0.45, 0.2, 0.03
 _BLUR = 1 / 3
 
 
-def relight(canvas: Canvas) -> Tensor:
-    x, draws = canvas.image, canvas.noise["relight"].clamp(-2.5, 2.5)
+def relight(x: Tensor, canvas: Canvas) -> Tensor:
+    draws = canvas.noise["relight"].clamp(-2.5, 2.5)
     cast, gain, gamma, saturation, haze, focus, grain = draws.split([3] + [1] * 6, dim=1)
     coarse = resize(x, [max(round(_BLUR * side), 1) for side in x.shape[-2:]])
     x = mix(x, upsample_like(coarse, x), focus.clamp(-0.5, 1))  # A negative weight sharpens.
@@ -31,4 +31,5 @@ def relight(canvas: Canvas) -> Tensor:
     return x.addcmul_(film, _GRAIN * grain.relu()).clamp_(0, 1)
 
 
-RELIGHT = Finish(relight, _LAYOUT, painted=False)
+RELIGHT = Finish(lambda canvas: relight(canvas.image, canvas), _LAYOUT, painted=False)
+RELIT_PAINTING = Finish(lambda canvas: relight(canvas.painting, canvas), _LAYOUT)

@@ -1,0 +1,119 @@
+"""Segmenting images and volumes, slice by slice."""
+
+import itertools
+import math
+import re
+import statistics
+from typing import ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.bench.tasks.base import Augment, Score, Sites, Task, unchanged
+from sdg_transforms.bench.tasks.patches import Patches
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.nn.backbones.unet import UNet
+from sdg_transforms.nn.ops.filters import distance_from_centre
+from sdg_transforms.preview.grid import Tile
+from sdg_transforms.preview.outlines import outlined
+from sdg_transforms.samples.kinds.base import Format
+
+_UNET = re.compile(r"unet-(\d{1,2})")
+#: The network is convolutional, so it is tested in windows larger than its patches.
+_WINDOW = 640
+_OVERLAP = 64
+_WORST_CASES = 4
+
+
+class Segmentation(Task):
+    methods: ClassVar = ["none", "nnunet", "gin", "stylemod:weights=photos"]
+    epochs = 40
+    metric = "Dice"
+    dense = True
+
+    def accepts(self, samples: SampleSet) -> bool:
+        return bool(samples.masks)
+
+    def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
+        size = min(max(int(train.extent), 8), 96)
+        scaled = settings.with_defaults(
+            backbone="unet-8", size=size, batch_size=8, learning_rate=0.01
+        )
+        if not _UNET.fullmatch(scaled.backbone) or scaled.drift:
+            raise ValueError(
+                f"{train.name} has masks, so it takes a backbone unet-WIDTH, such as unet-8, and "
+                "no drift."
+            )
+        return scaled
+
+    def load(self, samples: SampleSet, form: Format) -> Patches:
+        assert form.size
+        return Patches(samples, form.size)
+
+    def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
+        width = max(int(settings.backbone.removeprefix("unet-")), 1)
+        return UNet(classes, width).to(memory_format=torch.channels_last)
+
+    def sites(self, model: nn.Module, backbone: str) -> Sites:
+        width = model.get_parameter("head.weight").shape[1]
+        return {"style": {"down.0": width}, "early": {"down.0": width, "down.1": 2 * width}}
+
+    def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """Cross-entropy, plus one less the soft Dice of the structures over the whole batch."""
+        chances, true = outputs.softmax(1), F.one_hot(targets, outputs.shape[1]).movedim(3, 1)
+        dice = (2 * (chances * true).sum((0, 2, 3)) + 1) / ((chances + true).sum((0, 2, 3)) + 1)
+        return F.cross_entropy(outputs, targets) + 1 - dice[1:].mean()
+
+    def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
+        """The mean over the cases of each one's mean Dice over the structures.
+
+        A structure that is neither in a case nor found in it is left out.
+        """
+        samples, cases, worst = data.samples, {}, list[tuple[float, Tile]]()
+        _, *structures = samples.mask_classes
+        for rows in samples.groups("case"):
+            counts, errors, shown = torch.zeros(2, len(structures) + 1), -1, None
+            for row in rows.tolist():
+                image, true = data.slice(row)
+                found = sliding_window(model, image).argmax(0).cpu()
+                for total, labels in zip(
+                    counts, (found[found == true], torch.cat([found, true.long()])), strict=True
+                ):
+                    total += labels.flatten().bincount(minlength=len(total))
+                if (wrong := int((found != true).sum())) > errors:
+                    errors, shown = wrong, (image, true, found)
+            name, figures = (
+                samples.masks[int(rows[0])].case,
+                (200 * counts[0] / counts[1]).tolist()[1:],
+            )
+            cases[name] = {
+                x: round(y, 2)
+                for x, y in zip(structures, figures, strict=True)
+                if not math.isnan(y)
+            }
+            if cases[name] and shown:
+                dice = statistics.fmean(cases[name].values())
+                worst.append((dice, Tile(f"{dice:.0f}: {name}", outlined(*shown))))
+                worst = sorted(worst, key=lambda pair: pair[0])[:_WORST_CASES]
+        means = [statistics.fmean(figures.values()) for figures in cases.values() if figures]
+        return Score(statistics.fmean(means or [100]), cases, [tile for _, tile in worst])
+
+
+def sliding_window(model: nn.Module, image: Tensor) -> Tensor:
+    """The sum of the chances (classes, H, W) from overlapping windows, each trusted most inside."""
+    image = image.to(next(model.parameters()).device)
+    starts = [
+        [*range(0, side - _WINDOW, _WINDOW - _OVERLAP), max(side - _WINDOW, 0)]
+        for side in image.shape[1:]
+    ]
+    total = None
+    for top, left in itertools.product(*starts):
+        window = np.s_[:, top : top + _WINDOW, left : left + _WINDOW]
+        chances = model(image[window][None])[0].softmax(0)
+        total = chances.new_zeros(len(chances), *image.shape[1:]) if total is None else total
+        total[window] += chances * (1.5 - distance_from_centre(chances))
+    assert total is not None
+    return total

@@ -1,0 +1,37 @@
+"""A small U-Net (Ronneberger et al. 2015)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+class UNet(nn.Module):
+    """RGB in [0, 1], (B, 3, H, W) → logits (B, classes, H, W). Each level doubles the width."""
+
+    def __init__(self, classes: int, width: int = 8, levels: int = 4) -> None:
+        super().__init__()
+        widths = [width * 2**level for level in range(levels)]
+        self.down = nn.ModuleList(map(_block, [3, *widths], widths))
+        self.up = nn.ModuleList(_block(3 * x, x) for x in reversed(widths[:-1]))
+        self.head = nn.Conv2d(width, classes, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        x, skips = (2 * images - 1).contiguous(memory_format=torch.channels_last), list[Tensor]()
+        for block in self.down:
+            skips.append(x := block(F.max_pool2d(x, 2, ceil_mode=True) if skips else x))
+        for block, skip in zip(self.up, reversed(skips[:-1]), strict=True):
+            x = block(torch.cat([skip, F.interpolate(x, skip.shape[-2:])], dim=1))
+        return self.head(x)
+
+
+def _block(inputs: int, outputs: int) -> nn.Sequential:
+    block = nn.Sequential()
+    for width in (inputs, outputs):
+        block.extend(
+            [
+                nn.Conv2d(width, outputs, 3, padding=1, bias=False),
+                nn.BatchNorm2d(outputs),
+                nn.ReLU(True),
+            ]
+        )
+    return block
