@@ -24,6 +24,7 @@ from sdg_transforms.bench.results import Result, digest
 from sdg_transforms.bench.tasks.base import Score
 from sdg_transforms.bench.training import evaluate, train
 from sdg_transforms.checkpoint.source import open_checkpoint
+from sdg_transforms.nn.backbones.unet import UNet
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.preview.grid import Row, grid_png
 from sdg_transforms.preview.outlines import OUTLINE_LEGEND
@@ -90,7 +91,7 @@ class Run:
             model = build_network(
                 self.experiment.task, settings, classes, self.method.insertions
             ).to(device)
-            if isinstance(model, ImageNetwork):
+            if isinstance(model, ImageNetwork | UNet):
                 model.mixed = mixes_precision(settings.mixed_precision, device)
             method = self.method.training()
             return model, train(

@@ -11,6 +11,7 @@ from sdg_transforms.bench.tasks.base import Sites
 from sdg_transforms.bench.tasks.classification import Classification
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.backbones.lenet import LeNet
+from sdg_transforms.nn.backbones.small_maps import use_matrix_products
 from sdg_transforms.nn.backbones.wideresnet import WideResNet
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.samples.kinds.image import IMAGE, SMALL_SIDE, classifier_side
@@ -46,10 +47,7 @@ class ImageClassification(Classification):
         assert settings.size
         model = ImageNetwork(settings.backbone, classes, settings.size, pretrained)
         model.to(memory_format=torch.channels_last)
-        if settings.size <= 96 and (last := getattr(model.backbone, "layer4", None)):
-            # On maps of up to 3×3, a CPU spends much of a channels-last step reordering weights.
-            last.to(memory_format=torch.contiguous_format)
-            last.register_forward_pre_hook(lambda _, given: given[0].contiguous())
+        use_matrix_products(model)
         return model
 
     def sites(self, model: nn.Module, backbone: str) -> Sites:

@@ -1,5 +1,7 @@
 """A small U-Net (Ronneberger et al. 2015)."""
 
+from contextlib import nullcontext
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,6 +9,9 @@ from torch import Tensor, nn
 
 class UNet(nn.Module):
     """RGB in [0, 1], (B, 3, H, W) → logits (B, classes, H, W). Each level doubles the width."""
+
+    #: Run in bfloat16. The logits stay in float32.
+    mixed = False
 
     def __init__(self, classes: int, width: int = 8, levels: int = 4) -> None:
         super().__init__()
@@ -16,6 +21,10 @@ class UNet(nn.Module):
         self.head = nn.Conv2d(width, classes, 1)
 
     def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast(images.device.type, torch.bfloat16) if self.mixed else nullcontext():
+            return self._logits(images).float()
+
+    def _logits(self, images: Tensor) -> Tensor:
         x, skips = (2 * images - 1).contiguous(memory_format=torch.channels_last), list[Tensor]()
         for block in self.down:
             skips.append(x := block(F.max_pool2d(x, 2, ceil_mode=True) if skips else x))

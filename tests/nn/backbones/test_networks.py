@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from sdg_transforms.nn import RFN, BCResNet, LeNet, LogMel, WideResNet
+from sdg_transforms.nn.backbones.small_maps import SmallMapConv2d, use_matrix_products
 from sdg_transforms.nn.ops.resampling import resample
 
 
@@ -34,3 +35,12 @@ def test_resampling_keeps_a_tone():
 
     torch.testing.assert_close(resample(tone(44101), 8000), tone(8000))
     torch.testing.assert_close(resample(tone(8000), 44101), tone(44101))
+
+
+@pytest.mark.parametrize(("side", "stride"), [(3, 1), (6, 1), (5, 2), (12, 2), (20, 1)])
+def test_matrix_products_give_the_convolution(side, stride):
+    layer, x = torch.nn.Conv2d(4, 5, 3, stride, 1), torch.randn(2, 4, side, side - 1)
+    expected = layer(x)
+    use_matrix_products(layer)
+    assert isinstance(layer, SmallMapConv2d)
+    torch.testing.assert_close(layer(x), expected)
