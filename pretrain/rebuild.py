@@ -8,6 +8,8 @@ import argparse
 import csv
 from pathlib import Path
 
+from phantoms import write_phantoms
+
 from sdg_transforms._core.markdown import table
 from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
 from sdg_transforms.checkpoint.publish import push
@@ -22,6 +24,7 @@ SOURCES = {
     "speech": "fsdd/jackson",
     "photos": "open-photos",
     "digits-v2": "digits/mnist",
+    "scans": "phantoms",
 }
 #: XCrop's default size and scale. A small part of a digit is no longer that digit.
 CROPS = {"digits": ((32, 32), (0.7, 1.0)), "natural-images": ((224, 224), (0.08, 1.0))}
@@ -30,6 +33,8 @@ CROPS = {"digits": ((32, 32), (0.7, 1.0)), "natural-images": ((224, 224), (0.08,
 def rebuild(recipe: str, data: Path, work: Path) -> None:
     name, method = recipe.rsplit("-", 1)
     source, config, out = data / SOURCES[name], RECIPES[recipe], work / recipe
+    if name == "scans":
+        source = write_phantoms(work / SOURCES[name])
     transforms: list[FrozenTransform]
     if method == "slnp":
         transforms = [fit_slnp(source, config=config, out=out, overwrite=True)]

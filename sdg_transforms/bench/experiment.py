@@ -16,7 +16,6 @@ from sdg_transforms.data.layouts import LAYOUTS
 from sdg_transforms.data.layouts.domains import Domains, Loader
 from sdg_transforms.data.layouts.folders import own
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.samples.kinds.base import Format
 
 _MOST_VALIDATION = 1000
 _HALVES = {"development": slice(0, None, 2), "kept": slice(1, None, 2), "all": slice(None)}
@@ -58,7 +57,7 @@ class Experiment:
         return target.subset(torch.cat([groups[n * len(groups) // count] for n in range(count)]))
 
     def _loaded(self, samples: SampleSet) -> TrainingData:
-        return self.task.load(samples, Format.of(self.settings))
+        return self.task.load(samples, self.settings)
 
 
 def load_experiments(
@@ -119,8 +118,7 @@ def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
     if unlabelled := [name for name, samples in domains if not (samples.classes or samples.masks)]:
         raise ValueError(
             f"A benchmark needs labels, and {name_some(unlabelled)} has none. Give "
-            "it "
-            "class folders, masks, or a manifest with either."
+            "it class folders, masks, or a manifest with either."
         )
     for name, samples in others:
         if samples.kind is not model.kind:

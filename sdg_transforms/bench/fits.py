@@ -10,9 +10,10 @@ from sdg_transforms._core.files import write_atomically
 from sdg_transforms.bench.results import digest
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.pretrain import fit_geada, fit_slnp
+from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
 from sdg_transforms.samples.kinds.image import LARGEST_FITTED_SIDE
 from sdg_transforms.training.processes import ProcessGroup
 from sdg_transforms.training.settings import Settings
@@ -72,6 +73,10 @@ class Fits:
         size = self.settings.size and min(self.settings.size, LARGEST_FITTED_SIDE)
         given = given.with_defaults(seed=self.seed, size=size, pretrained=self.settings.pretrained)
         return self._fit(fit_geada, given.for_data(self.train))
+
+    def stylemod(self, options: dict[str, Any]) -> Fit:
+        given = StyleModSettings.resolve(None, None, options).with_defaults(seed=self.seed)
+        return self._fit(fit_stylemod, given.for_data(self.train))
 
     def joint(self, options: dict[str, Any]) -> Fit:
         """GEADA with the benchmark's backbone and size, and about its number of steps."""

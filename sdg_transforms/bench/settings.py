@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue
 
-from sdg_transforms._core.records import Count, NonNegative, Positive, Record, Share
+from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
 from sdg_transforms.bench import suites
 from sdg_transforms.checkpoint import config
 from sdg_transforms.checkpoint.source import Source
@@ -52,6 +52,7 @@ class Model(Record):
     size: config.ImageSize | None = None
     sample_rate: config.SampleRate | None = None
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
+    shrink: Annotated[Annotated[int, Field(ge=1, le=64)] | None, ADDED] = None
     base: str = "none"
     crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.5
 

@@ -9,7 +9,7 @@ from pydantic import Field, JsonValue, ValidationError
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
 from sdg_transforms._core.records import ADDED, Record, Share, explain
 from sdg_transforms._version import __version__
-from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen
+from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
 
 CONFIG_FILE = "config.json"
 FORMAT_VERSION = 1
@@ -65,6 +65,7 @@ class StyleModArchitecture(Record):
     pen: Annotated[Pen, ADDED] = Pen()
     finishes: Annotated[dict[str, Share], ADDED] = {}
     subject: Annotated[Subject, ADDED] = "none"
+    scanner: Annotated[Scanner | None, ADDED] = None
 
 
 class XCropArchitecture(Record):

@@ -15,6 +15,7 @@ from sdg_transforms.data.entries import Entry, training_entries
 from sdg_transforms.data.items import parse, read_file, read_items
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.segmentation import from_masked
 from sdg_transforms.data.spool import Spool
 from sdg_transforms.data.survey import Survey
 from sdg_transforms.samples.kinds import kind_of_file
@@ -26,17 +27,23 @@ Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
 
 def load_samples(
-    data: Data, sample_rate: int | None = None, track: Track = iter, columns: Columns | None = None
+    data: Data,
+    sample_rate: int | None = None,
+    track: Track = iter,
+    columns: Columns | None = None,
+    masks: bool = False,
 ) -> SampleSet:
     """Index what a fit was given. `sample_rate` is that of a data set's bare waveforms.
 
-    Of data with splits, only the training one is used.
+    Of data with splits, only the training one is used. `masks` reads those that files have.
     """
     if isinstance(data, SampleSet):
         samples = data
     elif isinstance(data, str | os.PathLike):
         root = Path(data).expanduser()
-        samples = from_entries(root, training_entries(list_data(root, columns), root), track)
+        entries = training_entries(list_data(root, columns), root)
+        masked = masks and any(entry.mask for entry in entries)
+        samples = from_masked(root, entries) if masked else from_entries(root, entries, track)
     else:
         samples = from_dataset(data, sample_rate, track)
     samples.check_size()

@@ -5,7 +5,7 @@ from typing import Annotated
 from sdg_transforms._core.records import ADDED, Record, Share
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen
+from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
 from sdg_transforms.samples.kinds.image import IMAGE
 
 
@@ -28,6 +28,7 @@ class GeneratorDesign(Record):
     pen: Annotated[Pen, ADDED] = Pen()
     finishes: Annotated[dict[str, Share], ADDED] = {}
     subject: Annotated[config.Subject, ADDED] = "none"
+    scanner: Annotated[Scanner | None, ADDED] = None
 
     def generator_architecture(self) -> config.StyleModArchitecture:
         fields = set(config.StyleModArchitecture.model_fields)

@@ -80,9 +80,9 @@ class Settings(LayeredSettings):
 
     def visible(self, samples: SampleSet) -> SampleSet:
         """What the fit may know of `samples`."""
-        return (
-            samples if self.use_labels else replace(samples, classes=[], labels=0 * samples.labels)
-        )
+        if self.use_labels:
+            return samples
+        return replace(samples, classes=[], labels=0 * samples.labels, masks=[], mask_classes={})
 
     def origin(self, samples: SampleSet, **facts: Any) -> Origin:
         shown = self.model_dump(mode="json", exclude={"data_name", "terms"}, exclude_none=True)

@@ -59,8 +59,12 @@ def gin(context: Context, ipa: bool = True) -> Component:
 
 
 def random_network(batch: Tensor) -> Tensor:
-    """Each image's own four convolutions, blended with it and brought back to its norm."""
-    centred, count = 2 * batch - 1, len(batch)
+    """Each image's own four convolutions, blended with it and brought back to its norm.
+
+    As in the paper, they act on z-scores.
+    """
+    deviation, mean = torch.std_mean(batch, (1, 2, 3), keepdim=True)
+    centred, count = (batch - mean) / (deviation + 1e-6), len(batch)
     x = centred
     for layer, (inputs, outputs) in enumerate(itertools.pairwise((3, 2, 2, 2, 3))):
         weight = torch.randn(count, outputs, inputs, 3, 3).to(batch)
@@ -71,7 +75,7 @@ def random_network(batch: Tensor) -> Tensor:
         x = (F.leaky_relu(x) if layer < 3 else x).unflatten(0, (count, outputs))
     x = mix(centred, x, uniform(batch))
     old, new = (torch.linalg.vector_norm(y, dim=(1, 2, 3), keepdim=True) for y in (centred, x))
-    return (x * old / (new + 1e-5) + 1) / 2
+    return x * (deviation * old / (new + 1e-5)) + mean
 
 
 @method("slaug", "image", dense=True)

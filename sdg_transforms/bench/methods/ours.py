@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 from torch import Tensor
 from torchvision import tv_tensors
 
@@ -46,8 +46,12 @@ def stylemod(
     strength: Strength | None = None,
     **fit: Any,
 ) -> Component:
+    """Data with masks is fitted by `fit_stylemod`, and other data by `fit_geada`."""
     options = {"p": p, "strength": strength}
-    return _frozen(context, StyleModAugment, context.fits.geada, weights, options, fit)
+    if weights and "drawings" in fit:
+        options["drawings"] = TypeAdapter(float).validate_python(fit.pop("drawings"))
+    plan = context.fits.stylemod if context.task.dense else context.fits.geada
+    return _frozen(context, StyleModAugment, plan, weights, options, fit)
 
 
 @method("xcrop", "image", "ours", dense=False)

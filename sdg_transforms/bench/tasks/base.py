@@ -65,7 +65,7 @@ class Task(ABC):
         """Fill in the format, backbone and optimiser that nobody has set."""
 
     @abstractmethod
-    def load(self, samples: SampleSet, form: Format) -> TrainingData:
+    def load(self, samples: SampleSet, settings: BenchSettings) -> TrainingData:
         """The samples, cached in the form that training and scoring take."""
 
     @abstractmethod

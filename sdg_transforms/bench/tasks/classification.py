@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Score, Task, unchanged
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.samples.kinds.base import Format
@@ -40,8 +41,9 @@ class Classification(Task):
     def example(self, samples: SampleSet, index: int, form: Format) -> Tensor:
         """One input, as it is cached."""
 
-    def load(self, samples: SampleSet, form: Format) -> LabelledTensors:
+    def load(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
         """Backed by a temporary file, so that a set may be larger than memory."""
+        form = Format.of(settings)
         with tempfile.TemporaryFile() as file:
             # Writing through the map would meet a full disk with a crash, and not an error.
             for index in range(len(samples)):

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Score, Sites, Task, unchanged
-from sdg_transforms.bench.tasks.patches import Patches
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.backbones.unet import UNet
 from sdg_transforms.nn.ops.filters import distance_from_centre
+from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.preview.grid import Tile
 from sdg_transforms.preview.outlines import outlined
-from sdg_transforms.samples.kinds.base import Format
+from sdg_transforms.training.patches import Patches, usual_shrink
 
 _UNET = re.compile(r"unet-(\d{1,2})")
 #: The network is convolutional, so it is tested in windows larger than its patches.
@@ -29,7 +29,7 @@ _WORST_CASES = 4
 
 
 class Segmentation(Task):
-    methods: ClassVar = ["none", "nnunet", "gin", "stylemod:weights=photos"]
+    methods: ClassVar = ["none", "nnunet", "gin", "stylemod:weights=scans"]
     epochs = 40
     metric = "Dice"
     dense = True
@@ -38,7 +38,7 @@ class Segmentation(Task):
         return bool(samples.masks)
 
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
-        size = min(max(int(train.extent), 8), 96)
+        size = min(max(int(train.extent), 8), 64)
         scaled = settings.with_defaults(
             backbone="unet-8", size=size, batch_size=8, learning_rate=0.01
         )
@@ -47,11 +47,11 @@ class Segmentation(Task):
                 f"{train.name} has masks, so it takes a backbone unet-WIDTH, such as unet-8, and "
                 "no drift."
             )
-        return scaled
+        return scaled.with_defaults(shrink=usual_shrink(train, scaled.size or size))
 
-    def load(self, samples: SampleSet, form: Format) -> Patches:
-        assert form.size
-        return Patches(samples, form.size)
+    def load(self, samples: SampleSet, settings: BenchSettings) -> Patches:
+        assert settings.size and settings.shrink
+        return Patches(samples, settings.size, settings.shrink)
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         width = max(int(settings.backbone.removeprefix("unet-")), 1)
@@ -77,8 +77,9 @@ class Segmentation(Task):
         for rows in samples.groups("case"):
             counts, errors, shown = torch.zeros(2, len(structures) + 1), -1, None
             for row in rows.tolist():
-                image, true = data.slice(row)
-                found = sliding_window(model, image).argmax(0).cpu()
+                image, true = data.whole(row)
+                chances = sliding_window(model, augment(data.reduced(image)[None])[0])
+                found = upsample_like(chances[None], true)[0].cpu().max(0).indices
                 for total, labels in zip(
                     counts, (found[found == true], torch.cat([found, true.long()])), strict=True
                 ):
@@ -103,7 +104,7 @@ class Segmentation(Task):
 
 
 def sliding_window(model: nn.Module, image: Tensor) -> Tensor:
-    """The sum of the chances (classes, H, W) from overlapping windows, each trusted most inside."""
+    """The chances (classes, H, W) from overlapping windows, each trusted most inside."""
     image = image.to(next(model.parameters()).device)
     starts = [
         [*range(0, side - _WINDOW, _WINDOW - _OVERLAP), max(side - _WINDOW, 0)]
@@ -114,6 +115,7 @@ def sliding_window(model: nn.Module, image: Tensor) -> Tensor:
         window = np.s_[:, top : top + _WINDOW, left : left + _WINDOW]
         chances = model(image[window][None])[0].softmax(0)
         total = chances.new_zeros(len(chances), *image.shape[1:]) if total is None else total
-        total[window] += chances * (1.5 - distance_from_centre(chances))
+        trust = 1.5 - distance_from_centre(chances)
+        total[window] += chances * trust
     assert total is not None
-    return total
+    return total / total.sum(0)

@@ -30,11 +30,11 @@ def tensor_reader(noise: Tensor) -> NoiseReader:
 
 
 def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 0) -> Tensor:
-    """(B,) seeds on the CPU → (B, length), from `start` on. Each seed gives one endless noise."""
+    """(B,) seeds → (B, length), from `start` on. Each seed gives one endless noise."""
     first, skipped = divmod(start, _RUN)
     run = min(skipped + length, _RUN)
     place, stride, curve = (seeds[:, None] // _STARTS**digit % _STARTS for digit in range(3))
-    steps = torch.arange(first, first - (-(skipped + length) // run))
+    steps = torch.arange(first, first - (-(skipped + length) // run), device=seeds.device)
     starts = (place + steps * (stride + steps * curve % _STARTS)) % _STARTS
     windows = _table(device).unfold(0, run, 1)
     runs = windows[starts.to(device, non_blocking=True)]

@@ -44,6 +44,8 @@ class Plan(NamedTuple):
     #: That copy's height and width.
     size: tuple[int, int]
     prepare: Callable[[Tensor], Renderer]
+    #: The rows of context that a strip needs on each side.
+    margin: int = 0
 
     def run(self, images: Tensor) -> Tensor:
         """On whole images (B, 3, H, W)."""

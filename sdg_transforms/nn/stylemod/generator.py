@@ -10,11 +10,12 @@ from torch import Tensor, nn
 from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
 from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
 from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows
+from sdg_transforms.nn.stylemod.acquisition import ACQUISITION_LAYOUT, MARGIN, acquired, retoned
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
 from sdg_transforms.nn.stylemod.finishes import FINISHES
 from sdg_transforms.nn.stylemod.finishing import Finishing, finishing_of
 from sdg_transforms.nn.stylemod.modulated import EqualLinear, MappingNetwork, StyleBlock
-from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, between
+from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner, between
 from sdg_transforms.nn.stylemod.synthesis import synthesise_fast
 from sdg_transforms.nn.stylemod.upsampling import guided_upsample
 from sdg_transforms.nn.subject.finder import CentredEllipse, SubjectFinder
@@ -69,6 +70,7 @@ class StyleGenerator(nn.Module):
         finishes: The shares of the views that get other finishes, by name.
         subject: How the subject is found, to be painted apart from its ground and for the finishes:
             by a "finder", by the untrained "ellipse", or "none".
+        scanner: Put each view through another scanner's tone curve, bias, noise and focus.
     """
 
     # A pickle of the first release lacks these.
@@ -76,6 +78,7 @@ class StyleGenerator(nn.Module):
     pen = Pen()
     finishes: Mapping[str, float] = {}
     subject = "none"
+    scanner: Scanner | None = None
 
     def __init__(
         self,
@@ -94,6 +97,7 @@ class StyleGenerator(nn.Module):
         pen: Pen | None = None,
         finishes: Mapping[str, float] | None = None,
         subject: str = "none",
+        scanner: Scanner | None = None,
     ) -> None:
         super().__init__()
         self.texture = texture
@@ -111,7 +115,7 @@ class StyleGenerator(nn.Module):
         )
         self.texture_mix = EqualLinear(mapping_width, 2 * len(_TEXTURE_GRIDS)) if texture else None
         self.difficulty = EqualLinear(mapping_width, 3) if adaptive else None
-        self.subject = subject
+        self.subject, self.scanner = subject, scanner
         if subject != "none":
             self.finder = SubjectFinder() if subject == "finder" else CentredEllipse()
         elif any(FINISHES[name].needs_subject for name in self._finishing().shares):
@@ -132,6 +136,8 @@ class StyleGenerator(nn.Module):
         if self.difficulty is not None:
             nn.init.zeros_(self.difficulty.weight)
             self._layout |= {"severity": (3, 1, 1)}
+        if scanner:
+            self._layout |= ACQUISITION_LAYOUT
         self._layout |= self._finishing().layout
         #: All the randomness of one view is one standard normal vector of this length.
         self.code_size = layout_size(self._layout)
@@ -145,7 +151,8 @@ class StyleGenerator(nn.Module):
 
     def plan(self, shape: Sequence[int], code: Tensor, request: Request) -> Plan:
         """For a batch of this shape, (B, 3, H, W)."""
-        return Plan(self.working_size(shape), partial(self._prepare, code=code, request=request))
+        prepare = partial(self._prepare, code=code, request=request)
+        return Plan(self.working_size(shape), prepare, MARGIN if self.scanner else 0)
 
     def working_size(self, shape: Sequence[int]) -> tuple[int, int]:
         """The height and width at which an image of this shape is painted."""
@@ -178,7 +185,12 @@ class StyleGenerator(nn.Module):
             view = finish(paint, find, small, code, min(request.strength, 1.0))
         else:
             view = paint(small, code, find(small, slice(None)))
-        return self._enlarger(view, small, request.slices)
+        if self.scanner is None:
+            return self._enlarger(view, small, request.slices)
+        draw, amount = self._unpacked(code), min(request.strength, 1.0)
+        view = retoned(view.clamp(0, 1), draw, self.scanner, amount)
+        enlarged = self._enlarger(view, small, request.slices)
+        return acquired(enlarged, view, draw, self.scanner, amount, request.slices)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """What a fit needs: views without finishes, which have no weights, and each style's
@@ -200,7 +212,8 @@ class StyleGenerator(nn.Module):
         return finishing_of(self.drawings, tuple(self.finishes.items()), self.pen, drawings)
 
     def _enlarger(self, view: Tensor, small: Tensor, slices: int) -> Renderer:
-        upsampler = cache(lambda: guided_upsample(view, small, self.subject != "none", slices))
+        local = self.subject != "none" or self.scanner is not None
+        upsampler = cache(lambda: guided_upsample(view, small, local, slices))
 
         def render(strip: Tensor, rows: Rows) -> Tensor:
             if (rows.height, strip.shape[-1]) == small.shape[-2:]:
@@ -209,12 +222,16 @@ class StyleGenerator(nn.Module):
 
         return render
 
+    def _unpacked(self, code: Tensor) -> dict[str, Tensor]:
+        """The draws that come before those of the finishes."""
+        finishes = self._finishing().layout
+        layout = {name: shape for name, shape in self._layout.items() if name not in finishes}
+        return unpack(code[:, : layout_size(layout)], layout)
+
     def _paint(
         self, x: Tensor, code: Tensor, subject: Tensor, request: Request
     ) -> tuple[Tensor, Tensor]:
-        finishes = self._finishing().layout
-        layout = {name: shape for name, shape in self._layout.items() if name not in finishes}
-        draw = unpack(code[:, : layout_size(layout)], layout)
+        draw = self._unpacked(code)
         styles = self.mapping(draw["z"])
         painted = synthesise_fast(self.blocks, x, styles, request.slices)
         colouring = self._colouring(draw, styles[:, 0], request)

@@ -50,3 +50,18 @@ class Pen(Record):
     #: A cartoon's greatest brightening, and its greatest gain on the painting's chroma.
     brightness: Bounded = 2.0
     vividness: Bounded = 16.0
+
+
+class Scanner(Record):
+    """What another scanner, stain or camera does to a view."""
+
+    #: The most that a wave in the tone curve adds to its slope. Over 1, tissues can change order.
+    fold: Bounded = 1.2
+    #: The deviations of the logit's smooth bias field, and of each channel's own offset.
+    bias: Bounded = 0.3
+    cast: Bounded = 0.2
+    #: The greatest deviation of the noise, relative to the view's own.
+    noise: Bounded = 0.3
+    #: The greatest weight of the blurred picture, and of the sharpened one.
+    blur: Share = 1.0
+    sharpen: Bounded = 1.5

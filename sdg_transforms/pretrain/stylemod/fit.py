@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sdg_transforms.checkpoint.config import Origin, XCropArchitecture
 from sdg_transforms.checkpoint.folder import SavedNetwork
@@ -17,7 +17,8 @@ from sdg_transforms.data.manifests import Columns
 from sdg_transforms.nn.subject.finder import THUMBNAIL, SubjectFinder
 from sdg_transforms.nn.xcrop.scorer import SubjectScorer
 from sdg_transforms.pretrain.stylemod.finder import Lessons, distil_finder
-from sdg_transforms.pretrain.stylemod.objective import Measures, Perception, generator_loss, measure
+from sdg_transforms.pretrain.stylemod.measuring import by_borders, by_features
+from sdg_transforms.pretrain.stylemod.objective import Measures, generator_loss
 from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
 from sdg_transforms.pretrain.stylemod.teacher import TEACHER, TEACHER_SIDE, Teacher
 from sdg_transforms.samples.kinds.base import Format
@@ -32,7 +33,6 @@ from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weights import Weights
 from sdg_transforms.transforms.xcrop import XCrop
 
-_VIEWS = 2
 _MOST_HELD_OUT = 64
 #: The teacher labels no more images than this, since their features are kept in memory.
 _MOST_LESSONS = 10_000
@@ -63,38 +63,46 @@ def fit_stylemod(
     columns: Columns | None = None,
     device: str | torch.device | None = None,
     workers: int | None = None,
+    distributed: bool = True,
     out: Source | None = None,
     overwrite: bool = False,
     progress: bool = True,
     **settings: Any,
 ) -> StyleModFit:
-    """Train the generator against a pretrained network's features, as the `photos` weights were.
+    """Train the generator as the `photos` weights were or, given masks, as `scans` were.
+
+    Without masks, a pretrained network's features say what is content. With them, their borders do.
 
     Args:
-        data: Images in any form that `fit_slnp` takes. Their labels are not used.
+        data: Images in any form that `fit_slnp` takes. Their classes are not used.
         preset: "quick".
         config: A TOML file of settings, which replace the preset's.
         columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
+        distributed: Under `torchrun`, every process makes the same fit, and one writes it.
         out: A folder for the checkpoint. Progress is saved there, and the same call resumes.
         overwrite: Replace StyleMod weights, or another unfinished fit, in `out`.
         progress: Show progress and the result on standard error.
         **settings: `steps`, `finder`, `seed` and the others of `docs/fitting.md`.
     """
     chosen = StyleModSettings.resolve(preset, config, settings)
-    processes = ProcessGroup(pick_device(device))
+    processes = ProcessGroup.join(pick_device(device), distributed)
     device, workers = processes.device, worker_count(workers, processes)
-    output, display = FitFolder(out, "stylemod", overwrite, processes), Progress(progress)
+    output, display = (
+        FitFolder(out, "stylemod", overwrite, processes),
+        Progress(progress and processes.is_main),
+    )
     with seeded_stage(device, chosen.seed, "data"):
-        samples = load_samples(data, track=display.track, columns=columns)
+        samples = load_samples(data, None, display.track, columns, masks=chosen.use_labels)
+        samples = chosen.visible(samples)
         chosen = chosen.for_data(samples)
         saved, report = output.resume(chosen, samples)
         train, held_out = samples.split(_MOST_HELD_OUT)
         architecture = chosen.generator_architecture()
         generator = StyleModAugment.build_network(architecture).to(device)
-        loader = BatchLoader(partial(samples.batch, form=Format(chosen.size)), device, workers)
-        perception = Perception(chosen.backbone, chosen.size, chosen.pretrained).to(device)
+        measuring = by_borders if samples.masks else by_features
+        loader, measured = measuring(samples, train, chosen, device, workers)
     display.say(
         f"Fitting at {chosen.size} px on {device}: {len(train):,} images, "
         f"and {len(held_out)} held out"
@@ -108,18 +116,12 @@ def fit_stylemod(
             with seeded_stage(device, chosen.seed, "finder"):
                 generator.finder = _distilled(samples, chosen, device, workers, display)
     generator.to(device).load_state_dict(saved or generator.state_dict())
-    with torch.no_grad():
-        styles = [perception(x)[0] for x in loader.stream(train[:256].split(16))]
-    deviation = torch.cat(styles).std(0) + 1e-3
-
-    def measured(images: Tensor) -> Measures:
-        views = generator.render(images.repeat_interleave(_VIEWS, dim=0))[0]
-        return measure(perception, deviation, images, views.unflatten(0, (-1, _VIEWS)))
 
     def record(step: int) -> None:
         with seeded_stage(device, chosen.seed, "evaluation"), torch.no_grad():
             rows = [
-                [x.mean() for x in measured(batch)] for batch in loader.stream(held_out.split(8))
+                [x.mean() for x in measured(generator, batch)]
+                for batch in loader.stream(held_out.split(8))
             ]
         report.append(
             {"step": step}
@@ -145,13 +147,13 @@ def fit_stylemod(
                 display.track(steps, "Generator"), loader.stream(batches), strict=True
             ):
                 loss = generator_loss(
-                    measured(images), chosen.content_weight, chosen.coverage_weight
+                    measured(generator, images), chosen.content_weight, chosen.coverage_weight
                 )
                 optimizer_step(loss, optimiser, 1.0, f"the generator, at step {step + 1},")
                 schedule.step()
         record(steps.stop)
     outside = [
-        chosen.backbone if chosen.pretrained else None,
+        chosen.backbone if chosen.pretrained and not samples.masks else None,
         finder_origin.pretrained_network if finder_origin else None,
     ]
     networks = ", ".join(filter(None, outside)) or None

@@ -63,6 +63,19 @@ _PHOTOS = {
     "default_p": 0.75,
 }
 
+_SCANS = {
+    "size": 48,
+    "steps": 600,
+    "batch_size": 8,
+    "resolution": 64,
+    "texture": 0.15,
+    "adaptive": False,
+    "min_blend": 0.0,
+    "colours": {"contrast": (0.3, 1.6), "offset": 1.2, "inversion": 0.25},
+    "scanner": {},
+    "default_p": 0.8,
+}
+
 
 class StyleModSettings(FinderTraining, GeneratorDesign, FeatureTraining, Settings):
     groups: ClassVar[dict[str, type[Record]]] = {
@@ -76,7 +89,9 @@ class StyleModSettings(FinderTraining, GeneratorDesign, FeatureTraining, Setting
     }
 
     def for_data(self, samples: SampleSet) -> Self:
-        """Small images get the design of `digits-v2`, and larger ones that of `photos`."""
+        """The design of `scans` with masks, of `digits-v2` for small images, or of `photos`."""
         require_images(samples, "StyleMod")
+        if samples.masks:
+            return self.with_defaults(**_SCANS)
         sized = self.with_defaults(size=classifier_side(samples.extent))
         return sized.with_defaults(**(_SMALL_IMAGES if sized.size <= SMALL_SIDE else _PHOTOS))

@@ -68,12 +68,15 @@ class ImageBatch(Batch):
         if values <= _WHOLE_VALUES or plan.size == (height, width):
             return restored(plan.run(rgb(samples)))
         step = max(_STRIP_VALUES * height // values, 1)
-        strips = [Rows(top, min(top + step, height), height) for top in range(0, height, step)]
         parts = samples.split(step, dim=3)
         narrow = torch.cat([resize(rgb(x), (x.shape[3], plan.size[1])) for x in parts], dim=2)
         render, result = plan.prepare(resize(narrow, plan.size)), torch.empty_like(samples)
-        for part, rows in zip(parts, strips, strict=True):
-            result[..., rows.top : rows.bottom, :] = restored(render(rgb(part), rows))
+        for top in range(0, height, step):
+            rows = Rows(max(top - plan.margin, 0), min(top + step + plan.margin, height), height)
+            views = render(rgb(samples[..., rows.top : rows.bottom, :]), rows)
+            result[..., top : top + step, :] = restored(
+                views[..., top - rows.top :, :][..., :step, :]
+            )
         return result
 
     def restore(self, samples: Tensor) -> Any:

@@ -15,7 +15,6 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import segmentation
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.segmentation import from_masked
-from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.progress import Progress
 from tests.bench.conftest import TINY
 from tests.helpers import shapes, write_shapes
@@ -66,7 +65,8 @@ def test_dice_is_of_a_whole_volume(tmp_path):
     task = segmentation.Segmentation()
     with torch.no_grad():
         score = task.score(
-            threshold, task.load(from_masked(tmp_path, list_data(tmp_path)), Format(8))
+            threshold,
+            task.load(from_masked(tmp_path, list_data(tmp_path)), BenchSettings(size=8, shrink=1)),
         )
     assert score.cases == {"a": {"500": round(200 * 32 / (32 + 34), 2)}}
 

@@ -1,0 +1,68 @@
+"""Another scanner's tone curve, bias field, noise and focus, at the image's own resolution.
+
+This is our extension. It moves nothing, and takes no tone to a constant.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.nn.ops.filters import binomial_blur
+from sdg_transforms.nn.ops.noise_layout import NoiseLayout
+from sdg_transforms.nn.ops.noise_table import seeded_noise
+from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.slices import spatial_mean
+from sdg_transforms.nn.ops.strips import Renderer, Rows
+from sdg_transforms.nn.stylemod.ranges import Scanner, between
+
+ACQUISITION_LAYOUT: NoiseLayout = {
+    "scanner": (5, 1, 1),
+    "wave": (1, 3, 3),
+    "bias": (1, 4, 4),
+    "cast": (3, 1, 1),
+}
+#: The rows of context that the focus needs on each side of a strip.
+MARGIN = 2
+#: The tone curve's wave has from one half to one and a half periods.
+_FREQUENCIES = math.pi, 3 * math.pi
+#: The share of views that are blurred. The others are sharpened.
+_BLURRED = 0.6
+
+
+def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
+    """Views (B, 3, h, w) in [0, 1] under a tone curve that varies over the image, and a bias."""
+    depth, frequency = torch.special.ndtr(draw["scanner"][:, :2]).split(1, dim=1)
+    frequency = between(_FREQUENCIES, frequency)
+    phase = upsample_like(draw["wave"], view) + math.tau * draw["cast"][:, :1]
+    wave = (frequency * view).add_(phase).sin() * (amount * scanner.fold * depth / frequency)
+    view = 1 - (1 - (view + wave).abs()).abs()  # Reflected, since a clamp would blank the ends.
+    logits = upsample_like(scanner.bias * draw["bias"], view) + scanner.cast * draw["cast"]
+    lit = view * (amount * logits).exp()
+    return lit / (lit + 1 - view)
+
+
+def acquired(
+    render: Renderer,
+    view: Tensor,
+    draw: dict[str, Tensor],
+    scanner: Scanner,
+    amount: float,
+    slices: int,
+) -> Renderer:
+    """`render`, then noise, then blur or sharpening. `view` is a small copy of what it gives."""
+    level, focus, seed = torch.special.ndtr(draw["scanner"][:, 2:]).split(1, dim=1)
+    variance = spatial_mean((view - spatial_mean(view, slices)).square(), slices).mean(1, True)
+    level = amount * scanner.noise * level.square() * (variance + 1e-8).sqrt()
+    blur = scanner.blur * (1 - focus / _BLURRED).relu()
+    focus = amount * (blur - scanner.sharpen * (focus - _BLURRED).relu() / (1 - _BLURRED))
+    seeds = (seed.flatten() * 2**40).long()
+
+    def finished(strip: Tensor, rows: Rows) -> Tensor:
+        x = render(strip, rows)
+        height, width = x.shape[-2:]
+        noise = seeded_noise(seeds, height * width, x.device, rows.top * width)
+        x = x.addcmul(noise.view(-1, 1, height, width), level)
+        return mix(x, binomial_blur(binomial_blur(x)), focus).clamp_(0, 1)
+
+    return finished

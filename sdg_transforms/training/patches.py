@@ -1,0 +1,110 @@
+"""Training patches of whole slices, under the geometric augmentation that every method shares."""
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.nn.ops.resizing import resize
+from sdg_transforms.samples.values import to_float
+from sdg_transforms.training.batches import MOST_HELD_BYTES
+
+#: The largest turn in radians, and the largest log of the zoom, either way.
+_TURN, _ZOOM = 0.5, 0.25
+#: The share of patches that are centred on a labelled pixel, and how many of those a slice lists.
+_FOREGROUND, _CENTRES = 0.5, 1000
+#: A set counts as at least this many samples, so that a batch can be larger than a small one.
+_LEAST_LENGTH = 256
+#: By default, slices shrink until their thinnest class is about this many pixels thick.
+_THICKNESS = 3.5
+
+
+class Slice(NamedTuple):
+    #: RGB (3, h, w) in [0, 1].
+    image: Tensor
+    #: Class numbers (1, h, w), as floats for `grid_sample`.
+    mask: Tensor
+    #: Some of the labelled pixels, as (x, y) in [−1, 1]².
+    labelled: Tensor
+
+
+@dataclass(frozen=True)
+class Patches:
+    samples: SampleSet
+    size: int
+    #: Slices are reduced by this factor.
+    shrink: int = 1
+    #: Its own, so that every method sees the same patches under one seed. None is the global one.
+    generator: torch.Generator | None = None
+    _slices: dict[int, Slice] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.samples) * -(-_LEAST_LENGTH // len(self.samples))
+
+    def held(self, device: torch.device) -> "Patches":
+        return replace(self, generator=torch.Generator().manual_seed(torch.initial_seed() + 1))
+
+    def whole(self, index: int) -> tuple[Tensor, Tensor]:
+        """RGB (3, H, W) in [0, 1], and class numbers (H, W), at their own size."""
+        image = to_float(self.samples.read(index, None).content).clamp(0, 1)
+        return image.expand(3, -1, -1), self.samples.masks[index].read()
+
+    def reduced(self, image: Tensor) -> Tensor:
+        return resize(image[None], [-(-side // self.shrink) for side in image.shape[1:]])[0]
+
+    def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
+        pairs = [self._patch(self._slice(row % len(self.samples))) for row in rows.tolist()]
+        images, masks = (torch.stack(x).to(device) for x in zip(*pairs, strict=True))
+        return images, masks
+
+    def _slice(self, index: int) -> Slice:
+        if index in self._slices:
+            return self._slices[index]
+        image, mask = self.whole(index)
+        image = self.reduced(image)
+        mask = F.interpolate(mask[None, None].float(), image.shape[1:], mode="nearest-exact")[0]
+        labelled = mask[0].nonzero()
+        labelled = (2 * labelled[:: len(labelled) // _CENTRES + 1] + 1) / torch.tensor(
+            mask.shape[1:]
+        )
+        made = Slice(image, mask, labelled.flip(1) - 1)
+        if len(self._slices) * (image.nbytes + mask.nbytes) < MOST_HELD_BYTES:
+            self._slices[index] = made
+        return made
+
+    def _patch(self, whole: Slice) -> tuple[Tensor, Tensor]:
+        draws = torch.rand(7, generator=self.generator)
+        turn, zoom, mirror, on_label, pick = draws[:5].tolist()
+        sides = torch.tensor(whole.mask.shape[:0:-1], dtype=torch.float32)
+        # A slice that is no larger than a patch still moves a little.
+        reach = (1 - self.size / sides).clamp(min=0.15)
+        centre = (2 * draws[5:] - 1) * reach
+        if on_label < _FOREGROUND and len(whole.labelled):
+            centre = whole.labelled[int(pick * len(whole.labelled))].clamp(-reach, reach)
+        cos, sin = (f(_TURN * (2 * turn - 1)) for f in (math.cos, math.sin))
+        flip = math.copysign(1, mirror - 0.5)
+        scale = math.exp(_ZOOM * (2 * zoom - 1)) * self.size / sides[:, None]
+        turned = scale * torch.tensor([[flip * cos, -sin], [flip * sin, cos]])
+        matrix = torch.cat([turned, centre[:, None]], dim=1)
+        grid = F.affine_grid(matrix[None], [1, 1, self.size, self.size], align_corners=False)
+        sample = partial(F.grid_sample, grid=grid, padding_mode="reflection", align_corners=False)
+        return sample(whole.image[None])[0], sample(whole.mask[None], mode="nearest")[0, 0].long()
+
+
+def usual_shrink(samples: SampleSet, size: int) -> int:
+    """As much as the thinnest class allows, and no further than one patch to a slice."""
+    areas, borders = torch.zeros(2, len(samples.mask_classes))
+    for info in samples.masks[:: len(samples) // 64 + 1]:
+        mask = info.read().long()
+        areas += mask.flatten().bincount(minlength=len(areas))
+        for x in (mask, mask.T):
+            edge = x[1:] != x[:-1]
+            borders += torch.cat([x[1:][edge], x[:-1][edge]]).bincount(minlength=len(areas))
+    # Counted along the two axes, a border is 4/π times as long as it is.
+    thickness = (8 / math.pi * areas / borders).nan_to_num(math.inf).min()
+    return max(round(min(float(thickness) / _THICKNESS, samples.extent / size)), 1)
