@@ -53,6 +53,7 @@ class Model(Record):
     sample_rate: config.SampleRate | None = None
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
     shrink: Annotated[Annotated[int, Field(ge=1, le=64)] | None, ADDED] = None
+    grey: Annotated[bool | None, ADDED] = None
     base: str = "none"
     crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.5
 

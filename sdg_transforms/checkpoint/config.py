@@ -46,6 +46,8 @@ class SLNPArchitecture(Record):
     #: What a multi-scale level's scales refer to: `size` for images, `sample_rate` for audio.
     size: ImageSize = 96
     sample_rate: SampleRate = 16000
+    #: Whether an audio level's latent is a recording channel.
+    channel: Annotated[bool, ADDED] = False
 
 
 class StyleModArchitecture(Record):

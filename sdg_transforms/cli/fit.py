@@ -1,5 +1,6 @@
 """`fit slnp` and `fit geada`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -30,6 +31,9 @@ def slnp(
     preset: Annotated[
         str | None, typer.Option(help="quick, paper-pacs, paper-cifar or paper-tau.")
     ] = None,
+    responses: Annotated[
+        Path | None, typer.Option(help="For audio: a folder of microphones' impulse responses.")
+    ] = None,
     config: Config = None,
     column: Column = None,
     seed: FitSeed = None,
@@ -49,6 +53,7 @@ def slnp(
         device=device,
         workers=workers,
         overwrite=overwrite,
+        responses=responses,
         levels=levels,
         steps=steps,
         size=size,

@@ -39,6 +39,8 @@ class Patches:
     size: int
     #: Slices are reduced by this factor.
     shrink: int = 1
+    #: Colour slices are made grey.
+    grey: bool = False
     #: Its own, so that every method sees the same patches under one seed. None is the global one.
     generator: torch.Generator | None = None
     _slices: dict[int, Slice] = field(default_factory=dict)
@@ -52,6 +54,7 @@ class Patches:
     def whole(self, index: int) -> tuple[Tensor, Tensor]:
         """RGB (3, H, W) in [0, 1], and class numbers (H, W), at their own size."""
         image = to_float(self.samples.read(index, None).content).clamp(0, 1)
+        image = image.mean(0, keepdim=True) if self.grey else image
         return image.expand(3, -1, -1), self.samples.masks[index].read()
 
     def reduced(self, image: Tensor) -> Tensor:

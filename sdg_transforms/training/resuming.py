@@ -42,16 +42,23 @@ class FitFolder:
             # An unfinished fit was already allowed to write here.
             check_destination(self.folder, overwrite or self.state.exists())
 
-    def resume(self, settings: Settings, samples: SampleSet) -> tuple[dict[str, Tensor], FitReport]:
-        """What an earlier run of this very fit saved; both are empty if there was none."""
-        found = self._read(settings, samples)
+    def resume(
+        self, settings: Settings, samples: SampleSet, other: Tensor | None = None
+    ) -> tuple[dict[str, Tensor], FitReport]:
+        """What an earlier run of this very fit saved; both are empty if there was none.
+
+        `other` is whatever else the fit learns from.
+        """
+        described = settings.model_dump_json(exclude={"data_name", "terms"})
+        described += (
+            samples.fingerprint + __version__ + ("" if other is None else str(other.tolist()))
+        )
+        self.identity = hashlib.sha256(described.encode()).hexdigest()
+        found = self._read()
         self.processes.barrier()
         return found
 
-    def _read(self, settings: Settings, samples: SampleSet) -> tuple[dict[str, Tensor], FitReport]:
-        described = settings.model_dump_json(exclude={"data_name", "terms"})
-        described += samples.fingerprint + __version__
-        self.identity = hashlib.sha256(described.encode()).hexdigest()
+    def _read(self) -> tuple[dict[str, Tensor], FitReport]:
         if not (self.state and self.state.exists()):
             return {}, []
         try:

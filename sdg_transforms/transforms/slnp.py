@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from sdg_transforms._core.messages import import_extra, unknown
 from sdg_transforms._core.options import PerChannel, integer, number
 from sdg_transforms.checkpoint.config import SLNPArchitecture
+from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
 from sdg_transforms.nn.slnp.perturbation import (
     ImagePerturbation,
@@ -33,7 +34,10 @@ _LEVELS: dict[str, tuple[Any, Any, set[str]]] = {
 _CLIPPING = ("allow", "clip", "rescale")
 
 
-def build_level(architecture: SLNPArchitecture) -> Perturbation:
+def build_level(architecture: SLNPArchitecture) -> Perturbation | ChannelPerturbation:
+    if architecture.channel:
+        fields = {"layers", "width", "max_log_scale", "sample_rate", "level_spread"}
+        return ChannelPerturbation(**architecture.model_dump(include=fields))
     published, multiscale, own = _LEVELS[architecture.modality]
     shared = {"layers", "width", "max_log_scale", "alpha", "bound"}
     if architecture.multiscale:
@@ -59,7 +63,7 @@ class SLNPAugment(AppearanceTransform):
         value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
         spatial_dims: 3 for volumes.
         sample_rate: The waveforms' rate, if it is not the one that the weights were fitted at.
-        gain_db: The most that a clip's loudness changes, either way; by default 26.
+        gain_db: The most that a clip's loudness changes, either way; by default the weights' own.
         clipping: What becomes of a clip that passes full scale: "allow", "clip" or "rescale".
     """
 

@@ -47,15 +47,17 @@ class Segmentation(Task):
                 f"{train.name} has masks, so it takes a backbone unet-WIDTH, such as unet-8, and "
                 "no drift."
             )
-        return scaled.with_defaults(shrink=usual_shrink(train, scaled.size or size))
+        some = (train.read(n, None).content for n in range(0, len(train), len(train) // 16 + 1))
+        grey = all(bool((x == x[:1]).all()) for x in some)
+        return scaled.with_defaults(shrink=usual_shrink(train, scaled.size or size), grey=grey)
 
     def load(self, samples: SampleSet, settings: BenchSettings) -> Patches:
         assert settings.size and settings.shrink
-        return Patches(samples, settings.size, settings.shrink)
+        return Patches(samples, settings.size, settings.shrink, bool(settings.grey))
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         width = max(int(settings.backbone.removeprefix("unet-")), 1)
-        return UNet(classes, width).to(memory_format=torch.channels_last)
+        return UNet(classes, width, grey=bool(settings.grey)).to(memory_format=torch.channels_last)
 
     def sites(self, model: nn.Module, backbone: str) -> Sites:
         width = model.get_parameter("head.weight").shape[1]

@@ -1,10 +1,12 @@
 """Benchmark data as it is published: each layout maps a root folder to its domains."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from sdg_transforms.data.layouts import (
     camera,
+    channels,
     cifar,
     digits,
     folders,
@@ -29,5 +31,7 @@ LAYOUTS: dict[str, Callable[[Path], Domains]] = {
     "cifar100-c": cifar.cifar100_c,
     "cifar10-generated": cifar.generated,
     "fsdd-microphones": microphones.fsdd,
+    "fsdd-channels": partial(channels.fsdd, conditions=channels.FINAL),
+    "fsdd-channels-development": partial(channels.fsdd, conditions=channels.DEVELOPMENT),
     "tau2020": tau.mobile,
 }

@@ -1,5 +1,6 @@
 """Spoken digits through the impulse responses of real microphones."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial, reduce
 from pathlib import Path
@@ -16,16 +17,20 @@ from sdg_transforms.samples.kinds.base import Item
 _TARGETS = 4
 
 
-def fsdd(root: Path) -> Domains:
-    """A fifth of all recordings is tested, through the first half of the microphones by name.
+def responses(root: Path) -> tuple[list[Path], list[Path]]:
+    """The first half of the microphones by name, which is tested, and the half for training.
 
-    Training may use the second half. Cutting by name keeps one microphone's settings together.
+    Cutting by name keeps one microphone's settings together.
     """
     origin = "Xaudia's Microphone Impulse Response Project, https://micirp.blogspot.com"
     files = list_audio(require(root / "micirp", "MicIRP", origin, "micirp/<microphone>.wav"))
-    tested, trained = files[: len(files) // 2], files[len(files) // 2 :]
-    if not tested:
+    if len(files) < 2:
         raise ValueError(f"{root / 'micirp'} needs two impulse responses or more.")
+    return files[: len(files) // 2], files[len(files) // 2 :]
+
+
+def recordings(root: Path) -> Callable[[bool], SampleSet]:
+    """With True, every fifth recording of all the speakers, to test. With False, the others."""
     speakers = folders.fsdd(root).sources.values()
 
     @cache
@@ -33,6 +38,12 @@ def fsdd(root: Path) -> Domains:
         everyone = reduce(SampleSet.joined, (load() for load in speakers))
         rows = torch.arange(len(everyone))
         return everyone.subset(rows[(rows % 5 == 0) == test])
+
+    return split
+
+
+def fsdd(root: Path) -> Domains:
+    (tested, trained), split = responses(root), recordings(root)
 
     def target(microphones: list[Path]) -> SampleSet:
         clean, response = split(True), cache(read_response)

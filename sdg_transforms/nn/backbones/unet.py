@@ -8,13 +8,17 @@ from torch import Tensor, nn
 
 
 class UNet(nn.Module):
-    """RGB in [0, 1], (B, 3, H, W) → logits (B, classes, H, W). Each level doubles the width."""
+    """RGB in [0, 1], (B, 3, H, W) → logits (B, classes, H, W). Each level doubles the width.
+
+    With `grey` it reads one channel, so that no augmentation can tint what has no colour.
+    """
 
     #: Run in bfloat16. The logits stay in float32.
     mixed = False
 
-    def __init__(self, classes: int, width: int = 8, levels: int = 4) -> None:
+    def __init__(self, classes: int, width: int = 8, levels: int = 4, grey: bool = False) -> None:
         super().__init__()
+        self.grey = grey
         widths = [width * 2**level for level in range(levels)]
         self.down = nn.ModuleList(map(_block, [3, *widths], widths))
         self.up = nn.ModuleList(_block(3 * x, x) for x in reversed(widths[:-1]))
@@ -25,6 +29,7 @@ class UNet(nn.Module):
             return self._logits(images).float()
 
     def _logits(self, images: Tensor) -> Tensor:
+        images = images[:, 1:2].expand_as(images) if self.grey else images
         x, skips = (2 * images - 1).contiguous(memory_format=torch.channels_last), list[Tensor]()
         for block in self.down:
             skips.append(x := block(F.max_pool2d(x, 2, ceil_mode=True) if skips else x))

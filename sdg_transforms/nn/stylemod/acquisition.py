@@ -18,6 +18,7 @@ from sdg_transforms.nn.stylemod.ranges import Scanner, between
 
 ACQUISITION_LAYOUT: NoiseLayout = {
     "scanner": (5, 1, 1),
+    "edges": (1, 1, 1),
     "wave": (1, 3, 3),
     "bias": (1, 4, 4),
     "cast": (3, 1, 1),
@@ -30,7 +31,9 @@ _FREQUENCIES = math.pi, 3 * math.pi
 _BLURRED = 0.6
 
 
-def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
+def retoned(
+    view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float, tissues: Tensor | None
+) -> Tensor:
     """Views (B, 3, h, w) in [0, 1] under a tone curve that varies over the image, and a bias."""
     depth, frequency = torch.special.ndtr(draw["scanner"][:, :2]).split(1, dim=1)
     frequency = between(_FREQUENCIES, frequency)
@@ -38,8 +41,28 @@ def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: flo
     wave = (frequency * view).add_(phase).sin() * (amount * scanner.fold * depth / frequency)
     view = 1 - (1 - (view + wave).abs()).abs()  # Reflected, since a clamp would blank the ends.
     logits = upsample_like(scanner.bias * draw["bias"], view) + scanner.cast * draw["cast"]
+    if tissues is not None:
+        logits = logits + scanner.tissues * upsample_like(tissues, view)
     lit = view * (amount * logits).exp()
     return lit / (lit + 1 - view)
+
+
+def with_contrast_of(
+    view: Tensor,
+    image: Tensor,
+    draw: dict[str, Tensor],
+    scanner: Scanner,
+    amount: float,
+    slices: int,
+) -> Tensor:
+    """Faint structures stay about as faint, so that a network goes on learning to find them."""
+    own, wanted = (
+        spatial_mean((x[..., 1:, 1:] - x[..., :-1, :-1]).abs(), slices).mean(1, True).nan_to_num()
+        + 1e-6
+        for x in (view, image)
+    )
+    gain = wanted / own * (amount * scanner.contrast * draw["edges"].clamp(-2, 2)).exp()
+    return mix(spatial_mean(view, slices), view, gain.clamp(max=1))
 
 
 def acquired(

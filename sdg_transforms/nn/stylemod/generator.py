@@ -10,7 +10,13 @@ from torch import Tensor, nn
 from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
 from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
 from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows
-from sdg_transforms.nn.stylemod.acquisition import ACQUISITION_LAYOUT, MARGIN, acquired, retoned
+from sdg_transforms.nn.stylemod.acquisition import (
+    ACQUISITION_LAYOUT,
+    MARGIN,
+    acquired,
+    retoned,
+    with_contrast_of,
+)
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
 from sdg_transforms.nn.stylemod.finishes import FINISHES
 from sdg_transforms.nn.stylemod.finishing import Finishing, finishing_of
@@ -45,6 +51,8 @@ class Request:
     slices: int = 1
     #: False leaves out the drawings, and keeps the layout of the codes.
     drawn: bool = True
+    #: A smooth field with its own standard normal value in each labelled region, (B, 1, h, w).
+    tissues: Tensor | None = None
 
 
 class StyleGenerator(nn.Module):
@@ -188,7 +196,8 @@ class StyleGenerator(nn.Module):
         if self.scanner is None:
             return self._enlarger(view, small, request.slices)
         draw, amount = self._unpacked(code), min(request.strength, 1.0)
-        view = retoned(view.clamp(0, 1), draw, self.scanner, amount)
+        view = retoned(view.clamp(0, 1), draw, self.scanner, amount, request.tissues)
+        view = with_contrast_of(view, small, draw, self.scanner, amount, request.slices)
         enlarged = self._enlarger(view, small, request.slices)
         return acquired(enlarged, view, draw, self.scanner, amount, request.slices)
 

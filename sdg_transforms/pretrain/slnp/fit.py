@@ -2,6 +2,7 @@
 
 import warnings
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,9 +12,11 @@ from sdg_transforms._core.messages import FitWarning
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.pretrain.clusters import with_classes
 from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
+from sdg_transforms.pretrain.slnp.responses import fit_response_flow, read_responses
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.batches import BatchLoader, worker_count
@@ -35,6 +38,7 @@ def fit_slnp(
     preset: str | None = None,
     config: Source | None = None,
     columns: Columns | None = None,
+    responses: Source | None = None,
     device: str | torch.device | None = None,
     workers: int | None = None,
     distributed: bool = True,
@@ -50,6 +54,8 @@ def fit_slnp(
         preset: "quick", "paper-pacs", "paper-cifar" or "paper-tau".
         config: A TOML file of settings, which replace the preset's.
         columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
+        responses: A folder of microphones' impulse responses. The flow is then fitted to them, and
+            the latent is a recording channel, as in `speech-v2`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
         distributed: Under `torchrun`, share the work. Every process must then make this call.
@@ -62,6 +68,8 @@ def fit_slnp(
         The transform. Its `origin.report` has each level's target and measured MMD.
     """
     chosen = SLNPSettings.resolve(preset, config, settings)
+    real = None if responses is None else read_responses(Path(responses).expanduser())
+    chosen = chosen if real is None else chosen.with_defaults(channel=True)
     processes = ProcessGroup.join(pick_device(device), distributed)
     device, workers = processes.device, worker_count(workers, processes)
     output = FitFolder(out, "slnp", overwrite, processes)
@@ -71,7 +79,7 @@ def fit_slnp(
         chosen = chosen.for_data(samples)
         architecture, form = chosen.architecture(samples.kind.name), Format.of(chosen)
         features = samples.kind.features(form, device)
-        state, report = output.resume(chosen, samples)
+        state, report = output.resume(chosen, samples, real)
         budget = chosen.budget * (1 if samples.classes else _CLUSTER_BUDGET)
         samples = with_classes(samples, form, display.track)
         train, held_out = samples.split(_MOST_HELD_OUT)
@@ -93,7 +101,10 @@ def fit_slnp(
         # Levels are numbered from the weakest, and stored from the strongest as in the paper.
         number, target = chosen.levels - index, targets[index]
         with seeded_stage(device, chosen.seed, "level", index):
-            level = build_level(architecture).to(device)
+            level = build_level(architecture)
+            if isinstance(level, ChannelPerturbation) and real is not None and chosen.train_flow:
+                fit_response_flow(level.flow, real)
+            level.to(device)
             trainer = LevelTrainer(level, target, chosen, features, loader, geometry.bandwidth)
             what = f"level {number}"
             trainer.fit(train, display.track(range(chosen.steps), what.capitalize()), what)
@@ -111,7 +122,8 @@ def fit_slnp(
             display.say(_describe(line))
     _warn(report)
     origin = chosen.origin(samples, size=chosen.size, sample_rate=chosen.sample_rate, report=report)
-    transform = SLNPAugment(weights=Weights(levels, architecture, origin))
+    weights = Weights(levels, architecture, origin)
+    transform = SLNPAugment(weights=weights, clipping="rescale" if chosen.channel else None)
     output.finish(transform)
     return transform
 

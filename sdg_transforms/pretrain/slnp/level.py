@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.nn.slnp.mmd import paired_mmd_squared
 from sdg_transforms.nn.slnp.objective import level_loss
 from sdg_transforms.nn.slnp.perturbation import Perturbation
@@ -32,7 +33,7 @@ class Measurement(NamedTuple):
 
 @dataclass(frozen=True)
 class LevelTrainer:
-    level: Perturbation
+    level: Perturbation | ChannelPerturbation
     target: float
     settings: SLNPSettings
     #: From a batch to the maps on which MMD and content are measured.
@@ -46,7 +47,7 @@ class LevelTrainer:
         self._calibrate(_distinct(train, 48))
         optimiser = torch.optim.Adam(self.level.parameters(), settings.learning_rate)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
-        if settings.train_flow:
+        if settings.train_flow and not settings.channel:  # That flow is fitted to responses.
             batches = [_distinct(train, settings.batch_size) for _ in range(settings.steps)]
             for step, batch in zip(steps, self.loader.stream(batches), strict=True):
                 optimizer_step(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
@@ -78,6 +79,7 @@ class LevelTrainer:
 
     def _loss(self, batch: Tensor) -> Tensor:
         settings = self.settings
+        assert isinstance(self.level, Perturbation)
         inputs, views, epsilon = self._views(batch)
         squared_mmd = paired_mmd_squared(inputs, views.flatten(0, 1), self.bandwidth)
         spread = (views[0] - views[1]).square().flatten(1).sum(1).mean() / self.bandwidth

@@ -4,10 +4,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
-from sdg_transforms._core.records import Count, NonNegative, Positive, Record, Share
+from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.samples.kinds import check_format
+from sdg_transforms.samples.kinds import check_format, check_option
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.settings import BatchSize, Settings
 
@@ -26,6 +26,7 @@ _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000
 
 #: Defaults that differ for a modality.
 _MODALITY_DEFAULTS = {"audio": {"alpha": 0.3, "level_spread": 1.3, "budget": 0.3}}
+_CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.8, "level_spread": 0.7, "min_blend": 0.7}
 
 
 class LevelTraining(Record):
@@ -58,6 +59,8 @@ class FlowDesign(Record):
     bound: config.Factor = 1.0
     multiscale: bool = True
     min_blend: Share = 0.7
+    #: For audio: make the latent a recording channel. A fit that is given `responses` does.
+    channel: Annotated[bool, ADDED] = False
 
 
 class InputFormat(Record):
@@ -91,6 +94,9 @@ class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Set
         """Scale whatever nobody has set to the kind and the extent of the samples."""
         check_format(samples.kind, Format.of(self), samples.name)
         defaults = samples.kind.default_format(samples.extent, samples.rate)
+        if self.channel:
+            check_option(samples.kind, "sample_rate")
+            return self.with_defaults(**defaults, **_CHANNEL_DEFAULTS)
         return self.with_defaults(**defaults, **_MODALITY_DEFAULTS.get(samples.kind.name, {}))
 
     def architecture(self, modality: str) -> config.SLNPArchitecture:

@@ -1,0 +1,170 @@
+"""Spoken digits through other microphones, rooms, lines and noise.
+
+The shifts are applied, not recorded. They share no code with the transforms.
+"""
+
+import io
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from sdg_transforms._core.messages import import_extra
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.impulse_responses import convolve, read_response
+from sdg_transforms.data.layouts import microphones
+from sdg_transforms.data.layouts.domains import Domains
+from sdg_transforms.samples.kinds.base import Item
+
+_ROOMS = 12
+#: Reflections of a higher order arrive after a spoken digit has ended.
+_MOST_REFLECTIONS = 50
+_LOW_RATE = {"compression_level": 0.98}
+
+Shift = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """No microphone, room, codec or noise is in both the development and the final ones."""
+
+    #: It chooses every other test microphone, and seeds the rooms and the draws.
+    number: int
+    #: libsndfile's formats and subtypes, with their options.
+    codecs: list[tuple[str, str, dict[str, Any]]]
+    #: A telephone's band, in hertz.
+    band: tuple[float, float]
+    #: The exponents of the noises' power spectra: 0 is white, and −1 is pink.
+    slopes: list[float]
+    voices: int
+
+
+DEVELOPMENT = Conditions(
+    0,
+    [("WAV", "ALAW", {}), ("WAV", "IMA_ADPCM", {}), ("OGG", "VORBIS", _LOW_RATE)],
+    (400, 3000),
+    [-0.5, -1.5],
+    4,
+)
+FINAL = Conditions(
+    1,
+    [("WAV", x, {}) for x in ("GSM610", "G721_32", "ULAW")]
+    + [("OGG", "OPUS", _LOW_RATE), ("MP3", "MPEG_LAYER_III", _LOW_RATE)],
+    (300, 3400),
+    [0, -1, -2],
+    6,
+)
+
+
+def fsdd(root: Path, conditions: Conditions) -> Domains:
+    """A fifth of all recordings is tested, under each kind of shift and under chains of them."""
+    tested, trained = microphones.responses(root)
+    split = microphones.recordings(root)
+    own, read_cached = tested[conditions.number :: 2] or tested, cache(read_response)
+
+    def microphone(x: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
+        return _through(x, read_cached(own[random.integers(len(own))], rate))
+
+    def room(x: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
+        return _through(x, _room(conditions.number, int(random.integers(_ROOMS)), rate))
+
+    def noise(x: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
+        spectrum = np.fft.rfft(random.normal(size=len(x)))
+        hertz = np.fft.rfftfreq(len(x), 1 / rate).clip(min=50)
+        return _added(
+            x,
+            np.fft.irfft(spectrum * hertz ** (random.choice(conditions.slopes) / 2), len(x)),
+            random,
+        )
+
+    def babble(x: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
+        others = random.integers(len(split(True)), size=conditions.voices).tolist()
+        voices = (split(True).read(index, None).content[0].numpy() for index in others)
+        rolled = (np.roll(y / (y.std() + 1e-9), random.integers(len(y))) for y in voices)
+        return _added(x, np.sum([np.resize(y, len(x)) for y in rolled], axis=0), random)
+
+    line = partial(_line, conditions=conditions)
+    links: list[Shift] = [room, noise, microphone, line]
+    chains = [*itertools.combinations(links, 3), (room, babble, line), (babble, microphone, line)]
+
+    def chain(x: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
+        for link in chains[random.integers(len(chains))]:
+            x = link(x, rate, random)
+        return x
+
+    def target(number: int, shift: Shift) -> SampleSet:
+        clean = split(True)
+
+        def read(index: int, _: int | None) -> Item:
+            waveform, rate = clean.read(index, None)
+            assert rate
+            random = np.random.default_rng([conditions.number, number, index])
+            return Item(torch.tensor(shift(waveform[0].numpy(), rate, random))[None].float(), rate)
+
+        return replace(clean, read=read)
+
+    shifts: dict[str, Shift] = {
+        "microphones": microphone,
+        "rooms": room,
+        "lines": line,
+        "noise": noise,
+        "babble": babble,
+        "chains": chain,
+    }
+    return Domains(
+        {"recorded": partial(split, False)},
+        {name: partial(target, n, shift) for n, (name, shift) in enumerate(shifts.items())},
+        trained,
+    )
+
+
+@cache
+def _room(conditions: int, number: int, rate: int) -> torch.Tensor:
+    """A shoebox with an RT60 from 0.2 to 1 s, from the arrival of the direct sound."""
+    acoustics, random = (
+        import_extra("pyroomacoustics", "audio"),
+        np.random.default_rng([conditions, number]),
+    )
+    size = random.uniform([4, 3, 2.5], [8, 6, 3.5])
+    absorption, order = acoustics.inverse_sabine(0.2 + 0.8 * number / (_ROOMS - 1), size)
+    room = acoustics.ShoeBox(
+        size,
+        rate,
+        materials=acoustics.Material(absorption),
+        max_order=min(order, _MOST_REFLECTIONS),
+    )
+    mouth, ear = random.uniform(0.15, 0.85, (2, 3)) * size
+    room.add_source(mouth).add_microphone(ear).compute_rir()
+    return torch.tensor(room.rir[0][0][round(rate * np.linalg.norm(mouth - ear) / room.c) :])
+
+
+def _line(
+    x: np.ndarray, rate: int, random: np.random.Generator, conditions: Conditions
+) -> np.ndarray:
+    """One codec, or the telephone's band, or both."""
+    import soundfile  # Image users never load libsndfile.
+
+    choice = random.integers(len(conditions.codecs) + 1)
+    if choice == len(conditions.codecs) or random.random() < 0.5:
+        signal = import_extra("scipy.signal", "bench")
+        x = signal.sosfilt(signal.butter(8, conditions.band, "bandpass", fs=rate, output="sos"), x)
+    if choice == len(conditions.codecs):
+        return x
+    container, subtype, options = conditions.codecs[choice]
+    file, peak = io.BytesIO(), 2 * np.abs(x).max() + 1e-9
+    soundfile.write(file, x / peak, rate, subtype, format=container, **options)
+    return peak * soundfile.read(io.BytesIO(file.getvalue()))[0][: len(x)]
+
+
+def _through(x: np.ndarray, response: torch.Tensor) -> np.ndarray:
+    return convolve(torch.tensor(x), response).numpy()
+
+
+def _added(x: np.ndarray, noise: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """At 0 to 15 dB under `x`."""
+    return x + noise * x.std() / (noise.std() + 1e-9) * 10 ** (-random.uniform(0, 15) / 20)

@@ -1,0 +1,213 @@
+"""The SLNP level for audio whose latent is a recording channel. This is our extension."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms.nn.ops.bounds import soft_bound
+from sdg_transforms.nn.ops.loudness import clip_rms
+from sdg_transforms.nn.ops.noise_table import seeded_noise
+from sdg_transforms.nn.slnp.channel_parts import (
+    SHARES,
+    Draws,
+    band_limits,
+    noise_level,
+    resonance,
+    room_response,
+)
+from sdg_transforms.nn.slnp.response_flow import BANDS, ResponseFlow, band_of
+
+#: Seconds: the longest reverberation, the ringing of a filter, and the period of the noise.
+_TAIL, _RINGING, _PERIOD = 0.6, 0.02, 1.0
+#: Seconds between the knots of the compressor's gain, and of the noise's modulation.
+_KNOT = 0.06
+#: A curve is drawn at this many frequencies, and noise has this many colours that swell apart.
+_POINTS, _COLOURS = 192, 3
+#: The most that compression flattens the envelope's log, and the greatest drive into clipping.
+_RATIO, _DRIVE = 0.5, 1.5
+#: The greatest deviation of a codec's noise, which follows the signal, and of the log modulation.
+_ROUGHNESS, _MODULATION = 0.35, 0.9
+#: The bound on the log of the loudness, which is 17 dB.
+_LOUDNESS_BOUND = 2.0
+#: Samples of each channel that are worked on at a time.
+_CHUNK = 2**18
+_COLOUR_KNOTS = 10
+#: The standard normal draws of one view.
+_SIZES = [BANDS, len(SHARES), len(Draws._fields), _COLOURS * _COLOUR_KNOTS, 1, 1]
+
+
+class ChannelPerturbation(nn.Module):
+    """Clips (B, C, T) through a room, a microphone and a line, with noise. No sound moves in time.
+
+    The microphone's response is f⁻¹(δ), where the flow f was fitted to real ones. The rest of δ
+    chooses the other parts, from fixed ranges. The gain g scales them all, and the fit calibrates
+    it. Loudness is outside the budget: its log has deviation `level_spread`.
+    """
+
+    def __init__(
+        self,
+        layers: int = 2,
+        width: int = 8,
+        max_log_scale: float = 1.0,
+        sample_rate: int = 16000,
+        level_spread: float = 0.7,
+    ) -> None:
+        super().__init__()
+        self.flow = ResponseFlow(layers, width, max_log_scale)
+        self.rate = sample_rate
+        self.level_spread = level_spread
+        self.log_gain = nn.Parameter(torch.zeros(()))
+
+    def draw(self, like: Tensor) -> Tensor:
+        return like.new_empty(len(like), sum(_SIZES)).normal_()
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        return self._views(x, noise, blend * strength, self.rate, None), noise
+
+    def augment(
+        self,
+        samples: Tensor,
+        seeds: Tensor,
+        blend: Tensor,
+        strength: float,
+        rate_ratio: float,
+        gain_db: float | None = None,
+    ) -> Tensor:
+        noise = seeded_noise(seeds, sum(_SIZES), samples.device)
+        return self._views(samples, noise, blend * strength, round(self.rate * rate_ratio), gain_db)
+
+    def _views(
+        self, x: Tensor, noise: Tensor, weight: Tensor, rate: int, gain_db: float | None
+    ) -> Tensor:
+        latent, gates, choices, colours, loudness, seed = noise[:, None].split(_SIZES, dim=2)
+        uniform, weight = torch.special.ndtr, weight[:, None, None]
+        amount = (weight * self.log_gain.exp()).clamp(max=3)
+        amounts = {
+            name: amount * (gate < share)
+            for (name, share), gate in zip(SHARES.items(), uniform(gates).split(1, 2), strict=True)
+        }
+        draws, seeds = (
+            Draws(*uniform(choices).split(1, 2)),
+            (uniform(seed) * 2**40).long().flatten(),
+        )
+        top, length = rate / 2, x.shape[-1]
+        hertz = torch.logspace(
+            math.log10(40), math.log10(top), _POINTS, device=x.device, dtype=x.dtype
+        )
+        microphone = _at(self.flow.inverse(latent[:, 0])[:, None], band_of(hertz))
+        line = band_limits(hertz, top, draws, amounts) + amounts["microphone"] * microphone
+        curve = line + resonance(hertz, top, draws, amounts["resonance"])
+
+        taps, period = (
+            min(round(_TAIL * rate), length),
+            _power_of_two(min(_PERIOD * rate, length + 1)),
+        )
+        knots = -(-length // round(_KNOT * rate)) + 1
+        sizes = [taps, _COLOURS * (period + 2), period, _COLOURS * knots]
+        tail, spectra, grain, swell = seeded_noise(seeds, sum(sizes), x.device)[:, None].split(
+            sizes, 2
+        )
+        room = room_response(tail, rate, draws, amounts["room"])
+        rms = clip_rms(x)
+        heard = _filtered(x, rms, room, curve, rate)
+
+        # Each colour is a random curve over a common tilt, and half come through the line too.
+        tints = F.interpolate(colours.view(len(x), _COLOURS, -1), _POINTS, mode="linear")
+        tints = tints - 1.2 * draws.tilt * (hertz / 300).log1p() + line * (draws.filtered < 0.5)
+        spectra = torch.complex(*spectra.reshape(len(x), _COLOURS, 2, -1).unbind(2))
+        hiss = torch.fft.irfft(spectra * _on_bins(tints - tints.amax(2, True), period, rate))
+        hiss = hiss * (_COLOURS * hiss.square().mean(2, True) + 1e-20).rsqrt()
+        swell = (_MODULATION * draws.modulation * swell.view(len(x), _COLOURS, -1)).exp()
+        swell = (
+            swell * swell.square().mean((1, 2), True).rsqrt() * noise_level(draws, amounts["noise"])
+        )
+        grain = 1 + grain * (_ROUGHNESS * draws.roughness * amounts["roughness"].clamp(max=1))
+
+        loudness = soft_bound(weight * self.level_spread * loudness, _LOUDNESS_BOUND)
+        if gain_db is not None:
+            loudness = loudness * (gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
+        ratio = _RATIO * draws.ratio * amounts["compression"].clamp(max=1)
+        drive = (_DRIVE * draws.drive * amounts["clipping"]).clamp(min=1e-4)
+        views = _shaped(heard, round(_KNOT * rate), ratio, drive, [grain, hiss], swell)
+        return views.mul_(rms * loudness.exp() / clip_rms(views).clamp(min=1e-12))
+
+
+def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) -> Tensor:
+    """`x` at unit RMS through the response `room` and the zero-phase `curve`, by overlap-save."""
+    length, after = x.shape[-1], round(_RINGING * rate)
+    reach = room.shape[-1] + 2 * after
+    size = _power_of_two(reach + min(length, 2 * reach))
+    hop, scale = size - reach, 1 / rms.clamp(min=torch.finfo(x.dtype).tiny)
+    transfer = (torch.fft.rfft(room, size) * _on_bins(curve - curve.amax(2, True), size, rate))[
+        :, :, None
+    ]
+    heard, step = (
+        torch.empty_like(x, memory_format=torch.contiguous_format),
+        max(_CHUNK // hop, 1) * hop,
+    )
+    for first in range(0, length, step):
+        count = min(step, length - first)
+        start, stop = first + after - reach, first + -(-count // hop) * hop + after
+        part = x[..., max(start, 0) : stop] * scale
+        part = F.pad(part, (max(-start, 0), stop - max(start, 0) - part.shape[-1]))
+        blocks = torch.fft.irfft(torch.fft.rfft(part.unfold(2, size, hop)) * transfer)
+        heard[..., first : first + count] = blocks[..., reach - after : -after].flatten(2)[
+            ..., :count
+        ]
+    return heard
+
+
+def _shaped(
+    heard: Tensor, hop: int, ratio: Tensor, drive: Tensor, loops: Sequence[Tensor], swell: Tensor
+) -> Tensor:
+    """Compression, a codec's roughness, noise and clipping. `swell` has a knot every `hop`."""
+    length, step = heard.shape[-1], max(_CHUNK // hop, 1) * hop
+
+    def framed(part: Tensor) -> Tensor:
+        return F.pad(part, (0, -part.shape[-1] % hop)).unflatten(2, (-1, hop))
+
+    power = torch.cat([framed(x).square().mean((1, 3)) for x in heard.detach().split(step, 2)], 1)[
+        :, None
+    ]
+    mean = power.sum(2, True) * (hop / length) + 1e-20
+    power = F.avg_pool1d(F.pad(power / mean, (1, 1), "replicate"), 2, 1)
+    gains = torch.cat([(power + 0.01) ** (-ratio / 2) * mean.rsqrt(), swell], dim=1)[..., None]
+    ramp = torch.arange(hop, device=heard.device, dtype=heard.dtype) / hop
+    views = torch.empty_like(heard)
+    for first in range(0, length, step):
+        part = framed(heard[..., first : first + step])
+        knots = gains[:, :, first // hop : first // hop + part.shape[2] + 1]
+        gain, swelling = (
+            knots[:, :, :-1].addcmul(knots.diff(dim=2), ramp).flatten(2).split([1, _COLOURS], 1)
+        )
+        grain, hiss = (_looped(x, first, gain.shape[2]) for x in loops)
+        mixed = (hiss * swelling).sum(1, True).addcmul(part.flatten(2), gain * grain)
+        views[..., first : first + step] = (mixed * drive).tanh()[..., : length - first]
+    return views
+
+
+def _looped(loop: Tensor, first: int, count: int) -> Tensor:
+    start = first % loop.shape[2]
+    return torch.cat([loop] * -(-(start + count) // loop.shape[2]), 2)[..., start : start + count]
+
+
+def _on_bins(curve: Tensor, size: int, rate: int) -> Tensor:
+    """The amplitude of a curve on the bins of an FFT of this size."""
+    hertz = torch.linspace(0, rate / 2, size // 2 + 1, device=curve.device, dtype=curve.dtype)
+    return _at(curve.exp(), (_POINTS - 1) / math.log(rate / 80) * (hertz.clamp(min=40) / 40).log())
+
+
+def _at(curve: Tensor, places: Tensor) -> Tensor:
+    """(B, C, points) at fractional places, by linear interpolation."""
+    below = places.long().clamp(max=curve.shape[2] - 2)
+    index = below.expand(*curve.shape[:2], -1)
+    return curve.gather(2, index).addcmul(curve.diff().gather(2, index), places - below)
+
+
+def _power_of_two(least: float) -> int:
+    return 2 ** math.ceil(math.log2(least))

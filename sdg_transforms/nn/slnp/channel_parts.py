@@ -1,0 +1,93 @@
+"""The parts of a recording channel, from draws of U(0, 1) shaped (B, 1, 1).
+
+`amount`, (B, 1, 1), scales each: at 0 it does nothing. Curves are logs of amplitude on `hertz`.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+#: The share of views that get each part.
+SHARES = {
+    "microphone": 0.7,
+    "high_pass": 0.35,
+    "low_pass": 0.3,
+    "resonance": 0.3,
+    "room": 0.5,
+    "compression": 0.25,
+    "clipping": 0.2,
+    "roughness": 0.2,
+    "noise": 0.65,
+}
+#: A room's RT60 in seconds, and the ratio of its reverberant to its direct sound in decibels.
+_RT60, _WET_DB = (0.15, 1.2), (-10.0, 14.0)
+_HIGH_PASS, _LOWEST_LOW_PASS = (80.0, 600.0), 2000.0
+#: The slope of a band limit, where 1 is 6 dB an octave, and its greatest depth, which is 43 dB.
+_ORDER, _DEPTH = (2.0, 16.0), 5.0
+#: A resonance's width in octaves, and its greatest height, which is 12 dB.
+_OCTAVES, _HEIGHT = (0.08, 0.6), 1.4
+_SNR_DB = (-2.0, 28.0)
+
+
+class Draws(NamedTuple):
+    """One draw from U(0, 1) for each of a channel's choices."""
+
+    rt60: Tensor
+    wet: Tensor
+    high_pass: Tensor
+    low_pass: Tensor
+    order: Tensor
+    centre: Tensor
+    width: Tensor
+    height: Tensor
+    ratio: Tensor
+    drive: Tensor
+    roughness: Tensor
+    snr: Tensor
+    tilt: Tensor
+    modulation: Tensor
+    filtered: Tensor
+
+
+def log_uniform(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
+    return bounds[0] * (bounds[1] / bounds[0]) ** uniform
+
+
+def from_decibels(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
+    return 10 ** ((bounds[0] + (bounds[1] - bounds[0]) * uniform) / 20)
+
+
+def band_limits(hertz: Tensor, top: float, draws: Draws, amounts: dict[str, Tensor]) -> Tensor:
+    """A Butterworth high-pass and low-pass, for sound that reaches `top` hertz."""
+    order = 2 * log_uniform(_ORDER, draws.order)
+    low = log_uniform(_HIGH_PASS, draws.high_pass)
+    high = log_uniform((min(_LOWEST_LOW_PASS, top / 2), top), draws.low_pass)
+    under, over = (
+        torch.nn.functional.softplus(order * x.log()) / 2 for x in (low / hertz, hertz / high)
+    )
+    return -amounts["high_pass"] * under.clamp(max=_DEPTH) - amounts["low_pass"] * over.clamp(
+        max=_DEPTH
+    )
+
+
+def resonance(hertz: Tensor, top: float, draws: Draws, amount: Tensor) -> Tensor:
+    """One peak or dip."""
+    octaves = (hertz / log_uniform((200, top), draws.centre)).log2() / log_uniform(
+        _OCTAVES, draws.width
+    )
+    return amount * _HEIGHT * (2 * draws.height - 1) * (-octaves.square() / 2).exp()
+
+
+def room_response(noise: Tensor, rate: int, draws: Draws, amount: Tensor) -> Tensor:
+    """The direct sound, and then white `noise` (B, 1, taps) that decays."""
+    decay = math.log(1000) / (rate * log_uniform(_RT60, draws.rt60))
+    taps = torch.arange(noise.shape[-1], device=noise.device, dtype=noise.dtype)
+    wet = amount * from_decibels(_WET_DB, draws.wet) * (2 * decay).sqrt()
+    return (noise * wet * (-decay * taps).exp()).where(taps > 0, 1)
+
+
+def noise_level(draws: Draws, amount: Tensor) -> Tensor:
+    """Its RMS, beside a clip's of 1."""
+    return amount / from_decibels(_SNR_DB, draws.snr)

@@ -1,0 +1,64 @@
+"""A RealNVP flow on the frequency responses of microphones."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from sdg_transforms.nn.ops.bounds import soft_bound
+
+#: A response is the log of its amplitude at this many frequencies, evenly spaced in octaves.
+BANDS, LOWEST, HIGHEST = 48, 50.0, 20_000.0
+#: Each band's deviation before the fit, which is 5 dB.
+_PRIOR = 0.6
+
+
+def band_of(hertz: Tensor) -> Tensor:
+    """The fractional band, from 0 to `BANDS` − 1."""
+    return (BANDS - 1) * (hertz.clamp(LOWEST, HIGHEST) / LOWEST).log() / math.log(HIGHEST / LOWEST)
+
+
+class ResponseFlow(nn.Module):
+    """Responses (B, BANDS) ↔ standard normal latents: a whitening, then even/odd couplings.
+
+    Untrained, it is a random equaliser with independent bands.
+    """
+
+    mean: Tensor
+    #: Lower triangular. Its product with its transpose is the covariance of the responses.
+    factor: Tensor
+
+    def __init__(self, layers: int = 2, width: int = 8, max_log_scale: float = 1.0) -> None:
+        super().__init__()
+        self.max_log_scale = max_log_scale
+        self.register_buffer("mean", torch.zeros(BANDS))
+        self.register_buffer("factor", _PRIOR * torch.eye(BANDS))
+        self.couplings = nn.ModuleList()
+        for _ in range(layers):
+            last = nn.Linear(width, BANDS)
+            for weight in last.parameters():
+                nn.init.zeros_(weight)
+            self.couplings.append(nn.Sequential(nn.Linear(BANDS // 2, width), nn.Tanh(), last))
+
+    def forward(self, responses: Tensor) -> tuple[Tensor, Tensor]:
+        """The latents, and the log density of each response."""
+        white = torch.linalg.solve_triangular(self.factor, (responses - self.mean).T, upper=False).T
+        kept, moved = white[:, 0::2], white[:, 1::2]
+        log_determinant = -self.factor.diagonal().log().sum()
+        for coupling in self.couplings:
+            shift, log_scale = self._affine(coupling, kept)
+            kept, moved = shift.addcmul(moved, log_scale.exp()), kept
+            log_determinant = log_determinant + log_scale.sum(1)
+        z = torch.stack([kept, moved], dim=2).flatten(1)
+        return z, log_determinant - (z.square() + math.log(math.tau)).sum(1) / 2
+
+    def inverse(self, z: Tensor) -> Tensor:
+        moved, kept = z[:, 0::2], z[:, 1::2]
+        for coupling in reversed(self.couplings):
+            shift, log_scale = self._affine(coupling, kept)
+            moved, kept = kept, (moved - shift) / log_scale.exp()
+        return torch.stack([moved, kept], dim=2).flatten(1) @ self.factor.T + self.mean
+
+    def _affine(self, coupling: nn.Module, condition: Tensor) -> tuple[Tensor, Tensor]:
+        shift, log_scale = coupling(condition).chunk(2, dim=1)
+        return shift, soft_bound(log_scale, self.max_log_scale)
