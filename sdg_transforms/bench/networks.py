@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+import torch
 from torch import nn
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Site, Task
 from sdg_transforms.nn.backbones.norms import insert_after
+from sdg_transforms.nn.backbones.unet import UNet
+from sdg_transforms.training.backbones import ImageNetwork, mixes_precision
 
 #: Where a layer goes, and how to make it for a number of channels.
 Insertion = tuple[Site, Callable[[int], nn.Module]]
@@ -28,3 +31,10 @@ def build_network(
     for name, inserted in layers.items():
         insert_after(model, name, nn.Sequential(*inserted))
     return model
+
+
+def on_device(model: nn.Module, settings: BenchSettings, device: torch.device) -> nn.Module:
+    """With the precision that the settings and the device call for."""
+    if isinstance(model, ImageNetwork | UNet):
+        model.mixed = mixes_precision(settings.mixed_precision, device)
+    return model.to(device)

@@ -19,16 +19,14 @@ from sdg_transforms.bench.experiment import Experiment
 from sdg_transforms.bench.fits import Fit, Fits
 from sdg_transforms.bench.methods.combine import Callables, Method, build_method
 from sdg_transforms.bench.methods.registry import Context
-from sdg_transforms.bench.networks import build_network
+from sdg_transforms.bench.networks import build_network, on_device
 from sdg_transforms.bench.results import Result, digest
 from sdg_transforms.bench.tasks.base import Score
 from sdg_transforms.bench.training import evaluate, train
 from sdg_transforms.checkpoint.source import open_checkpoint
-from sdg_transforms.nn.backbones.unet import UNet
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.preview.grid import Row, grid_png
 from sdg_transforms.preview.outlines import OUTLINE_LEGEND
-from sdg_transforms.training.backbones import ImageNetwork, mixes_precision
 from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.progress import Progress
 from sdg_transforms.transforms.slnp import SLNPAugment
@@ -88,11 +86,8 @@ class Run:
             len(train_set.classes or train_set.mask_classes),
         )
         with seeded_stage(device, "run", self.seed):
-            model = build_network(
-                self.experiment.task, settings, classes, self.method.insertions
-            ).to(device)
-            if isinstance(model, ImageNetwork | UNet):
-                model.mixed = mixes_precision(settings.mixed_precision, device)
+            model = build_network(self.experiment.task, settings, classes, self.method.insertions)
+            model = on_device(model, settings, device)
             method = self.method.training()
             return model, train(
                 self.experiment.task,

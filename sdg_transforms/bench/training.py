@@ -35,12 +35,15 @@ def train(
     task: Task,
     model: nn.Module,
     training: TrainingData,
-    validation: TrainingData,
+    validation: TrainingData | None,
     method: TrainingMethod,
     settings: BenchSettings,
     display: Progress | None = None,
 ) -> int:
-    """Leave in `model` the latest weights with the best validation score; return their step."""
+    """Leave in `model` the latest weights with the best validation score; return their step.
+
+    Without `validation`, those are the last.
+    """
     steps = settings.steps
     assert steps
     device = next(model.parameters()).device
@@ -64,10 +67,10 @@ def train(
             loss = task.loss(model.train()(augment(inputs)), labels)
         optimizer_step(loss, optimiser, 100.0, f"the classifier, at step {step},")
         schedule.step()
-        if step in checks and (score := evaluate(task, model, validation)) >= best:
+        if validation and step in checks and (score := evaluate(task, model, validation)) >= best:
             best, kept, state = score, step, copy.deepcopy(model.state_dict())
-    model.eval().load_state_dict(state)
-    return kept
+    model.eval().load_state_dict(state or model.state_dict())
+    return kept or steps
 
 
 @torch.no_grad()

@@ -21,7 +21,7 @@ Learned on one domain, to help a model trained there work on others. Add them to
 pipeline only. Previews are drawn on samples that come with the package, never on the source data.
 """
 
-_CLASSES = {"slnp": "SLNPAugment", "stylemod": "StyleModAugment", "xcrop": "XCrop"}
+CLASSES = {"slnp": "SLNPAugment", "stylemod": "StyleModAugment", "xcrop": "XCrop"}
 
 
 def model_card(config: Config) -> str:
@@ -72,7 +72,7 @@ def _section(part: PartConfig) -> str:
         "Fit settings": ", ".join(f"{key}={value}" for key, value in origin.settings.items()),
         "Fitted with": f"sdg-transforms {origin.package_version}",
     }
-    blocks = [f"## {_CLASSES.get(part.kind, 'Classifier')}", f"```python\n{_usage(part)}\n```"]
+    blocks = [f"## {CLASSES.get(part.kind, 'Classifier')}", f"```python\n{_usage(part)}\n```"]
     if part.preview:
         blocks.append(f"![An input, then augmented draws]({part.preview})")
     blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in facts.items()))
@@ -88,7 +88,7 @@ def _usage(part: PartConfig) -> str:
             "from sdg_transforms.pretrain import load_classifier\n\n"
             f'classifier = load_classifier("{FOLDER_PLACEHOLDER}")'
         )
-    name = _CLASSES[part.kind]
+    name = CLASSES[part.kind]
     rate = part.origin.sample_rate
     option = f", sample_rate={rate}" if rate else ""
     return (

@@ -7,7 +7,6 @@ from pathlib import Path
 from huggingface_hub import errors, hf_hub_download
 
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, MAX_WEIGHT_BYTES, check_bytes
-from sdg_transforms.checkpoint.config import CONFIG_FILE
 
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 
@@ -30,7 +29,7 @@ def hub_errors(repo: str) -> Iterator[None]:
         ) from error
     except errors.EntryNotFoundError as error:
         raise FileNotFoundError(
-            f"{repo} is not a whole sdg-transforms checkpoint: its config or weights are missing. "
+            f"{repo} is not a whole sdg-transforms checkpoint or recipe: a file is missing. "
             "Check the id, or push it again."
         ) from error
     except (errors.GatedRepoError, errors.DisabledRepoError) as error:
@@ -77,6 +76,6 @@ def download(repo: str, file: str, revision: str | None) -> Path:
         # Older clients refuse a dry run offline, where nothing can be downloaded anyway.
         with suppress(errors.DryRunError):
             size = hf_hub_download(repo, file, revision=revision, dry_run=True).file_size
-            limit = MAX_CONFIG_BYTES if file == CONFIG_FILE else MAX_WEIGHT_BYTES
+            limit = MAX_CONFIG_BYTES if file.endswith(".json") else MAX_WEIGHT_BYTES
             check_bytes(f"The {file} of {repo}", size or 0, limit)
         return Path(hf_hub_download(repo, file, revision=revision))

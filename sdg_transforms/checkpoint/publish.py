@@ -1,4 +1,4 @@
-"""Publishing a checkpoint folder on the hub."""
+"""Publishing a checkpoint or a recipe on the hub."""
 
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from sdg_transforms.checkpoint.card import CARD_FILE, merged_card
 from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, read_config
 from sdg_transforms.checkpoint.folder import replaced_weights
 from sdg_transforms.checkpoint.hub import download, hub_errors
+from sdg_transforms.checkpoint.recipe import RECIPE_FILE, read_recipe
 from sdg_transforms.checkpoint.source import open_folder
 from sdg_transforms.checkpoint.tensors import check_content
 
@@ -30,13 +31,7 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
     """
     if not folder.exists():
         raise FileNotFoundError(f"No such folder: {folder}.")
-    checkpoint = open_folder(folder, str(folder))
-    config = checkpoint.config
-    files = {
-        name: checkpoint.file(name).read_bytes() for part in config.parts for name in part.files
-    }
-    for part in config.parts:
-        check_content(part.weights, files[part.weights], folder / part.weights)
+    config, files = _contents(folder)
     with hub_errors(repo):
         utils.validate_repo_id(repo)
         if get_token() is None:
@@ -57,23 +52,43 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
     return str(url)
 
 
+def _contents(folder: Path) -> tuple[Config | None, dict[str, bytes]]:
+    """A checkpoint's config, if the folder has one, and the files of it and of a recipe."""
+    files = {}
+    if (folder / RECIPE_FILE).is_file():
+        read_recipe(folder)  # Its preview and report stay here, since they show the user's data.
+        files[RECIPE_FILE] = (folder / RECIPE_FILE).read_bytes()
+        if not (folder / CONFIG_FILE).exists():
+            return None, files
+    checkpoint = open_folder(folder, str(folder))
+    for part in checkpoint.config.parts:
+        files |= {name: checkpoint.file(name).read_bytes() for name in part.files}
+        check_content(part.weights, files[part.weights], folder / part.weights)
+    return checkpoint.config, files
+
+
 def _commit(
-    api: HfApi, repo: str, private: bool, own: Config, files: dict[str, bytes], own_card: str
+    api: HfApi, repo: str, private: bool, own: Config | None, files: dict[str, bytes], own_card: str
 ) -> None:
     """Merge with the repository as it stands. The hub refuses the commit if that has changed."""
     parent, names = _head(api, repo, private)
-    old = read_config(download(repo, CONFIG_FILE, parent), repo) if CONFIG_FILE in names else None
-    config = old.updated(own.parts) if old else own
-    published = (
-        download(repo, CARD_FILE, parent).read_text("utf-8-sig") if CARD_FILE in names else ""
-    )
-    card = merged_card(published, old, own_card, own, config, repo)
-    files = files | {CARD_FILE: card.encode(), CONFIG_FILE: config.to_bytes()}
+    replaced: set[str] = set()
+    if own:
+        old = (
+            read_config(download(repo, CONFIG_FILE, parent), repo) if CONFIG_FILE in names else None
+        )
+        config = old.updated(own.parts) if old else own
+        published = (
+            download(repo, CARD_FILE, parent).read_text("utf-8-sig") if CARD_FILE in names else ""
+        )
+        card = merged_card(published, old, own_card, own, config, repo)
+        files = files | {CARD_FILE: card.encode(), CONFIG_FILE: config.to_bytes()}
+        replaced = replaced_weights(old, config)
     api.create_commit(
         repo,
         [
             *(CommitOperationAdd(name, content) for name, content in files.items()),
-            *(CommitOperationDelete(name) for name in replaced_weights(old, config)),
+            *(CommitOperationDelete(name) for name in replaced),
         ],
         commit_message="Publish sdg-transforms weights",
         parent_commit=parent,

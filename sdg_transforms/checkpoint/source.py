@@ -36,6 +36,10 @@ def shipped_names() -> list[str]:
     return sorted(config.parent.name for config in SHIPPED.glob(f"*/{CONFIG_FILE}"))
 
 
+def is_hub_id(source: Source) -> bool:
+    return isinstance(source, str) and bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source, re.ASCII))
+
+
 def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
     """A string is a shipped name first, then a folder, then a hub id. A `Path` is a folder."""
     name = os.fspath(source)
@@ -45,7 +49,7 @@ def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
         if revision is not None:
             raise ValueError(f"revision= is for hub ids, and {name} is local. Leave it out.")
         return open_folder(folder, name)
-    if text and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name, re.ASCII):
+    if is_hub_id(source):
         from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
 
         path = download(name, CONFIG_FILE, revision)

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from sdg_transforms._version import __version__
-from sdg_transforms.cli import bench, fit
+from sdg_transforms.checkpoint.catalogue import list_pretrained
+from sdg_transforms.cli import bench, fit, tune
 from sdg_transforms.cli.options import Overwrite, Seed, say
 
 app = typer.Typer(
@@ -17,6 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(tune.tune)
 app.add_typer(fit.app, name="fit")
 app.command()(bench.bench)
 
@@ -75,14 +77,24 @@ def preview(
 
 @app.command()
 def push(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A checkpoint folder.")],
+    folder: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A checkpoint's or a recipe's folder.")
+    ],
     repo: Annotated[str, typer.Argument(help="The hub id, owner/repo.")],
     private: Annotated[bool, typer.Option("--private", help="Create it private.")] = False,
 ) -> None:
-    """Publish weights, model card and preview on the Hugging Face hub."""
+    """Publish weights with their card and preview, or a recipe, on the Hugging Face hub."""
     from sdg_transforms.checkpoint.publish import push as publish
 
     typer.echo(f"Published {publish(folder, repo, private)}")
+
+
+@app.command("list")
+def list_weights() -> None:
+    """List the weights that come with the package."""
+    for x in list_pretrained():
+        typer.echo(f"{x.name}: {x.use}\n  for {', '.join(x.transforms)}; {x.megabytes} MB")
+        typer.echo(f"  fitted on {x.data}\n  licence: {x.licence}")
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

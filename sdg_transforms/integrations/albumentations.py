@@ -15,7 +15,7 @@ from sdg_transforms.samples.labelled import KEYPOINT_REACH
 
 
 def adapt(transform: Any) -> Any:
-    if transform.origin.modality != IMAGE.name:
+    if transform._sample_kind is not IMAGE:
         raise ValueError("albumentations is for images. For audio, use to_audiomentations().")
     transform = copy.copy(transform)
     transform.keys = transform.masks = None  # albumentations names them itself.

@@ -17,7 +17,7 @@ class MONAIAdapter(Randomizable, MapTransform):
     """MONAI's samples have no batch axis, so one of four axes is a volume (C, H, W, D)."""
 
     def __init__(self, transform: Any) -> None:
-        if transform.origin.modality != IMAGE.name:
+        if transform._sample_kind is not IMAGE:
             raise ValueError("MONAI is for images. For audio, use to_audiomentations().")
         MapTransform.__init__(self, transform.keys)
         self.transform = transform

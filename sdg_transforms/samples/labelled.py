@@ -11,7 +11,6 @@ from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.nn.ops.filters import box_blur
-from sdg_transforms.nn.ops.warping import warp
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.masks import planes
 from sdg_transforms.samples.roles import Role
@@ -22,8 +21,6 @@ _SIDE = 96
 _MARGIN = 2
 #: A keypoint marks a square that reaches this share of the image beyond the outermost ones.
 KEYPOINT_REACH = 0.1
-#: The side of a `tissue_field`, its number of values, and its shift, where 1 is half the side.
-_TISSUE_SIDE, _TISSUE_VALUES, _TISSUE_SHIFT = 48, 61, 0.02
 
 
 def labelled_region(call: Call, grid: tuple[int, ...], count: int) -> Tensor | None:
@@ -72,21 +69,3 @@ def _of_coordinates(value: Any) -> Tensor:
     start, end = torch.arange(_SIDE) / _SIDE - reach, torch.arange(1, _SIDE + 1) / _SIDE + reach
     down, across = ((end >= low) & (start <= high) for low, high in ((top, bottom), (left, right)))
     return (down.float().T @ across.float()).clamp(max=1)[None, None]
-
-
-def tissue_field(call: Call, grid: tuple[int, ...], count: int) -> Tensor | None:
-    """A standard normal value for each label of the first mask: (count, 1, s, s), or None.
-
-    The field is blurred and displaced, so that no step marks a label's edge, and a thin structure
-    leaves no trace in it.
-    """
-    masks = [planes(x, grid) for x in call.having(Role.MASK)]
-    if not (masks and masks[0].numel() == count * math.prod(grid) > 0):
-        return None
-    labels = F.interpolate(
-        masks[0].reshape(count, 1, *grid).float(), _TISSUE_SIDE, mode="nearest-exact"
-    )
-    values = torch.randn(count, _TISSUE_VALUES).to(labels.device)
-    field = values.gather(1, labels.flatten(1).long() % _TISSUE_VALUES).view(labels.shape)
-    moves = torch.eye(2, 3) + F.pad(_TISSUE_SHIFT * torch.randn(count, 2, 1), [2, 0])
-    return warp(box_blur(field, 3), moves)

@@ -1,6 +1,7 @@
 """The base of transforms that change how a sample looks or sounds, and move nothing."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 from sdg_transforms.nn.ops.precision import no_autocast
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.containers import container_of, declared_role
-from sdg_transforms.samples.kinds.base import Batch, InputOptions
+from sdg_transforms.samples.kinds import check_option
+from sdg_transforms.samples.kinds.base import Batch, InputOptions, Tensors
 from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.base import FrozenTransform, Params
 
@@ -33,16 +35,37 @@ class AppearanceTransform(FrozenTransform):
         return {}
 
     def _options_for(self, params: Params) -> InputOptions:
-        return self._input_options
+        batched = "length" in params and len(params["length"]) > 1
+        return replace(self._input_options, batched=True) if batched else self._input_options
 
     def _group_numbers(self, params: Params) -> Tensor:
         """A number for each sample. Only samples with equal numbers are computed together."""
-        return torch.zeros(len(params["apply"]))
+        return params["length"] if "length" in params else torch.zeros(len(params["apply"]))
 
-    def forward(self, *inputs: Any) -> Any:
+    def forward(self, *inputs: Any, lengths: Any = None, sample_rate: int | None = None) -> Any:
+        """For audio, `lengths` has the samples of each clip before its padding, and `sample_rate`
+        is this call's rate. A dict's `attention_mask` or `sampling_rate` serves too.
+        """
+        for name, value in {"lengths": lengths, "sample_rate": sample_rate}.items():
+            if value is not None:
+                check_option(self._sample_kind, name)
         call = self._call(inputs)
-        params = self.make_params(call.having(Role.SAMPLE)[:1])
-        return self._applied(call, params | self._context(call, len(params["apply"])))
+        sample = call.having(Role.SAMPLE)[0]
+        facts = self._sample_kind.facts(call.under, sample, lengths, sample_rate)
+        params = (
+            self._params(len(facts["length"])) if "length" in facts else self.make_params([sample])
+        )
+        count = len(params["apply"])
+        facts = {name: x.expand(count) for name, x in facts.items()}
+        return self._applied(call, params | facts | self._context(call, count))
+
+    def _unpadded(self, batch: Batch, augment: Tensors, samples: Tensor, params: Params) -> Tensor:
+        """Clips of one length through `augment`, and their padding as it was."""
+        length = int(params["length"][0]) if "length" in params else samples.shape[2]
+        if length >= samples.shape[2]:
+            return batch.map(augment, samples)
+        clips, padding = samples[..., :length], samples[..., length:]
+        return torch.cat([batch.map(augment, clips) if length else clips, padding], dim=2)
 
     def _applied(self, call: Call, params: Params) -> Any:
         return call.map(lambda x, role: self.transform(x, params) if role is Role.SAMPLE else x)

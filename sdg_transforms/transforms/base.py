@@ -23,6 +23,7 @@ from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
 from sdg_transforms.checkpoint.tensors import load_network
 from sdg_transforms.samples.call import Call
+from sdg_transforms.samples.kinds import check_option
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.naming import Key
@@ -161,6 +162,14 @@ class FrozenTransform(v2.Transform, Publishable):
         transform.keys = key_list("keys", keys) or self.keys or ["image"]
         transform.masks = key_list("masks", masks) or self.masks
         return MONAIAdapter(transform)
+
+    def to_audiomentations(self) -> Any:
+        """This transform as a step of `audiomentations.Compose`, at each call's sample rate."""
+        import_extra("audiomentations", "integrations")
+        from sdg_transforms.integrations.audiomentations import AudiomentationsAdapter
+
+        check_option(self._sample_kind, "sample_rate")
+        return AudiomentationsAdapter(self)
 
     def views(self, sample: Any, count: int) -> list[Any]:
         """`count` independent results for one sample or batch, as for contrastive training."""

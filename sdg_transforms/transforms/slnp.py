@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.messages import import_extra, unknown
+from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.options import PerChannel, integer, number
 from sdg_transforms.checkpoint.config import SLNPArchitecture
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
@@ -19,7 +19,6 @@ from sdg_transforms.nn.slnp.perturbation import (
 from sdg_transforms.nn.slnp.pyramid import PyramidPerturbation
 from sdg_transforms.samples.kinds import KINDS, check_option
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
-from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Keys, Params, ValueRange
 from sdg_transforms.transforms.weights import Weights
@@ -123,31 +122,6 @@ class SLNPAugment(AppearanceTransform):
     def _sample_kind(self) -> SampleKind:
         return KINDS[self.modality]
 
-    def forward(self, *inputs: Any, lengths: Any = None, sample_rate: int | None = None) -> Any:
-        """For audio, `lengths` has the samples of each clip before its padding, and `sample_rate`
-        is this call's rate. A dict's `attention_mask` or `sampling_rate` serves too.
-        """
-        for name, value in {"lengths": lengths, "sample_rate": sample_rate}.items():
-            if value is not None:
-                check_option(self._sample_kind, name)
-        call = self._call(inputs)
-        sample = call.having(Role.SAMPLE)[0]
-        facts = self._sample_kind.facts(call.under, sample, lengths, sample_rate)
-        params = (
-            self._params(len(facts["length"])) if "length" in facts else self.make_params([sample])
-        )
-        return self._applied(
-            call, params | {name: x.expand(len(params["apply"])) for name, x in facts.items()}
-        )
-
-    def to_audiomentations(self) -> Any:
-        """This transform as a step of `audiomentations.Compose`, at each call's sample rate."""
-        import_extra("audiomentations", "integrations")
-        from sdg_transforms.integrations.audiomentations import AudiomentationsAdapter
-
-        check_option(self._sample_kind, "sample_rate")
-        return AudiomentationsAdapter(self)
-
     def _draw(self, count: int) -> dict[str, Tensor]:
         architecture = self.weights.architecture
         return {
@@ -157,11 +131,10 @@ class SLNPAugment(AppearanceTransform):
         }
 
     def _options_for(self, params: Params) -> InputOptions:
-        batched = "length" in params and len(params["length"]) > 1
-        return replace(self._input_options, clipping=self.clipping, batched=batched)
+        return replace(super()._options_for(params), clipping=self.clipping)
 
     def _group_numbers(self, params: Params) -> Tensor:
-        return params["level"] + self.weights.architecture.levels * params.get("length", 0)
+        return params["level"] + self.weights.architecture.levels * super()._group_numbers(params)
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         level = self.weights.on(samples.device)[int(params["level"][0])]
@@ -178,8 +151,4 @@ class SLNPAugment(AppearanceTransform):
                 clips, seeds, blend, self.strength, rate / fitted_rate, self.gain_db
             )
 
-        length = int(params["length"][0]) if "length" in params else samples.shape[2]
-        if length >= samples.shape[2]:
-            return batch.map(augment, samples)
-        clips, padding = samples[..., :length], samples[..., length:]
-        return torch.cat([batch.map(augment, clips) if length else clips, padding], dim=2)
+        return self._unpadded(batch, augment, samples, params)

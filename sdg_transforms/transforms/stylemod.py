@@ -12,7 +12,7 @@ from sdg_transforms.nn.stylemod.generator import Request, StyleGenerator
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.kinds.base import Batch
 from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.labelled import labelled_region, tissue_field
+from sdg_transforms.samples.labelled import labelled_region
 from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Keys, Params, ValueRange
@@ -72,10 +72,8 @@ class StyleModAugment(AppearanceTransform):
         if len(call.items) == 1 or self.spatial_dims == 3:
             return {}
         grid = IMAGE.grid(call.having(Role.SAMPLE)[0], self._input_options)
-        fields = {"labelled": labelled_region(call, grid, count)}
-        if (scanner := self.weights.architecture.scanner) and scanner.tissues:
-            fields["tissues"] = tissue_field(call, grid, count)
-        return {name: x for name, x in fields.items() if x is not None}
+        region = labelled_region(call, grid, count)
+        return {} if region is None else {"labelled": region}
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         def plan(shape: Sequence[int], slices: int) -> Plan:
@@ -83,14 +81,10 @@ class StyleModAugment(AppearanceTransform):
                 rows = rows.to(samples.device, non_blocking=True)
                 return rows.repeat_interleave(shape[0] // len(rows), dim=0)
 
-            labelled, tissues = (
-                for_each_frame(params[x]) if x in params else None for x in ("labelled", "tissues")
-            )
+            labelled = for_each_frame(params["labelled"]) if "labelled" in params else None
             # A drawing is a picture in grey or colour, and would wipe out other channels.
             drawn = self.spatial_dims == 2 and samples.shape[2] in (1, 3)
-            request = Request(
-                self.strength, self.drawings, self.inversion, labelled, slices, drawn, tissues
-            )
+            request = Request(self.strength, self.drawings, self.inversion, labelled, slices, drawn)
             return self.weights.on(samples.device).plan(
                 shape, for_each_frame(params["code"]), request
             )

@@ -5,8 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms._core.records import Count, NonNegative
-from sdg_transforms.bench.methods.registry import Component, Context, method, uniform
+from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.tasks.base import Augment
+from sdg_transforms.nn.ops.weightless import uniform
 
 
 @method("ada", "image", dense=False)

@@ -1,5 +1,6 @@
 """Audio baselines."""
 
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -7,23 +8,18 @@ from torch import Tensor, nn
 
 from sdg_transforms._core.records import NonNegative, Positive, Share
 from sdg_transforms.bench.methods.mixstyle import MixStatistics
-from sdg_transforms.bench.methods.registry import Component, Context, method, uniform
+from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.results import digest
 from sdg_transforms.data.folders import list_audio
 from sdg_transforms.data.impulse_responses import convolve, read_response
 from sdg_transforms.nn import RFN
+from sdg_transforms.nn.ops.weightless import gain_and_noise
 
 
 @method("gain-noise", "audio")
 def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Component:
     """A gain within ±`decibels`, and white noise 10 to 50 dB under the clip's RMS."""
-
-    def augment(batch: Tensor) -> Tensor:
-        level = batch.square().mean(-1, keepdim=True).sqrt() * 10 ** (-0.5 - 2 * uniform(batch))
-        gain = 10 ** (decibels / 20 * (2 * uniform(batch) - 1))
-        return gain * (batch + level * torch.randn_like(batch))
-
-    return Component(augment)
+    return Component(partial(gain_and_noise, decibels=decibels))
 
 
 class _Masks(nn.Module):

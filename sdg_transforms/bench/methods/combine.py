@@ -13,11 +13,12 @@ from torch import Tensor
 from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.records import Share
 from sdg_transforms.bench.methods.callables import callable_parts
-from sdg_transforms.bench.methods.registry import DEFINITIONS, Component, Context, uniform
+from sdg_transforms.bench.methods.registry import DEFINITIONS, Component, Context
 from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.tasks.base import TrainingData
 from sdg_transforms.bench.training import TrainingMethod
+from sdg_transforms.nn.ops.weightless import uniform
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 
@@ -68,7 +69,7 @@ class Method:
 
 
 def build_method(spec: str, context: Context, callables: Callables, probe: TrainingData) -> Method:
-    parsed = [_parse(text) for text in (context.settings.base, spec)]
+    parsed = [parse_method(text) for text in (context.settings.base, spec)]
     context = replace(context, names=[name for terms in parsed for name, _ in terms])
     base, own = (
         [
@@ -92,7 +93,7 @@ def build_method(spec: str, context: Context, callables: Callables, probe: Train
     return method
 
 
-def _parse(spec: str) -> list[tuple[str, dict[str, str]]]:
+def parse_method(spec: str) -> list[tuple[str, dict[str, str]]]:
     terms = (re.split(r":(?=\w+=)", term.strip()) for term in spec.split("+"))
     return [(name, dict(pair.split("=", 1) for pair in pairs)) for name, *pairs in terms]
 

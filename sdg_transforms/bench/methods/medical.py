@@ -1,6 +1,5 @@
 """Baselines from single-source generalisation in medical image segmentation."""
 
-import itertools
 from typing import Annotated
 
 import torch
@@ -9,9 +8,10 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from sdg_transforms._core.messages import import_extra
-from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample, uniform
+from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.nn.ops.resizing import mix
+from sdg_transforms.nn.ops.weightless import random_network, two_random_networks
 
 
 @method("nnunet", "image")
@@ -45,37 +45,7 @@ def nnunet(context: Context, often: Annotated[float, Field(ge=0, le=3)] = 1.0) -
 @method("gin", "image")
 def gin(context: Context, ipa: bool = True) -> Component:
     """GIN and IPA (Ouyang et al. 2022): two random networks' views, under a smooth random field."""
-
-    def augment(batch: Tensor) -> Tensor:
-        view = random_network(batch)
-        if not ipa:
-            return view
-        field = F.interpolate(
-            torch.rand(len(batch), 1, 4, 4).to(batch), batch.shape[-2:], mode="bicubic"
-        )
-        return mix(view, random_network(batch), field.clamp(0, 1))
-
-    return Component(augment)
-
-
-def random_network(batch: Tensor) -> Tensor:
-    """Each image's own four convolutions, blended with it and brought back to its norm.
-
-    As in the paper, they act on z-scores.
-    """
-    deviation, mean = torch.std_mean(batch, (1, 2, 3), keepdim=True)
-    centred, count = (batch - mean) / (deviation + 1e-6), len(batch)
-    x = centred
-    for layer, (inputs, outputs) in enumerate(itertools.pairwise((3, 2, 2, 2, 3))):
-        weight = torch.randn(count, outputs, inputs, 3, 3).to(batch)
-        pointwise = torch.rand(count, 1, 1, 1, 1).to(batch) < 0.5
-        weight = torch.where(pointwise, F.pad(weight[..., 1:2, 1:2], [1] * 4), weight)
-        bias = torch.randn(count * outputs).to(batch)
-        x = F.conv2d(x.flatten(0, 1), weight.flatten(0, 1), bias, padding=1, groups=count)
-        x = (F.leaky_relu(x) if layer < 3 else x).unflatten(0, (count, outputs))
-    x = mix(centred, x, uniform(batch))
-    old, new = (torch.linalg.vector_norm(y, dim=(1, 2, 3), keepdim=True) for y in (centred, x))
-    return x * (deviation * old / (new + 1e-5)) + mean
+    return Component(two_random_networks if ipa else random_network)
 
 
 @method("slaug", "image", dense=True)

@@ -5,27 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms._core.records import Count
-from sdg_transforms.bench.methods.registry import Component, Context, method, uniform
+from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.tasks.base import Augment
+from sdg_transforms.nn.ops.weightless import random_convolution
 from sdg_transforms.samples.kinds.image import SMALL_SIDE
 
 
 @method("randconv", "image")
 def randconv(context: Context) -> Component:
     return Component(random_convolution)
-
-
-def random_convolution(batch: Tensor) -> Tensor:
-    """RandConv (Xu et al. 2021): each image's own kernel of size 1, 3, 5 or 7, and own blend."""
-    centred = 2 * batch - 1
-    filtered = torch.empty_like(centred)
-    sizes = 1 + 2 * torch.randint(4, (len(batch),))
-    for size in sizes.unique().tolist():
-        chosen = centred[sizes == size]
-        weight = torch.randn(3 * len(chosen), 3, size, size).to(batch) / (3 * size**2) ** 0.5
-        flat = F.conv2d(chosen.flatten(0, 1), weight, padding=size // 2, groups=len(chosen))
-        filtered[sizes == size] = flat.reshape(chosen.shape)
-    return (centred.lerp(filtered, uniform(batch)) + 1) / 2
 
 
 @method("prorandconv", "image")

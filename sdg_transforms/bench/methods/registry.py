@@ -84,8 +84,3 @@ def method(
 def per_sample(transform: Callable[[Any], Tensor]) -> Augment:
     """One call for each sample, as in a `Dataset`: torchvision would draw once for a batch."""
     return lambda batch: torch.stack([transform(x) for x in batch.cpu()]).to(batch.device)
-
-
-def uniform(batch: Tensor) -> Tensor:
-    """One draw from U(0, 1) for each sample, shaped to broadcast."""
-    return torch.rand(len(batch), *[1] * (batch.ndim - 1), device=batch.device)

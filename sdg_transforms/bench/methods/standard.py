@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from sdg_transforms._core.records import NonNegative, Positive, Share
-from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample, uniform
+from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.nn.ops.warping import random_affine
+from sdg_transforms.nn.ops.weightless import uniform
 
 
 @method("none", "any")

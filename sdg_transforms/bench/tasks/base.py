@@ -79,6 +79,10 @@ class Task(ABC):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
 
     @abstractmethod
+    def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
+        """The metric in per cent, on one batch like those of training."""
+
+    @abstractmethod
     def score(self, model: nn.Module, data: Any, augment: Augment = unchanged) -> Score:
         """The metric on what `load` returned. The model is in eval mode."""
 

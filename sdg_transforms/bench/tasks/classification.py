@@ -55,6 +55,9 @@ class Classification(Task):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs, targets)
 
+    def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
+        return 100 * (outputs.argmax(1) == targets).float().mean().item()
+
     def score(self, model: nn.Module, data: LabelledTensors, augment: Augment = unchanged) -> Score:
         device = next(model.parameters()).device
         batches = (data.batch(rows, device) for rows in torch.arange(len(data)).split(64))

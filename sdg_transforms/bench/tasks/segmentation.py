@@ -69,6 +69,14 @@ class Segmentation(Task):
         dice = (2 * (chances * true).sum((0, 2, 3)) + 1) / ((chances + true).sum((0, 2, 3)) + 1)
         return F.cross_entropy(outputs, targets) + 1 - dice[1:].mean()
 
+    def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
+        found, true = outputs.max(1).indices.flatten(), targets.flatten()
+        shared, both = (
+            x.bincount(minlength=outputs.shape[1])[1:]
+            for x in (true[found == true], torch.cat([found, true]))
+        )
+        return (200 * shared / both).nanmean().nan_to_num(100).item()
+
     def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
         """The mean over the cases of each one's mean Dice over the structures.
 

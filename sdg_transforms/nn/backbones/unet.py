@@ -6,6 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms.nn.ops.filters import box_blur
+
+#: The network also sees each pixel less the mean of this window, times this gain. Without that,
+#: a short run never finds faint vessels under an augmentation that varies the brightness.
+_DETAIL, _DETAIL_GAIN = 9, 16
+
 
 class UNet(nn.Module):
     """RGB in [0, 1], (B, 3, H, W) → logits (B, classes, H, W). Each level doubles the width.
@@ -20,7 +26,7 @@ class UNet(nn.Module):
         super().__init__()
         self.grey = grey
         widths = [width * 2**level for level in range(levels)]
-        self.down = nn.ModuleList(map(_block, [3, *widths], widths))
+        self.down = nn.ModuleList(map(_block, [6, *widths], widths))
         self.up = nn.ModuleList(_block(3 * x, x) for x in reversed(widths[:-1]))
         self.head = nn.Conv2d(width, classes, 1)
 
@@ -30,7 +36,9 @@ class UNet(nn.Module):
 
     def _logits(self, images: Tensor) -> Tensor:
         images = images[:, 1:2].expand_as(images) if self.grey else images
-        x, skips = (2 * images - 1).contiguous(memory_format=torch.channels_last), list[Tensor]()
+        detail = images - box_blur(images, _DETAIL)
+        x, skips = torch.cat([2 * images - 1, _DETAIL_GAIN * detail], dim=1), list[Tensor]()
+        x = x.contiguous(memory_format=torch.channels_last)
         for block in self.down:
             skips.append(x := block(F.max_pool2d(x, 2, ceil_mode=True) if skips else x))
         for block, skip in zip(self.up, reversed(skips[:-1]), strict=True):

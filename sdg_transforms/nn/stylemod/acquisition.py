@@ -31,9 +31,7 @@ _FREQUENCIES = math.pi, 3 * math.pi
 _BLURRED = 0.6
 
 
-def retoned(
-    view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float, tissues: Tensor | None
-) -> Tensor:
+def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
     """Views (B, 3, h, w) in [0, 1] under a tone curve that varies over the image, and a bias."""
     depth, frequency = torch.special.ndtr(draw["scanner"][:, :2]).split(1, dim=1)
     frequency = between(_FREQUENCIES, frequency)
@@ -41,8 +39,6 @@ def retoned(
     wave = (frequency * view).add_(phase).sin() * (amount * scanner.fold * depth / frequency)
     view = 1 - (1 - (view + wave).abs()).abs()  # Reflected, since a clamp would blank the ends.
     logits = upsample_like(scanner.bias * draw["bias"], view) + scanner.cast * draw["cast"]
-    if tissues is not None:
-        logits = logits + scanner.tissues * upsample_like(tissues, view)
     lit = view * (amount * logits).exp()
     return lit / (lit + 1 - view)
 
@@ -62,7 +58,7 @@ def with_contrast_of(
         for x in (view, image)
     )
     gain = wanted / own * (amount * scanner.contrast * draw["edges"].clamp(-2, 2)).exp()
-    return mix(spatial_mean(view, slices), view, gain.clamp(max=1))
+    return mix(spatial_mean(view, slices), view, gain.clamp(max=1) ** scanner.faintness)
 
 
 def acquired(

@@ -51,8 +51,6 @@ class Request:
     slices: int = 1
     #: False leaves out the drawings, and keeps the layout of the codes.
     drawn: bool = True
-    #: A smooth field with its own standard normal value in each labelled region, (B, 1, h, w).
-    tissues: Tensor | None = None
 
 
 class StyleGenerator(nn.Module):
@@ -196,7 +194,7 @@ class StyleGenerator(nn.Module):
         if self.scanner is None:
             return self._enlarger(view, small, request.slices)
         draw, amount = self._unpacked(code), min(request.strength, 1.0)
-        view = retoned(view.clamp(0, 1), draw, self.scanner, amount, request.tissues)
+        view = retoned(view.clamp(0, 1), draw, self.scanner, amount)
         view = with_contrast_of(view, small, draw, self.scanner, amount, request.slices)
         enlarged = self._enlarger(view, small, request.slices)
         return acquired(enlarged, view, draw, self.scanner, amount, request.slices)

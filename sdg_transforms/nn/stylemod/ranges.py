@@ -62,8 +62,8 @@ class Scanner(Record):
     cast: Bounded = 0.2
     #: The deviation of the log of a view's edge contrast, about its image's.
     contrast: Bounded = 0.4
-    #: The deviation of each labelled region's own offset of the logit.
-    tissues: Bounded = 0.0
+    #: How far a view of more contrast than that is brought down to it.
+    faintness: Share = 0.5
     #: The greatest deviation of the noise, relative to the view's own.
     noise: Bounded = 0.3
     #: The greatest weight of the blurred picture, and of the sharpened one.

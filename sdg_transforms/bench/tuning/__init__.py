@@ -1,0 +1,1 @@
+"""Choosing a recipe from source data alone."""

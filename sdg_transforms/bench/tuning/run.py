@@ -1,0 +1,155 @@
+"""`tune`: from one domain's data to a recipe."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sdg_transforms._core.messages import unknown
+from sdg_transforms._core.options import number
+from sdg_transforms._core.seeding import seeded
+from sdg_transforms._version import __version__
+from sdg_transforms.bench.experiment import Experiment
+from sdg_transforms.bench.results import digest
+from sdg_transforms.bench.settings import BenchSettings, Model, Training
+from sdg_transforms.bench.tasks import task_for
+from sdg_transforms.bench.tuning import candidates
+from sdg_transforms.bench.tuning.audio_shifts import AUDIO_FAMILIES
+from sdg_transforms.bench.tuning.families import family_names, with_involved
+from sdg_transforms.bench.tuning.image_shifts import IMAGE_FAMILIES
+from sdg_transforms.bench.tuning.page import Tuning, preview
+from sdg_transforms.bench.tuning.proxy import Proxy
+from sdg_transforms.bench.tuning.search import Request, Search
+from sdg_transforms.bench.tuning.state import TuningFolder
+from sdg_transforms.checkpoint.recipe import PAGE_FILE, PREVIEW_FILE, RECIPE_FILE
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.manifests import Columns
+from sdg_transforms.samples.kinds.image import SMALL_SIDE
+from sdg_transforms.training.backbones import TORCHVISION_RESNET
+from sdg_transforms.training.devices import pick_device
+from sdg_transforms.training.progress import Progress
+
+#: Larger data is thinned, since a proxy would not get through it anyway.
+_MOST_TRAINING, _MOST_VALIDATION = 6000, 512
+_PHOTO_PROXY = {
+    "backbone": TORCHVISION_RESNET,
+    "size": 64,
+    "batch_size": 16,
+    "learning_rate": 0.0002,
+    "base": "crop",
+}
+
+
+def tune(
+    data: Data,
+    *,
+    out: Source,
+    expect: str | Sequence[str] | None = None,
+    keep: str | Sequence[str] | None = None,
+    minutes: float = 10,
+    max_source_drop: float = 2,
+    columns: Columns | None = None,
+    device: str | torch.device | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    **settings: Any,
+) -> Tuning:
+    """Choose an augmentation for unseen domains, from one domain's data alone.
+
+    Args:
+        data: Images or audio, with classes or masks, in any form that a fit takes.
+        out: The folder for the recipe, its report and its preview. The same call resumes.
+        expect: Families of shifts that you foresee, as "colour,blur". They count for two thirds.
+        keep: Families of changes that no candidate may make.
+        minutes: The time to take, reading included.
+        max_source_drop: The most points that the recipe may lose on the clean source.
+        columns: A manifest's columns that lack their usual names.
+        device: By default CUDA, MPS or the CPU, whichever is present first.
+        overwrite: Replace another recipe, or another unfinished run, in `out`.
+        progress: Show progress on standard error.
+        **settings: The proxy's `backbone`, `size`, `sample_rate` or `seed`, as in a benchmark.
+    """
+    start, display = time.monotonic(), Progress(progress)
+    minutes = number("minutes", minutes, 0.01, 10_000)
+    max_source_drop = number("max_source_drop", max_source_drop, 0, 100)
+    valid = {"seed", *Model.model_fields, *Training.model_fields} - {"steps", "epochs"}
+    if strays := settings.keys() - valid:
+        raise ValueError(unknown("setting", min(strays), valid))
+    chosen, folder = (
+        BenchSettings.resolve(None, None, settings),
+        TuningFolder(Path(out).expanduser()),
+    )
+    for names in (expect, keep):  # A misspelt name is refused before any data is read.
+        family_names(names, IMAGE_FAMILIES | AUDIO_FAMILIES)
+    samples = load_samples(data, chosen.sample_rate, display.track, columns, masks=True)
+    experiment = _experiment(samples, chosen)
+    menu = menu_for(experiment)
+    known = IMAGE_FAMILIES if samples.masks else menu.families
+    request = Request(
+        family_names(expect, menu.families),
+        family_names(keep, known),
+        float(max_source_drop),
+        float(minutes),
+    )
+    if both := [x for x in request.expect if with_involved([x], menu.families) & set(request.keep)]:
+        raise ValueError(
+            f"The shift {both[0]} is expected, and changes what is to be kept. Leave one out."
+        )
+    identity = digest(
+        asdict(request),
+        experiment.settings.model_dump(mode="json"),
+        samples.fingerprint,
+        __version__,
+    )
+    if not overwrite and (measured := folder.finished(identity)):
+        display.say(f"Already done: {folder.out} holds this recipe.")
+        return Tuning(Path(out), menu, request, measured)
+    measured = folder.resume(identity, overwrite)
+    proxy = Proxy(experiment, menu.families, pick_device(device), measured.chunk)
+    # The first run has paid for the reading.
+    start = time.monotonic() - measured.seconds if measured.seconds else start
+    search = Search(proxy, menu, request, measured, folder, display, start)
+    search.run()
+    tuning = Tuning(Path(out), menu, request, measured)
+    record = {"chosen": tuning.chosen, **asdict(request), "measurements": measured.model_dump()}
+    config = proxy.recipe(tuning.chosen).config.model_copy(
+        update={"tuning": record, "sample_rate": samples.rate}
+    )
+    folder.finish(
+        {
+            PREVIEW_FILE: preview(search.proxy, tuning.chosen),
+            PAGE_FILE: tuning.markdown(search.proxy).encode(),
+            RECIPE_FILE: config.to_bytes(),
+        }
+    )
+    return tuning
+
+
+def menu_for(experiment: Experiment) -> candidates.Menu:
+    if experiment.task.dense:
+        return candidates.SCANS
+    if size := experiment.settings.size:
+        return candidates.SMALL_IMAGES if size <= SMALL_SIDE else candidates.PHOTOS
+    return candidates.SOUND
+
+
+def _experiment(samples: SampleSet, settings: BenchSettings) -> Experiment:
+    if not (samples.classes or samples.masks):
+        raise ValueError(
+            f"Tuning needs labels, and {samples.name} has none. Give it class folders, masks, or a "
+            "manifest with either."
+        )
+    if samples.masks and len(samples.groups("patient")) < 2:
+        raise ValueError(f"{samples.name} has one patient, and validation needs another.")
+    with seeded("tuning split", settings.seed):
+        rows, held_out = samples.split(_MOST_VALIDATION)
+    train, task = samples.subset(rows[:_MOST_TRAINING].sort().values), task_for(samples)
+    if not task.dense and (task.settings_for(settings, train).size or 0) > SMALL_SIDE:
+        settings = settings.with_defaults(**_PHOTO_PROXY)
+    settings = task.settings_for(settings, train)
+    return Experiment(samples.name, task, settings, train, samples.subset(held_out), {}, [])

@@ -1,0 +1,53 @@
+"""`tune`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sdg_transforms.cli.options import Column, Data, Device, Overwrite, Seed, parse_columns
+
+
+def tune(
+    data: Data,
+    out: Annotated[
+        Path, typer.Option(help="For the recipe and its report. The same command resumes.")
+    ],
+    expect: Annotated[
+        list[str] | None, typer.Option(help="Shifts that you foresee, such as colour,blur.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None, typer.Option(help="What no augmentation may change, such as colour.")
+    ] = None,
+    minutes: Annotated[float, typer.Option(help="The time to take.")] = 10,
+    max_source_drop: Annotated[
+        float, typer.Option(help="The most points that may be lost on your own domain.")
+    ] = 2,
+    backbone: Annotated[
+        str | None,
+        typer.Option(help="The network that stands in for yours. wrn-10-1 needs no download."),
+    ] = None,
+    column: Column = None,
+    seed: Seed = 0,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Choose an augmentation for your data, from that one domain alone."""
+    from sdg_transforms import bench
+
+    tuning = bench.tune(
+        data,
+        out=out,
+        expect=expect,
+        keep=keep,
+        minutes=minutes,
+        max_source_drop=max_source_drop,
+        columns=parse_columns(column),
+        device=device,
+        overwrite=overwrite,
+        backbone=backbone,
+        seed=seed,
+    )
+    typer.echo(
+        f"{tuning}\n\nThe ranking is in {out / 'report.md'}, and views in {out / 'preview.png'}."
+    )

@@ -1,0 +1,66 @@
+"""Augmentations that need no weights, which both recipes and benchmarks use.
+
+Batches are images (B, 3, H, W) in [0, 1], or clips (B, C, T). Each sample has its own draw.
+"""
+
+import itertools
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sdg_transforms.nn.ops.resizing import mix
+
+
+def uniform(batch: Tensor) -> Tensor:
+    """One draw from U(0, 1) for each sample, shaped to broadcast."""
+    return torch.rand(len(batch), *[1] * (batch.ndim - 1), device=batch.device)
+
+
+def random_convolution(batch: Tensor) -> Tensor:
+    """RandConv (Xu et al. 2021): each image's own kernel of size 1, 3, 5 or 7, and own blend."""
+    centred = 2 * batch - 1
+    filtered = torch.empty_like(centred)
+    sizes = 1 + 2 * torch.randint(4, (len(batch),))
+    for size in sizes.unique().tolist():
+        chosen = centred[sizes == size]
+        weight = torch.randn(3 * len(chosen), 3, size, size).to(batch) / (3 * size**2) ** 0.5
+        flat = F.conv2d(chosen.flatten(0, 1), weight, padding=size // 2, groups=len(chosen))
+        filtered[sizes == size] = flat.reshape(chosen.shape)
+    return (centred.lerp(filtered, uniform(batch)) + 1) / 2
+
+
+def random_network(batch: Tensor) -> Tensor:
+    """Each image's own four convolutions, blended with it and brought back to its norm.
+
+    As in the paper, they act on z-scores.
+    """
+    deviation, mean = torch.std_mean(batch, (1, 2, 3), keepdim=True)
+    centred, count = (batch - mean) / (deviation + 1e-6), len(batch)
+    x = centred
+    for layer, (inputs, outputs) in enumerate(itertools.pairwise((3, 2, 2, 2, 3))):
+        weight = torch.randn(count, outputs, inputs, 3, 3).to(batch)
+        pointwise = torch.rand(count, 1, 1, 1, 1).to(batch) < 0.5
+        weight = torch.where(pointwise, F.pad(weight[..., 1:2, 1:2], [1] * 4), weight)
+        bias = torch.randn(count * outputs).to(batch)
+        x = F.conv2d(x.flatten(0, 1), weight.flatten(0, 1), bias, padding=1, groups=count)
+        x = (F.leaky_relu(x) if layer < 3 else x).unflatten(0, (count, outputs))
+    x = mix(centred, x, uniform(batch))
+    old, new = (torch.linalg.vector_norm(y, dim=(1, 2, 3), keepdim=True) for y in (centred, x))
+    return x * (deviation * old / (new + 1e-5)) + mean
+
+
+def two_random_networks(batch: Tensor) -> Tensor:
+    """GIN with IPA: two views of `random_network`, mixed under a smooth random field."""
+    view = random_network(batch)
+    field = F.interpolate(
+        torch.rand(len(batch), 1, 4, 4).to(batch), batch.shape[-2:], mode="bicubic"
+    )
+    return mix(view, random_network(batch), field.clamp(0, 1))
+
+
+def gain_and_noise(batch: Tensor, decibels: float = 20.0) -> Tensor:
+    """A gain within ±`decibels`, and white noise 10 to 50 dB under the clip's RMS."""
+    level = batch.square().mean(-1, keepdim=True).sqrt() * 10 ** (-0.5 - 2 * uniform(batch))
+    gain = 10 ** (decibels / 20 * (2 * uniform(batch) - 1))
+    return gain * (batch + level * torch.randn_like(batch))
