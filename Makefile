@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint speed gpu-check
+.PHONY: demo test lint docs speed gpu-bundle gpu-check
 
 demo: .venv/installed
 	$(BIN)/sdg-transforms demo
@@ -15,15 +15,19 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/installed
+	$(BIN)/mkdocs build -q --strict
+
 speed: .venv/installed
-	$(BIN)/pip install -q -e ".[peers]"
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/tables.py
 
-gpu-check: .venv/installed
-	$(BIN)/python benchmarks/speed.py --device cuda
-	$(BIN)/python benchmarks/tables.py
-	$(BIN)/pytest -q -m cuda --junitxml=runs/gpu-check.xml
+gpu-bundle: .venv/installed
+	$(BIN)/python benchmarks/gpu_bundle.py $(DATA)
+
+# It installs nothing from the network: without .venv, it runs in the machine's own Python.
+gpu-check:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) benchmarks/gpu_check.py $(ARGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

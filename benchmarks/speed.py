@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from speed_pipelines import images_per_second, operations
 from speed_works import Calls, Work, cpu_works, device_works, growths
 
 from sdg_transforms.training.devices import pick_device
@@ -27,7 +28,7 @@ import time, torchvision.transforms.v2
 start = time.perf_counter()
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 for cls in SLNPAugment, StyleModAugment, XCrop:
-    cls.from_pretrained("natural-images")
+    cls.from_pretrained("photos")
 print(time.perf_counter() - start)
 """
 
@@ -58,7 +59,7 @@ def milliseconds(
 def timed(work: Work, rounds: int, device: torch.device) -> dict[str, Any]:
     times = milliseconds(work.peers | work.ours, work.calls, rounds, device)
     peers, ours = ({name: times[name] for name in names} for names in (work.peers, work.ours))
-    return {"limit": work.limit, "peers": peers, "ours": ours}
+    return {"peers": peers, "ours": ours}
 
 
 def peak_bytes(call: Callable[[], object]) -> int:
@@ -90,6 +91,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--out", type=Path, default=RESULTS, help="the folder for the result")
+    parser.add_argument("--dry-run", action="store_true", help="a device's work, at a tiny size")
     arguments = parser.parse_args()
     try:
         device = pick_device(arguments.device)
@@ -98,24 +101,26 @@ def main() -> None:
     torch.manual_seed(0)
     packages = ["torch", "torchvision", "torchaudio"]
     record: dict[str, Any] = {"rounds": arguments.rounds}
-    if device.type == "cpu":
+    on_cpu = device.type == "cpu" and not arguments.dry_run
+    if on_cpu:
         torch.set_num_threads(1)
         record["machine"] = f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
-        packages += ["kornia", "albumentations", "torch-audiomentations"]
+        packages += ["kornia", "albumentations", "audiomentations", "monai"]
         works = cpu_works()
     else:
         record["machine"] = (
             torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
         )
-        works = device_works(device)
+        works = device_works(device, 2, 32, 1) if arguments.dry_run else device_works(device)
     record["versions"] = {name: version(name) for name in packages}
     record["milliseconds"] = {
         name: timed(work, arguments.rounds, device) for name, work in works.items()
     }
-    if device.type == "cpu":
+    if on_cpu:
+        record["images_per_second"], record["operations"] = images_per_second(), operations()
         record["growth"] = {name: growth(*calls) for name, calls in growths().items()}
         record["start_seconds"] = start_seconds()
-    path = RESULTS / f"speed-{device.type}.json"
+    path = arguments.out / f"speed-{device.type}.json"
     path.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
     print(f"Wrote {path}. benchmarks/tables.py puts it in docs/speed.md.")
 

@@ -18,35 +18,36 @@ def _spread(quartiles: list[float]) -> str:
     return f"{median} ({low}–{high})"
 
 
-def speed_headline() -> str:
-    rows = [["work", "peer, ms", "ours, in units of the peer"]]
-    for name, work in _read("speed-cpu")["milliseconds"].items():
-        peer, (_, unit, _) = next(iter(work["peers"].items()))
-        ours = {key: x for key, x in work["ours"].items() if key.endswith(("photos", "speech"))}
-        if ratios := ", ".join(f"{key} {x[1] / unit:.2f}" for key, x in ours.items()):
-            rows.append([name, f"{peer} {unit:.3g}", ratios])
-    return table(rows)
-
-
 def speed(device: str) -> str:
     if not (RESULTS / f"speed-{device}.json").exists():
-        names = "SLNPAugment", "StyleModAugment"
+        names = "SLNPAugment", "StyleModAugment", "XCrop"
         rows = [["128 float images of 224 px", name, "not measured"] for name in names]
         return table([["work", "transform", "share of a ResNet-18 training step"], *rows])
     record = _read(f"speed-{device}")
-    rows = [["work", "transform", "ms", "ratio", "limit"]]
+    rows = [["work", "transform", "ms", "ratio"]]
     for name, work in record["milliseconds"].items():
         _, unit, _ = next(iter(work["peers"].values()))
         for place, (key, times) in enumerate((work["peers"] | work["ours"]).items()):
-            ratio = times[1] / unit
-            verdict = f"{work['limit']:g}, {'met' if ratio <= work['limit'] else 'missed'}"
-            cells = [key, _spread(times), f"{ratio:.2f}", verdict if key in work["ours"] else ""]
+            cells = [key, _spread(times), f"{times[1] / unit:.2f}"]
             rows.append(["" if place else name, *cells])
     versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     return (
         plain(f"{record['rounds']} rounds on {record['machine']}, with {versions}.")
         + f"\n\n{table(rows)}"
     )
+
+
+def data_loader() -> str:
+    rates = _read("speed-cpu")["images_per_second"]
+    unit = next(iter(rates.values()))
+    rows = [[name, str(rate), f"{rate / unit:.2f}"] for name, rate in rates.items()]
+    return table([["augmentation", "images a second", "ratio"], *rows])
+
+
+def operations() -> str:
+    counts = _read("speed-cpu")["operations"]
+    rows = [[name, *map(str, x.values())] for name, x in counts.items()]
+    return table([["transform", "operations", "of which make a tensor on the device"], *rows])
 
 
 def growth() -> str:

@@ -17,6 +17,7 @@ from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms._core.messages import import_extra
+from sdg_transforms.bench.methods.audio_chain import typical_chain
 from sdg_transforms.samples import bundled
 
 Calls = dict[str, Callable[[], object]]
@@ -28,8 +29,6 @@ class Work:
     ours: Calls
     #: Ours are compared with the first.
     peers: Calls
-    #: The most that ours may take, in units of the first peer.
-    limit: float
     #: Calls in a round. What AugMix or a crop draws decides its cost, so they need many.
     calls: int
 
@@ -46,9 +45,9 @@ def speech(seconds: int) -> Tensor:
     return bundled.vowel(16000).repeat(1, seconds)
 
 
-def restylers(weights: str) -> dict[str, Any]:
+def restylers(weights: str, **options: Any) -> dict[str, Any]:
     classes = SLNPAugment, StyleModAugment
-    return {f"{x.__name__} {weights}": x.from_pretrained(weights, p=1) for x in classes}
+    return {f"{x.__name__} {weights}": x.from_pretrained(weights, p=1, **options) for x in classes}
 
 
 def on(sample: Tensor, transforms: Mapping[str, Callable[..., object]]) -> Calls:
@@ -57,9 +56,8 @@ def on(sample: Tensor, transforms: Mapping[str, Callable[..., object]]) -> Calls
 
 def cpu_works() -> dict[str, Work]:
     os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # It would ask the network for news.
-    albumentations, kornia, audiomentations = (
-        import_extra(name, "peers")
-        for name in ("albumentations", "kornia.augmentation", "torch_audiomentations")
+    albumentations, kornia = (
+        import_extra(x, "peers") for x in ("albumentations", "kornia.augmentation")
     )
     import_extra("cv2", "peers").setNumThreads(1)
     image, wide, clip = photo(224, 224), photo(375, 500), speech(10)
@@ -69,57 +67,67 @@ def cpu_works() -> dict[str, Work]:
         "torchvision ColorJitter, one draw for all": v2.ColorJitter(*JITTER)
     }
     image_peers = {
-        "torchvision AugMix": v2.AugMix(),
         "torchvision ColorJitter": v2.ColorJitter(*JITTER),
+        "torchvision AugMix": v2.AugMix(),
         "torchvision TrivialAugmentWide": v2.TrivialAugmentWide(),
     }
     jitter = partial(albumentations.ColorJitter(*JITTER, p=1), image=array)
     crop = partial(albumentations.RandomResizedCrop((224, 224), p=1), image=wide_array)
     decoded = torch.from_numpy(wide_array).permute(2, 0, 1)
-    xcrop = {f"XCrop {x}": XCrop.from_pretrained(x, p=1) for x in ("photos", "natural-images")}
+    xcrop = {f"XCrop {x}": XCrop.from_pretrained(x, p=1) for x in ["photos"]}
     resized_crop = {"torchvision RandomResizedCrop": v2.RandomResizedCrop(224)}
-    voice = SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000)
+    voice = SLNPAugment.from_pretrained("speech-v2", p=1, sample_rate=16000)
     spectrograms = {
         "torchaudio MelSpectrogram, 256 bins": MelSpectrogram(
             n_fft=2080, hop_length=480, n_mels=256
         ),
         "torchaudio MelSpectrogram, 64 bins": MelSpectrogram(n_mels=64),
     }
-    noise = audiomentations.AddColoredNoise(p=1, sample_rate=16000, output_type="tensor")
     large, small = photos(64, 224), photos(256, 32)
     return {
         "one 224 px uint8 image": Work(
-            on(image, restylers("photos") | restylers("natural-images")),
+            on(image, restylers("photos") | restylers("scans")),
             on(image, image_peers)
             | on(image / 255, per_sample)
             | {"albumentations ColorJitter": jitter},
-            limit=1,
             calls=20,
         ),
-        "500×375 to 224 px": Work(on(wide, xcrop), on(wide, resized_crop), limit=3, calls=50),
+        "500×375 to 224 px": Work(on(wide, xcrop), on(wide, resized_crop), calls=50),
         "the same, channels-last, as decoded": Work(
             on(decoded, xcrop),
             on(decoded, resized_crop) | {"albumentations RandomResizedCrop": crop},
-            limit=3,
             calls=50,
         ),
         "256 float images of 32 px": Work(
-            on(small, restylers("photos") | restylers("natural-images") | restylers("digits")),
+            on(
+                small,
+                restylers("photos")
+                | {"StyleModAugment digits-v2": StyleModAugment.from_pretrained("digits-v2", p=1)},
+            ),
             on(small, batch_peers),
-            limit=1,
             calls=3,
         ),
         "64 float images of 224 px": Work(
-            on(large, restylers("natural-images")), on(large, batch_peers), limit=1, calls=1
+            on(large, restylers("photos")), on(large, batch_peers), calls=1
         ),
         "10 s at 16 kHz": Work(
-            on(clip, {"SLNPAugment speech": voice}),
+            on(clip, {"SLNPAugment speech-v2": voice}),
             on(clip, spectrograms)
-            | on(clip[None], {"torch-audiomentations AddColoredNoise": noise}),
-            limit=2,
-            calls=5,
+            | {"audiomentations chain": partial(typical_chain(16000), clip[0].numpy(), 16000)},
+            calls=10,
         ),
+        "a 128³ volume": volume_work(),
     } | container_works(image, array)
+
+
+def volume_work() -> Work:
+    monai = import_extra("monai.transforms", "peers")
+    steps = "RandBiasField", "RandAdjustContrast", "RandGaussianSmooth", "RandGaussianNoise"
+    chain = monai.Compose([getattr(monai, name)(prob=1) for name in steps])
+    volume = F.interpolate(torch.rand(1, 1, 16, 16, 16), scale_factor=8, mode="trilinear")[0]
+    ours = restylers("scans", spatial_dims=3, value_range="auto")
+    peer = {"MONAI bias field, contrast, smoothing and noise": chain}
+    return Work(on(volume, ours), on(volume, peer), calls=1)
 
 
 def container_works(image: Tensor, array: np.ndarray) -> dict[str, Work]:
@@ -133,11 +141,13 @@ def container_works(image: Tensor, array: np.ndarray) -> dict[str, Work]:
             "to_monai, MetaTensor": partial(transform.to_monai(), {"image": meta}),
         }
         plain: Calls = {"tensor": partial(transform, image)}
-        works[f"containers of that 224 px image, {name}"] = Work(ours, plain, limit=1.15, calls=40)
+        works[f"containers of that 224 px image, {name}"] = Work(ours, plain, calls=40)
     return works
 
 
-def device_works(device: torch.device, count: int = 128, side: int = 224) -> dict[str, Work]:
+def device_works(
+    device: torch.device, count: int = 128, side: int = 224, calls: int = 5
+) -> dict[str, Work]:
     images = photos(count, side).to(device)
     labels = torch.randint(10, (count,), device=device)
     model = resnet18(num_classes=10).to(device).to(memory_format=torch.channels_last)
@@ -154,16 +164,18 @@ def device_works(device: torch.device, count: int = 128, side: int = 224) -> dic
         "ResNet-18 training step": partial(step, False),
         "ResNet-18 training step, bfloat16": partial(step, True),
     }
-    work = Work(on(images, restylers("natural-images")), steps, limit=0.25, calls=5)
+    ours = restylers("photos") | {"XCrop photos": XCrop.from_pretrained("photos", size=side)}
+    jitter = import_extra("kornia.augmentation", "peers").ColorJitter(*JITTER, p=1.0)
+    work = Work(on(images, ours), steps | on(images, {"kornia ColorJitter": jitter}), calls=calls)
     return {f"{count} float images of {side} px": work}
 
 
 def growths() -> dict[str, tuple[Callable[[], object], Callable[[], object]]]:
     """Each transform on an input, and on one of ten times the size."""
-    images = restylers("natural-images")
-    images["XCrop natural-images"] = XCrop.from_pretrained("natural-images", p=1)
+    images = restylers("photos")
+    images["XCrop photos"] = XCrop.from_pretrained("photos", p=1)
     audio: dict[str, Callable[..., object]] = {
-        "SLNPAugment speech": SLNPAugment.from_pretrained("speech", p=1, sample_rate=16000)
+        "SLNPAugment speech-v2": SLNPAugment.from_pretrained("speech-v2", p=1, sample_rate=16000)
     }
     cases = [
         ("pixels, from 224 px", images, photo(224, 224), photo(708, 708)),

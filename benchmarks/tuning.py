@@ -15,7 +15,7 @@ from sdg_transforms.bench.settings import BenchSettings
 RESULTS = Path(__file__).parent / "results/tuning.jsonl"
 #: Each task's suite and source. The tuner was designed on the first group alone.
 DESIGN = [
-    ("digits-small", "mnist"),
+    ("digits-unseen", "mnist"),
     ("photos", "photo"),
     ("photos", "sketch"),
     ("retina", "drive"),
@@ -24,7 +24,7 @@ DESIGN = [
     ("inks", "inks"),
 ]
 HELD_OUT = [
-    ("cifar10-small", "cifar10"),
+    ("corruptions", "cifar10"),
     ("photos", "art_painting"),
     ("photos", "cartoon"),
     ("retina", "stare"),

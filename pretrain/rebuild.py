@@ -52,8 +52,10 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
         transforms = [styles.augment, *([styles.crop] if styles.crop else [])]
     else:
         fit = fit_geada(source, config=config, out=out, overwrite=True)
-        fit.crop.size, fit.crop.scale = CROPS[name]
-        transforms = [fit.augment, fit.crop]  # The classifier is too large to ship.
+        transforms = [fit.augment]  # The classifier is too large to ship.
+        if name in CROPS:
+            fit.crop.size, fit.crop.scale = CROPS[name]
+            transforms.append(fit.crop)
     for transform in transforms:
         transform.save_pretrained(SHIPPED / name, overwrite=True)
     card = SHIPPED / name / CARD_FILE

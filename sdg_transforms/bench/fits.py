@@ -87,6 +87,9 @@ class Fits:
         assert isinstance(usual, GEADASettings) and self.settings.steps
         epochs = max(round(self.settings.steps * usual.batch_size / len(self.train)), 1)
         given = GEADASettings.resolve(None, None, self.settings.geada | options)
+        shared["seed"] = options.get(
+            "seed", self.seed
+        )  # The fit is the run, so it is never shared.
         return self.geada(options | shared | {"epochs": given.with_defaults(epochs=epochs).epochs})
 
     def _fit(self, function: Callable[..., object], settings: Settings) -> Fit:

@@ -1,6 +1,8 @@
 """`run_bench`: every method and seed that has no result yet, and then the report."""
 
 import statistics
+import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import torch
 
 from sdg_transforms._core.files import check_writable
-from sdg_transforms._core.messages import import_extra
+from sdg_transforms._core.messages import FitWarning, import_extra
 from sdg_transforms.bench import suites
 from sdg_transforms.bench.experiment import Experiment, load_experiments
 from sdg_transforms.bench.methods.combine import Callables
@@ -19,6 +21,7 @@ from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.training.batches import worker_count
 from sdg_transforms.training.devices import pick_device
 from sdg_transforms.training.processes import ProcessGroup
 from sdg_transforms.training.progress import Progress
@@ -36,6 +39,7 @@ def run_bench(
     config: Source | None = None,
     columns: Columns | None = None,
     device: str | torch.device | None = None,
+    workers: int | None = None,
     distributed: bool = True,
     progress: bool = True,
     **settings: Any,
@@ -54,6 +58,8 @@ def run_bench(
         config: A TOML file of settings, which replace the suite's and the preset's.
         columns: A manifest's columns that lack their usual names, as in `{"domain": "ward"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
+        workers: Processes for the methods that work sample by sample; by default up to 8 beside a
+            GPU, and else none.
         distributed: Under `torchrun`, share the runs. Every process must then make this call.
         progress: Show progress and each run's result on standard error.
         **settings: `seeds`, `backbone`, `steps` and the others of `docs/benchmarks.md`.
@@ -65,7 +71,7 @@ def run_bench(
     chosen = BenchSettings.over_suite(suite, preset, config, given)
     processes = ProcessGroup.join(pick_device(device), distributed)
     display, out = Progress(progress and processes.is_main), Path(out).expanduser()
-    callables = callables or {}
+    callables, workers = callables or {}, worker_count(workers, processes)
     _check(chosen, callables, out)
     results = read_results(out)
     display.say(f"Reading {data}")
@@ -88,7 +94,7 @@ def run_bench(
             for fit in run.required_fits:
                 fit.ensure(processes, progress)
         for result in processes.gather_objects(
-            [run.execute(processes.device, display) for run in processes.own(started)]
+            [run.execute(processes.device, display, workers) for run in processes.own(started)]
         ):
             results.append(result)
             if processes.is_main:
@@ -97,6 +103,7 @@ def run_bench(
     report = Report([x for x in results if x.source in sources], current=keys)
     if processes.is_main:
         report.save(out)
+        _warn_of_twins(report.results)
     processes.barrier()
     return report
 
@@ -130,6 +137,21 @@ def _specs(experiment: Experiment, callables: Callables) -> list[str]:
     specs = experiment.settings.methods or experiment.task.methods
     used = {term.strip() for spec in [*specs, experiment.settings.base] for term in spec.split("+")}
     return list(dict.fromkeys([*specs, *(name for name in callables if name not in used)]))
+
+
+def _warn_of_twins(results: list[Result]) -> None:
+    """Two methods that agree to the last digit most likely do not differ in what they name."""
+    twins = defaultdict(list)
+    for x in results:
+        if 0 < statistics.fmean(x.targets.values()) < 100:
+            twins[x.protocol, x.seed, x.source_accuracy, *x.targets.values()].append(x.method)
+    for methods in {tuple(x) for x in twins.values() if len(x) > 1}:
+        warnings.warn(
+            f"The methods {' and '.join(methods)} gave identical results. Either their difference "
+            "never took effect, or the runs are too short or the tests too few to show it.",
+            FitWarning,
+            stacklevel=3,
+        )
 
 
 def _outcome(result: Result) -> str:

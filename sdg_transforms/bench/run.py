@@ -75,7 +75,9 @@ class Run:
         )
         return protocol, self.spec, digest(self._described()), self.seed
 
-    def trained(self, device: torch.device, display: Progress) -> tuple[nn.Module, int | None]:
+    def trained(
+        self, device: torch.device, display: Progress, workers: int = 0
+    ) -> tuple[nn.Module, int | None]:
         """The classifier, and the step that was kept. Its fits must have been made."""
         for part in self.method.parts:
             if part.joint and part.fit:
@@ -88,7 +90,7 @@ class Run:
         with seeded_stage(device, "run", self.seed):
             model = build_network(self.experiment.task, settings, classes, self.method.insertions)
             model = on_device(model, settings, device)
-            method = self.method.training()
+            method = self.method.training(workers)
             return model, train(
                 self.experiment.task,
                 model,
@@ -98,10 +100,10 @@ class Run:
                 display,
             )
 
-    def execute(self, device: torch.device, display: Progress) -> Result:
+    def execute(self, device: torch.device, display: Progress, workers: int = 0) -> Result:
         experiment, settings, fits = self.experiment, self.experiment.settings, self._method_fits()
         start = time.monotonic()
-        model, kept_step = self.trained(device, display)
+        model, kept_step = self.trained(device, display, workers)
         seconds = time.monotonic() - start
         scores: dict[str, Score] = {}
         if settings.drift:

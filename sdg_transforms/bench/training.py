@@ -1,6 +1,7 @@
 """Training and scoring, the same for every method. Nothing here sees a target domain."""
 
 import copy
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ from torch.optim.lr_scheduler import LRScheduler, MultiStepLR
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Task, TrainingData, unchanged
+from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.training.batches import SeededBatches, worker_loader
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
 from sdg_transforms.training.progress import Progress
 
@@ -29,6 +32,9 @@ class TrainingMethod:
     base: Augment = unchanged
     #: It takes the place of the task's own loss.
     objective: Objective | None = None
+    #: What comes before `base`, and runs on the CPU in this many DataLoader workers.
+    in_workers: Callable[..., Tensor] | None = None
+    workers: int = 0
 
 
 def train(
@@ -47,7 +53,6 @@ def train(
     steps = settings.steps
     assert steps
     device = next(model.parameters()).device
-    training = training.held(device)
     optimiser = _optimiser(model, settings)
     schedule = _schedule(optimiser, settings, steps)
     checks = {
@@ -56,9 +61,10 @@ def train(
     # The order has its own generator, so that every method sees the same batches under one seed.
     order = torch.Generator().manual_seed(torch.initial_seed())
     batches = _batches(len(training), settings.batch_size, order)
+    loaded = _loaded(task, training, itertools.islice(batches, steps), method, device)
     best, kept, state = -1.0, 0, {}
     for step in (display or Progress(False)).track(range(1, steps + 1), "Training"):
-        inputs, labels = training.batch(next(batches), device)
+        inputs, labels = next(loaded)
         inputs = method.base(inputs)
         augment = partial(method.augment, masks=labels) if task.dense else method.augment
         if method.objective:
@@ -79,6 +85,26 @@ def evaluate(
 ) -> float:
     """The task's metric in per cent, in eval mode."""
     return task.score(model.eval(), data, augment).mean
+
+
+def _loaded(
+    task: Task,
+    data: TrainingData,
+    batches: Iterator[Tensor],
+    method: TrainingMethod,
+    device: torch.device,
+) -> Iterator[tuple[Tensor, Tensor]]:
+    if not (augment := method.in_workers):
+        data = data.held(device)
+        return (data.batch(rows, device) for rows in batches)
+
+    def read(rows: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, labels = data.held(cpu := torch.device("cpu")).batch(rows, cpu)
+        return augment(inputs, labels if task.dense else None), labels
+
+    jobs = [(torch.initial_seed() + step, rows.tolist()) for step, rows in enumerate(batches)]
+    loader = worker_loader(SeededBatches(read), jobs, method.workers, device)
+    return ((send(inputs, device), send(labels, device)) for inputs, labels in loader)
 
 
 def _batches(count: int, size: int, order: torch.Generator) -> Iterator[Tensor]:

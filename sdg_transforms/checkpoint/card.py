@@ -78,7 +78,11 @@ def _section(part: PartConfig) -> str:
     blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in facts.items()))
     if origin.report:
         rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
-        blocks += ["Measured on held-out source samples:", table([origin.report[0], *rows])]
+        head = list(origin.report[0])
+        if getattr(part.architecture, "drawings", 0) and "painting_accuracy" not in head:
+            # The first release measured it without the drawings.
+            head = [name.replace("view_accuracy", "painting_accuracy") for name in head]
+        blocks += ["Measured on held-out source samples:", table([head, *rows])]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -48,6 +48,10 @@ class SLNPArchitecture(Record):
     sample_rate: SampleRate = 16000
     #: Whether an audio level's latent is a recording channel.
     channel: Annotated[bool, ADDED] = False
+    #: Departures from the published flows, which a multi-scale level always makes.
+    soft_clamp: Annotated[bool, ADDED] = True
+    alternate: Annotated[bool, ADDED] = True
+    relative_level: Annotated[bool, ADDED] = True
 
 
 class StyleModArchitecture(Record):
@@ -67,6 +71,7 @@ class StyleModArchitecture(Record):
     pen: Annotated[Pen, ADDED] = Pen()
     finishes: Annotated[dict[str, Share], ADDED] = {}
     subject: Annotated[Subject, ADDED] = "none"
+    standardise: Annotated[bool, ADDED] = True
     scanner: Annotated[Scanner | None, ADDED] = None
 
 
@@ -106,6 +111,8 @@ class Origin(Record):
     pretrained_network: str | None = None
     settings: dict[str, JsonValue] = {}
     report: list[dict[str, float | int]] = []
+    #: A digest of the settings and the data, by which a repeated fit knows that it is done.
+    fit_digest: Annotated[str, ADDED] = ""
     package_version: str = __version__
 
     @property

@@ -1,16 +1,21 @@
 """The commands, and the one place where errors and warnings become messages."""
 
+import dis
 import sys
 import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
+import torch
 import typer
 
 from sdg_transforms._version import __version__
 from sdg_transforms.checkpoint.catalogue import list_pretrained
 from sdg_transforms.cli import bench, fit, tune
 from sdg_transforms.cli.options import Overwrite, Seed, say
+
+#: EX_SOFTWARE.
+_BUG_STATUS = 70
 
 app = typer.Typer(
     help="Learned, frozen augmentations for single-domain generalisation.",
@@ -34,6 +39,9 @@ def _root(
     version: Annotated[
         bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
+    debug: Annotated[
+        bool, typer.Option("--debug", help="Show an error's traceback. It may stand anywhere.")
+    ] = False,
 ) -> None:
     """Holds the options that come before a command."""
 
@@ -41,17 +49,20 @@ def _root(
 @app.command()
 def demo(
     out: Annotated[
-        Path | None, typer.Option(help="Folder for the picture; by default a new one under runs/.")
+        Path | None, typer.Option(help="Folder for the pictures; by default a new one under runs/.")
     ] = None,
     seed: Seed = 0,
+    device: Annotated[str, typer.Option(help="cpu, cuda or mps.")] = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
     """Fit on bundled MNIST digits, train with and without, and compare on shifted domains."""
     from sdg_transforms.demo.run import run_demo
 
-    result = run_demo(out, seed=seed, overwrite=overwrite)
+    # Its networks are too small to gain from more, and threads that wait for a busy core crawl.
+    torch.set_num_threads(1)
+    result = run_demo(out, seed=seed, overwrite=overwrite, device=device)
     typer.echo(result.table())
-    typer.echo(f"Wrote {result.picture}")
+    typer.echo(f"Wrote {result.picture}, and the photo weights at work in {result.photos}")
 
 
 @app.command()
@@ -101,11 +112,33 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     say(f"warning: {message}", err=True)
 
 
+def _is_refusal(error: Exception) -> bool:
+    """Whether the package raised it on purpose, or the system did. Anything else is our bug."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if isinstance(error, OSError) or last is None:
+        return True
+    ours = last.tb_frame.f_globals.get("__name__", "").startswith("sdg_transforms.")
+    raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return ours and raised and isinstance(error, ValueError | TypeError | ImportError)
+
+
 def main() -> None:
+    arguments = [x for x in sys.argv[1:] if x != "--debug"]
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            app(prog_name="sdg-transforms")
-        except (ValueError, TypeError, OSError, ImportError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(1)
+            app(arguments, prog_name="sdg-transforms")
+        except Exception as error:
+            if "--debug" in sys.argv:
+                raise
+            if _is_refusal(error):
+                print(f"error: {error}", file=sys.stderr)
+                sys.exit(1)
+            print(
+                f"internal error: {type(error).__name__}: {error}\nThis is most likely a bug in "
+                "sdg-transforms. Run the command with --debug, and report the traceback.",
+                file=sys.stderr,
+            )
+            sys.exit(_BUG_STATUS)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from sdg_transforms.cli.options import Column, Config, Device, parse_columns, say
+from sdg_transforms.cli.options import Column, Config, Device, Workers, parse_columns, say
 
 
 def bench(
@@ -41,6 +41,7 @@ def bench(
     config: Config = None,
     column: Column = None,
     device: Device = None,
+    workers: Workers = None,
 ) -> None:
     """Train with each method on one domain, and compare them on the others."""
     from sdg_transforms.bench import run_bench
@@ -55,6 +56,7 @@ def bench(
         config=config,
         columns=parse_columns(column),
         device=device,
+        workers=workers,
         seeds=seeds,
         seed=seed,
         half=half,

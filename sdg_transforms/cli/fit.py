@@ -1,4 +1,4 @@
-"""`fit slnp` and `fit geada`."""
+"""`fit slnp`, `fit geada` and `fit stylemod`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +19,11 @@ from sdg_transforms.cli.options import (
 )
 
 app = typer.Typer(help="Fit transforms on your own data.", no_args_is_help=True)
+
+
+def _done(out: Path) -> None:
+    say(f"Done: {out} holds the weights.")
+    say(f"Look at them: sdg-transforms preview {out} FILE --out preview.png")
 
 
 @app.command()
@@ -59,7 +64,7 @@ def slnp(
         size=size,
         seed=seed,
     )
-    say(f"Saved {out}. Look at it: sdg-transforms preview {out} FILE --out preview.png")
+    _done(out)
 
 
 @app.command()
@@ -103,7 +108,7 @@ def geada(
         size=size,
         seed=seed,
     )
-    say(f"Saved {out}. Each epoch's views are in {out / 'epochs'}.")
+    say(f"Done: {out} holds the weights. Each epoch's views are in {out / 'epochs'}.")
 
 
 @app.command()
@@ -123,7 +128,7 @@ def stylemod(
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit StyleModAugment and XCrop as the photos weights were. It needs no labels."""
+    """Fit StyleModAugment as the photos weights were or, given masks, as scans were."""
     from sdg_transforms.pretrain import fit_stylemod
 
     fit_stylemod(
@@ -140,4 +145,4 @@ def stylemod(
         size=size,
         seed=seed,
     )
-    say(f"Saved {out}. Look at it: sdg-transforms preview {out} FILE --out preview.png")
+    _done(out)

@@ -19,7 +19,7 @@ Seed = Annotated[int, typer.Option(help="Seeds every random draw.")]
 FitSeed = Annotated[int | None, typer.Option(help="Seeds every random draw; by default 0.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 Workers = Annotated[
-    int | None, typer.Option(help="Reading processes; by default up to 8 for a GPU.")
+    int | None, typer.Option(help="Processes that prepare batches; by default up to 8 for a GPU.")
 ]
 Column = Annotated[
     list[str] | None,

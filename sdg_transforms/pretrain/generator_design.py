@@ -28,6 +28,7 @@ class GeneratorDesign(Record):
     pen: Annotated[Pen, ADDED] = Pen()
     finishes: Annotated[dict[str, Share], ADDED] = {}
     subject: Annotated[config.Subject, ADDED] = "none"
+    standardise: Annotated[bool, ADDED] = True
     scanner: Annotated[Scanner | None, ADDED] = None
 
     def generator_architecture(self) -> config.StyleModArchitecture:

@@ -11,6 +11,7 @@ from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.nn.ops.filters import box_blur
+from sdg_transforms.nn.ops.resizing import window_means
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.masks import planes
 from sdg_transforms.samples.roles import Role
@@ -46,7 +47,7 @@ def _of_mask(mask: Tensor, count: int) -> Tensor:
     if not mask.numel():
         return torch.zeros(1, 1, _SIDE, _SIDE)
     marked = (mask != 0).reshape(rows, -1, *mask.shape[-2:]).any(1, keepdim=True)
-    return F.adaptive_max_pool2d(marked.float(), _SIDE)
+    return window_means(marked.float(), _SIDE).sign()
 
 
 def _of_coordinates(value: Any) -> Tensor:

@@ -15,7 +15,7 @@ from sdg_transforms.nn.backbones import LeNet, WideResNet
 _LENETS = {"lenet": 64, "lenet-half": 32}
 _WRN = re.compile(r"wrn-(\d+)-(\d+)")
 #: The papers' backbone. The hub holds its weights in `microsoft/resnet-18`, under other names.
-TORCHVISION_RESNET = "resnet18-torchvision"
+TORCHVISION_RESNET, RESNET_REPOSITORY = "resnet18-torchvision", "microsoft/resnet-18"
 
 
 def is_timm(backbone: str) -> bool:
@@ -66,7 +66,13 @@ def _torchvision_weights() -> dict[str, Tensor]:
         r"layer\.(\d)\.(\w+)": lambda x: f"{kinds[x[2]]}{int(x[1]) + 1}",
         r"shortcut\.(\w+)": lambda x: f"downsample.{list(kinds).index(x[1])}",
     }
-    weights = load_file(download("microsoft/resnet-18", "model.safetensors", None))
+    try:
+        weights = load_file(download(RESNET_REPOSITORY, "model.safetensors", None))
+    except OSError as error:
+        raise OSError(
+            f"Cannot get ResNet-18 from {RESNET_REPOSITORY} on the hub. Check the connection, or "
+            "choose a backbone that needs no download, such as --backbone wrn-10-1."
+        ) from error
     for pattern, rename in renames.items():
         weights = {re.sub(pattern, rename, name): x for name, x in weights.items()}
     return {name: x for name, x in weights.items() if not name.startswith("classifier")}

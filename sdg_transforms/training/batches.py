@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from sdg_transforms._core.options import integer
 from sdg_transforms._core.seeding import seeded
+from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.training.processes import ProcessGroup
 
 #: A set of up to this size stays on an accelerator.
@@ -33,7 +34,9 @@ class BatchLoader:
     def __init__(
         self, read: Callable[[Tensor], Tensor], device: torch.device, workers: int
     ) -> None:
-        self._read = read
+        self._batches = SeededBatches(read)
+        self._jobs: list[tuple[int, list[int]]] = []
+        self._loader: DataLoader[Any] | None = None
         self._device = device
         self._workers = workers
         self._held: Tensor | None = None
@@ -53,30 +56,41 @@ class BatchLoader:
         return next(self.stream([indices]))
 
     def stream(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
+        """A new stream ends the one before, since they share their workers."""
         if self._held is not None:
-            return (self._held[rows.to(self._device, non_blocking=True)] for rows in batches)
-        workers = min(self._workers, len(batches) - 1)
-        loader: DataLoader[Any] = DataLoader(
-            _Batches(self._read, batches),
-            batch_size=None,
-            num_workers=workers,
-            multiprocessing_context="fork" if workers else None,
-            pin_memory=self._device.type == "cuda",
-            generator=torch.Generator(),
+            return (self._held[send(rows, self._device)] for rows in batches)
+        jobs = [(torch.initial_seed(), rows.tolist()) for rows in batches]
+        if not self._workers or len(jobs) < 2:
+            return (send(self._batches[job], self._device) for job in jobs)
+        self._jobs[:] = jobs
+        self._loader = self._loader or worker_loader(
+            self._batches, self._jobs, self._workers, self._device
         )
-        return (batch.to(self._device, non_blocking=True) for batch in loader)
+        return (send(batch, self._device) for batch in self._loader)
 
 
-class _Batches(Dataset[Tensor]):
-    def __init__(self, read: Callable[[Tensor], Tensor], batches: Sequence[Tensor]) -> None:
+def worker_loader(
+    batches: Dataset[Any], jobs: Sequence[Any], workers: int, device: torch.device
+) -> DataLoader[Any]:
+    """Each of `jobs` is an index of `batches`. The workers stay for as long as the loader does."""
+    return DataLoader(
+        batches,
+        batch_size=None,
+        sampler=jobs,
+        num_workers=workers,
+        multiprocessing_context="fork",
+        persistent_workers=True,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),
+    )
+
+
+class SeededBatches(Dataset[Any]):
+    """By a seed and the samples' indices, since excerpts and users' data sets draw at random."""
+
+    def __init__(self, read: Callable[[Tensor], Any]) -> None:
         self._read = read
-        self._batches = batches
-        self._seed = torch.initial_seed()
 
-    def __len__(self) -> int:
-        return len(self._batches)
-
-    def __getitem__(self, index: int) -> Tensor:
-        rows = self._batches[index]
-        with seeded(self._seed, rows.tolist()):  # Excerpts, and users' data sets, draw at random.
-            return self._read(rows)
+    def __getitem__(self, job: tuple[int, list[int]]) -> Any:
+        with seeded(*job):
+            return self._read(torch.tensor(job[1]))

@@ -1,5 +1,6 @@
 """Where a fit runs, and how it is seeded there."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -14,7 +15,13 @@ def pick_device(name: str | torch.device | None) -> torch.device:
         cuda, mps = torch.cuda.is_available(), torch.backends.mps.is_available()
         name = "cuda" if cuda else "mps" if mps else "cpu"
     try:
-        torch.zeros(1, device=name).item()
+        # Under a launcher, a bare "cuda" would open a context on the first GPU in every process.
+        own = (
+            f"cuda:{os.environ['LOCAL_RANK']}"
+            if str(name) == "cuda" and "LOCAL_RANK" in os.environ
+            else name
+        )
+        torch.zeros(1, device=own).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(
             f"Cannot use the device {str(name)!r} here: torch does not know the name, or finds no "

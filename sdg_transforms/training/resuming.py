@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sdg_transforms._core.files import remove_partial_files, write_atomically
 from sdg_transforms._version import __version__
+from sdg_transforms.checkpoint.config import CONFIG_FILE, read_config
 from sdg_transforms.checkpoint.folder import check_destination
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.tensors import encode
@@ -20,6 +21,7 @@ from sdg_transforms.training.settings import Settings
 from sdg_transforms.transforms.publishing import Publishable
 
 EPOCHS_FOLDER = "epochs"
+_PARTS = {"slnp": "slnp", "geada": "stylemod", "stylemod": "stylemod"}
 
 FitReport = list[dict[str, float | int]]
 
@@ -37,10 +39,20 @@ class FitFolder:
         self.folder = None if folder is None else Path(folder).expanduser()
         self.state = self.folder and self.folder / f"unfinished-{method}.state"
         self.overwrite = overwrite
-        self.identity = ""
+        self.identity = self.digest = ""
+        #: Whether the folder already holds what this very fit makes. `resume` finds out.
+        self.is_done = False
+        self._finished: set[str] = set()
         if self.folder and self.state:
             # An unfinished fit was already allowed to write here.
-            check_destination(self.folder, overwrite or self.state.exists())
+            allowed = overwrite or self.state.exists()
+            if not allowed and (self.folder / CONFIG_FILE).is_file():
+                parts = read_config(self.folder / CONFIG_FILE, self.folder).parts
+                self._finished = {
+                    x.origin.fit_digest for x in parts if x.kind == _PARTS[method]
+                } - {""}
+            if not self._finished:
+                check_destination(self.folder, allowed)
 
     def resume(
         self, settings: Settings, samples: SampleSet, other: Tensor | None = None
@@ -50,10 +62,14 @@ class FitFolder:
         `other` is whatever else the fit learns from.
         """
         described = settings.model_dump_json(exclude={"data_name", "terms"})
-        described += (
-            samples.fingerprint + __version__ + ("" if other is None else str(other.tolist()))
-        )
+        learned_from = "" if other is None else str(other.tolist())
+        described += samples.fingerprint + __version__ + learned_from
         self.identity = hashlib.sha256(described.encode()).hexdigest()
+        whole = settings.model_dump_json() + samples.fingerprint + learned_from
+        self.digest = hashlib.sha256(whole.encode()).hexdigest()[:16]
+        self.is_done = self.digest in self._finished
+        if self.folder and self._finished and not self.is_done:
+            check_destination(self.folder, overwrite=False)
         found = self._read()
         self.processes.barrier()
         return found

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds import check_option
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, Tensors
 from sdg_transforms.samples.roles import Role
-from sdg_transforms.transforms.base import FrozenTransform, Params
+from sdg_transforms.transforms.base import FrozenTransform, Params, is_plain
 
 
 class AppearanceTransform(FrozenTransform):
@@ -46,6 +47,8 @@ class AppearanceTransform(FrozenTransform):
         """For audio, `lengths` has the samples of each clip before its padding, and `sample_rate`
         is this call's rate. A dict's `attention_mask` or `sampling_rate` serves too.
         """
+        if torch.compiler.is_compiling() and lengths is sample_rate is None and is_plain(inputs):
+            return self._traced(inputs[0])
         for name, value in {"lengths": lengths, "sample_rate": sample_rate}.items():
             if value is not None:
                 check_option(self._sample_kind, name)
@@ -58,6 +61,17 @@ class AppearanceTransform(FrozenTransform):
         count = len(params["apply"])
         facts = {name: x.expand(count) for name, x in facts.items()}
         return self._applied(call, params | facts | self._context(call, count))
+
+    def _traced(self, tensor: Tensor) -> Tensor:
+        """For `torch.compile`: every sample is computed, so that no shape depends on the draw."""
+        torch._dynamo.mark_static(tensor)
+        batch = self._sample_kind.batch(tensor, self._options_for({}))
+        samples, params = batch.samples, self._params(len(batch.samples))
+        if not (self.strength and samples.numel()):
+            return tensor.clone()
+        applied = send(params["apply"], samples.device).view(-1, *[1] * (samples.ndim - 1))
+        with no_autocast(samples.device):
+            return batch.restore(self._computed(batch, samples, params).where(applied, samples))
 
     def _unpadded(self, batch: Batch, augment: Tensors, samples: Tensor, params: Params) -> Tensor:
         """Clips of one length through `augment`, and their padding as it was."""
@@ -104,7 +118,7 @@ class AppearanceTransform(FrozenTransform):
                     batch, samples[first : last + 1], drawn
                 )
             else:
-                chosen = rows.to(samples.device, non_blocking=True)
+                chosen = send(rows, samples.device)
                 views = self._transformed(batch, samples.index_select(0, chosen), drawn)
                 _bits(result).index_copy_(0, chosen, _bits(views))
         return batch.restore(result)

@@ -237,3 +237,8 @@ class FrozenTransform(v2.Transform, Publishable):
 
     def extra_repr(self) -> str:
         return ", ".join(f"{k}={v}" for k, v in self._options().items() if v is not None)
+
+
+def is_plain(inputs: tuple[Any, ...]) -> bool:
+    """Whether a call's arguments are one ordinary tensor."""
+    return len(inputs) == 1 and type(inputs[0]) is torch.Tensor

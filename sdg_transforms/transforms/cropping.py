@@ -11,6 +11,7 @@ from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.nn.ops.resizing import within_reach
 from sdg_transforms.nn.xcrop.boxes import pixel_box
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.base import Tensors
@@ -106,14 +107,24 @@ def _resized(
 ) -> Tensor:
     if list(pixels.shape[-2:]) == size:
         return pixels.clone()
-    if pixels.dtype == torch.uint8 and size != [1, 1]:  # torch 2.6 fails on a single pixel.
+    if pixels.dtype == torch.uint8 and pixels.is_cpu and size != [1, 1]:  # torch 2.6 fails on it.
         if pixels.stride(-1) == 1:  # Left as a view, it would be transposed first, at more cost.
             pixels = pixels.contiguous()
         return tvf.resize(pixels, size, interpolation, antialias=antialias)
     # Antialiasing has no half-precision or uint16 kernel on the CPU.
     exact = pixels if pixels.dtype == torch.float64 else pixels.float()
     with no_autocast(pixels.device):
-        resized = tvf.resize(exact, size, interpolation, antialias=antialias)
+        reduced = (
+            exact
+            if exact.is_cpu or not antialias
+            else within_reach(exact.flatten(0, -4) if exact.ndim > 3 else exact[None], size)
+        )
+        resized = tvf.resize(
+            reduced.reshape(*exact.shape[:-2], *reduced.shape[-2:]),
+            size,
+            interpolation,
+            antialias=antialias,
+        )
     if resized.numel():
         # Filters overshoot. The crop's own range bounds them, whether it is normalised or not.
         values = exact.detach()

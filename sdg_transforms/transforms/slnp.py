@@ -1,5 +1,6 @@
 """Stochastic latent noise perturbation of images and waveforms."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.options import PerChannel, integer, number
 from sdg_transforms.checkpoint.config import SLNPArchitecture
+from sdg_transforms.nn.ops.strips import Plan
+from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
 from sdg_transforms.nn.slnp.perturbation import (
@@ -17,6 +20,7 @@ from sdg_transforms.nn.slnp.perturbation import (
     WaveformPerturbation,
 )
 from sdg_transforms.nn.slnp.pyramid import PyramidPerturbation
+from sdg_transforms.nn.slnp.stacked import LevelTable, SampleLevels
 from sdg_transforms.samples.kinds import KINDS, check_option
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
 from sdg_transforms.transforms.appearance import AppearanceTransform
@@ -41,6 +45,7 @@ def build_level(architecture: SLNPArchitecture) -> Perturbation | ChannelPerturb
     shared = {"layers", "width", "max_log_scale", "alpha", "bound"}
     if architecture.multiscale:
         return multiscale(**architecture.model_dump(include=shared | own))
+    shared |= {"soft_clamp"} | ({"alternate", "relative_level"} if "sample_rate" in own else set())
     return published(**architecture.model_dump(include=shared))
 
 
@@ -69,6 +74,8 @@ class SLNPAugment(AppearanceTransform):
     kind = "slnp"
     gain_db: float | None = None
     clipping: str | None = None
+    #: Multi-scale image levels, stacked for an accelerator.
+    _table: Weights[SLNPArchitecture] | None = None
 
     def __init__(
         self,
@@ -98,6 +105,9 @@ class SLNPAugment(AppearanceTransform):
         self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
         self.clipping = clipping
         self.sample_rate = sample_rate
+        if isinstance(weights.on(torch.device("cpu"))[0], PyramidPerturbation):
+            table = LevelTable(list(weights.network.children()))
+            self._table = Weights(table, weights.architecture, weights.origin)
 
     @staticmethod
     def build_network(architecture: SLNPArchitecture) -> nn.Module:
@@ -136,9 +146,33 @@ class SLNPAugment(AppearanceTransform):
     def _group_numbers(self, params: Params) -> Tensor:
         return params["level"] + self.weights.architecture.levels * super()._group_numbers(params)
 
+    def _groups(self, params: Params, samples: Tensor) -> list[Tensor]:
+        if samples.is_cpu or self._table is None:
+            return super()._groups(params, samples)
+        return [params["apply"].nonzero()[:, 0]]
+
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
-        level = self.weights.on(samples.device)[int(params["level"][0])]
-        seeds, blend = params["seed"], params["blend"].to(samples.device, non_blocking=True)
+        levels = self.weights.on(samples.device)
+        tracing = torch.compiler.is_compiling()
+        if self._table is not None and (tracing or not samples.is_cpu):
+            table = self._table.on(samples.device)
+            drawn, blend = (send(params[x], samples.device) for x in ("level", "blend"))
+
+            def plan(shape: Sequence[int], slices: int) -> Plan:
+                own = SampleLevels(table, drawn.repeat_interleave(shape[0] // len(drawn)))
+                return levels[0].plan(shape, params["seed"], blend, self.strength, slices, own)
+
+            return batch.map(plan, samples)
+        if not tracing:
+            return self._at_level(levels[int(params["level"][0])], batch, samples, params)
+        drawn = send(params["level"], samples.device).view(-1, *[1] * (samples.ndim - 1))
+        views = samples
+        for index, level in enumerate(levels):
+            views = self._at_level(level, batch, samples, params).where(drawn == index, views)
+        return views
+
+    def _at_level(self, level: Any, batch: Batch, samples: Tensor, params: Params) -> Tensor:
+        seeds, blend = params["seed"], send(params["blend"], samples.device)
         if isinstance(level, ImagePerturbation):
             return batch.map(
                 lambda shape, n: level.plan(shape, seeds, blend, self.strength, n), samples

@@ -8,6 +8,7 @@ from torch import Tensor
 from sdg_transforms._core.options import PerChannel, number
 from sdg_transforms.checkpoint.config import StyleModArchitecture
 from sdg_transforms.nn.ops.strips import Plan
+from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.stylemod.generator import Request, StyleGenerator
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.kinds.base import Batch
@@ -78,8 +79,9 @@ class StyleModAugment(AppearanceTransform):
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         def plan(shape: Sequence[int], slices: int) -> Plan:
             def for_each_frame(rows: Tensor) -> Tensor:
-                rows = rows.to(samples.device, non_blocking=True)
-                return rows.repeat_interleave(shape[0] // len(rows), dim=0)
+                rows = send(rows, samples.device)
+                frames = shape[0] // len(rows)
+                return rows.repeat_interleave(frames, dim=0) if frames > 1 else rows
 
             labelled = for_each_frame(params["labelled"]) if "labelled" in params else None
             # A drawing is a picture in grey or colour, and would wipe out other channels.

@@ -14,6 +14,8 @@ from sdg_transforms._core.messages import name_some, unknown, warn
 from sdg_transforms._core.options import PerChannel, integer, interval
 from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.xcrop.batched import draw_boxes_batched, resized_crops
 from sdg_transforms.nn.xcrop.boxes import draw_boxes
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
 from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer, thinned, thumbnail
@@ -22,8 +24,8 @@ from sdg_transforms.samples.kinds.base import InputOptions
 from sdg_transforms.samples.kinds.image_axes import Axes
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.roles import Role
-from sdg_transforms.samples.values import to_float
-from sdg_transforms.transforms.base import FrozenTransform, Keys, Params, ValueRange
+from sdg_transforms.samples.values import saturated, to_float
+from sdg_transforms.transforms.base import FrozenTransform, Keys, Params, ValueRange, is_plain
 from sdg_transforms.transforms.cropping import crop_annotation, crop_image, crop_mask
 from sdg_transforms.transforms.saliency_sources import classifier_saliency, given_saliency
 from sdg_transforms.transforms.weights import Weights
@@ -87,6 +89,14 @@ class XCrop(FrozenTransform):
         return scorer(architecture.width, architecture.grid, architecture.temperature)
 
     def forward(self, *inputs: Any, **source: Any) -> Any:
+        at_once = is_plain(inputs) and inputs[0].ndim == 4 and self.spatial_dims == 2 and not source
+        if at_once and self.interpolation is InterpolationMode.BILINEAR and inputs[0].numel():
+            if torch.compiler.is_compiling():
+                torch._dynamo.mark_static(inputs[0])
+                return self._cropped_at_once(inputs[0])
+            if not inputs[0].is_cpu:
+                self._check(ImageBatch(inputs[0], self._input_options))
+                return self._cropped_at_once(inputs[0])
         return self.views(inputs[0] if len(inputs) == 1 else inputs, 1, **source)[0]
 
     def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
@@ -137,7 +147,10 @@ class XCrop(FrozenTransform):
                 raise ValueError("Give saliency= or classifier=, not both.")
             saliency = classifier_saliency(image, classifier, labels, augment)
         if saliency is None:
-            flat = self._score(batch).clone()
+            self._check(batch)
+            with torch.inference_mode():
+                flat = self._score(batch)
+            flat = flat.clone()
         else:
             fields = {"grid", "quantile", "temperature"}
             fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}
@@ -153,10 +166,30 @@ class XCrop(FrozenTransform):
             self._input_options, slice_axis=-1 if container_of(image).slices_last(image) else -3
         )
 
-    @torch.inference_mode()
+    def _cropped_at_once(self, images: Tensor) -> Tensor:
+        batch, (height, width) = ImageBatch(images, self._input_options), images.shape[2:]
+        grid = self.weights.architecture.grid
+        with torch.no_grad():
+            boxes = draw_boxes_batched(
+                self._score(batch), grid, width / height, self.scale, self.ratio
+            )
+        exact = images if images.dtype == torch.float64 else images.float()
+        with no_autocast(images.device):
+            crops = resized_crops(exact, self._moderated(boxes), self.size, self.antialias)
+        return container_of(images).from_tensor(saturated(crops, images.dtype), images)
+
+    def _moderated(self, boxes: Tensor) -> Tensor:
+        """Under `p` and `strength`."""
+        applied = torch.rand(boxes.shape[:-1], dtype=torch.float32) < self.p
+        if min(self.p, self.strength) == 1:
+            return boxes
+        whole = send(torch.tensor([0.0, 0.0, 1.0, 1.0], dtype=torch.float32), boxes.device)
+        return whole + send(applied, boxes.device)[..., None] * min(self.strength, 1) * (
+            boxes - whole
+        )
+
     def _score(self, batch: ImageBatch) -> Tensor:
         architecture = self.weights.architecture
-        self._check(batch)
         if not batch.samples.numel():
             return torch.ones(len(batch.samples), architecture.grid**2).softmax(1)
         frames, scaling = (
@@ -164,7 +197,12 @@ class XCrop(FrozenTransform):
             batch.scaling(batch.samples),
         )
         with no_autocast(frames.device):
-            if frames.dtype == torch.uint8 and frames.is_cpu and scaling.low is None:
+            if (
+                frames.dtype == torch.uint8
+                and frames.is_cpu
+                and scaling.low is None
+                and not torch.compiler.is_compiling()
+            ):
                 small = to_float(thumbnail(frames, architecture.thumbnail))
             else:
                 thin = thinned(frames, architecture.thumbnail)[:, None]
@@ -179,11 +217,7 @@ class XCrop(FrozenTransform):
         *leading, _, grid = probabilities.shape
         height, width = Axes.of(image, self._options_for(image)).plane
         patches = draw_patches(probabilities.reshape(-1, grid**2), count).T.reshape(count, *leading)
-        boxes = draw_boxes(patches, grid, width / height, self.scale, self.ratio)
-        applied = torch.rand(patches.shape, dtype=torch.float32) < self.p
-        if min(self.p, self.strength) < 1:
-            whole = boxes.new_tensor([0, 0, 1, 1])
-            boxes = whole + applied[..., None] * min(self.strength, 1) * (boxes - whole)
+        boxes = self._moderated(draw_boxes(patches, grid, width / height, self.scale, self.ratio))
         return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
 
     def _options(self) -> dict[str, Any]:

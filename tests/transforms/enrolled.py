@@ -69,12 +69,16 @@ IMAGE_TRANSFORMS = {
     "stylemod": Enrolled(StyleModAugment, StyleModViaGPU, "natural-images"),
     "stylemod-digits": Enrolled(StyleModAugment, StyleModViaGPU, "digits"),
     "stylemod-photos": Enrolled(StyleModAugment, StyleModViaGPU, "photos"),
+    "stylemod-scans": Enrolled(StyleModAugment, StyleModViaGPU, "scans"),
     "xcrop-photos": Enrolled(XCrop, XCropViaGPU, "photos", geometric=True),
     "xcrop": Enrolled(XCrop, XCropViaGPU, "natural-images", geometric=True),
 }
 ALL_TRANSFORMS = IMAGE_TRANSFORMS | {
     "slnp-audio": Enrolled(
         SLNPAugment, SLNPViaGPU, "speech", lambda: bundled.vowel(8000)[:, 3000:3801]
+    ),
+    "slnp-channel": Enrolled(
+        SLNPAugment, SLNPViaGPU, "speech-v2", lambda: bundled.vowel(8000)[:, 3000:3801]
     ),
 }
 APPEARANCE_TRANSFORMS = {name: x for name, x in ALL_TRANSFORMS.items() if not x.geometric}

@@ -1,8 +1,6 @@
 """What a speech engineer runs today: a chain of audiomentations' own transforms."""
 
-import tempfile
 from functools import cache
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
@@ -14,6 +12,8 @@ from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 
 _ROOMS = 48
+#: The equaliser's bands, in shares of the sample rate.
+_BANDS = (0.01, 0.05), (0.05, 0.17), (0.17, 0.42)
 
 Often = Annotated[float, Field(ge=0, le=1.6)]
 
@@ -29,7 +29,7 @@ def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0
     def augment(clip: torch.Tensor) -> torch.Tensor:
         return torch.from_numpy(np.ascontiguousarray(chain()(clip[0].numpy(), rate)))[None]
 
-    return Component(per_sample(augment))
+    return Component(per_sample(augment), per_sample=True)
 
 
 def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
@@ -37,8 +37,12 @@ def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
     steps = import_extra("audiomentations", "audio")
     return steps.Compose(
         [
-            steps.ApplyImpulseResponse(_rooms(rate).name, 0.5 * often, _ROOMS),
-            steps.SevenBandParametricEQ(p=0.5 * often),
+            steps.OneOf(_rooms(rate), 0.5 * often),
+            # SevenBandParametricEQ is unstable at 8 kHz, where its top bands lie above Nyquist.
+            *(
+                steps.PeakingFilter(low * rate, high * rate, -12, 12, 0.5, 2, p=0.4 * often)
+                for low, high in _BANDS
+            ),
             steps.HighPassFilter(80, 600, max_rolloff=48, p=0.3 * often),
             steps.LowPassFilter(0.25 * rate, 0.48 * rate, max_rolloff=48, p=0.3 * often),
             steps.AddColorNoise(least_snr, 30, max_f_decay=2, p=0.6 * often),
@@ -49,28 +53,15 @@ def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
 
 
 @cache
-def _rooms(rate: int) -> tempfile.TemporaryDirectory[str]:
-    """Responses from the library's `RoomSimulator`, which is too slow to run for each clip."""
-    import soundfile  # Image users never load libsndfile.
-
+def _rooms(rate: int) -> list[Any]:
+    """Frozen `RoomSimulator`s, since simulating a new room takes 0.2 s for each clip."""
     import_extra("pyroomacoustics", "audio")
-    simulate = import_extra("audiomentations", "audio").RoomSimulator(
-        min_absorption_value=0.1,
-        max_absorption_value=0.6,
-        max_order=30,
-        max_mic_distance=1.5,
-        max_source_x=2.0,
-        max_source_y=2.0,
-        p=1,
-    )
-    folder, impulse = tempfile.TemporaryDirectory(), np.eye(1, 8, dtype=np.float32)[0]
+    simulator = import_extra("audiomentations", "audio").RoomSimulator
+    rooms = [
+        simulator(max_mic_distance=1.5, leave_length_unchanged=True, p=1) for _ in range(_ROOMS)
+    ]
     with seeded("rooms"):
-        for number in range(_ROOMS):
-            response = simulate(impulse, rate)[: rate * 3 // 4]
-            soundfile.write(
-                Path(folder.name) / f"{number}.wav",
-                response / np.linalg.norm(response),
-                rate,
-                "FLOAT",
-            )
-    return folder
+        for room in rooms:
+            room.randomize_parameters(np.ones(8, np.float32), rate)
+            room.freeze_parameters()
+    return rooms

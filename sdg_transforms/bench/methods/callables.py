@@ -52,7 +52,7 @@ def callable_parts(
     if isinstance(function, FrozenTransform):
         return inside
     return [
-        Component(per_sample(checked), content=content),
+        Component(per_sample(checked), per_sample=True, content=content),
         *(replace(x, augment=None, with_masks=None) for x in inside),
     ]
 

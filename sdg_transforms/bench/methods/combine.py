@@ -63,9 +63,20 @@ class Method:
     def kind(self) -> Kind:
         return max((term.kind for term in self.own), key=_KINDS.index)
 
-    def training(self) -> TrainingMethod:
-        objectives = [part.objective for part in self.parts if part.objective]
-        return TrainingMethod(_chain(self.own), _chain(self.base), next(iter(objectives), None))
+    def training(self, workers: int = 0) -> TrainingMethod:
+        """Workers take the parts up to the last that loops over samples. The device takes the rest.
+
+        A method with its own loss makes its views inside it, so they take only its base.
+        """
+        objective = next((part.objective for part in self.parts if part.objective), None)
+        base, own = _parts(self.base), _parts(self.own)
+        movable = base if objective else base + own
+        count = max(
+            (n for n, part in enumerate(movable, 1) if part.per_sample and workers), default=0
+        )
+        in_workers = _chain(movable[:count]) if count else None
+        own = own[max(count - len(base), 0) :]
+        return TrainingMethod(_chain(own), _chain(base[count:]), objective, in_workers, workers)
 
 
 def build_method(spec: str, context: Context, callables: Callables, probe: TrainingData) -> Method:
@@ -154,9 +165,9 @@ def _parts(terms: list[Term]) -> list[Component]:
     return [part for term in terms for part in term.parts]
 
 
-def _chain(terms: list[Term]) -> Callable[..., Tensor]:
+def _chain(parts: list[Component]) -> Callable[..., Tensor]:
     def augment(batch: Tensor, masks: Tensor | None = None) -> Tensor:
-        for part in _parts(terms):
+        for part in parts:
             if masks is not None and part.with_masks:
                 batch = part.with_masks(batch, masks)
             elif part.augment:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 from sdg_transforms.bench.tasks.base import Augment
-from sdg_transforms.nn.ops.resizing import mix
+from sdg_transforms.nn.ops.resizing import mix, window_means
 from sdg_transforms.nn.ops.weightless import random_network, two_random_networks
 
 
@@ -39,7 +39,7 @@ def nnunet(context: Context, often: Annotated[float, Field(ge=0, le=3)] = 1.0) -
         chain.set_random_state(int(torch.randint(2**31, ())))
         return per_sample(standardised)(batch)
 
-    return Component(augment)
+    return Component(augment, per_sample=True)
 
 
 @method("gin", "image")
@@ -64,7 +64,7 @@ def slaug(context: Context, grid: Annotated[int, Field(ge=1, le=64)] = 3) -> Com
             )
         loss = context.task.loss(model(whole), labels)
         (gradient,) = torch.autograd.grad(loss, whole, retain_graph=True)
-        coarse = F.adaptive_avg_pool2d(gradient.norm(dim=1, keepdim=True), grid)
+        coarse = window_means(gradient.norm(dim=1, keepdim=True), grid)
         saliency = F.interpolate(coarse, inputs.shape[-2:], mode="bicubic")
         low, high = (bound(saliency, (1, 2, 3), True) for bound in (torch.amin, torch.amax))
         fused = mix(regional, whole.detach(), (saliency - low) / (high - low + 1e-12))

@@ -46,6 +46,8 @@ class Component:
     with_masks: Callable[[Tensor, Tensor], Tensor] | None = None
     insertions: list[Insertion] = field(default_factory=list)
     objective: Objective | None = None
+    #: It loops over the samples on the CPU, and so belongs in a worker if there are any.
+    per_sample: bool = False
     #: It takes the place of the base augmentation's crop.
     crops: bool = False
     #: Made before the run. With `joint`, its classifier is the run's result.

@@ -37,7 +37,7 @@ def flip(context: Context) -> Component:
 @method("shift", "image", dense=False)
 def shift(context: Context) -> Component:
     """CIFAR's usual crop from an image padded by 4 px."""
-    return Component(per_sample(v2.RandomCrop(context.settings.size, padding=4)))
+    return Component(per_sample(v2.RandomCrop(context.settings.size, padding=4)), per_sample=True)
 
 
 @method("affine", "image", dense=False)
@@ -48,34 +48,36 @@ def affine(context: Context) -> Component:
 @method("crop", "image", dense=False)
 def crop(context: Context) -> Component:
     scale = (context.settings.crop_scale, 1.0)
-    return Component(per_sample(v2.RandomResizedCrop(context.settings.size, scale)), crops=True)
+    return Component(
+        per_sample(v2.RandomResizedCrop(context.settings.size, scale)), per_sample=True, crops=True
+    )
 
 
 @method("colorjitter", "image")
 def colorjitter(context: Context, amount: Share = 0.4) -> Component:
-    return Component(_on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)))
+    return Component(_on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)), per_sample=True)
 
 
 @method("autoaugment", "image", dense=False)
 def autoaugment(context: Context, policy: v2.AutoAugmentPolicy = "imagenet") -> Component:
-    return Component(_on_bytes(v2.AutoAugment(policy)))
+    return Component(_on_bytes(v2.AutoAugment(policy)), per_sample=True)
 
 
 @method("randaugment", "image", dense=False)
 def randaugment(context: Context, operations: int = 2, magnitude: int = 9) -> Component:
     if operations < 1 or not 0 <= magnitude <= 30:
         raise ValueError("randaugment needs operations of 1 or more, and magnitude from 0 to 30.")
-    return Component(_on_bytes(v2.RandAugment(operations, magnitude)))
+    return Component(_on_bytes(v2.RandAugment(operations, magnitude)), per_sample=True)
 
 
 @method("trivialaugment", "image", dense=False)
 def trivialaugment(context: Context) -> Component:
-    return Component(_on_bytes(v2.TrivialAugmentWide()))
+    return Component(_on_bytes(v2.TrivialAugmentWide()), per_sample=True)
 
 
 @method("augmix", "image", dense=False)
 def augmix(context: Context, severity: int = 3) -> Component:
-    return Component(_on_bytes(v2.AugMix(severity)))
+    return Component(_on_bytes(v2.AugMix(severity)), per_sample=True)
 
 
 @method("jsd", "any", dense=False)

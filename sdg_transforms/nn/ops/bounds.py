@@ -7,3 +7,7 @@ from torch import Tensor
 def soft_bound(x: Tensor, bound: float) -> Tensor:
     """b·tanh(x/b): like a clamp to ±b, but with a gradient everywhere."""
     return x.tanh() if bound == 1 else bound * torch.tanh(x / bound)
+
+
+def bounded(x: Tensor, bound: float, soft: bool) -> Tensor:
+    return soft_bound(x, bound) if soft else x.clamp(-bound, bound)

@@ -1,11 +1,10 @@
 """Small fixed filters on images (B, C, H, W)."""
 
-from functools import lru_cache
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from sdg_transforms.nn.ops.transfers import constant
 
 
 def to_grey(x: Tensor) -> Tensor:
@@ -32,10 +31,17 @@ def gradient_norm(x: Tensor) -> Tensor:
 
 
 def distance_from_centre(like: Tensor) -> Tensor:
-    """(H, W), which is 1 at the middle of each side."""
-    options: dict[str, Any] = {"device": like.device, "dtype": like.dtype}
-    down, across = (torch.linspace(-1, 1, side, **options) for side in like.shape[-2:])
+    """(H, W), which is 1 at the middle of each side. It is shared, so never change it."""
+    sides = (*like.shape[-2:], like.device, like.dtype)
+    return (_cached_distances if like.shape[-2:].numel() <= 2**14 else _distances)(*sides)
+
+
+def _distances(height: int, width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    down, across = (torch.linspace(-1, 1, x, device=device, dtype=dtype) for x in (height, width))
     return down[:, None].hypot(across)
+
+
+_cached_distances = constant(_distances)
 
 
 def box_blur(x: Tensor, window: int) -> Tensor:
@@ -44,9 +50,8 @@ def box_blur(x: Tensor, window: int) -> Tensor:
     return down @ x @ across.T
 
 
-@lru_cache(maxsize=64)
+@constant
 def _box_matrix(side: int, window: int, device: torch.device, dtype: torch.dtype) -> Tensor:
-    with torch.inference_mode(False):
-        places = torch.arange(side, device=device)
-        near = ((places[:, None] - places).abs() <= window // 2).to(dtype)
-        return near / near.sum(1, keepdim=True)
+    places = torch.arange(side, device=device)
+    near = ((places[:, None] - places).abs() <= window // 2).to(dtype)
+    return near / near.sum(1, keepdim=True)

@@ -10,6 +10,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from sdg_transforms.nn.ops.transfers import send
+
 _STARTS = 2**20
 #: Noise is made of runs of this length, each from its own place in the table.
 _RUN = 2**12
@@ -37,13 +39,18 @@ def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 
     steps = torch.arange(first, first - (-(skipped + length) // run), device=seeds.device)
     starts = (place + steps * (stride + steps * curve % _STARTS)) % _STARTS
     windows = _table(device).unfold(0, run, 1)
-    runs = windows[starts.to(device, non_blocking=True)]
+    runs = windows[send(starts, device)]
     return runs.flatten(1)[:, skipped : skipped + length]
 
 
-@cache
+@torch.compiler.assume_constant_result
 def _table(device: torch.device) -> Tensor:
+    return _drawn_table(device)
+
+
+@cache
+def _drawn_table(device: torch.device) -> Tensor:
     with torch.inference_mode(False):
         generator = torch.Generator().manual_seed(0)
         table = torch.randn(_STARTS + _RUN, generator=generator, dtype=torch.float32, device="cpu")
-        return table.to(device, non_blocking=True)
+        return send(table, device)

@@ -4,11 +4,12 @@ On thumbnails, the convolution kernels spend far longer on setting up than on ar
 """
 
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from sdg_transforms.nn.ops.transfers import constant
 
 Shape = tuple[int, int, int]
 
@@ -41,15 +42,13 @@ def convolution(layer: Any, shape: Shape) -> tuple[Callable[[Tensor], Tensor], S
     return convolve, (-(-height // stride), -(-width // stride), count)
 
 
-@lru_cache(maxsize=64)
+@constant
 def _taps(
     height: int, width: int, side: int, stride: int, dilation: int, device: torch.device
 ) -> Tensor:
     """The pixel that each tap of the kernel reads, at each position."""
-    with torch.inference_mode(False), torch.device("cpu"):
-        taps = dilation * (torch.arange(side) - side // 2)[:, None]
-        rows, columns = (
-            (taps + torch.arange(0, n, stride)).clamp(0, n - 1) for n in (height, width)
-        )
-        index = width * rows[:, None, :, None] + columns[None, :, None, :]
-        return index.flatten().to(device, non_blocking=True)
+    taps = dilation * (torch.arange(side, device=device) - side // 2)[:, None]
+    rows, columns = (
+        (taps + torch.arange(0, n, stride, device=device)).clamp(0, n - 1) for n in (height, width)
+    )
+    return (width * rows[:, None, :, None] + columns[None, :, None, :]).flatten()

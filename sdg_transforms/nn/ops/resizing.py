@@ -1,16 +1,20 @@
 """Moving float images (B, C, H, W) between resolutions, and mixing them."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-#: From up to this side, two matrix products resize faster than `interpolate` does.
+from sdg_transforms.nn.ops.transfers import constant, send
+
+#: From up to this side, two matrix products resize faster than `interpolate` does. They enlarge
+#: faster from twice this side too, to up to four times it.
 _MATRIX_SIDE = 64
 #: And one product is faster than two, from up to this many pixels.
 _FEW_PIXELS = 25
+#: CUDA's antialiasing runs out of shared memory when it shrinks about three times as much.
+_MOST_SHRINK = 32
 
 Size = tuple[int, int]
 
@@ -20,7 +24,9 @@ def resize(images: Tensor, size: Sequence[int]) -> Tensor:
     (height, width), (rows, columns) = images.shape[-2:], size
     if (height, width) == (rows, columns):
         return images
-    if max(height, width) > _MATRIX_SIDE or max(rows, columns) > 16 * _MATRIX_SIDE:
+    grows = rows >= height and columns >= width and max(rows, columns) <= 4 * _MATRIX_SIDE
+    if max(height, width) > _MATRIX_SIDE * (1 + grows) or max(rows, columns) > 16 * _MATRIX_SIDE:
+        images = images if images.is_cpu else within_reach(images, size)
         shrinks = rows < height or columns < width
         return F.interpolate(images, (rows, columns), mode="bilinear", antialias=shrinks)
     if height * width <= _FEW_PIXELS and rows * columns <= _MATRIX_SIDE**2:
@@ -33,24 +39,41 @@ def resize(images: Tensor, size: Sequence[int]) -> Tensor:
     return tall.view(-1, width).mm(across).view(*images.shape[:-2], *size)
 
 
+def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
+    """Shrunk in steps, until one more reaches `size`."""
+    while any(old > _MOST_SHRINK * new for old, new in zip(images.shape[-2:], size, strict=True)):
+        sides = zip(images.shape[-2:], size, strict=True)
+        step = [old // _MOST_SHRINK + 1 if old > _MOST_SHRINK * new else old for old, new in sides]
+        images = F.interpolate(images, step, mode="bilinear", antialias=True)
+    return images
+
+
+def window_means(x: Tensor, side: int) -> Tensor:
+    """`adaptive_avg_pool2d`, which MPS has only for sizes that divide."""
+    if x.is_cpu:
+        return F.adaptive_avg_pool2d(x, side)
+    down, across = (_windows(old, side, x.device, x.dtype) for old in x.shape[-2:])
+    return down.T @ x @ across
+
+
+@constant
+def _windows(old: int, new: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    return send(F.adaptive_avg_pool1d(torch.eye(old, device="cpu", dtype=dtype), new), device)
+
+
 def upsample_like(field: Tensor, like: Tensor) -> Tensor:
     return resize(field, like.shape[-2:])
 
 
-@lru_cache(maxsize=64)
+@constant
 def _matrix(old: Size, new: Size, device: torch.device, dtype: torch.dtype) -> Tensor:
     """What each old pixel gives to each new one, in reading order."""
-    with torch.inference_mode(False), torch.device("cpu"):
-        lines = (
-            F.interpolate(
-                torch.eye(m, dtype=torch.float64)[None, None],
-                (m, n),
-                mode="bilinear",
-                antialias=True,
-            )[0, 0]
-            for m, n in zip(old, new, strict=True)
-        )
-        return torch.kron(*lines).to(dtype).to(device, non_blocking=True)
+    eyes = (torch.eye(side, dtype=torch.float64, device="cpu")[None, None] for side in old)
+    lines = [
+        F.interpolate(eye, (m, n), mode="bilinear", antialias=True)[0, 0]
+        for eye, m, n in zip(eyes, old, new, strict=True)
+    ]
+    return send(torch.kron(*lines).to(dtype), device)
 
 
 def mix(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:

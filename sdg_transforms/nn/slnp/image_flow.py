@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms.nn.ops.bounds import soft_bound
+from sdg_transforms.nn.ops.bounds import bounded
 
 
 class ChannelCoupling(nn.Module):
@@ -12,8 +12,11 @@ class ChannelCoupling(nn.Module):
     The conditioning channel moves to the front, so stacked layers rotate the roles.
     """
 
-    def __init__(self, width: int, max_log_scale: float) -> None:
+    soft_clamp = True  # A pickle of the first release lacks it.
+
+    def __init__(self, width: int, max_log_scale: float, soft_clamp: bool = True) -> None:
         super().__init__()
+        self.soft_clamp = soft_clamp
         self.max_log_scale = max_log_scale
         self.net = nn.Sequential(
             nn.Conv2d(1, width, 3, padding=1, padding_mode="replicate"),
@@ -23,7 +26,7 @@ class ChannelCoupling(nn.Module):
 
     def _affine(self, condition: Tensor) -> tuple[Tensor, Tensor]:
         shift, log_scale = self.net(condition).split([2, 1], dim=1)
-        return shift, soft_bound(log_scale, self.max_log_scale)
+        return shift, bounded(log_scale, self.max_log_scale, self.soft_clamp)
 
     def forward(self, x: Tensor) -> Tensor:
         moved, condition = x.split([2, 1], dim=1)
@@ -39,9 +42,13 @@ class ChannelCoupling(nn.Module):
 class ImageFlow(nn.Module):
     """Couplings, then a global scale 1 + tanh θ for each channel, on (B, 3, H, W)."""
 
-    def __init__(self, layers: int = 4, width: int = 8, max_log_scale: float = 1.0) -> None:
+    def __init__(
+        self, layers: int = 4, width: int = 8, max_log_scale: float = 1.0, soft_clamp: bool = True
+    ) -> None:
         super().__init__()
-        self.couplings = nn.ModuleList(ChannelCoupling(width, max_log_scale) for _ in range(layers))
+        self.couplings = nn.ModuleList(
+            ChannelCoupling(width, max_log_scale, soft_clamp) for _ in range(layers)
+        )
         self.theta = nn.Parameter(torch.zeros(3, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:

@@ -4,13 +4,22 @@ from torch import Tensor
 
 
 def level_loss(
-    epsilon: Tensor, squared_mmd: Tensor, threshold: float, noise_weight: float, mmd_weight: float
+    epsilon: Tensor,
+    squared_mmd: Tensor,
+    threshold: float,
+    noise_weight: float,
+    mmd_weight: float,
+    relative: bool = True,
+    mean: bool = True,
 ) -> Tensor:
-    """Equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|: ε of any shape and a scalar MMD² → a scalar.
+    """Equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|: ε (B, ...) and a scalar MMD² → a scalar.
 
-    ‖ε‖² is a mean over the elements, and the MMD's error is relative to the threshold ε_k.
+    With `relative`, the MMD's error is divided by the threshold ε_k. With `mean`, ‖ε‖² is divided
+    by the number of its elements. The paper has neither.
     """
     ratio = squared_mmd / threshold**2
     # MMD/ε_k, as a root that is smooth where the unbiased MMD² crosses zero.
     ratio = ratio / (ratio.square() + 0.01) ** 0.25
-    return mmd_weight * (ratio - 1).abs() - noise_weight * epsilon.square().mean()
+    error = (ratio - 1).abs() * (1 if relative else threshold)
+    energy = epsilon.square().mean() * (1 if mean else epsilon.shape[1:].numel())
+    return mmd_weight * error - noise_weight * energy

@@ -78,13 +78,14 @@ class ImagePerturbation(Perturbation):
         max_log_scale: float = 1.0,
         alpha: float = 0.1,
         bound: float = 1.0,
+        soft_clamp: bool = True,
     ) -> None:
         shift = nn.Sequential(
             nn.Conv2d(3, width, 3, padding=1, padding_mode="replicate"),
             nn.ReLU(inplace=True),
             nn.Conv2d(width, 3, 3, padding=1, padding_mode="replicate"),
         )
-        super().__init__(ImageFlow(layers, width, max_log_scale), shift, alpha, bound)
+        super().__init__(ImageFlow(layers, width, max_log_scale, soft_clamp), shift, alpha, bound)
 
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
@@ -112,9 +113,11 @@ class ImagePerturbation(Perturbation):
 class WaveformPerturbation(Perturbation):
     """A level for waveforms (B, C, T) of any length, with white noise that the channels share.
 
-    The flow sees each clip at unit RMS, so the perturbation follows the clip's level and silence
-    stays silent.
+    With `relative_level` the flow sees each clip at unit RMS, so the perturbation follows the
+    clip's level and silence stays silent.
     """
+
+    relative_level = True  # A pickle of the first release lacks it.
 
     def __init__(
         self,
@@ -123,13 +126,18 @@ class WaveformPerturbation(Perturbation):
         max_log_scale: float = 1.0,
         alpha: float = 0.05,
         bound: float = 1.0,
+        soft_clamp: bool = True,
+        alternate: bool = True,
+        relative_level: bool = True,
     ) -> None:
         shift = nn.Sequential(
             nn.Conv1d(1, width, 3, padding=1),
             nn.ReLU(inplace=True),
             nn.Conv1d(width, 1, 3, padding=1),
         )
-        super().__init__(WaveformFlow(layers, width, max_log_scale), shift, alpha, bound)
+        flow = WaveformFlow(layers, width, max_log_scale, soft_clamp, alternate)
+        super().__init__(flow, shift, alpha, bound)
+        self.relative_level = relative_level
 
     def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
         return 1, shape[-1] + shape[-1] % 2
@@ -138,7 +146,7 @@ class WaveformPerturbation(Perturbation):
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
         _, channels, length = x.shape
-        normalised, rms = normalise_rms(x)
+        normalised, rms = normalise_rms(x) if self.relative_level else (x, x.new_ones(()))
         padded = F.pad(normalised, (0, length % 2)).flatten(0, 1)[:, None]
         moved, epsilon = self.perturb(padded, noise.repeat_interleave(channels, dim=0), strength)
         return x.lerp(moved[..., :length].reshape(x.shape) * rms, blend[:, None, None]), epsilon

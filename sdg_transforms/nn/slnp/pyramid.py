@@ -15,6 +15,7 @@ from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows, upsample_rows
 from sdg_transforms.nn.slnp.perturbation import ImagePerturbation
 from sdg_transforms.nn.slnp.scales import Scales
+from sdg_transforms.nn.slnp.stacked import SampleLevels
 
 #: The deviation of each part of δ before the fit, in units of g·α.
 _PRIOR = {
@@ -52,17 +53,31 @@ class PyramidPerturbation(ImagePerturbation):
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
         half = resize(x, self._side(x.shape, 2))
-        render, epsilon = self._prepare(half, x.shape, tensor_reader(noise), blend, strength, 1)
+        render, epsilon = self._prepare(
+            half, x.shape, tensor_reader(noise), blend, strength, 1, self
+        )
         return render(x, Rows.all_of(x)), epsilon
 
     def plan(
-        self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
+        self,
+        shape: Sequence[int],
+        seeds: Tensor,
+        blend: Tensor,
+        strength: float,
+        slices: int,
+        level: SampleLevels | None = None,
     ) -> Plan:
+        """`level` takes the place of this level's own weights."""
         frames = shape[0] // len(seeds)
-        noise, blend = seeded_reader(seeds, blend.device, frames), blend.repeat_interleave(frames)
+        noise, blend = (
+            seeded_reader(seeds, blend.device, frames),
+            blend.repeat_interleave(frames) if frames > 1 else blend,
+        )
         return Plan(
             self._side(shape, 2),
-            lambda half: self._prepare(half, shape, noise, blend, strength, slices)[0],
+            lambda half: self._prepare(half, shape, noise, blend, strength, slices, level or self)[
+                0
+            ],
         )
 
     def _prepare(
@@ -73,13 +88,14 @@ class PyramidPerturbation(ImagePerturbation):
         blend: Tensor,
         strength: float,
         slices: int,
+        level: "PyramidPerturbation | SampleLevels",
     ) -> tuple[Renderer, Tensor]:
         """Decide the view on `half`, a small copy of the image, which has `shape`."""
         layout = {name: x for name, x in self._layout(shape).items() if name != "white"}
         white_start = layout_size(layout)
         draw = unpack(noise(0, white_start), layout)
-        scale = self.scales()
-        step = self.step(strength)
+        scale = level.scales()
+        step = level.step(strength)
         low = resize(half, self._side(shape, 4))
         # Most views get little of each additive noise, and a few get much.
         smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
@@ -88,7 +104,7 @@ class PyramidPerturbation(ImagePerturbation):
             + upsample_like(scale["smooth"] * smooth * draw["smooth"], low)
             + scale["coarse"] * coarse * draw["coarse"]
         )
-        moved, epsilon = self.perturb_fast(2 * low - 1, delta, strength)
+        moved, epsilon = level.perturb_fast(2 * low - 1, delta, strength)
         # The middle band holds the shapes, so it never falls under half.
         contrast, middle, fine = (
             soft_bound(step * scale[name] * draw[name], bound)
@@ -96,7 +112,7 @@ class PyramidPerturbation(ImagePerturbation):
         )
         middle, fine = middle.exp(), middle.exp() * (1 + fine)
         identity = torch.eye(3, device=half.device, dtype=half.dtype)
-        basis = contrast.exp()[:, 0] * (identity + step * scale["mixing"] * draw["mixing"])
+        basis = (contrast.exp() * (identity + step * scale["mixing"] * draw["mixing"]))[:, 0]
         # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
         mean = spatial_mean(low, slices)
         coarser = upsample_like((moved + 1) / 2 - middle * low - mean, half).addcmul(
@@ -151,7 +167,7 @@ class PyramidPerturbation(ImagePerturbation):
             "contrast": (1, 1, 1),
             "middle": (1, 1, 1),
             "fine": (1, 1, 1),
-            "mixing": (3, 3),
+            "mixing": (1, 3, 3),
             "constant": (3, 1, 1),
             "smooth": (3, 4, 4),
             "coarse": (3, *self._side(shape, 4)),

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms.nn.ops.bounds import soft_bound
+from sdg_transforms.nn.ops.bounds import bounded
 
 
 class TemporalCoupling(nn.Module):
@@ -12,8 +12,11 @@ class TemporalCoupling(nn.Module):
     a and b are the even and the odd samples. They swap places, so stacked layers alternate roles.
     """
 
-    def __init__(self, width: int, max_log_scale: float) -> None:
+    soft_clamp = True  # A pickle of the first release lacks it.
+
+    def __init__(self, width: int, max_log_scale: float, soft_clamp: bool = True) -> None:
         super().__init__()
+        self.soft_clamp = soft_clamp
         self.max_log_scale = max_log_scale
         self.log_gain = nn.Parameter(torch.zeros(()))
         self.net = nn.Sequential(
@@ -22,7 +25,7 @@ class TemporalCoupling(nn.Module):
 
     def _affine(self, condition: Tensor) -> tuple[Tensor, Tensor]:
         shift, log_scale = self.net(condition).chunk(2, dim=1)
-        return shift, soft_bound(log_scale, self.max_log_scale)
+        return shift, bounded(log_scale, self.max_log_scale, self.soft_clamp)
 
     def forward(self, condition: Tensor, moved: Tensor) -> tuple[Tensor, Tensor]:
         condition = condition * self.log_gain.exp()
@@ -35,26 +38,39 @@ class TemporalCoupling(nn.Module):
 
 
 class WaveformFlow(nn.Module):
-    """Even/odd couplings, then a global scale e^θ, on (B, 1, T) with T even."""
+    """Even/odd couplings, then a global scale e^θ, on (B, 1, T) with T even.
 
-    def __init__(self, layers: int = 4, width: int = 8, max_log_scale: float = 1.0) -> None:
+    Without `alternate` the even samples condition every layer, as printed.
+    """
+
+    alternate = True  # A pickle of the first release lacks it.
+
+    def __init__(
+        self,
+        layers: int = 4,
+        width: int = 8,
+        max_log_scale: float = 1.0,
+        soft_clamp: bool = True,
+        alternate: bool = True,
+    ) -> None:
         super().__init__()
+        self.alternate = alternate
         self.couplings = nn.ModuleList(
-            TemporalCoupling(width, max_log_scale) for _ in range(layers)
+            TemporalCoupling(width, max_log_scale, soft_clamp) for _ in range(layers)
         )
         self.theta = nn.Parameter(torch.zeros(()))
 
     def forward(self, x: Tensor) -> Tensor:
         halves = _split(x)
         for coupling in self.couplings:
-            halves = coupling(*halves)
+            halves = coupling(*halves)[:: 1 if self.alternate else -1]
         return torch.stack(halves, dim=-1).flatten(-2) * self.theta.exp()
 
     def inverse(self, z: Tensor) -> Tensor:
         halves = _split(z / self.theta.exp())
         for coupling in self.couplings[::-1]:
             assert isinstance(coupling, TemporalCoupling)
-            halves = coupling.inverse(*halves)
+            halves = coupling.inverse(*halves[:: 1 if self.alternate else -1])
         return torch.stack(halves, dim=-1).flatten(-2)
 
 

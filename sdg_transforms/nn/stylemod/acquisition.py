@@ -8,11 +8,11 @@ import math
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.ops.filters import binomial_blur
+from sdg_transforms.nn.ops.filters import binomial_blur, box_blur
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.noise_table import seeded_noise
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
-from sdg_transforms.nn.ops.slices import spatial_mean
+from sdg_transforms.nn.ops.slices import pooled, spatial_mean
 from sdg_transforms.nn.ops.strips import Renderer, Rows
 from sdg_transforms.nn.stylemod.ranges import Scanner, between
 
@@ -29,6 +29,8 @@ MARGIN = 2
 _FREQUENCIES = math.pi, 3 * math.pi
 #: The share of views that are blurred. The others are sharpened.
 _BLURRED = 0.6
+#: The side of the windows in which a view's edges are compared with its image's.
+_WINDOW = 9
 
 
 def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
@@ -43,7 +45,7 @@ def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: flo
     return lit / (lit + 1 - view)
 
 
-def with_contrast_of(
+def with_edges_of(
     view: Tensor,
     image: Tensor,
     draw: dict[str, Tensor],
@@ -51,14 +53,26 @@ def with_contrast_of(
     amount: float,
     slices: int,
 ) -> Tensor:
-    """Faint structures stay about as faint, so that a network goes on learning to find them."""
-    own, wanted = (
-        spatial_mean((x[..., 1:, 1:] - x[..., :-1, :-1]).abs(), slices).mean(1, True).nan_to_num()
-        + 1e-6
-        for x in (view, image)
-    )
-    gain = wanted / own * (amount * scanner.contrast * draw["edges"].clamp(-2, 2)).exp()
+    """Where the view has flattened the image's edges, they are put back.
+
+    Faint structures also stay about as faint, so that a network goes on learning to find them.
+    """
+    edges, wanted = _edges(view), _edges(image)
+    ratio = _roughness(edges, slices) / _roughness(wanted, slices)
+    shared, own = (pooled(box_blur(x * wanted, _WINDOW), slices) for x in (edges, wanted))
+    slope = shared / (own + 1e-9)
+    lacking = (scanner.least_edges * ratio - slope.abs()).relu_().copysign(slope)
+    view = view.addcmul(box_blur(lacking, 3), image - box_blur(image, _WINDOW), value=amount)
+    gain = (amount * scanner.contrast * draw["edges"].clamp(-2, 2)).exp() / ratio
     return mix(spatial_mean(view, slices), view, gain.clamp(max=1) ** scanner.faintness)
+
+
+def _edges(x: Tensor) -> Tensor:
+    return x - box_blur(x, 5)
+
+
+def _roughness(edges: Tensor, slices: int) -> Tensor:
+    return spatial_mean(edges.abs(), slices).mean(1, True) + 1e-6
 
 
 def acquired(
@@ -71,8 +85,7 @@ def acquired(
 ) -> Renderer:
     """`render`, then noise, then blur or sharpening. `view` is a small copy of what it gives."""
     level, focus, seed = torch.special.ndtr(draw["scanner"][:, 2:]).split(1, dim=1)
-    variance = spatial_mean((view - spatial_mean(view, slices)).square(), slices).mean(1, True)
-    level = amount * scanner.noise * level.square() * (variance + 1e-8).sqrt()
+    level = amount * scanner.noise * level.square() * _roughness(_edges(view), slices)
     blur = scanner.blur * (1 - focus / _BLURRED).relu()
     focus = amount * (blur - scanner.sharpen * (focus - _BLURRED).relu() / (1 - _BLURRED))
     seeds = (seed.flatten() * 2**40).long()

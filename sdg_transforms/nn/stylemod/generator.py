@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
 from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
+from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows
 from sdg_transforms.nn.stylemod.acquisition import (
     ACQUISITION_LAYOUT,
     MARGIN,
     acquired,
     retoned,
-    with_contrast_of,
+    with_edges_of,
 )
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
 from sdg_transforms.nn.stylemod.finishes import FINISHES
@@ -76,6 +77,7 @@ class StyleGenerator(nn.Module):
         finishes: The shares of the views that get other finishes, by name.
         subject: How the subject is found, to be painted apart from its ground and for the finishes:
             by a "finder", by the untrained "ellipse", or "none".
+        standardise: False gives the published output: the sum's sigmoid, with no colouring.
         scanner: Put each view through another scanner's tone curve, bias, noise and focus.
     """
 
@@ -85,6 +87,7 @@ class StyleGenerator(nn.Module):
     finishes: Mapping[str, float] = {}
     subject = "none"
     scanner: Scanner | None = None
+    standardise = True
 
     def __init__(
         self,
@@ -104,9 +107,10 @@ class StyleGenerator(nn.Module):
         finishes: Mapping[str, float] | None = None,
         subject: str = "none",
         scanner: Scanner | None = None,
+        standardise: bool = True,
     ) -> None:
         super().__init__()
-        self.texture = texture
+        self.texture, self.standardise = texture, standardise
         self.min_blend = min_blend
         self.drawings = drawings
         self.resolution = resolution
@@ -187,7 +191,11 @@ class StyleGenerator(nn.Module):
             return self._paint(images, codes, subject, request)[0]
 
         if finishing.shares and request.slices == 1:
-            finish = finishing.apply_fast if small.is_cpu else finishing.apply
+            finish = (
+                finishing.apply_fast
+                if small.is_cpu and not torch.compiler.is_compiling()
+                else finishing.apply
+            )
             view = finish(paint, find, small, code, min(request.strength, 1.0))
         else:
             view = paint(small, code, find(small, slice(None)))
@@ -195,7 +203,7 @@ class StyleGenerator(nn.Module):
             return self._enlarger(view, small, request.slices)
         draw, amount = self._unpacked(code), min(request.strength, 1.0)
         view = retoned(view.clamp(0, 1), draw, self.scanner, amount)
-        view = with_contrast_of(view, small, draw, self.scanner, amount, request.slices)
+        view = with_edges_of(view, small, draw, self.scanner, amount, request.slices)
         enlarged = self._enlarger(view, small, request.slices)
         return acquired(enlarged, view, draw, self.scanner, amount, request.slices)
 
@@ -220,12 +228,14 @@ class StyleGenerator(nn.Module):
 
     def _enlarger(self, view: Tensor, small: Tensor, slices: int) -> Renderer:
         local = self.subject != "none" or self.scanner is not None
-        upsampler = cache(lambda: guided_upsample(view, small, local, slices))
+        upsamplers: list[Renderer] = []
 
         def render(strip: Tensor, rows: Rows) -> Tensor:
             if (rows.height, strip.shape[-1]) == small.shape[-2:]:
                 return view[..., rows.top : rows.bottom, :].clamp(0, 1)
-            return upsampler()(strip, rows)
+            if not upsamplers:
+                upsamplers.append(guided_upsample(view, small, local, slices))
+            return upsamplers[0](strip, rows)
 
         return render
 
@@ -240,7 +250,10 @@ class StyleGenerator(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         draw = self._unpacked(code)
         styles = self.mapping(draw["z"])
-        painted = synthesise_fast(self.blocks, x, styles, request.slices)
+        painted = synthesise_fast(self.blocks, x, styles)
+        if not self.standardise:
+            return x.lerp(painted[:, 0].sigmoid(), request.strength), painted
+        painted = painted.sub_(spatial_mean(painted, request.slices))
         colouring = self._colouring(draw, styles[:, 0], request)
         if self.subject != "none":
             colouring.regions = subject

@@ -55,17 +55,19 @@ class Pen(Record):
 class Scanner(Record):
     """What another scanner, stain or camera does to a view."""
 
-    #: The most that a wave in the tone curve adds to its slope. Over 1, tissues can change order.
-    fold: Bounded = 1.2
+    #: The most that a wave in the tone curve adds to its slope.
+    fold: Bounded = 0.7
     #: The deviations of the logit's smooth bias field, and of each channel's own offset.
     bias: Bounded = 0.3
     cast: Bounded = 0.2
+    #: The least gain on the image's edges at any place, relative to the view's mean gain.
+    least_edges: Bounded = 1.2
     #: The deviation of the log of a view's edge contrast, about its image's.
     contrast: Bounded = 0.4
     #: How far a view of more contrast than that is brought down to it.
-    faintness: Share = 0.5
-    #: The greatest deviation of the noise, relative to the view's own.
-    noise: Bounded = 0.3
+    faintness: Share = 0.75
+    #: The greatest deviation of the noise, relative to the view's mean edge.
+    noise: Bounded = 0.6
     #: The greatest weight of the blurred picture, and of the sharpened one.
-    blur: Share = 1.0
-    sharpen: Bounded = 1.5
+    blur: Share = 0.6
+    sharpen: Bounded = 0.8

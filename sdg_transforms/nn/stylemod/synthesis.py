@@ -8,12 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms.nn.ops.resizing import upsample_like
-from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.modulated import LEAK
 
 
 def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
-    """Images in [0, 1] through `StyleBlock`s under styles (B, S, w): (B, S, 3, H, W), centred.
+    """Images in [0, 1] through `StyleBlock`s under styles (B, S, w): (B, S, 3, H, W).
 
     All S images share the first style's features. Each block works at half the resolution of the
     one before, and their ToRGB images are summed.
@@ -26,10 +25,10 @@ def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
         for layer in block.layers:
             features = F.leaky_relu(layer(features, styles[:, 0]), LEAK)
         images.append(torch.einsum("boc,bchw->bohw", block.to_rgb(styles), features))
-    return _centred_sum(images)
+    return _sum(images)
 
 
-def synthesise_fast(blocks: Iterable[Any], x: Tensor, styles: Tensor, slices: int = 1) -> Tensor:
+def synthesise_fast(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
     """`synthesise`, with fewer passes over the pixels.
 
     Demodulation is positive, so leaky_relu(d·y + b) = d·leaky_relu(y + b/d): d can wait, and join
@@ -47,14 +46,14 @@ def synthesise_fast(blocks: Iterable[Any], x: Tensor, styles: Tensor, slices: in
             waiting = demodulation
         to_rgb = block.to_rgb(styles) * demodulation[:, None]
         images.append(torch.bmm(to_rgb, x.flatten(2)).unflatten(2, x.shape[2:]))
-    return _centred_sum(images, slices)
+    return _sum(images)
 
 
-def _centred_sum(images: list[Tensor], slices: int = 1) -> Tensor:
+def _sum(images: list[Tensor]) -> Tensor:
     image = images.pop()
     for finer in reversed(images):
         image = finer.add_(upsample_like(image, finer))
-    return image.sub_(spatial_mean(image, slices)).unflatten(1, (-1, 3))
+    return image.unflatten(1, (-1, 3))
 
 
 def _convolve(x: Tensor, kernel: Tensor, scales: Tensor, bias: Tensor) -> Tensor:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from sdg_transforms.nn.ops.resizing import window_means
 from sdg_transforms.nn.xcrop.saliency import keep_salient
 
 
@@ -14,15 +14,26 @@ def patch_logits(saliency: Tensor, grid: int, temperature: float) -> Tensor:
 
     The division removes the gradient's scale. A flat map gives equal logits.
     """
-    sums = F.adaptive_avg_pool2d(saliency, grid).flatten(1)
+    sums = window_means(saliency, grid).flatten(1)
     return sums / sums.amax(1, keepdim=True).clamp(min=torch.finfo(sums.dtype).tiny) / temperature
 
 
 def patch_probabilities(
-    saliency: Tensor, grid: int = 4, quantile: float = 0.75, temperature: float = 0.3
+    saliency: Tensor,
+    grid: int = 4,
+    quantile: float = 0.75,
+    temperature: float = 0.3,
+    relative: bool = True,
 ) -> Tensor:
-    """The paper's q = softmax(sⱼ/τ) of section 3.2, in reading order: (N, H, W) → (N, grid²)."""
-    return patch_logits(keep_salient(saliency, quantile), grid, temperature).softmax(1)
+    """The paper's q = softmax(sⱼ/τ) of section 3.2, in reading order: (N, H, W) → (N, grid²).
+
+    If `relative`, the sums sⱼ are first divided by the largest.
+    """
+    kept = keep_salient(saliency, quantile)
+    if relative:
+        return patch_logits(kept, grid, temperature).softmax(1)
+    sums = window_means(kept, grid).flatten(1) * (kept.shape[1:].numel() / grid**2)
+    return (sums / temperature).softmax(1)
 
 
 def draw_patches(probabilities: Tensor, count: int) -> Tensor:

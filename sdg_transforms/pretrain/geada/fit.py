@@ -18,7 +18,7 @@ from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.pretrain.clusters import with_classes
 from sdg_transforms.pretrain.geada import monitor, state
-from sdg_transforms.pretrain.geada.classifier import Classifier
+from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
@@ -92,6 +92,13 @@ def fit_geada(
         samples = chosen.visible(load_samples(data, track=display.track, columns=columns))
         chosen = chosen.for_data(samples)
         saved, report = output.resume(chosen, samples)
+        if output.is_done and output.folder:
+            display.say(f"Already done: {output.folder} holds this very fit.")
+            augment, cropper = (
+                StyleModAugment.from_pretrained(output.folder),
+                XCrop.from_pretrained(output.folder),
+            )
+            return GEADAFit(augment, cropper, load_classifier(output.folder))
         samples = with_classes(samples, Format(chosen.size), display.track)
         train, held_out = samples.split(_MOST_HELD_OUT)
         style, crop, projector = _architectures(chosen, samples.classes)
@@ -114,6 +121,7 @@ def fit_geada(
     outside = chosen.pretrained and is_timm(chosen.backbone)
     facts = {
         "size": chosen.size,
+        "fit_digest": output.digest,
         "pretrained_network": f"timm/{chosen.backbone}" if outside else None,
     }
     style_origin = chosen.origin(samples, report=report, **facts)

@@ -25,7 +25,7 @@ def describe(line: dict[str, float], settings: GEADASettings) -> str:
 def warn_on_collapse(line: dict[str, float]) -> None:
     if line["diversity"] < 0.1:
         fault = "the views of an image hardly differ. Raise adv_weight"
-    elif line["view_accuracy"] < 0.7 * line["accuracy"]:
+    elif line["painting_accuracy"] < 0.7 * line["accuracy"]:
         fault = "many views lose their class. Raise gamma"
     else:
         return

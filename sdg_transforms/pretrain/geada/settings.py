@@ -4,11 +4,12 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from sdg_transforms._core.records import Count, NonNegative, Positive, Record, Share
+from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.pretrain.generator_design import GeneratorDesign, require_images
 from sdg_transforms.samples.kinds.image import SMALL_SIDE, classifier_side
+from sdg_transforms.training.backbones import TORCHVISION_RESNET
 from sdg_transforms.training.settings import BatchSize, Settings
 
 # Table 6 of the paper, with the architectures of its section 4.
@@ -30,6 +31,10 @@ _PAPER = {
     "adv_temperature": 0.2,
     "channels": 16,
     "optimizer": "sgd",
+    "standardise": False,
+    "clean_view": False,
+    "generator_clip": 0.0,
+    "crop_relative": False,
 }
 _PAPER_SMALL = _PAPER | {
     "size": 32,
@@ -57,7 +62,7 @@ _PAPER_CIFAR = _PAPER_SMALL | {
     "head_learning_rate": 0.002,
 }
 _PAPER_PACS = _PAPER | {
-    "backbone": "resnet18.tv_in1k",
+    "backbone": TORCHVISION_RESNET,
     "size": 224,
     "epochs": 40,
     "batch_size": 64,
@@ -108,6 +113,7 @@ class ClassifierTraining(Record):
     learning_rate: Positive = 0.001
     head_learning_rate: Positive = 0.005
     weight_decay: NonNegative = 0.0
+    clean_view: Annotated[bool, ADDED] = True
 
 
 class GeneratorTraining(Record):
@@ -121,6 +127,7 @@ class GeneratorTraining(Record):
     content_weight: NonNegative = 3.0
     adv_weight: NonNegative = 0.01
     adv_temperature: Positive = 0.1
+    generator_clip: Annotated[NonNegative, ADDED] = 1.0
 
 
 class Cropping(Record):
@@ -132,6 +139,8 @@ class Cropping(Record):
     crop_quantile: Share = 0.75
     crop_temperature: config.Factor = 0.3
     crop_refresh: Count = 5
+    crop_relative: Annotated[bool, ADDED] = True
+    crop_warm_up: Annotated[Share, ADDED] = 0.5
     scorer_steps: Count = 600
 
 

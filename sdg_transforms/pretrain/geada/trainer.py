@@ -4,6 +4,7 @@ Every process draws for the whole batch and computes the whole loss, but runs th
 share alone. So only batch norm makes the result depend on the number of processes.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.ops.resizing import resize
+from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.ops.warping import random_affine, zoom
 from sdg_transforms.nn.stylemod.generator import StyleGenerator
 from sdg_transforms.nn.stylemod.losses import (
@@ -77,7 +79,7 @@ class JointTrainer:
     def stream(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
         """The images and labels of each batch of indices."""
         for indices, images in zip(batches, self.loader.stream(batches), strict=True):
-            yield images, self.samples.labels[indices].to(images.device, non_blocking=True)
+            yield images, send(self.samples.labels[indices], images.device)
 
     @torch.no_grad()
     def styled(
@@ -104,9 +106,15 @@ class JointTrainer:
                 self.classifier.eval().requires_grad_(False)
                 loss = self._generator_loss(images[: settings.generator_batch])
                 optimizer_step(
-                    loss, self.optimisers["generator"], 1.0, f"the generator, {where}", processes
+                    loss,
+                    self.optimisers["generator"],
+                    settings.generator_clip or math.inf,
+                    f"the generator, {where}",
+                    processes,
                 )
-            views = self._training_views(epoch, batches[step], images, labels)
+            # An untrained head has nothing to explain.
+            guided = epoch > 0 or step >= settings.crop_warm_up * total
+            views = self._training_views(epoch if guided else None, batches[step], images, labels)
             self.classifier.train().requires_grad_(True)
             loss = self._classifier_loss(
                 processes.all_gather(self.classifier.embed(views), len(images)), labels
@@ -119,23 +127,31 @@ class JointTrainer:
 
     @torch.no_grad()
     def evaluate(self, indices: Tensor) -> dict[str, float]:
-        """Held-out figures. `diversity` is 1 − the mean uᵀu: 0 if a sample's views all agree."""
+        """Held-out figures. `diversity` is 1 − the mean uᵀu: 0 if a sample's views all agree.
+
+        `view_accuracy` is of the views that users get, and the rest are of those without drawings.
+        """
         self.classifier.eval()
         rows = []
         for images, labels in self.stream(indices.split(self.settings.batch_size)):
             anchors = self.classifier.embed(images)
             count = max(self.settings.views, 2)
             views = self.classifier.embed(self.styled(images, count, drawn=False))
+            drawn = self.settings.drawings or self.settings.finishes
+            given = self.classifier.embed(self.styled(images, count)) if drawn else views
             logits = self.classifier.head(anchors) / self.settings.sup_temperature
             columns = [
                 (anchors[:, None] * views).sum(2).mean(1),
                 1 - view_similarities(anchors, views).mean(1),
-                (self.classifier.head(views).argmax(2) == labels[:, None]).float().mean(1),
+                *(
+                    (self.classifier.head(x).argmax(2) == labels[:, None]).float().mean(1)
+                    for x in (given, views)
+                ),
                 (logits.argmax(1) == labels).float(),
                 F.cross_entropy(logits, labels, reduction="none"),
             ]
             rows.append(torch.stack(columns, dim=1))
-        names = ("cosine", "diversity", "view_accuracy", "accuracy", "loss")
+        names = ("cosine", "diversity", "view_accuracy", "painting_accuracy", "accuracy", "loss")
         return dict(zip(names, torch.cat(rows).mean(0).tolist(), strict=True))
 
     def _copies(self, images: Tensor, count: int, affine: bool = False) -> tuple[Tensor, Tensor]:
@@ -148,9 +164,9 @@ class JointTrainer:
 
     @torch.no_grad()
     def _training_views(
-        self, epoch: int, indices: Tensor, images: Tensor, labels: Tensor
+        self, epoch: int | None, indices: Tensor, images: Tensor, labels: Tensor
     ) -> Tensor:
-        """This process's images, each followed by its M views: (n, 1 + M, 3, H, W)."""
+        """The M views of this process's images, each after its image if `clean_view`."""
         settings, rows = self.settings, self.processes.shard(len(images))
         drawn = self._copies(images, settings.views, settings.affine)
         views = self.generator(*(x[rows].flatten(0, 1) for x in drawn))
@@ -161,6 +177,8 @@ class JointTrainer:
             scale = (settings.crop_min_scale, 1.0)
             boxes = draw_boxes(patches, settings.crop_grid, 1.0, scale, (3 / 4, 4 / 3))
             views = zoom(views, boxes[rows].flatten(0, 1))
+        if not settings.clean_view:
+            return views.unflatten(0, (-1, settings.views))
         plain = random_affine(images) if settings.affine else images
         return torch.cat([plain[rows, None], views.unflatten(0, (-1, settings.views))], dim=1)
 
@@ -203,15 +221,21 @@ class JointTrainer:
             labels = torch.arange(len(labels), device=labels.device)
         return loss + supcon_loss(embeddings, labels, temperature) if contrastive else loss
 
-    def _probabilities(self, epoch: int, indices: Tensor, images: Tensor, labels: Tensor) -> Tensor:
+    def _probabilities(
+        self, epoch: int | None, indices: Tensor, images: Tensor, labels: Tensor
+    ) -> Tensor:
         settings = self.settings
-        if epoch == 0:  # An untrained head has nothing to explain.
+        if epoch is None:
             return torch.ones(len(indices), settings.crop_grid**2)
 
         def compute(stale: Tensor) -> Tensor:
             saliency = self.saliency(images[stale], labels[stale], settings.views)
             return patch_probabilities(
-                saliency, settings.crop_grid, settings.crop_quantile, settings.crop_temperature
+                saliency,
+                settings.crop_grid,
+                settings.crop_quantile,
+                settings.crop_temperature,
+                settings.crop_relative,
             )
 
         return self.cache.get(indices, epoch, compute)

@@ -13,8 +13,6 @@ from sdg_transforms.training.batches import BatchLoader
 
 _MOST_SAMPLES = 1024
 _MOST_CLASSES = 32
-#: The smallest ε_max. Below it, ξ_inter is mostly sampling error and the levels would do nothing.
-_FLOOR = 0.04
 
 
 def measure_classes(
@@ -31,12 +29,15 @@ def measure_classes(
     return class_geometry(features, samples.labels[indices])
 
 
-def thresholds(geometry: ClassGeometry, budget: float, levels: int) -> list[float]:
-    if geometry.epsilon_max < _FLOOR:
+def thresholds(
+    geometry: ClassGeometry, budget: float, levels: int, floor: float = 0.04
+) -> list[float]:
+    """Under the `floor` of ε_max, ξ_inter is mostly sampling error."""
+    if geometry.epsilon_max < floor:
         warnings.warn(
             f"The nearest two classes are hard to tell apart by MMD (ε_max "
-            f"{geometry.epsilon_max:.3f}), so the fit uses ε_max {_FLOOR}. Look at a preview.",
+            f"{geometry.epsilon_max:.3f}), so the fit uses ε_max {floor}. Look at a preview.",
             FitWarning,
             stacklevel=2,
         )
-    return linear_levels(budget * max(geometry.epsilon_max, _FLOOR), levels)
+    return linear_levels(budget * max(geometry.epsilon_max, floor), levels)

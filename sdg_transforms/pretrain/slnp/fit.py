@@ -80,6 +80,9 @@ def fit_slnp(
         architecture, form = chosen.architecture(samples.kind.name), Format.of(chosen)
         features = samples.kind.features(form, device)
         state, report = output.resume(chosen, samples, real)
+        if output.is_done and output.folder:
+            display.say(f"Already done: {output.folder} holds this very fit.")
+            return SLNPAugment.from_pretrained(output.folder)
         budget = chosen.budget * (1 if samples.classes else _CLUSTER_BUDGET)
         samples = with_classes(samples, form, display.track)
         train, held_out = samples.split(_MOST_HELD_OUT)
@@ -95,7 +98,7 @@ def fit_slnp(
     )
     if report:
         display.say(f"Resuming with {len(report)} level(s) done")
-    targets = thresholds(geometry, budget, chosen.levels)
+    targets = thresholds(geometry, budget, chosen.levels, chosen.least_budget)
 
     def fitted(index: int) -> tuple[nn.Module, dict[str, float | int]]:
         # Levels are numbered from the weakest, and stored from the strongest as in the paper.
@@ -121,7 +124,13 @@ def fit_slnp(
             output.keep(levels.state_dict(), report)
             display.say(_describe(line))
     _warn(report)
-    origin = chosen.origin(samples, size=chosen.size, sample_rate=chosen.sample_rate, report=report)
+    origin = chosen.origin(
+        samples,
+        size=chosen.size,
+        sample_rate=chosen.sample_rate,
+        report=report,
+        fit_digest=output.digest,
+    )
     weights = Weights(levels, architecture, origin)
     transform = SLNPAugment(weights=weights, clipping="rescale" if chosen.channel else None)
     output.finish(transform)
@@ -142,7 +151,7 @@ def _warn(report: FitReport) -> None:
         if abs(error) > 0.25:
             message = (
                 f"Level {line['level']} is off its MMD target by {error:+.0%} on held-out samples. "
-                "More samples or steps bring it closer."
+                "More samples or steps bring it closer, and so does the setting `calibrate`."
             )
             warnings.warn(message, FitWarning, stacklevel=3)
         if line["content"] < 0.5:

@@ -44,13 +44,19 @@ class LevelTrainer:
     def fit(self, train: Tensor, steps: Iterable[int], what: str) -> None:
         """Calibrate the gain, minimise the objective, and calibrate again."""
         settings = self.settings
+        self.level.log_gain.requires_grad_(settings.calibrate)
         self._calibrate(_distinct(train, 48))
         optimiser = torch.optim.Adam(self.level.parameters(), settings.learning_rate)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
         if settings.train_flow and not settings.channel:  # That flow is fitted to responses.
             batches = [_distinct(train, settings.batch_size) for _ in range(settings.steps)]
             for step, batch in zip(steps, self.loader.stream(batches), strict=True):
-                optimizer_step(self._loss(batch), optimiser, 1.0, f"{what}, step {step + 1},")
+                optimizer_step(
+                    self._loss(batch),
+                    optimiser,
+                    settings.clip or math.inf,
+                    f"{what}, step {step + 1},",
+                )
                 schedule.step()
         self._calibrate(_distinct(train, _CALIBRATION_SAMPLES))
 
@@ -73,8 +79,11 @@ class LevelTrainer:
         """
         noise = self.level.draw(batch)
         blend = draw_blend(self.settings.min_blend, len(batch)).to(batch.device)
-        twice = torch.cat([batch, batch])
-        views, epsilon = self.level(twice, torch.cat([noise, -noise]), blend.repeat(2))
+        blend = blend if self.settings.blend_in_fit else torch.ones_like(blend)
+        other = -noise if self.settings.antithetic else self.level.draw(batch)
+        views, epsilon = self.level(
+            torch.cat([batch, batch]), torch.cat([noise, other]), blend.repeat(2)
+        )
         return self.features(batch), self.features(views).unflatten(0, (2, -1)), epsilon
 
     def _loss(self, batch: Tensor) -> Tensor:
@@ -85,7 +94,13 @@ class LevelTrainer:
         spread = (views[0] - views[1]).square().flatten(1).sum(1).mean() / self.bandwidth
         return (
             level_loss(
-                epsilon, squared_mmd, self.target, settings.noise_weight, settings.mmd_weight
+                epsilon,
+                squared_mmd,
+                self.target,
+                settings.noise_weight,
+                settings.mmd_weight,
+                settings.relative_mmd,
+                settings.mean_noise,
             )
             - settings.diversity_weight * ((spread + 1e-8).log() + self.level.entropy())
             + settings.content_weight * (_CONTENT_FLOOR - _correlation(inputs, views)).relu().mean()
@@ -95,7 +110,7 @@ class LevelTrainer:
     def _calibrate(self, indices: Tensor) -> None:
         """Find the gain that puts MMD on the target, by secant steps in log-log space."""
         slope, last = 1.5, None
-        for _ in range(8):
+        for _ in range(8 if self.settings.calibrate else 0):
             with seeded_stage(
                 self.level.log_gain.device, torch.initial_seed()
             ):  # The same draws each time.

@@ -19,6 +19,16 @@ _PAPER = {
     "multiscale": False,
     "level_spread": 0.0,
     "steps": 200,
+    "calibrate": False,
+    "relative_mmd": False,
+    "mean_noise": False,
+    "antithetic": False,
+    "blend_in_fit": False,
+    "least_budget": 0.0001,
+    "clip": 0.0,
+    "soft_clamp": False,
+    "alternate": False,
+    "relative_level": False,
 }
 _PAPER_IMAGES = _PAPER | {"levels": 15, "max_log_scale": 7.0}
 _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000}
@@ -38,6 +48,9 @@ class LevelTraining(Record):
     learning_rate: Positive = 0.005
     budget: Positive = 0.75
     train_flow: bool = True
+    calibrate: Annotated[bool, ADDED] = True
+    least_budget: Annotated[Positive, ADDED] = 0.04
+    clip: Annotated[NonNegative, ADDED] = 1.0
 
 
 class ObjectiveWeights(Record):
@@ -47,6 +60,10 @@ class ObjectiveWeights(Record):
     mmd_weight: NonNegative = 1.0
     diversity_weight: NonNegative = 0.3
     content_weight: NonNegative = 10.0
+    relative_mmd: Annotated[bool, ADDED] = True
+    mean_noise: Annotated[bool, ADDED] = True
+    antithetic: Annotated[bool, ADDED] = True
+    blend_in_fit: Annotated[bool, ADDED] = True
 
 
 class FlowDesign(Record):
@@ -59,6 +76,9 @@ class FlowDesign(Record):
     bound: config.Factor = 1.0
     multiscale: bool = True
     min_blend: Share = 0.7
+    soft_clamp: Annotated[bool, ADDED] = True
+    alternate: Annotated[bool, ADDED] = True
+    relative_level: Annotated[bool, ADDED] = True
     #: For audio: make the latent a recording channel. A fit that is given `responses` does.
     channel: Annotated[bool, ADDED] = False
 
@@ -93,6 +113,10 @@ class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Set
     def for_data(self, samples: SampleSet) -> Self:
         """Scale whatever nobody has set to the kind and the extent of the samples."""
         check_format(samples.kind, Format.of(self), samples.name)
+        if self.multiscale and not (self.soft_clamp and self.alternate and self.relative_level):
+            raise ValueError(
+                "soft_clamp, alternate and relative_level need multiscale = false to be off."
+            )
         defaults = samples.kind.default_format(samples.extent, samples.rate)
         if self.channel:
             check_option(samples.kind, "sample_rate")

@@ -98,6 +98,10 @@ def fit_stylemod(
         samples = chosen.visible(samples)
         chosen = chosen.for_data(samples)
         saved, report = output.resume(chosen, samples)
+        if output.is_done and output.folder:
+            display.say(f"Already done: {output.folder} holds this very fit.")
+            crop = XCrop.from_pretrained(output.folder) if chosen.subject == "finder" else None
+            return StyleModFit(StyleModAugment.from_pretrained(output.folder), crop)
         train, held_out = samples.split(_MOST_HELD_OUT)
         architecture = chosen.generator_architecture()
         generator = StyleModAugment.build_network(architecture).to(device)
@@ -157,7 +161,13 @@ def fit_stylemod(
         finder_origin.pretrained_network if finder_origin else None,
     ]
     networks = ", ".join(filter(None, outside)) or None
-    origin = chosen.origin(samples, size=chosen.size, report=report, pretrained_network=networks)
+    origin = chosen.origin(
+        samples,
+        size=chosen.size,
+        report=report,
+        pretrained_network=networks,
+        fit_digest=output.digest,
+    )
     crop = _subject_crop(generator.finder, finder_origin) if finder_origin else None
     result = StyleModFit(
         StyleModAugment(weights=Weights(generator, architecture, origin), p=chosen.default_p), crop

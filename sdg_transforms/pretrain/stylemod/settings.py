@@ -34,9 +34,7 @@ class FinderTraining(Record):
 
 
 _SMALL_IMAGES = {
-    "min_blend": 0.6,
-    "colours": {"inversion": 0.5},
-    "finishes": {"relit-painting": 0.4},
+    "finishes": {"bold": 0.4, "relit-painting": 0.15},
 }
 _PHOTOS = {
     "subject": "finder",
@@ -71,9 +69,9 @@ _SCANS = {
     "texture": 0.15,
     "adaptive": False,
     "min_blend": 0.0,
-    "colours": {"contrast": (0.3, 1.6), "offset": 1.2, "inversion": 0.25},
+    "colours": {"contrast": (0.3, 1.6), "offset": 1.2, "inversion": 0.15},
     "scanner": {},
-    "default_p": 0.8,
+    "default_p": 0.6,
 }
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.messages import warn
+from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.samples.kinds.base import InputOptions
 from sdg_transforms.samples.values import (
     OVERSHOOT,
@@ -44,7 +45,7 @@ class Scaling(NamedTuple):
             low, span = torch.tensor([[bounds[0]], [bounds[1] - bounds[0]]], dtype=exact)
         else:
             return cls()
-        return cls(*(x.to(samples.device, non_blocking=True)[:, None, None] for x in (low, span)))
+        return cls(*(send(x, samples.device)[:, None, None] for x in (low, span)))
 
     def to_float(self, values: Tensor) -> Tensor:
         if self.low is None or self.span is None:

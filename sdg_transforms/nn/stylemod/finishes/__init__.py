@@ -1,6 +1,7 @@
 """The finishes, a file each. A weight set names those that it uses, with their shares."""
 
 from sdg_transforms.nn.stylemod.finishes.base import Finish
+from sdg_transforms.nn.stylemod.finishes.bold import BOLD
 from sdg_transforms.nn.stylemod.finishes.cartoon import CARTOON
 from sdg_transforms.nn.stylemod.finishes.ground import NEW_GROUND
 from sdg_transforms.nn.stylemod.finishes.line_drawing import LINE_DRAWING
@@ -16,6 +17,7 @@ FINISHES: dict[str, Finish] = {
     "new-ground": NEW_GROUND,
     "relight": RELIGHT,
     "relit-painting": RELIT_PAINTING,
+    "bold": BOLD,
 }
 #: The drawings that need no subject finder. The setting `drawings` shares its views among them.
 PLAIN_DRAWINGS = ("line-drawing", "cartoon")

@@ -33,5 +33,5 @@ class Finish:
     #: Whether it reads the painting. If not, a CPU skips the generator.
     painted: bool = True
     needs_subject: bool = False
-    #: Whether it blanks parts of the subject. Labelled images get a painting in its place.
+    #: Whether it may hide parts of the picture. Labelled images get a painting in its place.
     drawing: bool = False

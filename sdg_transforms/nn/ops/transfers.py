@@ -1,0 +1,30 @@
+"""Getting small tensors and constants onto a device, without a wait where that is safe."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Only a copy from pinned memory to CUDA may run on. On MPS it could read freed memory."""
+    if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def constant(make: Callable[..., T]) -> Callable[..., T]:
+    """Cache a function that makes a tensor from plain arguments. `torch.compile` traces it."""
+    cached = lru_cache(maxsize=64)(make)
+
+    def made(*arguments: Any) -> T:
+        if torch.compiler.is_compiling():
+            return make(*arguments)
+        with torch.inference_mode(False):
+            return cached(*arguments)
+
+    return made

@@ -1,0 +1,28 @@
+"""The painting with thicker strokes, as another pen or font would make them."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
+from sdg_transforms.nn.ops.resizing import mix
+from sdg_transforms.nn.ops.slices import spatial_mean
+from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
+
+#: The share of these views whose strokes grow by up to two pixels, and not by one.
+_TWICE = 0.3
+
+
+def bold(canvas: Canvas) -> Tensor:
+    """Each pixel takes the colour of its neighbour that lies furthest from the image's mean."""
+    weight, softness = torch.special.ndtr(canvas.noise["bold"]).split(1, dim=1)
+    grey, view = to_grey(canvas.image), canvas.painting
+    ink = (grey - spatial_mean(grey)).abs()
+    for amount in (2 * weight).clamp(max=1), (weight - 1 + _TWICE).relu() / _TWICE:
+        ink, places = F.max_pool2d(ink, 3, 1, 1, return_indices=True)
+        grown = view.flatten(2).gather(2, places.flatten(2).expand(-1, 3, -1)).view(view.shape)
+        view = mix(view, grown, amount)
+    return mix(view, binomial_blur(view), softness)
+
+
+BOLD = Finish(bold, {"bold": (2, 1, 1)}, drawing=True)
