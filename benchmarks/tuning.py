@@ -48,7 +48,7 @@ def main() -> None:
         settings = BenchSettings.over_suite(suite, None, None, {"sources": [source]})
         train = load_experiments(arguments.data, settings)[0].train
         tuning = tune(
-            train, out=arguments.work / source, minutes=arguments.minutes, mixed_precision=True
+            train, out=arguments.work / source, minutes=arguments.minutes
         )
         line = {
             "suite": suite,
