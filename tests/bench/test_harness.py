@@ -16,6 +16,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.classification import LabelledTensors
 from sdg_transforms.bench.tasks.image_classification import ImageClassification
 from sdg_transforms.bench.training import TrainingMethod, train
+from sdg_transforms.pretrain import FitWarning
 from tests.bench.conftest import shifted_copy
 from tests.helpers import quick_slnp, same_weights
 
@@ -195,3 +196,16 @@ def test_a_strangers_report_is_not_overwritten(bench, tmp_path):
     (tmp_path / "report.md").write_text("mine")
     with pytest.raises(FileExistsError):
         bench("none", out=tmp_path)
+
+
+def test_workers_change_no_result(bench, tmp_path):
+    scores = [
+        [(x.source_accuracy, x.targets) for x in bench("colorjitter", out=out, workers=n).results]
+        for out, n in ((tmp_path / "one", 1), (tmp_path / "two", 2))
+    ]
+    assert scores[0] == scores[1]
+
+
+def test_two_methods_with_identical_results_are_warned_of(bench):
+    with pytest.warns(FitWarning, match="none and noise:p=0 gave identical results"):
+        bench("none,noise:p=0")

@@ -17,7 +17,7 @@ from sdg_transforms.bench import run_bench, suites
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.data.layouts import unseen_digits
+from sdg_transforms.data.layouts import channels, unseen_digits
 from sdg_transforms.data.layouts.cifar import CORRUPTIONS
 from tests.bench.conftest import TINY
 from tests.helpers import tone, write_shapes
@@ -231,3 +231,14 @@ def test_camera_shifts_are_of_held_out_photos_and_stay_out_of_the_mean(root, tmp
     assert result.test_samples == 3 * 4 + 5
     expected = sum(result.targets[x] for x in ("art_painting", "cartoon", "sketch")) / 3
     assert report.tables[0].row("none").overall == {101: pytest.approx(expected)}
+
+
+def test_final_channels_share_nothing_with_those_of_development_or_with_training(root):
+    (final,), (development,) = tasks(root, "speech"), tasks(root, "speech-development")
+    assert list(final.targets) == ["microphones", "rooms", "lines", "noise", "babble", "chains"]
+    for name, samples in final.targets.items():
+        own, other = (x.targets[name].read(0, None).content for x in (final, development))
+        assert own.isfinite().all() and not torch.equal(own, other)
+        assert torch.equal(own, samples.read(0, None).content)
+        assert not torch.isin(samples.digests, final.train.digests).any()
+    assert not {x[1] for x in channels.FINAL.codecs} & {x[1] for x in channels.DEVELOPMENT.codecs}

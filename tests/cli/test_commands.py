@@ -6,8 +6,10 @@ import pytest
 import soundfile
 from PIL import Image
 
-from sdg_transforms import SLNPAugment, XCrop
+from sdg_transforms import SLNPAugment, XCrop, list_pretrained, load_recipe
 from sdg_transforms.bench.results import read_results
+from sdg_transforms.checkpoint import catalogue
+from sdg_transforms.checkpoint.source import shipped_names
 from sdg_transforms.cli.app import main
 from sdg_transforms.demo import run as demo
 from tests.helpers import audio_folder, image_folder, mess_up
@@ -168,3 +170,37 @@ def test_importing_loads_no_training_audio_or_command_line_code():
     }
     assert "sdg_transforms" in loaded
     assert not heavy & {name.removeprefix("sdg_transforms.").split(".")[0] for name in loaded}
+
+
+@pytest.mark.parametrize("fit", ["slnp data --levels 1 --steps 1", "geada data --preset quick"])
+def test_a_finished_fit_says_done_and_another_is_refused(run, tmp_path, fit):
+    assert run(f"fit {fit} --size 16 --out w")[0] == 0
+    before = (tmp_path / "w/config.json").stat().st_mtime_ns
+    code, *said = run(f"fit {fit} --size 16 --out w")
+    assert code == 0 and "done" in "".join(said)
+    assert run(f"fit {fit} --size 16 --seed 1 --out w")[0] == 1
+    (tmp_path / "data/0/00.png").unlink()
+    assert run(f"fit {fit} --size 16 --out w")[0] == 1
+    assert (tmp_path / "w/config.json").stat().st_mtime_ns == before
+
+
+def test_our_own_bug_is_told_from_a_mistake_and_debug_shows_it(run, monkeypatch):
+    monkeypatch.setattr(catalogue, "_described", None)
+    code, _, message = run("list")
+    assert code == 70 and message.startswith("internal error: TypeError") and "--debug" in message
+    with pytest.raises(TypeError, match="not callable"):
+        run("list --debug")
+
+
+def test_list_names_every_shipped_set_with_its_licence(run):
+    assert sorted(x.name for x in list_pretrained()) == sorted(shipped_names())
+    (photos,) = list_pretrained("ph*")
+    assert photos.transforms == ("SLNPAugment", "StyleModAugment", "XCrop")
+    code, listed, _ = run("list")
+    assert code == 0 and f"{photos.megabytes} MB" in listed and "CC BY 2.0" in listed
+
+
+def test_tune_prints_the_line_to_paste(run, tmp_path):
+    code, said, _ = run("tune data --out tuned --minutes 0.01 --keep colour")
+    assert code == 0 and 'load_recipe("tuned")' in said and "trust this little" in said
+    assert load_recipe("tuned").config.tuning["keep"] == ["colour"]
