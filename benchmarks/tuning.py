@@ -47,9 +47,7 @@ def main() -> None:
             continue
         settings = BenchSettings.over_suite(suite, None, None, {"sources": [source]})
         train = load_experiments(arguments.data, settings)[0].train
-        tuning = tune(
-            train, out=arguments.work / source, minutes=arguments.minutes
-        )
+        tuning = tune(train, out=arguments.work / source, minutes=arguments.minutes)
         line = {
             "suite": suite,
             "source": source,
