@@ -28,6 +28,9 @@ def stages(bundle: Path, out: Path, device: str, dry_run: bool) -> dict[str, lis
     for kind in ("slnp", "stylemod", "geada"):
         fit = ["-m", "sdg_transforms", "fit", kind, str(data / "pacs/photo"), *where]
         found[f"fit-{kind}"] = [*fit, "--out", str(out / kind), *(_DRY_RUN if dry_run else [])]
+    if dry_run:  # It downloads nothing.
+        (out / "untrained.toml").write_text("pretrained = false\n")
+        found["fit-stylemod"] += ["--config", str(out / "untrained.toml")]
     bench = ["-m", "sdg_transforms", "bench", str(data), "--suite", "pacs", "--seeds", "1", *where]
     tiny = [*_DRY_RUN, "--steps", "2", "--backbone", "lenet-half", "--source", "photo"]
     methods = "none,stylemod:weights=photos" if dry_run else _METHODS

@@ -18,7 +18,9 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.methods.audio_chain import typical_chain
+from sdg_transforms.bench.methods.randconv import progressive_convolution
 from sdg_transforms.samples import bundled
+from sdg_transforms.transforms.weightless import Weightless
 
 Calls = dict[str, Callable[[], object]]
 JITTER = 0.4, 0.4, 0.4, 0.1
@@ -70,6 +72,10 @@ def cpu_works() -> dict[str, Work]:
         "torchvision ColorJitter": v2.ColorJitter(*JITTER),
         "torchvision AugMix": v2.AugMix(),
         "torchvision TrivialAugmentWide": v2.TrivialAugmentWide(),
+        "RandConv": Weightless("randconv"),
+        "TrivialAugment, then RandConv": v2.Compose([v2.TrivialAugmentWide(), Weightless("randconv")]),
+        "Pro-RandConv": lambda x: progressive_convolution(x[None] / 255),
+        "GIN": Weightless("gin"),
     }
     jitter = partial(albumentations.ColorJitter(*JITTER, p=1), image=array)
     crop = partial(albumentations.RandomResizedCrop((224, 224), p=1), image=wide_array)

@@ -1,4 +1,4 @@
-"""Write the manual's and the README's tables from the committed results.
+"""Write the manual's and the README's tables, and its plot, from the committed results.
 
 The function `name` replaces what stands between `<!-- name arguments -->` and `<!-- /name -->`.
 """
@@ -9,11 +9,13 @@ import sys
 from pathlib import Path
 
 import accuracy_tables
+import front_page
+import regret_table
 import speed_tables
 
 ROOT = Path(__file__).parent.parent
-PAGES = ("README.md", "docs/results.md", "docs/speed.md")
-TABLES = vars(accuracy_tables) | vars(speed_tables)
+PAGES = [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/weights/*/README.md")]
+TABLES = vars(accuracy_tables) | vars(speed_tables) | vars(front_page) | vars(regret_table)
 
 
 def filled(page: str) -> str:
@@ -28,12 +30,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="fail if a table is out of date")
     check = parser.parse_args().check
-    for name in PAGES:
-        page = (ROOT / name).read_text(encoding="utf-8")
+    for path in PAGES:
+        page = path.read_text(encoding="utf-8")
         if not check:
-            (ROOT / name).write_text(filled(page), encoding="utf-8")
+            path.write_text(filled(page), encoding="utf-8")
         elif page != filled(page):
-            sys.exit(f"The tables of {name} are out of date: run benchmarks/tables.py.")
+            sys.exit(f"The tables of {path} are out of date: run benchmarks/tables.py.")
+    if not check:
+        (ROOT / "docs/pictures/cost.png").write_bytes(front_page.cost_plot())
 
 
 if __name__ == "__main__":

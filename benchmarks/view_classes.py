@@ -13,8 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms import SLNPAugment, StyleModAugment
-from sdg_transforms.bench.methods.randconv import random_convolution
+from sdg_transforms import SLNPAugment, StyleModAugment, list_pretrained
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.bench.tasks.classification import LabelledTensors
@@ -22,6 +21,7 @@ from sdg_transforms.bench.tasks.image_classification import ImageClassification
 from sdg_transforms.bench.training import TrainingMethod, evaluate, train
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.nn import LeNet
+from sdg_transforms.nn.ops.weightless import random_convolution
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.samples.kinds.image import square
@@ -85,8 +85,10 @@ def judge_views(weights: str, judge: Judge) -> dict[str, list[float]]:
             evaluate(ImageClassification(), model, tests, lambda batch: prepare(augment(batch))), 2
         )
 
-    named = {x.__name__: x.from_pretrained(weights, p=1) for x in (SLNPAugment, StyleModAugment)}
-    scores = {name: [score(augment, seed) for seed in range(3)] for name, augment in named.items()}
+    (listed,) = list_pretrained(weights)
+    classes = [x for x in (SLNPAugment, StyleModAugment) if x.__name__ in listed.transforms]
+    named = {x.__name__: x.from_pretrained(weights, p=1) for x in classes}
+    scores = {name: [score(augment, seed) for seed in range(2)] for name, augment in named.items()}
     return {"none": [score(nn.Identity(), 0)]} | scores
 
 
@@ -95,9 +97,11 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     data = parser.parse_args().data
     results = {}
-    for weights, make in {"digits": digit_judge, "natural-images": photo_judge}.items():
+    judges = {("photos", "natural-images"): photo_judge, ("digits-v2", "digits"): digit_judge}
+    for names, make in judges.items():
         torch.manual_seed(0)
-        results[weights] = judge_views(weights, make(data))
+        judge = make(data)
+        results |= {name: judge_views(name, judge) for name in names}
     RESULTS.write_text(json.dumps(results, indent=2) + "\n")
     print(RESULTS.read_text())
 

@@ -10,7 +10,7 @@ from monai import transforms
 from monai.data import DataLoader, Dataset
 from torch import nn
 
-from sdg_transforms import SLNPAugment
+from sdg_transforms import StyleModAugment
 
 
 def write_case(folder: Path) -> dict[str, Path]:
@@ -26,7 +26,7 @@ def main() -> float:
     train = transforms.Compose(
         [
             transforms.LoadImaged(["image", "label"], ensure_channel_first=True),
-            SLNPAugment.from_pretrained("photos", value_range="auto").to_monai(keys="image"),
+            StyleModAugment.from_pretrained("scans", value_range="auto").to_monai(keys="image"),
             transforms.NormalizeIntensityd("image"),
         ]
     )

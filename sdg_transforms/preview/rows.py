@@ -52,6 +52,8 @@ def _levels(transform: Transform, sample: Tensor) -> dict[str, Tensor]:
     for level in torch.linspace(count - 1, 0, min(count, _DRAWS)).round().long():
         params = transform.make_params([sample]) | {"level": level[None]}
         draws[f"level {count - level} of {count}"] = transform.transform(sample, params)
+    if count == 1:
+        draws |= {f"draw {number}": transform(sample) for number in range(2, _DRAWS + 1)}
     return draws
 
 

@@ -1,12 +1,15 @@
 from pathlib import Path
 
 import pytest
+import torch
 
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
-from tests.helpers import digits
+from sdg_transforms.nn.slnp.objective import level_loss
+from sdg_transforms.pretrain.geada.trainer import JointTrainer
+from tests.helpers import audio_folder, digits, quick_geada, quick_slnp
 
 ROOT = Path(__file__).parents[2]
 
@@ -124,3 +127,32 @@ def test_a_setting_that_equals_the_plain_default_still_beats_the_datas():
     chosen = StyleModSettings.resolve(None, None, {"subject": "none", "finishes": {}})
     scaled = chosen.for_data(load_samples(digits(size=200)))
     assert (scaled.subject, scaled.finishes, scaled.regions) == ("none", {}, False)
+
+
+@pytest.mark.parametrize(("preset", "data"), [("paper-cifar", None), ("paper-tau", audio_folder)])
+def test_a_paper_preset_of_slnp_keeps_alpha_as_printed(tmp_path, preset, data):
+    small = {"clip_seconds": 0.2} if data else {"size": 16}
+    fitted = quick_slnp(data(tmp_path) if data else digits(), preset=preset, **small)
+    assert [level.log_gain.item() for level in fitted.weights.network] == [0, 0]
+    assert not fitted.weights.architecture.multiscale
+
+
+def test_without_its_departures_the_loss_is_equation_3():
+    epsilon = torch.full((2, 3, 4), 0.5)
+    loss = level_loss(epsilon, torch.tensor(0.3**2), 0.1, 0.1, 2, relative=False, mean=False)
+    assert loss == pytest.approx(-0.1 * 12 * 0.25 + 2 * (0.3 - 0.1), abs=1e-3)
+
+
+def test_the_paper_preset_of_geada_trains_on_plain_views_alone(monkeypatch):
+    counts, real = [], JointTrainer._training_views
+
+    def counted(*arguments):
+        counts.append((views := real(*arguments)).shape[1])
+        return views
+
+    monkeypatch.setattr(JointTrainer, "_training_views", counted)
+    small = {"backbone": "lenet-half", "mapping_width": 8, "epochs": 1}
+    paper = quick_geada(digits(), preset="paper-digits", **small).augment
+    assert set(counts) == {2} and not paper.weights.architecture.standardise
+    quick_geada(digits(), **small)
+    assert counts[-1] == 3

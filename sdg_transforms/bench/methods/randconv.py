@@ -1,5 +1,7 @@
 """Random convolutions, once and repeated."""
 
+from functools import partial
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -20,24 +22,26 @@ def randconv(context: Context) -> Component:
 def prorandconv(context: Context, repeats: Count = 10) -> Component:
     """Pro-RandConv (Choi et al. 2023): one random block for a batch, trained with the clean one."""
 
-    def augment(batch: Tensor) -> Tensor:
-        reach = 0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5
-        offsets = reach * torch.rand(()) * _smooth_fields(18, batch.shape[-1])
-        window = torch.exp(-torch.tensor([1.0, 0, 1]) / (2 * (0.01 + torch.rand(())) ** 2))
-        weight = (torch.randn(3, 3, 3, 3) / 27**0.5 * window * window[:, None]).to(batch)
-        scale, shift = 0.5 * torch.randn(2, 3).to(batch)
-        x = 2 * batch - 1
-        for _ in range(int(torch.randint(repeats, ())) + 1):
-            x = deformed_convolution(x, offsets.to(x), weight)
-            x = F.instance_norm(x, weight=scale, bias=shift).tanh()
-        return (x + 1) / 2
-
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         return context.task.loss(
             model(torch.cat([inputs, augment(inputs)])), torch.cat([labels] * 2)
         )
 
-    return Component(augment, objective=objective)
+    return Component(partial(progressive_convolution, repeats=repeats), objective=objective)
+
+
+def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
+    """One random block, applied up to `repeats` times."""
+    reach = 0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5
+    offsets = reach * torch.rand(()) * _smooth_fields(18, batch.shape[-1])
+    window = torch.exp(-torch.tensor([1.0, 0, 1]) / (2 * (0.01 + torch.rand(())) ** 2))
+    weight = (torch.randn(3, 3, 3, 3) / 27**0.5 * window * window[:, None]).to(batch)
+    scale, shift = 0.5 * torch.randn(2, 3).to(batch)
+    x = 2 * batch - 1
+    for _ in range(int(torch.randint(repeats, ())) + 1):
+        x = deformed_convolution(x, offsets.to(x), weight)
+        x = F.instance_norm(x, weight=scale, bias=shift).tanh()
+    return (x + 1) / 2
 
 
 def deformed_convolution(x: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
