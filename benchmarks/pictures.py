@@ -74,7 +74,10 @@ def front() -> list[Row]:
 
 
 def scans() -> list[Row]:
-    images = {"a fundus": sample("retina", 2.5), "a stained section": sample("immunohistochemistry")}
+    images = {
+        "a fundus": sample("retina", 2.5),
+        "a stained section": sample("immunohistochemistry"),
+    }
     images["one channel"] = images["a fundus"][1:2]
     style = StyleModAugment.from_pretrained("scans", p=1)
     return [Row(f"StyleModAugment: {name}", draws(style, x)) for name, x in images.items()]

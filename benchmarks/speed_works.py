@@ -73,7 +73,9 @@ def cpu_works() -> dict[str, Work]:
         "torchvision AugMix": v2.AugMix(),
         "torchvision TrivialAugmentWide": v2.TrivialAugmentWide(),
         "RandConv": Weightless("randconv"),
-        "TrivialAugment, then RandConv": v2.Compose([v2.TrivialAugmentWide(), Weightless("randconv")]),
+        "TrivialAugment, then RandConv": v2.Compose(
+            [v2.TrivialAugmentWide(), Weightless("randconv")]
+        ),
         "Pro-RandConv": lambda x: progressive_convolution(x[None] / 255),
         "GIN": Weightless("gin"),
     }

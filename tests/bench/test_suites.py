@@ -173,7 +173,7 @@ def test_a_changed_suite_says_so_and_the_users_length_wins(root):
     assert "Changed" not in experiment("digits", half="kept", seeds=1).description
     assert experiment("digits", steps=7).steps == 7
     assert experiment("digits", steps=7).description.endswith("Changed from the suite: steps.")
-    assert experiment("digits-small", epochs=3, batch_size=5).steps == 6
+    assert experiment("digits-small", epochs=3, batch_size=6).steps == 9  # Of 18 images.
 
 
 def test_tau_is_reported_by_device(root, tmp_path):

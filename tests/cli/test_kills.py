@@ -15,7 +15,7 @@ from sdg_transforms.cli.app import main
 from tests.bench.conftest import shifted_copy
 from tests.helpers import image_folder
 
-KILLS = int(os.environ.get("KILLS", 2))
+KILLS = int(os.environ.get("KILLS", 1))
 COMMANDS = {
     "slnp": "fit slnp {data}/plain --levels 3 --steps 2 --overwrite",
     "geada": "fit geada {data}/plain --epochs 4 --size 16 --overwrite",

@@ -11,7 +11,8 @@ import torch
 from sdg_transforms.bench import Report
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from tests.released import interface, recorded
+from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
+from tests.released import interface, recorded, second
 from tests.released.stored import FOLDER, TRANSFORMS
 
 
@@ -63,9 +64,9 @@ def test_the_stored_results_give_their_table():
     assert csv == (FOLDER / "expected.csv").read_text(encoding="utf-8").splitlines()
 
 
-def assert_recorded(results, tolerance):
+def assert_recorded(results, tolerance, folder=recorded.FOLDER):
     """The mean error is bounded, since another CPU may round one pixel across a threshold."""
-    stored = safetensors.torch.load_file(recorded.FOLDER / "outputs.safetensors")
+    stored = safetensors.torch.load_file(folder / "outputs.safetensors")
     for name, result in results.items():
         assert result.shape == stored[name].shape
         assert (result - stored[name]).abs().mean() < tolerance * stored[name].abs().mean(), name
@@ -77,6 +78,18 @@ def test_shipped_transforms_and_their_pickles_give_the_recorded_outputs(key):
     for transform in (recorded.load(key), unpickled):
         assert_recorded(recorded.outputs(key, transform), 2e-4)
     assert repr(unpickled) == repr(recorded.load(key))
+
+
+@pytest.mark.parametrize("key", second.TRANSFORMS)
+def test_the_second_releases_weights_and_recipes_give_the_recorded_outputs(key):
+    assert_recorded(second.outputs(key), 1e-3, second.FOLDER)
+
+
+def test_the_second_releases_results_and_settings_open():
+    (result,) = Report.read(second.FOLDER).results
+    assert result.metric == "Dice" and set(result.cases) == set(result.targets) == {"lge"}
+    settings = StyleModSettings.resolve(None, second.FOLDER / "fit.toml", {})
+    assert (settings.steps, settings.scanner.fold, settings.finishes) == (7, 0.5, {"relight": 0.2})
 
 
 def test_quick_fits_give_the_recorded_outputs():

@@ -35,7 +35,7 @@ def test_chunks_give_the_whole_clips_view(monkeypatch, length):
 
 @each(APPEARANCE_TRANSFORMS)
 def test_the_extra_memory_is_under_three_float_copies(case):
-    if case.name == "speech":
+    if case.name.startswith("speech"):
         x = torch.randint(-9000, 9000, (2, 6_000_000), dtype=torch.int16)
     else:
         x = torch.randint(256, (1, 2000, 3000), dtype=torch.uint8)

@@ -13,7 +13,6 @@ COMPILED = [
     (SLNPAugment, "photos"),
     (StyleModAugment, "photos"),
     (StyleModAugment, "scans"),
-    (StyleModAugment, "natural-images"),
     (XCrop, "photos"),
     (XCrop, "natural-images"),
 ]

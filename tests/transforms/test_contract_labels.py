@@ -92,7 +92,9 @@ def test_a_volumes_mask_follows_it(case):
     result = case.load(spatial_dims=3)({"image": labels / 7, "label": labels})
     assert set(result["label"].unique().tolist()) <= {0, 1, 7}
     if case.geometric:
-        assert (result["image"] - result["label"] / 7).abs().mean() < 0.06
+        # The image is interpolated and the mask is not, so they differ along the borders.
+        assert (result["image"] - result["label"] / 7).abs().mean() < 0.08
+        assert (result["image"] - labels / 7).abs().mean() > 0.16
     else:
         assert result["label"] is labels
 

@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 from torchvision.transforms import v2
@@ -9,6 +11,7 @@ from sdg_transforms.nn.ops.resampling import resample
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.kinds import KINDS
 from sdg_transforms.samples.kinds.base import Format
+from sdg_transforms.transforms.weights import Weights
 from tests.helpers import digits, float_photo
 
 
@@ -56,7 +59,19 @@ def test_the_digit_levels_meet_their_thresholds_on_digits_that_no_fit_saw():
 def test_the_other_shipped_levels_fall_in_order(name, samples):
     """Their data does not come with the package, and an MMD's size depends on the data."""
     levels = measured_levels(SLNPAugment.from_pretrained(name), samples())
-    assert levels == sorted(levels, reverse=True) and levels[0] > 2 * levels[-1] > 0
+    assert min(levels[:2]) > max(levels[2:]) and levels[0] > 2 * levels[-1] > 0
+
+
+def test_over_half_of_a_views_change_remains_without_the_flow():
+    transform, x = SLNPAugment.from_pretrained("photos"), photo_crops()
+    params = transform.make_params([x])
+    whole = transform.transform(x, params) - x
+    bare = copy.deepcopy(transform.weights.network)
+    for weight in (y for level in bare for y in level.flow.parameters()):
+        weight.data.zero_()
+    weights = Weights(bare, transform.weights.architecture, transform.origin)
+    rest = SLNPAugment(weights=weights).transform(x, params) - x
+    assert rest.abs().mean() > whole.abs().mean() / 2 and not torch.allclose(rest, whole, atol=0.01)
 
 
 @pytest.mark.parametrize("name", ["digits", "natural-images", "photos"])

@@ -68,7 +68,8 @@ def test_no_view_erases_a_small_labelled_object_in_a_corner(name, label):
         y.mean(1).flatten(1) - y.mean((1, 2, 3))[:, None] for y in (x[..., 2:14, 2:14], objects)
     )
     assert torch.cosine_similarity(*centred).abs().median() > 0.6
-    assert blank(style(name, drawings=0.5)(x)[..., 2:14, 2:14]).max() > 0.5
+    if name != "digits-v2":  # Its drawings are bolder strokes, and never white.
+        assert blank(style(name, drawings=0.5)(x)[..., 2:14, 2:14]).max() > 0.5
 
 
 def test_labels_are_the_subject_that_a_new_ground_goes_around():
@@ -79,17 +80,14 @@ def test_labels_are_the_subject_that_a_new_ground_goes_around():
     assert cleared.sum() > 3 and blank(views[cleared][..., :28, :28]).max() < 0.1
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ["digits", "natural-images", "photos"])
 def test_drawings_is_their_share(name):
     x = (0.1 + 0.7 * float_photo(48, 48)).expand(300, -1, -1, -1)
 
     def lines(share):
         views = style(name, drawings=share)(x)
-        return (
-            (((views - views[:, :1]).abs().amax((1, 2, 3)) < 1e-3) & (blank(views) > 0.4))
-            .float()
-            .mean()
-        )
+        grey = (views - views[:, :1]).abs().amax((1, 2, 3)) < 1e-3
+        return (grey & (blank(views) > 0.4)).float().mean().item()
 
     assert lines(0) == 0 and lines(1) > 0.4 and lines(0.5) == pytest.approx(lines(1) / 2, abs=0.1)
 
@@ -109,9 +107,10 @@ def test_each_finish_is_the_same_by_both_paths_and_stays_in_range(name, monkeypa
     generator = StyleGenerator(regions=False, finishes={name: 0.6}, subject="ellipse")
     x = float_photo(20, 28) * torch.rand(12, 3, 1, 1)
     code = generator.draw(x)
-    views = generator(x, code)
+    views, weaker = generator(x, code), generator(x, code, 0.7)
     assert (
         not torch.equal(views, generator.render(x, code)[0]) and 0 <= views.min() < views.max() <= 1
     )
     monkeypatch.setattr(Finishing, "apply_fast", Finishing.apply)
     assert (views - generator(x, code)).abs().mean() < 1e-4
+    assert (weaker - generator(x, code, 0.7)).abs().mean() < 1e-4

@@ -61,7 +61,8 @@ def _hum(x: Tensor) -> Tensor:
 
 def _interference(x: Tensor) -> Tensor:
     """Other sounds of the same data, backwards, so that they have no class."""
-    return _beside(x, sum((x / _rms(x)).roll((n, 997 * n), (0, 2)) for n in (1, 2, 3)).flip(2))
+    others = [(x / _rms(x)).roll((n, 997 * n), (0, 2)) for n in (1, 2, 3)]
+    return _beside(x, torch.stack(others).sum(0).flip(2))
 
 
 def _echo(x: Tensor) -> Tensor:

@@ -32,8 +32,9 @@ def gradient_norm(x: Tensor) -> Tensor:
 
 def distance_from_centre(like: Tensor) -> Tensor:
     """(H, W), which is 1 at the middle of each side. It is shared, so never change it."""
-    sides = (*like.shape[-2:], like.device, like.dtype)
-    return (_cached_distances if like.shape[-2:].numel() <= 2**14 else _distances)(*sides)
+    height, width = like.shape[-2:]
+    distances = _cached_distances if height * width <= 2**14 else _distances
+    return distances(height, width, like.device, like.dtype)
 
 
 def _distances(height: int, width: int, device: torch.device, dtype: torch.dtype) -> Tensor:

@@ -148,7 +148,12 @@ class EnvelopePerturbation(WaveformPerturbation):
         ranged = envelope + dynamics * (envelope.logsumexp(2, keepdim=True) - math.log(_BANDS))
         # The flow works on values near ±1, and a log envelope spans four times that.
         flat, delta = (y.flatten(0, 2)[:, None] for y in (ranged / 4 + 1, colour + swell))
-        moved, epsilon = self.perturb(flat, delta, strength)
+        # The flow's maps are several times a long clip's size, so it takes a band at a time.
+        step = 1 if flat.shape[-1] > _CHUNK_FRAMES else len(flat)
+        pairs = zip(flat.split(step), delta.split(step), strict=True)
+        moved, epsilon = map(
+            torch.cat, zip(*(self.perturb(*x, strength) for x in pairs), strict=True)
+        )
         return 4 * (moved.reshape(envelope.shape) - 1), epsilon
 
     def _framing(self, length: int) -> tuple[int, int]:

@@ -68,8 +68,11 @@ class Finishing:
         for number, name in enumerate(self.shares):
             if name not in self._refused:
                 finished = self._finished(FINISHES[name], x, painting, subject, code)
+                if amount < 1:
+                    start = x if FINISHES[name].fades_to_image else painting
+                    finished = start.lerp(finished, amount)
                 view = torch.where(choices == number, finished, view)
-        return painting.lerp(view, amount)
+        return view
 
     def apply_fast(
         self, paint: Paint, find: FindSubject, x: Tensor, code: Tensor, amount: float
@@ -78,7 +81,7 @@ class Finishing:
         finishes = [None if name in self._refused else FINISHES[name] for name in self.shares] + [
             None
         ]
-        painted = [x is None or x.painted or amount < 1 for x in finishes]
+        painted = [x is None or x.painted or (x.drawing and amount < 1) for x in finishes]
         found = [p or bool(x and x.needs_subject) for p, x in zip(painted, finishes, strict=True)]
         # Sorted by finish: first the images to paint, then the others that need their subject.
         ranking = sorted(range(len(finishes)), key=lambda n: (not painted[n], not found[n]))

@@ -15,7 +15,7 @@ from sdg_transforms.samples.values import saturated
 _PCM = (torch.int16, torch.int32)
 NOT_AUDIO = (
     "These weights are for audio, and got an image. Pass a float waveform (T,), (C, T) or "
-    '(B, C, T), or load image weights such as "natural-images".'
+    '(B, C, T), or load image weights such as "photos".'
 )
 
 

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torchvision.ops import deform_conv2d
 
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.methods import ada, mixstyle, randconv
+from sdg_transforms.bench.methods import ada, audio_chain, mixstyle, randconv
 from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.networks import build_network
 from sdg_transforms.bench.run import Run
@@ -36,7 +36,10 @@ def trained(data, spec):
 
 
 @pytest.mark.parametrize("modality", ["image", "audio"])
-def test_every_method_changes_the_training_and_keeps_it_finite(domains, sounds, modality):
+def test_every_method_changes_the_training_and_keeps_it_finite(
+    domains, sounds, modality, monkeypatch
+):
+    monkeypatch.setattr(audio_chain, "_ROOMS", 2)
     data = domains if modality == "image" else sounds
     (sounds.parent / "responses").mkdir()
     soundfile.write(sounds.parent / "responses/echo.wav", [0.5, 0, 0, -0.4, 0.2], 16000)

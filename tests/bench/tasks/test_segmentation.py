@@ -38,7 +38,7 @@ def masks(samples):
 
 
 def test_a_folder_with_masks_is_segmented_and_reported_by_class_and_case(root, tmp_path):
-    options = TINY | {"steps": 60, "learning_rate": 0.03, "backbone": "unet-4"}
+    options = TINY | {"steps": 80, "learning_rate": 0.02, "backbone": "unet-8"}
     report = run_bench(root, source="near", methods="none", out=tmp_path / "out", **options)
     (result,) = Report.read(tmp_path / "out").results
     assert result.metric == "Dice" and result.targets["far"] > 70 and result.test_samples == 6
@@ -180,7 +180,8 @@ def test_every_method_that_keeps_pixels_in_place_trains_and_the_others_are_refus
 
 def test_gin_keeps_each_images_norm_and_a_bezier_curve_is_a_tone_curve():
     x = torch.rand(6, 3, 9, 9)
-    norms = ((2 * y - 1).flatten(1).norm(dim=1) for y in (x, medical.random_network(x)))
+    mean = x.mean((1, 2, 3), keepdim=True)
+    norms = ((y - mean).flatten(1).norm(dim=1) for y in (x, medical.random_network(x)))
     torch.testing.assert_close(*norms, rtol=1e-3, atol=0)
     ramp = torch.linspace(0, 1, 50).expand(6, 3, 1, 50)
     assert (

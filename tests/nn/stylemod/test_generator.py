@@ -38,9 +38,8 @@ def test_both_forms_of_synthesis_are_the_plain_stack_of_modulated_layers(size):
     image = images.pop()
     for finer in reversed(images):
         image = finer + F.interpolate(image, finer.shape[-2:], mode="bilinear")
-    expected = image - image.mean((2, 3), keepdim=True)
     for form in (synthesise, synthesise_fast):
-        torch.testing.assert_close(form(blocks, x, styles).flatten(1, 2), expected)
+        torch.testing.assert_close(form(blocks, x, styles).flatten(1, 2), image)
 
 
 @pytest.mark.parametrize("strength", [0.5, 1])

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::sdg_transforms.pretrain.FitWarn
 
 @pytest.mark.parametrize("loss", ["supcent", "supcon", "cross-entropy"])
 def test_each_loss_learns_to_classify(loss):
-    fit = quick_geada(digits(100), loss=loss, epochs=4, batch_size=16)
+    fit = quick_geada(digits(100), loss=loss, epochs=3, batch_size=16)
     images, labels = digits(150).tensors
     unseen = torch.arange(300) % 150 >= 100
     predictions = fit.classifier(images[unseen].expand(-1, 3, -1, -1) / 255).argmax(1)
@@ -73,11 +73,11 @@ def test_a_killed_fit_resumes_to_the_same_weights(tmp_path, monkeypatch, optimiz
 
 
 @pytest.mark.parametrize(
-    ("diversity", "view_accuracy", "cause"),
+    ("diversity", "correct", "cause"),
     [(0.01, 0.9, "hardly differ"), (0.8, 0.3, "lose their class")],
 )
-def test_collapse_is_warned_of(diversity, view_accuracy, cause):
-    line = {"epoch": 1, "accuracy": 0.95, "diversity": diversity, "view_accuracy": view_accuracy}
+def test_collapse_is_warned_of(diversity, correct, cause):
+    line = {"epoch": 1, "accuracy": 0.95, "diversity": diversity, "painting_accuracy": correct}
     with pytest.warns(FitWarning, match=cause):
         monitor.warn_on_collapse(line)
 

@@ -11,10 +11,10 @@ from tests.helpers import audio_folder, digits, quick_slnp, same_weights, tone
 pytestmark = pytest.mark.filterwarnings("ignore::sdg_transforms.pretrain.FitWarning")
 
 
-@pytest.mark.parametrize("preset", [None, "paper-cifar"])
-def test_the_transform_meets_each_threshold_on_unseen_images(preset):
+@pytest.mark.parametrize("multiscale", [True, False])
+def test_the_transform_meets_each_threshold_on_unseen_images(multiscale):
     data = digits(250, (3, 5, 8), size=12)
-    transform = quick_slnp(list(data)[::2], preset=preset, steps=25, batch_size=16, size=12)
+    transform = quick_slnp(list(data)[::2], multiscale=multiscale, steps=15, batch_size=16, size=12)
     unseen = data.tensors[0][1::2].expand(-1, 3, -1, -1)[torch.randperm(375)] / 255
     bandwidth = torch.pdist(unseen.flatten(1)).square().median().item()
     for level, line in enumerate(transform.origin.report):
@@ -54,7 +54,7 @@ def test_a_killed_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
     assert same_weights(resumed, unbroken) and resumed.origin == unbroken.origin
     assert not list(tmp_path.glob("*.state"))
     with pytest.raises(FileExistsError, match="overwrite"):
-        quick_slnp(digits(), out=tmp_path)
+        quick_slnp(digits(), out=tmp_path, seed=1)
 
 
 def test_divergence_stops_the_fit_and_writes_nothing(tmp_path):

@@ -42,7 +42,9 @@ def test_the_shipped_views_keep_every_structure_in_sight(cls):
 def test_the_shipped_generator_reorders_tissues():
     images, masks = scans(20)
     views = StyleModAugment.from_pretrained("scans", p=1)(images)[:, 0]
-    means = torch.stack([(views * (masks == n)).sum((1, 2)) / (masks == n).sum((1, 2)) for n in range(3)])
+    means = torch.stack(
+        [(views * (masks == n)).sum((1, 2)) / (masks == n).sum((1, 2)) for n in range(3)]
+    )
     assert len(means.argsort(0).unique(dim=1).T) >= 4
 
 

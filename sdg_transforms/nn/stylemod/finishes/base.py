@@ -35,3 +35,8 @@ class Finish:
     needs_subject: bool = False
     #: Whether it may hide parts of the picture. Labelled images get a painting in its place.
     drawing: bool = False
+
+    @property
+    def fades_to_image(self) -> bool:
+        """Under full strength it is blended with the image: a negative painting would cancel it."""
+        return not (self.painted or self.drawing)
