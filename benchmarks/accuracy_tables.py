@@ -24,7 +24,7 @@ def read(name: str) -> Any:
 
 
 def final(suite: str, source: str = "") -> str:
-    """The mean over the sources, or one source. Without times, since the runs shared their cores."""
+    """The mean over the sources, or one source. It has no times: the runs shared their cores."""
     _, note, rows = [x for x in report(suite).measured() if x[0].endswith(source)][-1]
     cells = [[row[0].partition(" (fitted with")[0], *row[1:-2]] for row in rows]
     return f"{plain(note.partition(' Timed on')[0])}\n\n{table(cells)}"

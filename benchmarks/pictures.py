@@ -46,13 +46,13 @@ def front() -> list[Row]:
     digits = load("digits-v2", p=1)
     other = tvf.to_pil_image(sample("chelsea"))
     cold = camera.SHIFTS["white balance"](other, np.random.default_rng(1))
-    horse = Image.fromarray(import_extra("skimage.data", "corruptions").horse())
+    horse = Image.fromarray(import_extra("skimage.data", "corruptions").horse()).convert("L")
     printed, scanned = unseen_digits._printed(), unseen_digits._optdigits()
     rows = {
         "Photos": (
             [paints, paints, draws_it, draws_it],
             sample("coffee"),
-            {"a camera": tvf.pil_to_tensor(cold), "a drawing": tvf.to_tensor(horse)},
+            {"a camera": tvf.pil_to_tensor(cold), "a drawing": tvf.pil_to_tensor(horse)},
         ),
         "Digits": (
             [digits] * 4,

@@ -85,7 +85,7 @@ class Weightless(AppearanceTransform):
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         def augment(x: Tensor) -> Tensor:
             with drawing_from(int(params["seed"][0])):
-                return BASELINES[self.name].augment(x.cpu()).to(x.device)
+                return BASELINES[self.name].augment(x.cpu().contiguous()).to(x.device)
 
         def plan(shape: Sequence[int], slices: int) -> Plan:
             def views(x: Tensor) -> Tensor:

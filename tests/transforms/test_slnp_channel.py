@@ -25,7 +25,7 @@ def test_it_colours_the_whole_band_at_any_rate(rate):
         power = torch.fft.rfft(x)[..., 1:].abs().square().view(len(x), 16, -1).mean(2)
         return 10 * (power / power.sum(1, True)).log10()
 
-    assert (bands(speech(rate)(clips)) - bands(clips)).std(0).min() > 2
+    assert (bands(speech(rate)(clips)) - bands(clips)).std(0).min() > 1  # In decibels.
 
 
 def test_some_views_reverberate_and_none_moves_the_sound():

@@ -178,7 +178,7 @@ def _shaped(
     power = F.avg_pool1d(F.pad(power / mean, (1, 1), "replicate"), 2, 1)
     gains = torch.cat([(power + 0.01) ** (-ratio / 2) * mean.rsqrt(), swell], dim=1)[..., None]
     ramp = torch.arange(hop, device=heard.device, dtype=heard.dtype) / hop
-    views = torch.empty_like(heard)
+    views = torch.empty_like(heard) if heard.requires_grad else heard  # It saves a copy.
     for first in range(0, length, step):
         part = framed(heard[..., first : first + step])
         knots = gains[:, :, first // hop : first // hop + part.shape[2] + 1]

@@ -10,7 +10,7 @@ MENUS = [candidates.PHOTOS, candidates.SMALL_IMAGES, candidates.SCANS, candidate
 MILDEST_FIRST = ["none", "noise", "colorjitter", "randconv"]
 
 
-def scores(clean=90, colour=50, noise=50, blur=50, wobble=0):
+def scores(clean=90, colour=50, noise=50, blur=50, wobble=0.0):
     means = {"clean": clean, "colour": colour, "noise": noise, "blur": blur}
     return {name: [mean + wobble, mean - wobble] * 4 for name, mean in means.items()}
 

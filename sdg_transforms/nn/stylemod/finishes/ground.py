@@ -5,6 +5,7 @@ from torch import Tensor
 
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
 from sdg_transforms.nn.stylemod.finishes.silhouette import kept
 
@@ -29,7 +30,11 @@ def new_ground(canvas: Canvas) -> Tensor:
         _TEXTURE * (kind - _PLAIN).relu() / (1 - _PLAIN)
     )
     ground = (texture + _COLOUR * tint + lightness).sigmoid().maximum(kind < _WHITE)
-    subject = mix(canvas.image, canvas.painting, restyled)
+    # An image and its negative would blend into grey.
+    agreement = ((canvas.image - spatial_mean(canvas.image)) * canvas.painting).mean(
+        (1, 2, 3), True
+    )
+    subject = mix(canvas.image, canvas.painting, restyled.maximum(agreement < 0))
     return mix(upsample_like(ground, subject), subject, kept(canvas.subject))
 
 
