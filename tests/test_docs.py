@@ -12,7 +12,8 @@ from tests.helpers import image_folder, photo
 
 ROOT = Path(__file__).parent.parent
 PAGES = {
-    path: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
+    path: path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md")]
 }
 SNIPPETS = {
     path.stem: re.findall(r"```python\n(.*?)```", text, re.DOTALL) for path, text in PAGES.items()

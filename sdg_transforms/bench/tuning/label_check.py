@@ -15,6 +15,8 @@ from sdg_transforms.bench.tuning.state import Check
 
 #: Under this per cent of what the probe knows, the labels are lost.
 _LOST = 55.0
+#: Training that wins back this many points of it would win back more, given time.
+_RECOVERING = 10.0
 #: A probe that is no more than this many points over chance can condemn nothing.
 _LEAST_SKILL = 25.0
 #: The most families that are trained on.
@@ -38,9 +40,9 @@ def check_families(proxy: Proxy, probe: nn.Module, steps: int) -> dict[str, Chec
     for name in sorted(checks, key=lambda name: checks[name].kept)[:SUSPECTS]:
         if checks[name].kept < _LOST and clean > _LEAST_SKILL:
             relearned = relative(proxy.trained(probe, proxy.shift(name), steps, "check"), name)
-            checks[name] = Check(
-                kept=checks[name].kept, relearned=relearned, destroys=relearned < _LOST
-            )
+            kept = checks[name].kept
+            destroys = relearned < min(max(kept + _RECOVERING, _LOST / 2), _LOST)
+            checks[name] = Check(kept=kept, relearned=relearned, destroys=destroys)
     return checks
 
 

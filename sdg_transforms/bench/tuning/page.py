@@ -18,6 +18,8 @@ from sdg_transforms.transforms.recipe import Recipe, load_recipe
 
 #: With fewer steps in its last round, a ranking says little.
 _FEW_STEPS = 20
+#: A network that gains this many points on clean data in its last round is still learning.
+_STILL_LEARNING = 8.0
 _NAMES = {
     "noise": "Gaussian noise",
     "affine": "a random affine",
@@ -57,7 +59,14 @@ class Tuning:
 
     @property
     def chosen(self) -> str:
-        return self._leaders[0]
+        return self.menu.default if self._falls_back else self._leaders[0]
+
+    @property
+    def _falls_back(self) -> bool:
+        """Any augmentation slows a network that is still learning, so no ranking can be trusted."""
+        rounds = self.measured.rounds
+        clean = [statistics.fmean(x.scores[NONE][CLEAN]) for x in rounds[-2:]]
+        return clean[-1] - clean[0] > _STILL_LEARNING and self.menu.default in rounds[0].candidates
 
     @property
     def recipe(self) -> Recipe:
@@ -100,6 +109,12 @@ class Tuning:
         return "\n\n".join(blocks) + "\n"
 
     def _verdict(self) -> list[str]:
+        if self._falls_back:
+            return [
+                f"Chosen: {in_words(self.chosen)}, which is the manual's default for such data.",
+                "The network was still learning when the time ran out, so the ranking and the "
+                "losses at home mean little. Give more --minutes for a measured choice.",
+            ]
         chosen, *close = self._leaders
         own = next(x for x in self.standings if x.candidate == chosen)
         lines = [f"Chosen: {in_words(chosen)}."]

@@ -74,7 +74,7 @@ class Search:
                 measured.rounds[-1].candidates
             ):
                 measured.rounds.append(self._next_round(network, step))
-            self._play(measured.rounds[-1], network)
+            step = self._play(measured.rounds[-1], network) or step
         self._keep()
 
     def _size_validation(self, step: float) -> None:
@@ -109,12 +109,13 @@ class Search:
         self.proxy.scores(network, [CLEAN])  # The first pass at a size is slow.
         scoring = timeit.timeit(lambda: self.proxy.scores(network, [CLEAN]), number=1)
         scoring *= len(names) * len(self._families)
-        to_go = 1 + math.ceil(math.log2(max((len(names) - 1) / 2, 1)))
+        to_go = 1 + math.ceil(math.log2(max((len(names) - 1) / 2, 1 if rounds else 2)))
         cost = sum(step + self.proxy.seconds_to_augment(name) for name in names)
         return Round(steps=self._steps(self._left / to_go - scoring, cost), candidates=names)
 
-    def _play(self, round_: Round, network: nn.Module) -> None:
-        number = len(self.measured.rounds)
+    def _play(self, round_: Round, network: nn.Module) -> float | None:
+        """Returns the seconds that a plain step took, which change as a network learns."""
+        number, step = len(self.measured.rounds), None
         self.display.say(
             f"Round {number}: {len(round_.candidates)} candidate(s), {round_.steps} steps each"
         )
@@ -122,15 +123,19 @@ class Search:
             slot = self.menu.candidates.index(name)
             model = self.folder.load(f"{slot}-{number - 1}" if number > 1 else "probe", network)
             with self._bar(name):
+                began = time.monotonic()
                 model = self.proxy.trained(
                     model, self.proxy.augment(name), round_.steps, f"round {number}"
                 )
+                step = (time.monotonic() - began) / round_.steps if name == NONE else step
                 round_.scores[name] = self.proxy.scores(model, self._families)
             self._keep(**{f"{slot}-{number}": model})
+        return step
 
     def _is_over(self, round_: Round) -> bool:
         played = len(round_.scores) == len(round_.candidates)
-        return played and (len(round_.candidates) <= 3 or self._left <= 0)
+        last = len(round_.candidates) <= 3 and len(self.measured.rounds) > 1
+        return played and (last or self._left <= 0)
 
     @property
     def _families(self) -> list[str]:

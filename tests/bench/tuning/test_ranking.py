@@ -2,7 +2,10 @@ import pytest
 import torch
 
 from sdg_transforms.bench.tuning import candidates
+from sdg_transforms.bench.tuning.page import Tuning
 from sdg_transforms.bench.tuning.ranking import leaders, rank, survivors
+from sdg_transforms.bench.tuning.search import Request
+from sdg_transforms.bench.tuning.state import Measurements, Round
 from sdg_transforms.samples import bundled
 from tests.helpers import float_photo
 
@@ -45,6 +48,23 @@ def test_the_best_within_the_bound_wins_and_a_tie_goes_to_the_milder(strong, mos
 def test_nothing_is_chosen_when_every_candidate_does_harm():
     standings = rank({"none": scores(), "randconv": scores(blur=40)}, [])
     assert leaders(standings, 2, MILDEST_FIRST) == ["none"]
+
+
+@pytest.mark.parametrize(
+    ("before", "rival", "chosen"),
+    [(60, "randconv", "randconv"), (88, "randconv", "none"), (60, "noise", "none")],
+)
+def test_a_network_that_is_still_learning_gets_the_default_if_that_is_allowed(
+    tmp_path, before, rival, chosen
+):
+    rounds = [
+        Round(steps=50, candidates=list(x), scores=x)
+        for x in ({"none": scores(clean), rival: scores(blur=40)} for clean in (before, 90))
+    ]
+    menu, measured = candidates.Menu(MILDEST_FIRST, "randconv", {}), Measurements(identity="")
+    measured.rounds = rounds
+    tuning = Tuning(tmp_path, menu, Request([], [], 2, 1), measured)
+    assert tuning.chosen == chosen and ("still learning" in str(tuning)) == (chosen != "none")
 
 
 def test_halving_keeps_no_augmentation_and_puts_losses_at_home_last():
