@@ -34,6 +34,7 @@ def test_the_readme_pipeline_takes_a_photo():
 def test_a_pages_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shifted_copy(image_folder(tmp_path / "DATA/photo", per_class=8), tmp_path / "DATA/sketch")
+    image_folder(tmp_path / "my-photos", per_class=8)
     modules = {getattr(x, "__module__", None) or "" for x in run_snippets(page).values()}
     assert any(module.startswith("sdg_transforms") for module in modules)
 

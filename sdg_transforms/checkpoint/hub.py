@@ -12,7 +12,8 @@ _LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 
 
 @contextmanager
-def hub_errors(repo: str) -> Iterator[None]:
+def hub_errors(repo: str, note: str = "") -> Iterator[None]:
+    """`note` ends the message of a refusal."""
     try:
         yield
     except errors.HFValidationError as error:
@@ -22,7 +23,7 @@ def hub_errors(repo: str) -> Iterator[None]:
     except errors.LocalEntryNotFoundError as error:
         # The client reports a refusal as a miss in its cache, with the refusal as the cause.
         if isinstance(error.__cause__, errors.HfHubHTTPError):
-            raise _refusal(repo, error.__cause__) from error
+            raise _refusal(repo, error.__cause__, note) from error
         raise ConnectionError(
             f"No such folder: {repo}. The hub cannot be reached either, and the cache has no whole "
             "copy of that repository. Check the path, or load it once while online."
@@ -39,7 +40,7 @@ def hub_errors(repo: str) -> Iterator[None]:
             f"No such folder or hub repository: {repo}. Check the spelling. Private? {_LOG_IN}"
         ) from error
     except errors.HfHubHTTPError as error:
-        raise _refusal(repo, error) from error
+        raise _refusal(repo, error, note) from error
     except (OSError, ValueError):
         raise
     except Exception as error:
@@ -49,7 +50,7 @@ def hub_errors(repo: str) -> Iterator[None]:
         ) from error
 
 
-def _refusal(repo: str, error: errors.HfHubHTTPError) -> OSError:
+def _refusal(repo: str, error: errors.HfHubHTTPError, note: str = "") -> OSError:
     status = error.response.status_code
     if isinstance(error, errors.GatedRepoError):
         return PermissionError(
@@ -66,13 +67,13 @@ def _refusal(repo: str, error: errors.HfHubHTTPError) -> OSError:
     refusal = PermissionError if status in (401, 403) else OSError
     return refusal(
         f"The hub refused the request for {repo} (HTTP {status}). "
-        f"{fixes.get(status, 'Try again later.')}"
+        f"{fixes.get(status, 'Try again later.')}{note}"
     )
 
 
 def download(repo: str, file: str, revision: str | None) -> Path:
     """The cached path of one file, which lies in a folder named after its commit."""
-    with hub_errors(repo):
+    with hub_errors(repo, " If you meant a folder, there is none of that name here."):
         # Older clients refuse a dry run offline, where nothing can be downloaded anyway.
         with suppress(errors.DryRunError):
             size = hf_hub_download(repo, file, revision=revision, dry_run=True).file_size

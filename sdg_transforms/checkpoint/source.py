@@ -65,7 +65,8 @@ def open_folder(folder: Path, name: str) -> Checkpoint:
     if not (folder / CONFIG_FILE).is_file():
         raise FileNotFoundError(
             f"{name} is not a checkpoint folder: it has no {CONFIG_FILE}. Give the folder that "
-            "`fit` or save_pretrained wrote; if the fit was interrupted, run it again to finish."
+            "`fit` or save_pretrained wrote; if the fit was interrupted, run it again to finish. "
+            "What `tune` wrote loads with load_recipe."
         )
 
     def file(file_name: str) -> Path:

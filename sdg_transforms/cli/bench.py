@@ -64,4 +64,5 @@ def bench(
         size=size,
         steps=steps,
     )
-    say(f"{report}\nWrote report.md, report.csv and report.png in {out}")
+    cases = "cases.csv, worst/, " if any(x.cases for x in report.results) else ""
+    say(f"{report}\nWrote {cases}report.md, report.csv and report.png in {out}")

@@ -56,7 +56,9 @@ def _rows(path: Path, columns: Columns) -> list[_Row]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+        raise ValueError(
+            f"{path} is not UTF-8 text. Save it as UTF-8: in Excel, as CSV UTF-8."
+        ) from error
     is_json = path.suffix.lower() in (".jsonl", ".ndjson")
     rows = _json_rows(text, path) if is_json else _table_rows(text, path, columns)
     if not (rows := [(number, row) for number, row in rows if any(row.values())]):

@@ -176,6 +176,9 @@ def test_padding_stays_zero_and_does_not_count(channels):
     torch.testing.assert_close(y[1, ..., :3000], speech().transform(x[1, ..., :3000], params))
     masked = seeded_call(speech(), {"input_values": x, "attention_mask": valid.long()})
     assert torch.equal(masked["input_values"], y)
+    assert torch.equal(seeded_call(speech(), {"audio": x, "lengths": lengths})["audio"], y)
+    words = seeded_call(speech(), {"audio": x[:2], "lengths": torch.tensor([3, 5])})["audio"]
+    assert not torch.equal(words[0, ..., 4000:], x[0, ..., 4000:])
     for bad in ([1, 2], [9000] * 4, [0.5] * 4):
         with pytest.raises(ValueError, match="lengths="):
             speech()(x, lengths=bad)

@@ -107,7 +107,7 @@ class Segmentation(Task):
             }
             if cases[name] and shown:
                 dice = statistics.fmean(cases[name].values())
-                worst.append((dice, Tile(f"{dice:.0f}: {name}", outlined(*shown))))
+                worst.append((dice, Tile(f"Dice {dice:.0f}: {name}", outlined(*shown))))
                 worst = sorted(worst, key=lambda pair: pair[0])[:_WORST_CASES]
         means = [statistics.fmean(figures.values()) for figures in cases.values() if figures]
         return Score(statistics.fmean(means or [100]), cases, [tile for _, tile in worst])

@@ -35,10 +35,12 @@ def check_families(proxy: Proxy, probe: nn.Module, steps: int) -> dict[str, Chec
 
     clean = skill(probe, CLEAN)
     checks = {
-        name: Check(kept=relative(probe, name)) for name, x in proxy.families.items() if x.cue
+        name: Check(kept=relative(probe, name), judged=clean > _LEAST_SKILL)
+        for name, x in proxy.families.items()
+        if x.cue
     }
     for name in sorted(checks, key=lambda name: checks[name].kept)[:SUSPECTS]:
-        if checks[name].kept < _LOST and clean > _LEAST_SKILL:
+        if checks[name].kept < _LOST and checks[name].judged:
             relearned = relative(proxy.trained(probe, proxy.shift(name), steps, "check"), name)
             kept = checks[name].kept
             destroys = relearned < min(max(kept + _RECOVERING, _LOST / 2), _LOST)

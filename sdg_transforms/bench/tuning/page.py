@@ -51,6 +51,8 @@ class Tuning:
     menu: Menu
     request: Request
     measured: Measurements
+    #: That of the clips, for audio.
+    sample_rate: int | None = None
 
     @property
     def standings(self) -> list[Standing]:
@@ -66,7 +68,8 @@ class Tuning:
         """Any augmentation slows a network that is still learning, so no ranking can be trusted."""
         rounds = self.measured.rounds
         clean = [statistics.fmean(x.scores[NONE][CLEAN]) for x in rounds[-2:]]
-        return clean[-1] - clean[0] > _STILL_LEARNING and self.menu.default in rounds[0].candidates
+        learning = clean[-1] - clean[0] > _STILL_LEARNING or rounds[-1].steps < _FEW_STEPS
+        return learning and self.menu.default in rounds[0].candidates
 
     @property
     def recipe(self) -> Recipe:
@@ -82,10 +85,11 @@ class Tuning:
     def markdown(self, proxy: Proxy) -> str:
         settings, source = proxy.experiment.settings, proxy.experiment.train
         method = (
-            f"A {settings.backbone} was trained on {len(source):,} samples of {source.name} for "
+            f"The probe, a {settings.backbone}, was trained on {len(source):,} of your samples for "
             f"{self.measured.probe_steps} steps, and then further with each candidate. The better "
-            f"half went on to each next round. It took {self.measured.seconds / 60:.1f} minutes. "
-            f"Figures are {proxy.experiment.task.metric} in % on {CHUNKS * self.measured.chunk} "
+            "half, at least two, went on to each next round beside no augmentation. It took "
+            f"{self.measured.seconds / 60:.1f} minutes. "
+            f"Figures are {proxy.experiment.task.metric} in % on {self.measured.distinct} "
             "held-out samples, under applied shifts and not on real domains."
         )
         blocks = [
@@ -97,10 +101,13 @@ class Tuning:
             plain(method),
             "A gain is over no augmentation, estimated from the families that the candidate did "
             "not train on and from those that you expect. ± is one standard error over the "
-            "samples, and leaves out the luck of a training run.",
+            "samples, and leaves out the luck of a training run. The change on clean data is from "
+            "no augmentation in the same round. The probe's score on a candidate's views is in "
+            "per cent of its score on clean samples.",
             table(self._ranking()),
             "## Under each family",
-            "In each candidate's last round. Brackets mark a family that it trained on.",
+            "In each candidate's last round. Compare only rows of one round. Brackets mark a "
+            "family that the candidate trained on.",
             table(self._families()),
             "## Which changes keep the labels",
             "In per cent of what a network gets right on clean samples, beyond chance.",
@@ -109,11 +116,29 @@ class Tuning:
         return "\n\n".join(blocks) + "\n"
 
     def _verdict(self) -> list[str]:
+        lines, measured = self._choice(), self.measured
+        lines += [
+            f"The classes differ by {self.menu.families[name].cue}, so nothing may change that."
+            for name, check in measured.checks.items()
+            if check.destroys
+        ]
+        if not all(check.judged for check in measured.checks.values()):
+            lines.append(
+                "The network learned too little to tell which changes destroy your labels. If "
+                "colour or the like decides a class, say so with --keep."
+            )
+        if measured.distinct < CHUNKS * measured.chunk:
+            lines.append(
+                f"Only {measured.distinct} samples could be held out, so each ± is too small."
+            )
+        return lines
+
+    def _choice(self) -> list[str]:
         if self._falls_back:
             return [
                 f"Chosen: {in_words(self.chosen)}, which is the manual's default for such data.",
                 "The network was still learning when the time ran out, so the ranking and the "
-                "losses at home mean little. Give more --minutes for a measured choice.",
+                "changes on clean data mean little. Give more --minutes for a measured choice.",
             ]
         chosen, *close = self._leaders
         own = next(x for x in self.standings if x.candidate == chosen)
@@ -123,7 +148,7 @@ class Tuning:
         else:
             lines[0] += (
                 f" It gains {_figure(own.gain)} points under shifts, and changes the clean source "
-                f"by {-own.drop.mean + 0:+.1f}."
+                f"by {own.change.mean + 0:+.1f}."
             )
             if not any(step.weights for step in steps_of(chosen)):
                 lines[0] += " It is a baseline, which did as well as our weights here, or better."
@@ -131,11 +156,6 @@ class Tuning:
             lines.append(
                 f"It is within noise of {'; '.join(map(in_words, close))}, and is the milder."
             )
-        lines += [
-            f"The classes differ by {self.menu.families[name].cue}, so nothing may change that."
-            for name, check in self.measured.checks.items()
-            if check.destroys
-        ]
         best = self.standings[0]
         if not best.is_within(self.request.max_source_drop):
             lines.append(
@@ -149,9 +169,10 @@ class Tuning:
         return lines
 
     def _lines(self) -> str:
+        rate = f", sample_rate={self.sample_rate}" if self.sample_rate else ""
         return (
             "from sdg_transforms import load_recipe\n\n"
-            f"augment = load_recipe({json.dumps(self.out.as_posix(), ensure_ascii=False)})"
+            f"augment = load_recipe({json.dumps(self.out.as_posix(), ensure_ascii=False)}{rate})"
             "  # in the training pipeline only"
         )
 
@@ -164,15 +185,17 @@ class Tuning:
         return latest
 
     def _ranking(self) -> list[list[str]]:
-        rows = [["candidate", "gain", "loss at home", "views that the probe knows", "outcome"]]
+        rows = [["candidate", "gain", "on clean data", "probe on its views", "outcome"]]
         kept, latest = self.measured.kept, self._latest()
         for name, (number, x) in latest.items():
-            outcome = "chosen" if name == self.chosen else f"reached round {number + 1}"
+            outcome = "chosen; " * (name == self.chosen) + f"reached round {number + 1}"
             outcome += (
-                "" if x.is_within(self.request.max_source_drop) else "; loses too much at home"
+                ""
+                if x.is_within(self.request.max_source_drop)
+                else "; loses too much on clean data"
             )
             rows.append(
-                [in_words(name), _figure(x.gain), _figure(x.drop), f"{kept[name]:.0f}%", outcome]
+                [in_words(name), _figure(x.gain), _figure(x.change), f"{kept[name]:.0f}%", outcome]
             )
         for name in (x for x in self.menu.candidates if x not in latest):
             banned = sorted(changes(name, self.menu) & forbidden(self.request, self.measured))
@@ -188,7 +211,7 @@ class Tuning:
         return rows
 
     def _families(self) -> list[list[str]]:
-        rows = [["candidate", *self.measured.rounds[0].scores[NONE]]]
+        rows = [["candidate", "round", *self.measured.rounds[0].scores[NONE]]]
         for name, (number, _) in self._latest().items():
             means = {
                 x: f"{statistics.fmean(y):.0f}"
@@ -197,6 +220,7 @@ class Tuning:
             rows.append(
                 [
                     in_words(name),
+                    str(number + 1),
                     *(f"({y})" if x in trained_on(name) else y for x, y in means.items()),
                 ]
             )
@@ -208,7 +232,7 @@ class Tuning:
                 name,
                 f"{x.kept:.0f}",
                 "" if x.relearned is None else f"{x.relearned:.0f}",
-                "destroyed" if x.destroys else "kept",
+                ("destroyed" if x.destroys else "kept") if x.judged else "could not tell",
             ]
             for name, x in self.measured.checks.items()
         ]

@@ -40,6 +40,11 @@ class Standing:
     def gain(self) -> Estimate:
         return Estimate.of(self.gains)
 
+    @property
+    def change(self) -> Estimate:
+        """On the clean source."""
+        return Estimate(-self.drop.mean, self.drop.error)
+
     def is_within(self, most_drop: float, errors: float = 1.0) -> bool:
         return self.drop.mean - errors * self.drop.error <= most_drop
 

@@ -108,14 +108,14 @@ def tune(
     )
     if not overwrite and (measured := folder.finished(identity)):
         display.say(f"Already done: {folder.out} holds this recipe.")
-        return Tuning(Path(out), menu, request, measured)
+        return Tuning(Path(out), menu, request, measured, samples.rate)
     measured = folder.resume(identity, overwrite)
     proxy = Proxy(experiment, menu.families, pick_device(device), measured.chunk)
     # The first run has paid for the reading.
     start = time.monotonic() - measured.seconds if measured.seconds else start
     search = Search(proxy, menu, request, measured, folder, display, start)
     search.run()
-    tuning = Tuning(Path(out), menu, request, measured)
+    tuning = Tuning(Path(out), menu, request, measured, samples.rate)
     record = {"chosen": tuning.chosen, **asdict(request), "measurements": measured.model_dump()}
     config = proxy.recipe(tuning.chosen).config.model_copy(
         update={"tuning": record, "sample_rate": samples.rate}

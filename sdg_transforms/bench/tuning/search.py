@@ -81,9 +81,10 @@ class Search:
         settings, count = self.proxy.experiment.settings, len(self.menu.candidates)
         passes = (2 * count + 2) * (len(self.menu.families) + 1) * CHUNKS
         affordable = _VALIDATION * self._left * _PASSES * settings.batch_size / (step * passes)
-        useful = -(-len(self.proxy.experiment.source_tensors[1]) // CHUNKS)
-        chunk = max(min(round(affordable), useful, _MOST_CHUNK), _LEAST_CHUNK)
+        held_out = len(self.proxy.experiment.source_tensors[1])
+        chunk = max(min(round(affordable), held_out // CHUNKS, _MOST_CHUNK), _LEAST_CHUNK)
         self.measured.chunk = self.measured.chunk or chunk
+        self.measured.distinct = min(held_out, CHUNKS * self.measured.chunk)
         self.proxy = replace(self.proxy, chunk=self.measured.chunk)
 
     def _check(self, probe: nn.Module, step: float) -> None:

@@ -23,6 +23,8 @@ class Check(BaseModel):
     #: For a copy that was then trained on such views. None if there was no doubt.
     relearned: float | None = None
     destroys: bool = False
+    #: Whether the probe knew enough to judge.
+    judged: bool = True
 
 
 class Round(BaseModel):
@@ -35,8 +37,10 @@ class Measurements(BaseModel):
     #: A digest of the data and of all that was asked.
     identity: str
     seconds: float = 0.0
-    #: Validation samples in each chunk, and the steps of the probe.
+    #: Validation samples in each chunk.
     chunk: int = 0
+    #: How many of those samples differ. Too few are repeated, under other draws of each shift.
+    distinct: int = 0
     probe_steps: int = 0
     checks: dict[str, Check] = {}
     #: The per cent of each candidate's views that keep their label for the probe.

@@ -35,8 +35,8 @@ def thresholds(
     """Under the `floor` of ε_max, ξ_inter is mostly sampling error."""
     if geometry.epsilon_max < floor:
         warnings.warn(
-            f"The nearest two classes are hard to tell apart by MMD (ε_max "
-            f"{geometry.epsilon_max:.3f}), so the fit uses ε_max {floor}. Look at a preview.",
+            "The nearest two classes are hard to tell apart by MMD, so the views' strength is set "
+            f"from the least ε_max, {floor}, and not from your data. Look at a preview.",
             FitWarning,
             stacklevel=2,
         )

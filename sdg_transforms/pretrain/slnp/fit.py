@@ -151,7 +151,7 @@ def _warn(report: FitReport) -> None:
         if abs(error) > 0.25:
             message = (
                 f"Level {line['level']} is off its MMD target by {error:+.0%} on held-out samples. "
-                "More samples or steps bring it closer, and so does the setting `calibrate`."
+                "More samples or steps bring it closer. Look at a preview."
             )
             warnings.warn(message, FitWarning, stacklevel=3)
         if line["content"] < 0.5:

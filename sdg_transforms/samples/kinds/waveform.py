@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +77,12 @@ class WaveformKind(SampleKind):
         shape = container_of(value).shape(value)
         if lengths is not None:
             return facts | {"length": _lengths(lengths, shape)}
+        for given in under("lengths") if len(shape) > 1 else ():
+            # They may be a transcript's, so they count only if they mark zeros as the padding.
+            with suppress(ValueError, TypeError):
+                ends, clips = _lengths(given, shape), container_of(value).to_tensor(value)
+                if not any(x[..., end:].any() for x, end in zip(clips, ends, strict=True)):
+                    facts["length"] = ends
         for mask in under("attention_mask"):
             if (
                 find_container(mask)

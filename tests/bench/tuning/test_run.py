@@ -100,6 +100,7 @@ def test_masks_get_the_candidates_for_scans_without_what_is_to_be_kept(tmp_path)
 
 def test_audio_gets_a_recipe_that_knows_its_rate(tmp_path):
     tuning = tune(audio_folder(tmp_path / "data"), out=tmp_path / "out", **QUICK)
+    assert "sample_rate=16000" in str(tuning) and "could be held out" in str(tuning)
     assert "slnp:weights=speech-v2" in tuning.measured.rounds[0].scores
     assert (tuning.recipe.config.modality, tuning.recipe.config.sample_rate) == ("audio", 16000)
 
