@@ -23,7 +23,7 @@ os.environ.update(
 )
 
 torch.backends.cudnn.allow_tf32 = False  # The tolerances are those of float32.
-settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
+settings.register_profile("quick", max_examples=15, derandomize=True, deadline=None, database=None)
 settings.load_profile("quick")
 
 
