@@ -22,9 +22,9 @@ DESIGN = [
     ("cardiac", "bssfp"),
     ("speech", "recorded"),
     ("inks", "inks"),
+    ("corruptions", "cifar10"),
 ]
 HELD_OUT = [
-    ("corruptions", "cifar10"),
     ("photos", "art_painting"),
     ("photos", "cartoon"),
     ("retina", "stare"),

@@ -15,8 +15,9 @@ from sdg_transforms.bench.tuning.state import Check
 
 #: Under this per cent of what the probe knows, the labels are lost.
 _LOST = 55.0
-#: Training that wins back this many points of it would win back more, given time.
-_RECOVERING = 10.0
+#: Training that wins back this many points would win back more, given time. With fewer steps than
+#: these it could not have, and then only labels under half of `_LOST` count as lost.
+_RECOVERING, _ENOUGH_STEPS = 10.0, 100
 #: A probe that is no more than this many points over chance can condemn nothing.
 _LEAST_SKILL = 25.0
 #: The most families that are trained on.
@@ -43,9 +44,14 @@ def check_families(proxy: Proxy, probe: nn.Module, steps: int) -> dict[str, Chec
         if checks[name].kept < _LOST and checks[name].judged:
             relearned = relative(proxy.trained(probe, proxy.shift(name), steps, "check"), name)
             kept = checks[name].kept
-            destroys = relearned < min(max(kept + _RECOVERING, _LOST / 2), _LOST)
+            destroys = is_destroyed(kept, relearned, steps)
             checks[name] = Check(kept=kept, relearned=relearned, destroys=destroys)
     return checks
+
+
+def is_destroyed(kept: float, relearned: float, steps: int) -> bool:
+    stuck = steps >= _ENOUGH_STEPS and relearned < kept + _RECOVERING
+    return relearned < (_LOST if stuck else _LOST / 2)
 
 
 def kept_views(proxy: Proxy, probe: nn.Module, candidates: list[str]) -> dict[str, float]:

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from sdg_transforms.bench.tuning import candidates
+from sdg_transforms.bench.tuning.label_check import is_destroyed
 from sdg_transforms.bench.tuning.page import Tuning
 from sdg_transforms.bench.tuning.ranking import leaders, rank, survivors
 from sdg_transforms.bench.tuning.search import Request
@@ -65,6 +66,14 @@ def test_a_network_that_is_still_learning_gets_the_default_if_that_is_allowed(
     measured.rounds = rounds
     tuning = Tuning(tmp_path, menu, Request([], [], 2, 1), measured)
     assert tuning.chosen == chosen and ("still learning" in str(tuning)) == (chosen != "none")
+
+
+@pytest.mark.parametrize(
+    ("kept", "relearned", "steps", "destroyed"),
+    [(2, 2, 20, True), (39, 41, 20, False), (39, 41, 200, True), (32, 53, 200, False)],
+)
+def test_only_labels_that_do_not_come_back_are_destroyed(kept, relearned, steps, destroyed):
+    assert is_destroyed(kept, relearned, steps) == destroyed
 
 
 def test_halving_keeps_no_augmentation_and_puts_losses_at_home_last():
