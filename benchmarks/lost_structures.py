@@ -7,9 +7,11 @@ under a quarter of it is left. Structures under 0.2 in the image itself are not 
 
 import argparse
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.data.layouts import LAYOUTS
@@ -19,7 +21,7 @@ from sdg_transforms.training.patches import Patches
 
 RESULTS = Path(__file__).parent / "results/lost_structures.json"
 PATCHES = 500
-AUGMENTATIONS = {
+AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "StyleModAugment": StyleModAugment.from_pretrained("scans", p=1),
     "SLNPAugment": SLNPAugment.from_pretrained("scans", p=1),
     "GIN": two_random_networks,
@@ -42,7 +44,7 @@ def main() -> None:
             counted = before > 0.2
             for name, augment in AUGMENTATIONS.items():
                 after = border_contrast(augment(images)[:, channels], masks, classes)[:, 1:] - 1
-                for fate, bound in {"lost": 0.05, "faded": before / 4}.items():
+                for fate, bound in {"lost": torch.tensor(0.05), "faded": before / 4}.items():
                     share = (counted & (after < bound)).any(1).sum() / counted.any(1).sum()
                     shares.setdefault(f"{name}, {fate}", {})[site] = round(100 * share.item(), 1)
     RESULTS.write_text(json.dumps(shares, indent=2) + "\n")

@@ -107,9 +107,10 @@ def options() -> list[Row]:
     settings: list[dict[str, Any]] = [{"strength": x} for x in (0.25, 0.5, 1, 2)]
     settings += [{"drawings": 0}, {"drawings": 1}]
     settings += [{"drawings": 0, "inversion": x} for x in (0, 1)]
-    cases = [(StyleModAugment, x) for x in settings]
+    cases: list[tuple[Any, dict[str, Any]]] = [(StyleModAugment, x) for x in settings]
+    cases += [(SLNPAugment, {"strength": x}) for x in (0.5, 1, 3)]
     rows = []
-    for cls, given in [*cases, *((SLNPAugment, {"strength": x}) for x in (0.5, 1, 3))]:
+    for cls, given in cases:
         title = ", ".join(f"{name}={value}" for name, value in given.items())
         with seeded("options"):
             tiles = draws(cls.from_pretrained("photos", p=1, **given), sample("coffee"), 7)

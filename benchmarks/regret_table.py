@@ -13,6 +13,8 @@ from sdg_transforms.bench.tuning import candidates
 from sdg_transforms.bench.tuning.page import in_words
 
 _MENUS = candidates.PHOTOS, candidates.SMALL_IMAGES, candidates.SCANS, candidates.SOUND
+#: Where the manual advises otherwise than a menu, which cannot tell small photos from digits.
+_ADVICE = {"corruptions": "slnp:weights=photos"}
 _HEAD = [
     "task",
     "candidates with a score",
@@ -34,6 +36,7 @@ def _figures(run: dict[str, Any]) -> tuple[str, list[float]]:
     score = {x.method: statistics.fmean(x.overall[seed] for seed in seeds) for x in rows}
     clean = max(rows, key=lambda x: statistics.fmean(x.source[seed] for seed in seeds)).method
     default = next(x.default for x in _MENUS if x.candidates == run["candidates"])
+    default = _ADVICE.get(run["suite"], default)
     regrets = [max(score.values()) - score[name] for name in (run["chosen"], clean, default)]
     count = f"{len(rows)} of {len(run['candidates'])}"
     return count, [*regrets, score[run["chosen"]] - score["none"]]

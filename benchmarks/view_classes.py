@@ -96,7 +96,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     data = parser.parse_args().data
-    results = {}
+    results: dict[str, dict[str, list[float]]] = {}
     judges = {("photos", "natural-images"): photo_judge, ("digits-v2", "digits"): digit_judge}
     for names, make in judges.items():
         torch.manual_seed(0)

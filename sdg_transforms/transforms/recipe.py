@@ -78,5 +78,5 @@ def _built(step: Step, options: dict[str, Any]) -> FrozenTransform:
         raise ValueError(unknown("transform in the recipe", step.transform, [*_FITTED, *BASELINES]))
     if step.weights is None or step.weights not in shipped_names():
         raise ValueError(unknown("weights in the recipe", str(step.weights), shipped_names()))
-    own = {str(name): x for name, x in step.options.items()}
+    own: dict[str, Any] = {str(name): x for name, x in step.options.items()}
     return _FITTED[step.transform].from_pretrained(step.weights, **own | options)

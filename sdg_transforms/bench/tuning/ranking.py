@@ -66,9 +66,9 @@ def _standing(candidate: str, own: Scores, plain: Scores, expected: Sequence[str
     losses = {
         name: max((sum(plain[CLEAN]) - sum(plain[name])) / len(home), _LEAST_LOSS) for name in gains
     }
-    estimates = []
+    estimates: list[Tensor] = []
     if unseen := [name for name in gains if name not in trained_on(candidate)]:
-        share = sum(gains[name] for name in unseen) / sum(losses[name] for name in unseen)
+        share = torch.stack([gains[x] for x in unseen]).sum(0) / sum(losses[x] for x in unseen)
         estimates.append(share * sum(losses.values()) / len(losses))
     if foreseen := [gains[name] for name in expected if name in gains]:
         estimates += [torch.stack(foreseen).mean(0)] * 2  # They make up two thirds.

@@ -90,10 +90,11 @@ def fsdd(root: Path, conditions: Conditions) -> Domains:
 
     line = partial(_line, conditions=conditions)
     links: list[Shift] = [room, noise, microphone, line]
-    chains = [*itertools.combinations(links, 3), (room, babble, line), (babble, microphone, line)]
+    chains: list[tuple[Shift, ...]] = [*itertools.combinations(links, 3)]
+    chains += [(room, babble, line), (babble, microphone, line)]
 
     def chain(x: np.ndarray, rate: int, random: np.random.Generator) -> np.ndarray:
-        for link in chains[random.integers(len(chains))]:
+        for link in chains[int(random.integers(len(chains)))]:
             x = link(x, rate, random)
         return x
 
