@@ -75,10 +75,13 @@ def _standing(candidate: str, own: Scores, plain: Scores, expected: Sequence[str
     return Standing(candidate, torch.stack(estimates or [home]).mean(0), Estimate.of(-home))
 
 
-def survivors(standings: list[Standing], most_drop: float) -> list[str]:
-    """The better half, with those that lose too much at home last, and no augmentation."""
+def survivors(standings: list[Standing], most_drop: float, default: str) -> list[str]:
+    """The better half, with those that lose too much at home last, and no augmentation.
+
+    The default is always in it, since a first short round is hardest on a strong augmentation.
+    """
     rivals = [x for x in standings if x.candidate != NONE]
-    ranked = sorted(rivals, key=lambda standing: not standing.is_within(most_drop))
+    ranked = sorted(rivals, key=lambda x: (x.candidate != default, not x.is_within(most_drop)))
     return [NONE, *(x.candidate for x in ranked[: max(-(-len(rivals) // 2), 2)])]
 
 

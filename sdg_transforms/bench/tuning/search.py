@@ -104,9 +104,8 @@ class Search:
         banned, rounds = forbidden(self.request, self.measured), self.measured.rounds
         names = [x for x in self.menu.candidates if not changes(x, self.menu) & banned]
         if rounds:
-            names = survivors(
-                rank(rounds[-1].scores, self.request.expect), self.request.max_source_drop
-            )
+            standings = rank(rounds[-1].scores, self.request.expect)
+            names = survivors(standings, self.request.max_source_drop, self.menu.default)
         self.proxy.scores(network, [CLEAN])  # The first pass at a size is slow.
         scoring = timeit.timeit(lambda: self.proxy.scores(network, [CLEAN]), number=1)
         scoring *= len(names) * len(self._families)

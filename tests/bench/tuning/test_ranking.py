@@ -84,7 +84,8 @@ def test_halving_keeps_no_augmentation_and_puts_losses_at_home_last():
         "noise": scores(blur=60),
         "colorjitter": scores(blur=55),
     }
-    assert survivors(rank(round_, []), 2) == ["none", "randconv", "noise"]
+    assert survivors(rank(round_, []), 2, "randconv") == ["none", "randconv", "noise"]
+    assert survivors(rank(round_, []), 2, "gin") == ["none", "gin", "randconv"]
 
 
 @pytest.mark.parametrize("menu", MENUS, ids=["photos", "small", "scans", "sound"])
