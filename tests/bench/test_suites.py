@@ -2,6 +2,7 @@
 
 import bz2
 import itertools
+import json
 import pickle
 import struct
 
@@ -136,6 +137,8 @@ def test_every_suite_plans_all_its_methods(root, tmp_path, suite):
     experiment = tasks(root, suite)[0]
     runs = [Run.plan(experiment, spec, 0, {}, tmp_path) for spec in experiment.settings.methods]
     assert len({run.key[2] for run in runs}) == len(runs) > 1
+    described = [term.describe() for run in runs for term in run.method.own]
+    assert json.loads(json.dumps(described)) == described  # A result line can hold them.
     for name in experiment.settings.published:
         assert len({len(row) for row in suites.read_published(name)[1]}) == 1
 

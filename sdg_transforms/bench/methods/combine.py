@@ -40,7 +40,9 @@ class Term:
         for part in self.parts:
             if part.fit:
                 left_out = {"seed", "data_name", "terms"}
-                described["fit"] = part.fit.settings.model_dump(exclude=left_out, exclude_none=True)
+                described["fit"] = part.fit.settings.model_dump(
+                    mode="json", exclude=left_out, exclude_none=True
+                )
             if part.content:
                 described["content"] = described.get("content", "") + part.content
         return described

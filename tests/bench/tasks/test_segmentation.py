@@ -49,6 +49,13 @@ def test_a_folder_with_masks_is_segmented_and_reported_by_class_and_case(root, t
     assert Image.open(tmp_path / "out/worst/near-none-0.png").width > 4 * 384
 
 
+def test_a_fit_on_the_sources_own_masks_is_a_row_whose_settings_are_stored(root, tmp_path):
+    run_bench(root, source="near", methods="stylemod:steps=2", out=tmp_path, **TINY)
+    (result,) = Report.read(tmp_path).results
+    fit = result.parts[-1]["fit"]
+    assert fit["steps"] == 2 and fit["colours"]["contrast"] == [0.3, 1.6]
+
+
 def test_dice_is_of_a_whole_volume(tmp_path):
     labels = np.zeros((8, 8, 5), np.int16)
     labels[:4, :, 0], labels[0, :2, 1] = 500, 500
