@@ -1,6 +1,6 @@
 """Run `tune` on the source of each suite, and keep what it measured.
 
-It sees the suite's training split alone. `accuracy_tables.py` sets its choices against the suites'
+It sees the suite's training split alone. `regret_table.py` sets its choices against the suites'
 own results, which are on the real targets.
 """
 
