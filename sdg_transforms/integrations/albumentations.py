@@ -6,6 +6,7 @@ from typing import Any
 import albumentations
 import numpy as np
 import torch
+from torch.utils.data import get_worker_info
 from torchvision import tv_tensors
 
 from sdg_transforms.integrations.seeding import drawing_from
@@ -20,6 +21,16 @@ def adapt(transform: Any) -> Any:
     transform = copy.copy(transform)
     transform.keys = transform.masks = None  # albumentations names them itself.
     return CropAdapter(transform) if transform.kind == "xcrop" else AppearanceAdapter(transform)
+
+
+def _next_seed(step: albumentations.BasicTransform) -> int:
+    """Draw a seed from the pipeline's generator.
+
+    DataLoader workers inherit copies of that generator. If the user gave no seed, the worker's own
+    is added, so that workers and epochs do not repeat each other.
+    """
+    worker = get_worker_info() if step.seed is None else None
+    return (step.py_random.getrandbits(32) + (worker.seed if worker else 0)) % 2**32
 
 
 class AppearanceAdapter(albumentations.ImageOnlyTransform):
@@ -51,7 +62,7 @@ class AppearanceAdapter(albumentations.ImageOnlyTransform):
                 labels.append(tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=size))
             else:
                 labels += list(value) if target == "masks" else [value]
-        return {"seed": self.py_random.getrandbits(32), "labels": labels}
+        return {"seed": _next_seed(self), "labels": labels}
 
     def apply(self, img: np.ndarray, seed: int, labels: list[Any], **_: Any) -> np.ndarray:
         with drawing_from(seed):
@@ -96,7 +107,7 @@ class CropAdapter(albumentations.RandomResizedCrop):
         self, params: dict[str, Any], data: dict[str, Any]
     ) -> dict[str, Any]:
         image = data["image"] if "image" in data else data.get("images", data.get("volume"))[0]  # type: ignore[index]
-        with drawing_from(self.py_random.getrandbits(32)):
+        with drawing_from(_next_seed(self)):
             box = self.transform.make_params([image])["boxes"].tolist()
         top, left, height, width = pixel_box(box, *image.shape[:2])
         return {"crop_coords": (left, top, left + width, top + height)}

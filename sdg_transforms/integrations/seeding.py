@@ -1,23 +1,40 @@
-"""Letting another library's random state decide a transform's draws."""
+"""Let another library's seed decide a transform's random parameters."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from typing import Any
 
 import torch
-from torch.utils.data import get_worker_info
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+_SAMPLERS = {
+    *(torch.rand, torch.randn, torch.randint, torch.randperm),
+    *(torch.bernoulli, torch.multinomial, torch.normal),
+    *(Tensor.bernoulli, Tensor.multinomial),
+    *(Tensor.bernoulli_, Tensor.exponential_, Tensor.normal_, Tensor.random_, Tensor.uniform_),
+}
 
 
-@contextmanager
-def drawing_from(seed: int) -> Iterator[None]:
-    """Seed torch's CPU generator for the block alone.
+class _PrivateGenerator(TorchFunctionMode):
+    """Pass `generator=` to torch's sampling functions, which also reaches torchvision's calls."""
 
-    A DataLoader worker's own seed is mixed in. Workers inherit copies of a library's generator,
-    and would otherwise repeat each other, and every epoch.
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in _SAMPLERS and kwargs.get("generator") is None:
+            kwargs = kwargs | {"generator": self._generator}
+        return func(*args, **kwargs)
+
+
+def drawing_from(seed: int) -> TorchFunctionMode:
+    """Return a context in which this thread samples from a private CPU generator.
+
+    The numbers are those that `torch.manual_seed(seed)` would give. torch's global generator is
+    neither read nor changed, and other threads are not affected.
     """
-    worker, generator = get_worker_info(), torch.default_generator
-    state = generator.get_state()
-    generator.manual_seed(seed + (worker.seed % 2**32 if worker else 0))
-    try:
-        yield
-    finally:
-        generator.set_state(state)
+    return _PrivateGenerator(seed)

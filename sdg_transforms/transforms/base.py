@@ -50,6 +50,7 @@ class FrozenTransform(v2.Transform, Publishable):
     masks: list[Key] | None = None
     value_range: tuple[float, float] | Literal["auto"] | None = None
     spatial_dims: int = 2
+    keep_zeros: bool = False
 
     def __init__(
         self,
@@ -171,6 +172,13 @@ class FrozenTransform(v2.Transform, Publishable):
         check_option(self._sample_kind, "sample_rate")
         return AudiomentationsAdapter(self)
 
+    def to_batchgenerators(self) -> Any:
+        """Return this transform as a step of a batchgeneratorsv2 pipeline, as nnU-Net uses."""
+        import_extra("batchgeneratorsv2", "nnunet")
+        from sdg_transforms.integrations.batchgenerators import BatchgeneratorsAdapter
+
+        return BatchgeneratorsAdapter(self)
+
     def views(self, sample: Any, count: int) -> list[Any]:
         """`count` independent results for one sample or batch, as for contrastive training."""
         return [self(sample) for _ in range(integer("count", count, 1))]
@@ -181,7 +189,9 @@ class FrozenTransform(v2.Transform, Publishable):
 
     @property
     def _input_options(self) -> InputOptions:
-        return InputOptions(self.mean, self.std, self.value_range, self.spatial_dims)
+        return InputOptions(
+            self.mean, self.std, self.value_range, self.spatial_dims, self.keep_zeros
+        )
 
     def _call(self, inputs: tuple[Any, ...]) -> Call:
         """A call's arguments, under `keys` and `masks`."""

@@ -15,7 +15,7 @@ from sdg_transforms.transforms.weightless import BASELINES, Weightless
 _FITTED: dict[str, type[FrozenTransform]] = {"slnp": SLNPAugment, "stylemod": StyleModAugment}
 #: What describes a user's inputs, and so goes to every step that takes it.
 _INPUT_OPTIONS = {
-    "image": {"mean", "std", "keys", "masks", "value_range", "spatial_dims"},
+    "image": {"mean", "std", "keys", "masks", "value_range", "spatial_dims", "keep_zeros"},
     "audio": {"keys", "sample_rate"},
 }
 
@@ -52,6 +52,12 @@ class Recipe(nn.Module):
         steps = [x.to_audiomentations() for x in self.transforms]
         return import_extra("audiomentations", "integrations").Compose(steps)
 
+    def to_batchgenerators(self) -> Any:
+        import_extra("batchgeneratorsv2", "nnunet")
+        from sdg_transforms.integrations.batchgenerators import BatchgeneratorsAdapter
+
+        return BatchgeneratorsAdapter(self)
+
     def extra_repr(self) -> str:
         return ", ".join(map(repr, self.transforms)) or "no augmentation"
 
@@ -63,7 +69,7 @@ def load_recipe(source: Source, *, revision: str | None = None, **options: Any) 
         source: The folder, or a hub id to which it was pushed.
         revision: A hub branch, tag or commit.
         **options: What the inputs are, as for any transform: `keys`, `masks`, `mean`, `std`,
-            `value_range`, `spatial_dims` or `sample_rate`.
+            `value_range`, `spatial_dims`, `keep_zeros` or `sample_rate`.
     """
     return Recipe(read_recipe(source, revision), **options)
 

@@ -66,6 +66,7 @@ class SLNPAugment(AppearanceTransform):
         keys, masks: The dict keys or positions of the samples, and of their masks.
         value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
         spatial_dims: 3 for volumes.
+        keep_zeros: Leave every value that is exactly zero in the input at zero.
         sample_rate: The waveforms' rate, if it is not the one that the weights were fitted at.
         gain_db: The most that a clip's loudness changes, either way; by default the weights' own.
         clipping: What becomes of a clip that passes full scale: "allow", "clip" or "rescale".
@@ -92,6 +93,7 @@ class SLNPAugment(AppearanceTransform):
         spatial_dims: int = 2,
         gain_db: float | None = None,
         clipping: str | None = None,
+        keep_zeros: bool = False,
     ) -> None:
         super().__init__(weights, p, strength, mean, std, keys, masks, value_range, spatial_dims)
         if weights is None:
@@ -100,6 +102,9 @@ class SLNPAugment(AppearanceTransform):
         for name, value in (given | {"spatial_dims": spatial_dims == 3 or None}).items():
             if value is not None:
                 check_option(self._sample_kind, name)
+        if keep_zeros:
+            check_option(self._sample_kind, "keep_zeros")
+        self.keep_zeros = bool(keep_zeros)
         if clipping not in (None, *_CLIPPING):
             raise ValueError(unknown("clipping", str(clipping), _CLIPPING))
         self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)

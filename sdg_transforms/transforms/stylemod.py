@@ -30,6 +30,7 @@ class StyleModAugment(AppearanceTransform):
         keys, masks: The dict keys or positions of the samples, and of their masks.
         value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
         spatial_dims: 3 for volumes.
+        keep_zeros: Leave every value that is exactly zero in the input at zero.
         drawings: The share of views that become drawings. Labelled images and volumes get none.
         inversion: The share of paintings whose tones are inverted.
     """
@@ -52,8 +53,10 @@ class StyleModAugment(AppearanceTransform):
         spatial_dims: int = 2,
         drawings: float | None = None,
         inversion: float | None = None,
+        keep_zeros: bool = False,
     ) -> None:
         super().__init__(weights, p, strength, mean, std, keys, masks, value_range, spatial_dims)
+        self.keep_zeros = bool(keep_zeros)
         self.drawings = None if drawings is None else number("drawings", drawings, 0, 1)
         self.inversion = None if inversion is None else number("inversion", inversion, 0, 1)
         architecture = self.weights.architecture

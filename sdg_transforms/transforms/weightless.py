@@ -37,7 +37,7 @@ def _on_bytes(transform: v2.Transform) -> Callable[[Tensor], Tensor]:
 _JITTER = v2.ColorJitter(0.4, 0.4, 0.4, 0.1)
 #: By their names in a benchmark, and at their defaults there.
 BASELINES = {
-    "noise": Baseline(lambda batch: batch + 0.1 * torch.randn_like(batch)),
+    "noise": Baseline(lambda batch: batch + 0.1 * torch.randn(batch.shape)),
     "colorjitter": Baseline(lambda batch: torch.stack([_JITTER(x) for x in batch])),
     "randconv": Baseline(weightless.random_convolution),
     "gin": Baseline(weightless.two_random_networks),
@@ -62,9 +62,11 @@ class Weightless(AppearanceTransform):
         masks: Any = None,
         value_range: Any = None,
         spatial_dims: int = 2,
+        keep_zeros: bool = False,
     ) -> None:
         super().__init__(None, p, 1.0, mean, std, keys, masks, value_range, spatial_dims)
         self.name = name
+        self.keep_zeros = keep_zeros and not BASELINES[name].moves
 
     @property
     def _sample_kind(self) -> SampleKind:

@@ -63,4 +63,4 @@ def gain_and_noise(batch: Tensor, decibels: float = 20.0) -> Tensor:
     """A gain within ±`decibels`, and white noise 10 to 50 dB under the clip's RMS."""
     level = batch.square().mean(-1, keepdim=True).sqrt() * 10 ** (-0.5 - 2 * uniform(batch))
     gain = 10 ** (decibels / 20 * (2 * uniform(batch) - 1))
-    return gain * (batch + level * torch.randn_like(batch))
+    return gain * (batch + level * torch.randn(batch.shape, device=batch.device))

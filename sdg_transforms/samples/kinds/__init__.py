@@ -37,6 +37,6 @@ def check_format(kind: SampleKind, form: Format, data: str) -> None:
 
 def check_option(kind: SampleKind, name: str) -> None:
     """Refuse a transform's option that belongs to another kind than its weights are for."""
-    if name not in kind.option_keys:
-        owner = next(other for other in KINDS.values() if name in other.option_keys)
+    owner = WAVEFORM if name in WAVEFORM.option_keys else IMAGE
+    if kind is not owner:
         raise ValueError(f"{name}= is for {owner.plural}, and these weights are for {kind.plural}.")

@@ -42,6 +42,7 @@ class InputOptions:
     std: list[float] | None = None
     value_range: tuple[float, float] | Literal["auto"] | None = None
     spatial_dims: int = 2
+    keep_zeros: bool = False
     #: A volume's axis of slices, from the end. By default it is the shortest.
     slice_axis: int | None = None
     #: "clip" or "rescale" keeps a waveform within full scale.

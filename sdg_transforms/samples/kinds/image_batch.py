@@ -61,12 +61,13 @@ class ImageBatch(Batch):
             in_range = scaling.low is None and not values.is_floating_point()
             return _as_triples(floats if in_range else floats.clamp(0, 1))
 
-        def restored(views: Tensor) -> Tensor:
-            return scaling.from_float(_from_triples(views, count, channels), samples.dtype)
+        def restored(views: Tensor, values: Tensor) -> Tensor:
+            views = scaling.from_float(_from_triples(views, count, channels), samples.dtype)
+            return views.where(values != 0, values) if self._options.keep_zeros else views
 
         values = 3 * triples * frames * height * width
         if values <= _WHOLE_VALUES or plan.size == (height, width):
-            return restored(plan.run(rgb(samples)))
+            return restored(plan.run(rgb(samples)), samples)
         step = max(_STRIP_VALUES * height // values, 1)
         parts = samples.split(step, dim=3)
         narrow = torch.cat([resize(rgb(x), (x.shape[3], plan.size[1])) for x in parts], dim=2)
@@ -75,7 +76,7 @@ class ImageBatch(Batch):
             rows = Rows(max(top - plan.margin, 0), min(top + step + plan.margin, height), height)
             views = render(rgb(samples[..., rows.top : rows.bottom, :]), rows)
             result[..., top : top + step, :] = restored(
-                views[..., top - rows.top :, :][..., :step, :]
+                views[..., top - rows.top :, :][..., :step, :], samples[..., top : top + step, :]
             )
         return result
 
