@@ -2,6 +2,7 @@
 
 from sdg_transforms.nn.backbones import LeNet, WideResNet
 from sdg_transforms.nn.backbones.bcresnet import BCResNet
+from sdg_transforms.nn.backbones.destylization import add_destylization
 from sdg_transforms.nn.backbones.norms import RFN, Destylization, insert_after
 from sdg_transforms.nn.ops.spectral import LogMel
 from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
@@ -41,6 +42,7 @@ __all__ = [
     "WaveformFlow",
     "WaveformPerturbation",
     "WideResNet",
+    "add_destylization",
     "advcon_loss",
     "class_geometry",
     "draw_boxes",

@@ -1,6 +1,7 @@
 """A small U-Net (Ronneberger et al. 2015)."""
 
 from contextlib import nullcontext
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -8,26 +9,40 @@ from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.filters import box_blur
 
-#: The network also sees each pixel less the mean of this window, times this gain. Without that,
-#: a short run never finds faint vessels under an augmentation that varies the brightness.
+#: With `detail`, the network also sees each pixel less the mean of this window, times this gain.
 _DETAIL, _DETAIL_GAIN = 9, 16
 
 
 class UNet(nn.Module):
-    """RGB in [0, 1], (B, 3, H, W) → logits (B, classes, H, W). Each level doubles the width.
+    """Map images in [0, 1], (B, channels, H, W), to logits (B, classes, H, W).
 
-    With `grey` it reads one channel, so that no augmentation can tint what has no colour.
+    Args:
+        width: The channels of the first level. Each further level doubles them.
+        grey: Read one channel of three, so that no augmentation can tint what has no colour.
+        instance_norm: Use instance norm, as nnU-Net and MONAI do, in place of batch norm.
+        detail: Add the image's fine detail as further input channels. It helps a short run with
+            batch norm to find faint vessels.
     """
 
     #: Run in bfloat16. The logits stay in float32.
     mixed = False
 
-    def __init__(self, classes: int, width: int = 8, levels: int = 4, grey: bool = False) -> None:
+    def __init__(
+        self,
+        classes: int,
+        width: int = 8,
+        levels: int = 4,
+        grey: bool = False,
+        channels: int = 3,
+        instance_norm: bool = False,
+        detail: bool = True,
+    ) -> None:
         super().__init__()
-        self.grey = grey
+        self.grey, self.detail = grey, detail
         widths = [width * 2**level for level in range(levels)]
-        self.down = nn.ModuleList(map(_block, [6, *widths], widths))
-        self.up = nn.ModuleList(_block(3 * x, x) for x in reversed(widths[:-1]))
+        block = partial(_block, instance_norm=instance_norm)
+        self.down = nn.ModuleList(map(block, [channels * (1 + detail), *widths], widths))
+        self.up = nn.ModuleList(block(3 * x, x) for x in reversed(widths[:-1]))
         self.head = nn.Conv2d(width, classes, 1)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -36,8 +51,9 @@ class UNet(nn.Module):
 
     def _logits(self, images: Tensor) -> Tensor:
         images = images[:, 1:2].expand_as(images) if self.grey else images
-        detail = images - box_blur(images, _DETAIL)
-        x, skips = torch.cat([2 * images - 1, _DETAIL_GAIN * detail], dim=1), list[Tensor]()
+        x, skips = 2 * images - 1, list[Tensor]()
+        if self.detail:
+            x = torch.cat([x, _DETAIL_GAIN * (images - box_blur(images, _DETAIL))], dim=1)
         x = x.contiguous(memory_format=torch.channels_last)
         for block in self.down:
             skips.append(x := block(F.max_pool2d(x, 2, ceil_mode=True) if skips else x))
@@ -46,13 +62,14 @@ class UNet(nn.Module):
         return self.head(x)
 
 
-def _block(inputs: int, outputs: int) -> nn.Sequential:
+def _block(inputs: int, outputs: int, instance_norm: bool) -> nn.Sequential:
     block = nn.Sequential()
     for width in (inputs, outputs):
         block.extend(
             [
                 nn.Conv2d(width, outputs, 3, padding=1, bias=False),
-                nn.BatchNorm2d(outputs),
+                # One channel a group is instance norm, and is faster on channels-last memory.
+                nn.GroupNorm(outputs, outputs) if instance_norm else nn.BatchNorm2d(outputs),
                 nn.ReLU(True),
             ]
         )

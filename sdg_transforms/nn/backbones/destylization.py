@@ -1,0 +1,85 @@
+"""Adding the SLNP paper's destylization layer to a pretrained network."""
+
+from collections import defaultdict
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sdg_transforms.nn.backbones.norms import Destylization, Model, insert_after
+
+#: An error lists at most this many layers.
+_LISTED = 12
+
+
+def add_destylization(model: Model, example_batch: Tensor, after: str | None = None) -> Model:
+    """Insert instance normalisation into `model`, in place, and return the model.
+
+    The layer removes each image's own feature means and deviations, which carry its style. Its
+    scale and shift start at the example batch's average ones, so the pretrained layers behind it
+    keep working. Call this before you make the optimiser.
+
+    To load a saved `state_dict`, build the model, call this with any batch and the same `after`,
+    and then call `load_state_dict`.
+
+    Args:
+        model: A network with feature maps (B, C, H, W).
+        example_batch: Training images as the model gets them: normalised, and on its device.
+        after: The name of the layer to follow, as in `model.named_modules()`. The default is the
+            first stage of a torchvision or timm ResNet.
+    """
+    if not isinstance(example_batch, Tensor) or example_batch.ndim != 4 or not len(example_batch):
+        given = getattr(example_batch, "shape", type(example_batch).__name__)
+        raise ValueError(f"example_batch must be a tensor of images (B, C, H, W), not {given}.")
+    if any(isinstance(layer, Destylization) for layer in model.modules()) and after is None:
+        raise ValueError("The model has a destylization layer. For another, say where with after=.")
+    name = _first_stage(model) if after is None else after
+    statistics = _feature_statistics(model, example_batch)
+    if name not in statistics:
+        outermost = sorted(statistics, key=lambda choice: choice.count("."))[:_LISTED]
+        choices = ", ".join(repr(choice) for choice in statistics if choice in outermost)
+        fault = f"{name!r} names no" if name else "This model is no ResNet, so after= must name a"
+        raise ValueError(
+            f"{fault} layer that runs once and gives feature maps (B, C, H, W). An early one is "
+            f"best. The outermost choices are: {choices or 'none'}."
+        )
+    variance, mean = statistics[name]
+    if not variance.isfinite().all():
+        raise ValueError(f"The features after {name!r} are not finite. Check example_batch.")
+    layer = Destylization(len(mean[0]))
+    layer.load_state_dict({"weight": (variance + layer.eps).sqrt().mean(0), "bias": mean.mean(0)})
+    return insert_after(model, name, layer)
+
+
+def _first_stage(model: nn.Module) -> str | None:
+    """Find the name of the first stage, if the model is a ResNet or holds exactly one."""
+    stages = []
+    for name, module in model.named_modules():
+        prefix = f"{name}." if name else ""
+        if hasattr(module, "layer1") and hasattr(module, "layer2"):
+            stages.append(f"{prefix}layer1")
+        elif type(module).__name__ == "ResNetV2":
+            stages.append(f"{prefix}stages.0")
+    return stages[0] if len(stages) == 1 else None
+
+
+@torch.no_grad()
+def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
+    """Measure the variances and means (B, C) of each layer that runs once and gives feature maps.
+
+    The model runs in eval mode, so that batch norm learns nothing, and then gets its modes back.
+    """
+    calls: dict[str, list[Any]] = defaultdict(list)
+
+    def record(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
+        is_map = isinstance(output, Tensor) and output.ndim == 4 and output[0, 0].numel() > 1
+        calls[name].append(torch.var_mean(output.float(), (2, 3), correction=0) if is_map else None)
+
+    with ExitStack() as undo:
+        for name, module in model.named_modules():
+            undo.callback(setattr, module, "training", module.training)
+            undo.enter_context(module.register_forward_hook(partial(record, name)))
+        model.eval()(batch)
+    return {name: x[0] for name, x in calls.items() if name and len(x) == 1 and x[0]}
