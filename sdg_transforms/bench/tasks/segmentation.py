@@ -21,7 +21,7 @@ from sdg_transforms.preview.grid import Tile
 from sdg_transforms.preview.outlines import outlined
 from sdg_transforms.training.patches import Patches, usual_shrink
 
-_UNET = re.compile(r"unet-(\d{1,2})")
+_UNET = re.compile(r"unet-(?P<width>\d{1,2})(-(?P<norm>instance|batch))?")
 #: The network is convolutional, so it is tested in windows larger than its patches.
 _WINDOW = 640
 _OVERLAP = 64
@@ -44,8 +44,8 @@ class Segmentation(Task):
         )
         if not _UNET.fullmatch(scaled.backbone) or scaled.drift:
             raise ValueError(
-                f"{train.name} has masks, so it takes a backbone unet-WIDTH, such as unet-8, and "
-                "no drift."
+                f"{train.name} has masks, so it takes no drift, and a backbone unet-WIDTH, "
+                "unet-WIDTH-instance or unet-WIDTH-batch, such as unet-8."
             )
         some = (train.read(n, None).content for n in range(0, len(train), len(train) // 16 + 1))
         grey = all(bool((x == x[:1]).all()) for x in some)
@@ -56,8 +56,16 @@ class Segmentation(Task):
         return Patches(samples, settings.size, settings.shrink, bool(settings.grey))
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
-        width = max(int(settings.backbone.removeprefix("unet-")), 1)
-        return UNet(classes, width, grey=bool(settings.grey)).to(memory_format=torch.channels_last)
+        name = _UNET.fullmatch(settings.backbone)
+        assert name
+        network = UNet(
+            classes,
+            max(int(name["width"]), 1),
+            grey=bool(settings.grey),
+            instance_norm=name["norm"] == "instance",
+            detail=name["norm"] is None,
+        )
+        return network.to(memory_format=torch.channels_last)
 
     def sites(self, model: nn.Module, backbone: str) -> Sites:
         width = model.get_parameter("head.weight").shape[1]
