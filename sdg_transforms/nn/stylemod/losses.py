@@ -1,4 +1,4 @@
-"""GEADA's losses. Embeddings are unit vectors: anchors (N, d), and M views of each, (N, M, d)."""
+"""GEADA's losses. Each scales its features to unit length, so raw features give the same value."""
 
 import torch
 import torch.nn.functional as F
@@ -8,18 +8,35 @@ from torch import Tensor, nn
 def advcon_loss(
     anchors: Tensor,
     views: Tensor,
-    gamma: float,
-    weight: float,
-    temperature: float,
+    gamma: float = 0.7,
+    weight: float = 0.2,
+    temperature: float = 0.2,
     pooled: bool = False,
 ) -> Tensor:
-    """The adversarial contrastive loss (equation 1), summed over the batch as printed.
+    """Compute the generator's adversarial contrastive loss (equation 1), summed over the batch.
 
     (1/M) Σᵢⱼ (vᵢᵀvᵢⱼ − γ)² + λ Σᵢ log Σⱼ<ₖ exp(uᵢⱼᵀuᵢₖ / τ), where uᵢⱼ is the unit part of vᵢⱼ
-    orthogonal to vᵢ. One view has no pairs, and so no second term.
+    orthogonal to vᵢ. One view has no pairs, and so no second term. The defaults of λ and τ are the
+    paper's for PACS; it gives no value for γ.
 
-    `pooled` makes the first term N·|mean vᵢᵀvᵢⱼ − γ|, which lets single views be easy or hard.
+    Args:
+        anchors: Features of N images, (N, d). They are scaled to unit length.
+        views: Features of M styled views of each image, (N, M, d), scaled likewise.
+        gamma: γ, the cosine that a view should have with its image.
+        weight: λ, the weight of the term that spreads an image's views apart.
+        temperature: τ.
+        pooled: Make the first term N·|mean vᵢᵀvᵢⱼ − γ|, which lets single views be easy or hard.
     """
+    views = _unit_features("views", views, "N, M, d")
+    anchors = _unit_features("anchors", anchors, "N, d")
+    if anchors.shape != views.shape[::2]:
+        raise ValueError(
+            f"anchors (N, d) and views (N, M, d) must agree in N and d; they have the shapes "
+            f"{tuple(anchors.shape)} and {tuple(views.shape)}. Stack the views along dim=1."
+        )
+    if not -1 <= gamma <= 1:
+        raise ValueError(f"gamma is a cosine, from -1 to 1, not {gamma}.")
+    _check_temperature(temperature)
     errors = torch.einsum("nd,nmd->nm", anchors, views) - gamma
     alignment = errors.mean(1).sum().abs() if pooled else errors.square().mean(1).sum()
     if views.shape[1] < 2:
@@ -28,19 +45,38 @@ def advcon_loss(
 
 
 def view_similarities(anchors: Tensor, views: Tensor) -> Tensor:
-    """uᵢⱼᵀuᵢₖ for every pair of views j < k: (N, M(M−1)/2)."""
+    """Compute uᵢⱼᵀuᵢₖ for every pair of unit views j < k: (N, M(M−1)/2)."""
     along = torch.einsum("nd,nmd->nm", anchors, views)[..., None] * anchors[:, None]
     return _pair_products(F.normalize(views - along, dim=-1, eps=1e-6))
 
 
 def supcent_loss(
-    views: Tensor, labels: Tensor, centroids: Tensor, weight: float, temperature: float
+    views: Tensor, labels: Tensor, centroids: Tensor, weight: float = 1.0, temperature: float = 0.3
 ) -> Tensor:
-    """The supervised centroid loss (equation 2), for unit centroids (K, d).
+    """Compute the classifier's supervised centroid loss (equation 2).
 
     Σᵢ (1/Kᵢ) · mean over views of the cross-entropy of vᵢⱼᵀW / τ, plus λ log Σₖ<ₗ exp(wₖᵀwₗ / τ).
-    Kᵢ counts the batch's samples of i's class.
+    Kᵢ counts the batch's samples of i's class. The defaults are the paper's for PACS.
+
+    Args:
+        views: Features of M views of each of N images, (N, M, d). They are scaled to unit length.
+        labels: Each image's class number, (N,).
+        centroids: One row for each class, (K, d), scaled likewise: `CentroidHead.centroids`.
+        weight: λ, the weight of the term that spreads the centroids apart.
+        temperature: τ.
     """
+    views = _unit_features("views", views, "N, M, d")
+    centroids = _unit_features("centroids", centroids, "K, d")
+    labels = _class_numbers(labels, views)
+    _check_temperature(temperature)
+    if len(centroids) < 2 or centroids.shape[1] != views.shape[2]:
+        raise ValueError(
+            f"centroids must have the shape (K, {views.shape[2]}), with a row for each of two or "
+            f"more classes, not {tuple(centroids.shape)}."
+        )
+    # On a GPU this check would stall every step, and cross_entropy has its own there.
+    if labels.is_cpu and ((labels < 0) | (labels >= len(centroids))).any():
+        raise ValueError(f"labels must be class numbers from 0 to {len(centroids) - 1}.")
     logits = torch.einsum("nmd,kd->nkm", views, centroids) / temperature
     targets = labels[:, None].expand(-1, views.shape[1])
     errors = F.cross_entropy(logits, targets, reduction="none").mean(1)
@@ -49,10 +85,17 @@ def supcent_loss(
     return (errors / class_sizes).sum() + weight * spread
 
 
-def supcon_loss(views: Tensor, labels: Tensor, temperature: float) -> Tensor:
-    """The supervised contrastive loss of Khosla et al. (2020), averaged over all N·M views."""
-    flat = views.flatten(0, 1)
-    labels = labels.repeat_interleave(views.shape[1])
+def supcon_loss(views: Tensor, labels: Tensor, temperature: float = 0.3) -> Tensor:
+    """Compute the supervised contrastive loss of Khosla et al. (2020), averaged over all views.
+
+    Args:
+        views: Features of M views of each of N images, (N, M, d). They are scaled to unit length.
+        labels: Each image's class number, (N,).
+        temperature: τ; by default that of `supcent_loss`, which the paper compares it with.
+    """
+    flat = _unit_features("views", views, "N, M, d").flatten(0, 1)
+    labels = _class_numbers(labels, views).repeat_interleave(views.shape[1])
+    _check_temperature(temperature)
     itself = torch.eye(len(flat), dtype=torch.bool, device=flat.device)
     log_odds = (flat @ flat.T / temperature).masked_fill(itself, -torch.inf).log_softmax(1)
     positive = (labels[:, None] == labels) & ~itself
@@ -60,7 +103,7 @@ def supcon_loss(views: Tensor, labels: Tensor, temperature: float) -> Tensor:
 
 
 def edge_agreement(images: Tensor, views: Tensor) -> Tensor:
-    """The cosine between the edge maps of images (N, C, H, W) and their views: (N, M).
+    """Compute the cosine between the edge maps of images (N, C, H, W) and their views: (N, M).
 
     It ignores colour and polarity, and falls when a view is blurred, shifted or drowned in texture.
     """
@@ -73,7 +116,7 @@ def edge_agreement(images: Tensor, views: Tensor) -> Tensor:
 
 
 class CentroidHead(nn.Module):
-    """A linear head whose rows are unit class centroids: (..., d) → cosines (..., K)."""
+    """Score features by their cosine with each class's learned centroid: (..., d) → (..., K)."""
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
@@ -84,10 +127,38 @@ class CentroidHead(nn.Module):
         return F.normalize(self.weight, dim=1)
 
     def forward(self, embeddings: Tensor) -> Tensor:
-        return embeddings @ self.centroids.T
+        return F.normalize(embeddings, dim=-1) @ self.centroids.T
 
 
 def _pair_products(vectors: Tensor) -> Tensor:
     count = vectors.shape[-2]
     rows, columns = torch.triu_indices(count, count, 1, device=vectors.device)
     return (vectors @ vectors.mT)[..., rows, columns]
+
+
+def _unit_features(name: str, features: Tensor, axes: str) -> Tensor:
+    """Check that `features` has the comma-separated `axes`, and scale it to unit length."""
+    if not isinstance(features, Tensor) or not features.is_floating_point():
+        found = getattr(features, "dtype", type(features).__name__)
+        raise TypeError(f"{name} must be a float tensor of shape ({axes}), not {found}.")
+    if features.ndim != len(axes.split(",")) or not features.numel():
+        hint = " Use .unflatten(0, (N, M)), or [:, None] for one view." if "M" in axes else ""
+        raise ValueError(f"{name} must have the shape ({axes}), not {tuple(features.shape)}.{hint}")
+    return F.normalize(features, dim=-1)
+
+
+def _class_numbers(labels: Tensor, views: Tensor) -> Tensor:
+    if not isinstance(labels, Tensor) or labels.is_floating_point():
+        found = getattr(labels, "dtype", type(labels).__name__)
+        raise TypeError(f"labels must be a tensor of integer class numbers, not {found}.")
+    if labels.shape != views.shape[:1]:
+        raise ValueError(
+            f"labels must have the shape (N,) for views (N, M, d); they have the shapes "
+            f"{tuple(labels.shape)} and {tuple(views.shape)}. Give one label for each image."
+        )
+    return labels.long()
+
+
+def _check_temperature(temperature: float) -> None:
+    if not isinstance(temperature, Tensor) and not temperature > 0:  # A tensor may be learned.
+        raise ValueError(f"temperature must be above 0, not {temperature}.")

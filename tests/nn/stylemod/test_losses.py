@@ -81,3 +81,40 @@ def test_edge_agreement_ignores_polarity_but_not_blur():
     views = torch.stack([1 - image, tvf.gaussian_blur(image, [9, 9])])
     inverted, blurred = edge_agreement(image[None], views[None])[0].tolist()
     assert inverted == pytest.approx(1, abs=1e-4) and blurred < 0.9
+
+
+def test_raw_features_give_the_loss_of_unit_ones_at_the_papers_settings():
+    anchors, views, centroids, labels = unit(3, 5), unit(3, 4, 5), unit(2, 5), torch.arange(3) % 2
+    raw = views * (1 + 20 * torch.rand(3, 4, 1))
+    pairs = [
+        (advcon_loss(7 * anchors, raw), advcon_loss(anchors, views, 0.7, 0.2, 0.2)),
+        (
+            supcent_loss(raw, labels.int(), 3 * centroids),
+            supcent_loss(views, labels, centroids, 1.0, 0.3),
+        ),
+        (supcon_loss(raw, labels), supcon_loss(views, labels, 0.3)),
+    ]
+    torch.testing.assert_close(*zip(*pairs, strict=True))
+
+
+VIEWS, LABELS, CENTROIDS = torch.ones(3, 2, 4), torch.tensor([0, 1, 1]), torch.eye(2, 4)
+
+
+@pytest.mark.parametrize(
+    ("loss", "arguments", "cause"),
+    [
+        (advcon_loss, (VIEWS[:, 0], VIEWS.flatten(0, 1)), "unflatten"),
+        (advcon_loss, (VIEWS[:, 0], VIEWS.transpose(0, 1)), "along dim=1"),
+        (advcon_loss, (VIEWS[:, 0], list(VIEWS)), "float tensor"),
+        (advcon_loss, (VIEWS[:, 0], VIEWS, 7), "cosine"),
+        (supcent_loss, (VIEWS, LABELS, CENTROIDS.T), r"\(K, 4\)"),
+        (supcent_loss, (VIEWS, 0 * LABELS, CENTROIDS[:1]), "two or more classes"),
+        (supcent_loss, (VIEWS, LABELS + 1, CENTROIDS), "from 0 to 1"),
+        (supcent_loss, (VIEWS, LABELS.float(), CENTROIDS), "integer"),
+        (supcon_loss, (VIEWS, LABELS.repeat(2)), "one label for each image"),
+        (supcon_loss, (VIEWS, LABELS, 0), "above 0"),
+    ],
+)
+def test_bad_arguments_name_the_cause(loss, arguments, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        loss(*arguments)
