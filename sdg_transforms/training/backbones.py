@@ -1,8 +1,9 @@
-"""Image backbones by name."""
+"""Image backbones, by name or as a user's own module."""
 
 import re
 from collections.abc import Callable
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, NamedTuple, Self
 
 import torch
 from safetensors.torch import load_file
@@ -11,15 +12,19 @@ from torch import Tensor, nn
 from sdg_transforms._core.limits import MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms._core.messages import unknown
 from sdg_transforms.nn.backbones import LeNet, WideResNet
+from sdg_transforms.nn.xcrop.saliency import device_of, evaluating
 
 _LENETS = {"lenet": 64, "lenet-half": 32}
 _WRN = re.compile(r"wrn-(\d+)-(\d+)")
 #: The papers' backbone. The hub holds its weights in `microsoft/resnet-18`, under other names.
 TORCHVISION_RESNET, RESNET_REPOSITORY = "resnet18-torchvision", "microsoft/resnet-18"
 
+#: What settings and checkpoints call a backbone that the user gave as a module.
+CUSTOM = "custom"
+
 
 def is_timm(backbone: str) -> bool:
-    return backbone not in _LENETS and not _WRN.fullmatch(backbone)
+    return backbone not in (*_LENETS, CUSTOM) and not _WRN.fullmatch(backbone)
 
 
 def mixes_precision(asked: bool | None, device: torch.device) -> bool:
@@ -78,29 +83,80 @@ def _torchvision_weights() -> dict[str, Tensor]:
     return {name: x for name, x in weights.items() if not name.startswith("classifier")}
 
 
+class CustomBackbone(NamedTuple):
+    """A user's module from images to features, with their width and the module's own device."""
+
+    module: nn.Module
+    width: int
+    device: torch.device
+
+    @classmethod
+    def probe(cls, module: nn.Module, size: int) -> Self:
+        """Run `module` once on blank images, without changing its weights or modes."""
+        device = device_of(module) or torch.device("cpu")
+        try:
+            with evaluating(module), torch.inference_mode(False), torch.no_grad():
+                output = module(torch.zeros(2, 3, size, size, device=device))
+        except (RuntimeError, AssertionError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"The backbone must take float32 RGB images (B, 3, {size}, {size}), and it raised: "
+                f"{error}. If it needs another side, set size=."
+            ) from error
+        features = _pooled(output)
+        if len(features) != 2:
+            raise ValueError("The backbone must return features for each image of a batch.")
+        return cls(module, features.shape[1], device)
+
+
+def _pooled(features: Any) -> Tensor:
+    """Average a feature map (B, d, h, w) or tokens (B, T, d) into vectors (B, d)."""
+    if not isinstance(features, Tensor) or features.ndim not in (2, 3, 4):
+        found = tuple(features.shape) if isinstance(features, Tensor) else type(features).__name__
+        raise TypeError(
+            "The backbone must return one tensor of features, (B, d), (B, T, d) or (B, d, h, w), "
+            f"not {found}. Wrap it in a module that picks the tensor."
+        )
+    return features if features.ndim == 2 else features.mean(1 if features.ndim == 3 else (2, 3))
+
+
 class ImageNetwork(nn.Module):
-    """A backbone behind the normalisation that it expects: RGB in [0, 1] → (B, outputs)."""
+    """A backbone behind the normalisation that it expects: RGB in [0, 1] → (B, outputs).
+
+    A custom backbone is followed by a linear `projection`. It gets its input as it is, unless it
+    names a mean and std as timm's models do.
+    """
 
     mean: Tensor
     std: Tensor
     #: Run the backbone in bfloat16. Its outputs, and so every loss, stay in float32.
     mixed = False
+    #: The faster layout is left off for a custom backbone, whose `.view` it could break.
+    channels_last = True
 
-    def __init__(self, name: str, outputs: int, size: int, pretrained: bool) -> None:
+    def __init__(
+        self, name: str | CustomBackbone, outputs: int, size: int, pretrained: bool
+    ) -> None:
         super().__init__()
-        with torch.device("meta"):
-            sized = _build(name, outputs, size, pretrained=False).state_dict().values()
-        check_bytes(
-            f"The backbone {name} at {size} px", sum(x.nbytes for x in sized), MAX_WEIGHT_BYTES
-        )
-        self.backbone = _build(name, outputs, size, pretrained)
+        if isinstance(name, CustomBackbone):
+            self.backbone, self.projection = name.module, nn.Linear(name.width, outputs)
+            self.channels_last, usual = False, {"mean": 0.0, "std": 1.0}
+        else:
+            with torch.device("meta"):
+                sized = _build(name, outputs, size, pretrained=False).state_dict().values()
+            check_bytes(
+                f"The backbone {name} at {size} px", sum(x.nbytes for x in sized), MAX_WEIGHT_BYTES
+            )
+            self.backbone = _build(name, outputs, size, pretrained)
+            usual = {"mean": 0.5, "std": 0.5}
         expected = getattr(self.backbone, "pretrained_cfg", {})
-        for key in ("mean", "std"):
-            self.register_buffer(key, torch.tensor(expected.get(key, [0.5] * 3)).view(3, 1, 1))
+        for key, value in usual.items():
+            self.register_buffer(key, torch.tensor(expected.get(key, [value] * 3)).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        batch = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        if not self.mixed:
-            return self.backbone(batch)
-        with torch.autocast(batch.device.type, torch.bfloat16):
-            return self.backbone(batch).float()
+        layout = torch.channels_last if self.channels_last else torch.contiguous_format
+        batch = ((images - self.mean) / self.std).contiguous(memory_format=layout)
+        with torch.autocast(batch.device.type, torch.bfloat16) if self.mixed else nullcontext():
+            output = self.backbone(batch)
+            if hasattr(self, "projection"):
+                output = self.projection(_pooled(output))
+        return output.float() if self.mixed else output

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from sdg_transforms.nn.xcrop.saliency import gradient_saliency
+from sdg_transforms.nn.xcrop.saliency import ImageClassifier, gradient_saliency
 
 #: The paper's M: how many styled views a gradient is averaged over.
 ATTRIBUTION_VIEWS = 4
@@ -15,7 +15,7 @@ ATTRIBUTION_VIEWS = 4
 
 def classifier_saliency(
     images: Any,
-    classifier: nn.Module,
+    classifier: ImageClassifier,
     labels: Tensor | None,
     augment: Callable[[Tensor], Tensor] | None,
 ) -> Tensor:

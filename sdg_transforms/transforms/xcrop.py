@@ -18,6 +18,7 @@ from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.xcrop.batched import draw_boxes_batched, resized_crops
 from sdg_transforms.nn.xcrop.boxes import draw_boxes
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
+from sdg_transforms.nn.xcrop.saliency import ImageClassifier
 from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer, thinned, thumbnail
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.base import InputOptions
@@ -133,7 +134,7 @@ class XCrop(FrozenTransform):
         image: Any,
         *,
         saliency: Tensor | None = None,
-        classifier: nn.Module | None = None,
+        classifier: ImageClassifier | None = None,
         labels: Tensor | None = None,
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:

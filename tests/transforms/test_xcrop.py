@@ -112,3 +112,31 @@ def test_it_resizes_as_torchvision_does(mode, antialias):
 def test_a_bad_source_names_the_cause(source, cause):
     with pytest.raises(ValueError, match=cause):
         XCrop(8)(torch.rand(2, 3, 8, 8), **source)
+
+
+def test_any_callable_is_a_classifier():
+    def corner_brightness(images):
+        return images[..., :8, :8].mean((2, 3))
+
+    images, labels = torch.rand(100, 3, 16, 16), torch.zeros(100, dtype=torch.long)
+    params = XCrop(**SMALL).make_params([images], classifier=corner_brightness, labels=labels)
+    assert share_in_corner(params, 0, 0) > 0.75
+
+
+def test_a_modules_method_leaves_its_batch_statistics_alone():
+    model = nn.Sequential(nn.BatchNorm2d(3), nn.Flatten())
+    XCrop(8)(torch.rand(2, 3, 8, 8), classifier=model.forward, labels=torch.arange(2))
+    assert model.training and model[0].num_batches_tracked == 0
+
+
+@pytest.mark.parametrize(
+    ("classifier", "cause"),
+    [
+        ("resnet18", "a model or a function"),
+        (lambda x: x, r"logits \(2, K\)"),
+        (lambda x: x.detach().flatten(1), "No gradient"),
+    ],
+)
+def test_an_unusable_classifier_is_refused(classifier, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        XCrop(8)(torch.rand(2, 3, 8, 8), classifier=classifier, labels=torch.arange(2))

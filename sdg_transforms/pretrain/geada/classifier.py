@@ -1,13 +1,13 @@
 """GEADA's projector: a backbone onto the unit sphere, and a centroid head."""
 
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from sdg_transforms.checkpoint.config import ClassifierArchitecture
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
 from sdg_transforms.checkpoint.tensors import load_network
 from sdg_transforms.nn.stylemod.losses import CentroidHead
-from sdg_transforms.training.backbones import ImageNetwork
+from sdg_transforms.training.backbones import CUSTOM, CustomBackbone, ImageNetwork
 
 _EMBEDDING = 128
 
@@ -15,15 +15,20 @@ _EMBEDDING = 128
 class Classifier(ImageNetwork):
     """RGB floats in [0, 1], (B, 3, size, size) → logits over `classes`. It normalises by itself."""
 
-    def __init__(self, architecture: ClassifierArchitecture, pretrained: bool = False) -> None:
-        super().__init__(architecture.backbone, _EMBEDDING, architecture.size, pretrained)
+    def __init__(
+        self,
+        architecture: ClassifierArchitecture,
+        pretrained: bool = False,
+        custom: CustomBackbone | None = None,
+    ) -> None:
+        super().__init__(custom or architecture.backbone, _EMBEDDING, architecture.size, pretrained)
         self.architecture = architecture
         self.classes = architecture.classes
         self.size = architecture.size
         self.head = CentroidHead(_EMBEDDING, len(self.classes))
 
     def embed(self, images: Tensor) -> Tensor:
-        """Unit vectors: (..., 3, H, W) → (..., 128)."""
+        """Compute unit feature vectors: (..., 3, H, W) → (..., 128)."""
         embeddings = super().forward(images.reshape(-1, *images.shape[-3:]))
         return F.normalize(embeddings, dim=1).unflatten(0, images.shape[:-3])
 
@@ -31,10 +36,29 @@ class Classifier(ImageNetwork):
         return self.head(self.embed(images)) / self.architecture.temperature
 
 
-def load_classifier(source: Source, *, revision: str | None = None) -> Classifier:
-    """The classifier of a GEADA fit, from its folder or hub id, in eval mode on the CPU."""
+def load_classifier(
+    source: Source, *, revision: str | None = None, backbone: nn.Module | None = None
+) -> Classifier:
+    """Load the classifier of a GEADA fit from its folder or hub id, in eval mode.
+
+    Args:
+        source: The fit's folder, or a hub id.
+        revision: A hub branch, tag or commit.
+        backbone: For a fit on your own module, a module of the same architecture. It receives the
+            trained weights, and the classifier goes to its device in place of the CPU.
+    """
     checkpoint = open_checkpoint(source, revision)
     part = checkpoint.part("classifier")
     architecture = part.architecture
     assert isinstance(architecture, ClassifierArchitecture)
-    return load_network(lambda: Classifier(architecture), checkpoint.file(part.weights)).eval()
+    if architecture.backbone == CUSTOM and backbone is None:
+        raise ValueError(
+            f"{source} was fitted on a custom module, and a checkpoint holds no code. Build that "
+            "module again, and call load_classifier(source, backbone=module)."
+        )
+    if architecture.backbone != CUSTOM and backbone is not None:
+        raise ValueError(f"{source} builds its own {architecture.backbone}. Leave backbone= out.")
+    custom = None if backbone is None else CustomBackbone.probe(backbone, architecture.size)
+    path = checkpoint.file(part.weights)
+    classifier = load_network(lambda: Classifier(architecture, custom=custom), path)
+    return classifier.to(custom.device if custom else "cpu").eval()

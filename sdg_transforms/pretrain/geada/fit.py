@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sdg_transforms.checkpoint.config import (
     ClassifierArchitecture,
@@ -23,7 +23,7 @@ from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.training.backbones import is_timm
+from sdg_transforms.training.backbones import CUSTOM, CustomBackbone, is_timm
 from sdg_transforms.training.batches import BatchLoader, worker_count
 from sdg_transforms.training.devices import pick_device, seeded_stage
 from sdg_transforms.training.processes import ProcessGroup
@@ -55,6 +55,7 @@ class GEADAFit(Publishable):
 def fit_geada(
     data: Data,
     *,
+    backbone: str | nn.Module | None = None,
     preset: str | None = None,
     config: Source | None = None,
     columns: Columns | None = None,
@@ -72,6 +73,8 @@ def fit_geada(
 
     Args:
         data: Images in a folder, a manifest or a `Dataset`, with or without classes.
+        backbone: A name, or your own module from RGB images to features, which is trained in
+            place. `docs/papers.md` says what it gets and may return.
         preset: "quick", or "paper-" and digits, cifar10, cifar100, pacs or officehome.
         config: A TOML file of settings, which replace the preset's.
         columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
@@ -81,8 +84,11 @@ def fit_geada(
         out: A folder for the checkpoint. Each epoch is saved there, and the same call resumes.
         overwrite: Replace GEADA weights, or another unfinished fit, in `out`.
         progress: Show progress and each epoch's result on standard error.
-        **settings: `epochs`, `backbone`, `loss`, `seed` and the others of `docs/fitting.md`.
+        **settings: `epochs`, `size`, `loss`, `seed` and the others of `docs/fitting.md`.
     """
+    module = backbone if isinstance(backbone, nn.Module) else None
+    if backbone is not None:
+        settings["backbone"] = backbone if module is None else CUSTOM
     chosen = GEADASettings.resolve(preset, config, settings)
     processes = ProcessGroup.join(pick_device(device), distributed)
     device, workers = processes.device, worker_count(workers, processes)
@@ -91,19 +97,24 @@ def fit_geada(
     with seeded_stage(device, chosen.seed, "data"):
         samples = chosen.visible(load_samples(data, track=display.track, columns=columns))
         chosen = chosen.for_data(samples)
-        saved, report = output.resume(chosen, samples)
+        custom = None if module is None else CustomBackbone.probe(module, chosen.size)
+        # Weight counts tell one module from another, so that neither resumes the other's fit.
+        counts = custom and torch.tensor([x.numel() for x in custom.module.parameters()])
+        saved, report = output.resume(chosen, samples, counts)
         if output.is_done and output.folder:
             display.say(f"Already done: {output.folder} holds this very fit.")
             augment, cropper = (
                 StyleModAugment.from_pretrained(output.folder),
                 XCrop.from_pretrained(output.folder),
             )
-            return GEADAFit(augment, cropper, load_classifier(output.folder))
+            return GEADAFit(augment, cropper, load_classifier(output.folder, backbone=module))
         samples = with_classes(samples, Format(chosen.size), display.track)
         train, held_out = samples.split(_MOST_HELD_OUT)
         style, crop, projector = _architectures(chosen, samples.classes)
         generator = StyleModAugment.build_network(style)
-        classifier = Classifier(projector, pretrained=chosen.pretrained and not saved)
+        classifier = Classifier(projector, chosen.pretrained and not saved, custom)
+        if custom and processes.size > 1:  # Each process built the module under its own seed.
+            classifier.load_state_dict(processes.gather_objects([classifier.cpu().state_dict()])[0])
         loader = BatchLoader(partial(samples.batch, form=Format(chosen.size)), device, workers)
         loader.hold(len(samples))
         trainer = JointTrainer(generator, classifier, samples, loader, chosen, processes)
@@ -127,10 +138,11 @@ def fit_geada(
     style_origin = chosen.origin(samples, report=report, **facts)
     crop_origin = chosen.origin(samples, report=[divergences], **facts)
     classifier.mixed = False
+    classifier.zero_grad()
     result = GEADAFit(
         StyleModAugment(weights=Weights(generator, style, style_origin), p=chosen.default_p),
         XCrop(chosen.size, weights=Weights(scorer, crop, crop_origin)),
-        classifier.cpu().eval().requires_grad_(True),
+        classifier.to(custom.device if custom else "cpu").eval(),
     )
     output.finish(result)
     return result

@@ -6,11 +6,12 @@ share alone. So only batch norm makes the result depend on the number of process
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.ops.resizing import resize
@@ -53,7 +54,9 @@ class JointTrainer:
         device = processes.device
         classifier.mixed = mixes_precision(settings.mixed_precision, device)
         self.generator = generator.to(device)
-        self.classifier = classifier.to(device).to(memory_format=torch.channels_last)
+        self.classifier = classifier.to(device)
+        if classifier.channels_last:
+            classifier.to(memory_format=torch.channels_last)
         self.samples = samples
         self.settings = settings
         self.loader = loader
@@ -61,7 +64,11 @@ class JointTrainer:
         self.cache = PatchCache(len(samples), settings.crop_grid**2, settings.crop_refresh)
         groups: list[dict[str, Any]] = [
             {
-                "params": classifier.backbone.parameters(),
+                "params": [
+                    weight
+                    for name, weight in classifier.named_parameters()
+                    if weight.requires_grad and not name.startswith("head.")
+                ],
                 "lr": settings.learning_rate,
                 "weight_decay": settings.weight_decay,
             },
@@ -103,19 +110,18 @@ class JointTrainer:
         for step, (images, labels) in zip(steps, self.stream(batches), strict=True):
             where = f"in epoch {epoch + 1}, step {step + 1},"
             if settings.train_generator:
-                self.classifier.eval().requires_grad_(False)
-                loss = self._generator_loss(images[: settings.generator_batch])
-                optimizer_step(
-                    loss,
-                    self.optimisers["generator"],
-                    settings.generator_clip or math.inf,
-                    f"the generator, {where}",
-                    processes,
-                )
+                with _frozen(self.classifier.eval()):
+                    optimizer_step(
+                        self._generator_loss(images[: settings.generator_batch]),
+                        self.optimisers["generator"],
+                        settings.generator_clip or math.inf,
+                        f"the generator, {where}",
+                        processes,
+                    )
             # An untrained head has nothing to explain.
             guided = epoch > 0 or step >= settings.crop_warm_up * total
             views = self._training_views(epoch if guided else None, batches[step], images, labels)
-            self.classifier.train().requires_grad_(True)
+            self.classifier.train()
             loss = self._classifier_loss(
                 processes.all_gather(self.classifier.embed(views), len(images)), labels
             )
@@ -239,3 +245,16 @@ class JointTrainer:
             )
 
         return self.cache.get(indices, epoch, compute)
+
+
+@contextmanager
+def _frozen(model: nn.Module) -> Iterator[None]:
+    """Turn off the model's gradients for a while. Weights that the user froze stay frozen."""
+    trainable = [weight for weight in model.parameters() if weight.requires_grad]
+    for weight in trainable:
+        weight.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for weight in trainable:
+            weight.requires_grad_(True)

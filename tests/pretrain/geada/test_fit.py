@@ -1,5 +1,9 @@
+import copy
+
 import pytest
+import timm
 import torch
+from torch import nn
 
 from sdg_transforms import StyleModAugment, XCrop
 from sdg_transforms.pretrain import FitWarning, load_classifier
@@ -89,3 +93,62 @@ def test_bad_requests_name_the_cause(tmp_path):
         quick_geada(digits(), backbone="resnet-18")
     with pytest.raises(ValueError, match="diverged"):
         quick_geada(digits(), learning_rate=1e30, batch_size=4)
+
+
+class OwnBackbone(nn.Module):
+    """It calls `.view`, which fails on channels-last memory, and has a frozen layer."""
+
+    def __init__(self, width=4):
+        super().__init__()
+        self.frozen = nn.Conv2d(3, 3, 1).requires_grad_(False)
+        self.layers = nn.Sequential(nn.Conv2d(3, width, 4, 4), nn.BatchNorm2d(width), nn.ReLU())
+
+    def forward(self, images):
+        return self.layers(self.frozen(images)).view(len(images), -1)
+
+
+def test_a_users_module_is_trained_in_place_and_loads_again(tmp_path):
+    module = OwnBackbone()
+    before = copy.deepcopy(module)
+    settings = {"crop": True, "epochs": 3, "batch_size": 8, "out": tmp_path}
+    fit = quick_geada(digits(24), backbone=module, **settings)
+    assert fit.classifier.backbone is module and fit.augment.origin.pretrained_network is None
+    assert same_weights(module.frozen, before.frozen) and not module.frozen.weight.requires_grad
+    assert not torch.equal(module.layers[0].weight, before.layers[0].weight)
+    assert all(x.requires_grad and x.grad is None for x in module.layers.parameters())
+    images, labels = digits(24).tensors
+    images = images.expand(-1, 3, -1, -1) / 255
+    assert (fit.classifier(images).argmax(1) == labels).float().mean() > 0.9
+
+    loaded = load_classifier(tmp_path, backbone=OwnBackbone())
+    torch.testing.assert_close(loaded(images), fit.classifier(images))
+    quick_geada(digits(24), backbone=before, **settings)  # The finished fit is loaded into it.
+    assert same_weights(before, module)
+    with pytest.raises(FileExistsError):
+        quick_geada(digits(24), backbone=OwnBackbone(5), **settings)
+    with pytest.raises(ValueError, match="backbone=module"):
+        load_classifier(tmp_path)
+    with pytest.raises(ValueError, match="does not match"):
+        load_classifier(tmp_path, backbone=OwnBackbone(5))
+
+
+@pytest.mark.parametrize("name", ["test_resnet", "test_vit"])
+def test_a_timm_model_gets_its_own_normalisation_and_is_pooled(name):
+    options = {"img_size": 32} if "vit" in name else {}
+    module = timm.create_model(name, num_classes=0, global_pool="", **options)
+    fit = quick_geada(digits(6), backbone=module, size=32, epochs=1)
+    assert fit.classifier.std.flatten().tolist() == pytest.approx(module.pretrained_cfg["std"])
+    assert fit.classifier.projection.in_features == module.num_features
+
+
+@pytest.mark.parametrize(
+    ("module", "error", "cause"),
+    [
+        (nn.Sequential(nn.Flatten(), nn.Linear(7, 2)), ValueError, "set size="),
+        (nn.MaxPool2d(2, return_indices=True), TypeError, "not tuple"),
+        (nn.Flatten(0, 1), ValueError, "each image"),
+    ],
+)
+def test_an_unusable_module_is_refused(module, error, cause):
+    with pytest.raises(error, match=cause):
+        quick_geada(digits(), backbone=module)
