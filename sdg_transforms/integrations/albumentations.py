@@ -7,12 +7,10 @@ import albumentations
 import numpy as np
 import torch
 from torch.utils.data import get_worker_info
-from torchvision import tv_tensors
 
 from sdg_transforms.integrations.seeding import drawing_from
 from sdg_transforms.nn.xcrop.boxes import pixel_box
 from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.labelled import KEYPOINT_REACH
 
 
 def adapt(transform: Any) -> Any:
@@ -43,34 +41,12 @@ class AppearanceAdapter(albumentations.ImageOnlyTransform):
     def get_params_dependent_on_data(
         self, params: dict[str, Any], data: dict[str, Any]
     ) -> dict[str, Any]:
-        size, labels = params["shape"][:2], []
-        for name, value in data.items():
-            target = self._additional_targets.get(name, name)
-            if (
-                value is None
-                or target not in ("mask", "masks", "bboxes", "keypoints")
-                or not len(value)
-            ):
-                continue
-            if target == "bboxes":  # Here they are shares of the image, with their labels after.
-                corners = np.asarray(value)[:, :4] * np.tile(size[::-1], 2)
-                labels.append(tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=size))
-            elif target == "keypoints":
-                points = np.asarray(value)[:, :2]
-                reach = KEYPOINT_REACH * np.array(size[::-1])
-                corners = np.concatenate([points.min(0) - reach, points.max(0) + reach])
-                labels.append(tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=size))
-            else:
-                labels += list(value) if target == "masks" else [value]
-        return {"seed": _next_seed(self), "labels": labels}
+        labelled = any(name in data for name in ("mask", "masks", "bboxes", "keypoints"))
+        return {"seed": _next_seed(self), "labels": labelled}
 
     def apply(self, img: np.ndarray, seed: int, labels: list[Any], **_: Any) -> np.ndarray:
         with drawing_from(seed):
-            return (
-                self.transform({"image": img, "masks": labels})["image"]
-                if labels
-                else self.transform(img)
-            )
+            return self.transform({"image": img} | ({"masks": []} if labels else {}))["image"]
 
     def apply_to_images(
         self, images: np.ndarray, seed: int, labels: list[Any], **_: Any

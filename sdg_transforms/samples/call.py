@@ -41,7 +41,7 @@ class Call:
         self.items, self.roles = [CallItem((), inputs, None)], [Role.SAMPLE]
         if find_container(inputs) and declared_role(inputs) in (None, Role.SAMPLE):
             return  # The usual call, which has nothing to tell apart.
-        leaves, self._structure = tree_flatten_with_path(inputs)
+        leaves, self._structure = tree_flatten_with_path(inputs, is_leaf=_is_empty_list)
         paths = [tuple(map(_key, path)) for path, _ in leaves]
         self.items = [
             CallItem(path, x, named_role(path, kind))
@@ -79,6 +79,15 @@ class Call:
         )
         return list(dict.fromkeys(map(describe_path, places)))
 
+    def has_labels(self) -> bool:
+        """Tell whether the call has masks, boxes or keypoints. Empty ones count too."""
+        spatial = (Role.MASK, Role.COORDINATES)
+        return any(
+            role in spatial
+            or (role is Role.OTHER and item.named in spatial and item.value is not None)
+            for item, role in zip(self.items, self.roles, strict=True)
+        )
+
     def map(self, function: Callable[[Any, Role], Any]) -> Any:
         """The inputs in their own structure, with each item through `function`."""
         results = [function(x.value, role) for x, role in zip(self.items, self.roles, strict=True)]
@@ -114,6 +123,10 @@ class Call:
             if isinstance(item.value, Image.Image) or covers(item.value, grid, count)
             else Role.OTHER
         )
+
+
+def _is_empty_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and not value
 
 
 def _key(entry: Any) -> Key:

@@ -12,9 +12,6 @@ from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.stylemod.generator import Request, StyleGenerator
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.kinds.base import Batch
-from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.labelled import labelled_region
-from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Keys, Params, ValueRange
 from sdg_transforms.transforms.weights import Weights
@@ -73,11 +70,7 @@ class StyleModAugment(AppearanceTransform):
         return {"code": torch.randn(count, length, dtype=torch.float32)}
 
     def _context(self, call: Call, count: int) -> Params:
-        if len(call.items) == 1 or self.spatial_dims == 3:
-            return {}
-        grid = IMAGE.grid(call.having(Role.SAMPLE)[0], self._input_options)
-        region = labelled_region(call, grid, count)
-        return {} if region is None else {"labelled": region}
+        return {"labelled": torch.ones(count, dtype=torch.bool)} if call.has_labels() else {}
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         def plan(shape: Sequence[int], slices: int) -> Plan:
@@ -86,7 +79,7 @@ class StyleModAugment(AppearanceTransform):
                 frames = shape[0] // len(rows)
                 return rows.repeat_interleave(frames, dim=0) if frames > 1 else rows
 
-            labelled = for_each_frame(params["labelled"]) if "labelled" in params else None
+            labelled = "labelled" in params
             # A drawing is a picture in grey or colour, and would wipe out other channels.
             drawn = self.spatial_dims == 2 and samples.shape[2] in (1, 3)
             request = Request(self.strength, self.drawings, self.inversion, labelled, slices, drawn)

@@ -17,7 +17,6 @@ from sdg_transforms.samples.kinds.base import Batch, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.kinds.waveform import WAVEFORM
-from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Params
 
@@ -76,8 +75,7 @@ class Weightless(AppearanceTransform):
         return {"seed": torch.randint(2**31, (count,))}
 
     def _context(self, call: Call, count: int) -> Params:
-        labelled = call.having(Role.MASK) or call.having(Role.COORDINATES) or call.unplaced()
-        if BASELINES[self.name].moves and labelled:
+        if BASELINES[self.name].moves and call.has_labels():
             raise ValueError(
                 f"This recipe's {self.name} moves pixels, and the call has masks, boxes or "
                 "keypoints. Tune on data with masks, or with --keep geometry."

@@ -104,3 +104,26 @@ def test_what_a_crop_cannot_move_is_named(case):
     expectation = pytest.warns(InputWarning, match=r"did not move \['boxes'\], \['mask'\]")
     with expectation if case.geometric else nullcontext():
         assert case.load()(sample)["boxes"] is sample["boxes"]
+
+
+@pytest.mark.parametrize("label", ["mask", "boxes", "keypoints"])
+def test_a_view_does_not_depend_on_where_the_labels_are(case, label):
+    if case.geometric or (label == "keypoints" and not hasattr(tv_tensors, "KeyPoints")):
+        pytest.skip("it moves labels, or needs torchvision 0.23")
+    transform, x = case.load(), case.batch(16)
+
+    def view(left, top, side):
+        corners = [[left, top, left + side, top + side]]
+        if label == "mask":
+            item = torch.zeros(16, *SIZE, dtype=torch.long)
+            item[:, top : top + side, left : left + side] = 1
+        elif label == "boxes":
+            item = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=SIZE)
+        else:
+            item = tv_tensors.KeyPoints([[left, top]], canvas_size=SIZE)
+        return seeded_call(transform, x, item)[0]
+
+    first = view(1, 1, 8)
+    for place in [(18, 10, 12), (0, 0, 0), (0, 0, 32)]:
+        assert torch.equal(view(*place), first)
+    assert torch.equal(seeded_call(transform, {"image": x, "boxes": []})["image"], first)

@@ -72,12 +72,13 @@ def test_no_view_erases_a_small_labelled_object_in_a_corner(name, label):
         assert blank(style(name, drawings=0.5)(x)[..., 2:14, 2:14]).max() > 0.5
 
 
-def test_labels_are_the_subject_that_a_new_ground_goes_around():
-    x = float_photo(64, 64).expand(200, -1, -1, -1)
-    mask = F.pad(torch.ones(200, 28, 28, dtype=torch.bool), [0, 36, 0, 36])
-    views, _ = style("photos")(x, mask)
-    cleared = blank(views[..., 40:, 40:]) == 1
-    assert cleared.sum() > 3 and blank(views[cleared][..., :28, :28]).max() < 0.1
+@pytest.mark.parametrize(("background", "mug"), [(1, 0.94), (0.96, 1), (1, 0.5)])
+def test_a_white_mug_on_white_stays_visible(background, mug):
+    x = torch.full((80, 3, 48, 48), float(background))
+    x[..., 14:36, 12:32] = mug
+    views = style("photos", drawings=0)(x)
+    step = (views[..., 14:36, 12:15] - views[..., 14:36, 8:11]).abs().amax(1).mean((1, 2))
+    assert step.min() > 0.01
 
 
 @pytest.mark.parametrize("name", ["digits", "natural-images", "photos"])

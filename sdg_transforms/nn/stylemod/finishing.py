@@ -16,8 +16,8 @@ from sdg_transforms.nn.stylemod.ranges import Pen
 
 #: From images, their codes and their subjects to painted views.
 Paint = Callable[[Tensor, Tensor, Tensor], Tensor]
-#: From images and their rows in the batch to their subjects.
-FindSubject = Callable[[Tensor, Tensor | slice], Tensor]
+#: From images to their subjects.
+FindSubject = Callable[[Tensor], Tensor]
 
 
 class Finishing:
@@ -63,7 +63,7 @@ class Finishing:
 
         Every image goes through every finish, so the host never waits to learn which it gets.
         """
-        choices, subject = self._choices(code)[:, None, None, None], find(x, slice(None))
+        choices, subject = self._choices(code)[:, None, None, None], find(x)
         view = painting = paint(x, code, subject)
         for number, name in enumerate(self.shares):
             if name not in self._refused:
@@ -89,7 +89,7 @@ class Finishing:
         order, counts = places.argsort(), places.bincount(minlength=len(ranking)).tolist()
         x, code = x.index_select(0, order), code.index_select(0, order)
         to_paint, to_find = (sum(counts[: sum(needs)]) for needs in (painted, found))
-        subject = find(x[:to_find], order[:to_find]) if to_find else x[:0, :1]
+        subject = find(x[:to_find]) if to_find else x[:0, :1]
         paintings = paint(*(y[:to_paint] for y in (x, code, subject))) if to_paint else x
         views = []
         for number, count, end in zip(ranking, counts, itertools.accumulate(counts), strict=True):

@@ -46,8 +46,8 @@ class Request:
     #: them as the weights have them.
     drawings: float | None = None
     inversion: float | None = None
-    #: 1 where masks, boxes or keypoints mark something, (B, 1, h, w) at any size.
-    labelled: Tensor | None = None
+    #: Whether the images have masks, boxes or keypoints. No effect may then erase a part of them.
+    labelled: bool = False
     #: How many successive images are the slices of one volume. Those get no finishes.
     slices: int = 1
     #: False leaves out the drawings, and keeps the layout of the codes.
@@ -175,15 +175,15 @@ class StyleGenerator(nn.Module):
     def _prepare(self, small: Tensor, code: Tensor, request: Request) -> Renderer:
         """Style images that were shrunk to their `working_size`, for output at any size."""
         finishing = self._finishing(request.drawings)
-        if request.labelled is not None or not request.drawn:
+        if request.labelled:
+            finishing = finishing.without(lambda finish: finish.drawing or finish.needs_subject)
+        elif not request.drawn:
             finishing = finishing.without(lambda finish: finish.drawing)
 
-        def find(images: Tensor, rows: Tensor | slice) -> Tensor:
+        def find(images: Tensor) -> Tensor:
             # A subject that is found slice by slice would flicker through a volume.
             if self.subject == "none" or request.slices > 1:
                 return images.new_zeros(()).expand_as(images[:, :1])
-            if request.labelled is not None:
-                return upsample_like(request.labelled[rows], images)
             with torch.no_grad():
                 return self.finder(images.detach())
 
@@ -198,7 +198,7 @@ class StyleGenerator(nn.Module):
             )
             view = finish(paint, find, small, code, min(request.strength, 1.0))
         else:
-            view = paint(small, code, find(small, slice(None)))
+            view = paint(small, code, find(small))
         if self.scanner is None:
             return self._enlarger(view, small, request.slices)
         draw, amount = self._unpacked(code), min(request.strength, 1.0)

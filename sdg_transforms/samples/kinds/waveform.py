@@ -191,7 +191,7 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
     with soundfile.SoundFile(path) as file:
         check_clip(file.channels, file.frames)
         waveform, rate = (
-            torch.from_numpy(file.read(dtype="float32", always_2d=True)).T,
+            torch.from_numpy(file.read(file.frames, dtype="float32", always_2d=True)).T,
             file.samplerate,
         )
     if not waveform.numel() or not waveform.isfinite().all():

@@ -5,6 +5,7 @@ from torch import Tensor
 from sdg_transforms.nn.ops.filters import to_grey
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix, resize, upsample_like
+from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
 
 _LAYOUT: NoiseLayout = {"relight": (9, 1, 1), "light": (1, 3, 3), "film": (1, 24, 24)}
@@ -14,6 +15,12 @@ _GAIN, _CAST, _SHADING, _GAMMA = 0.4, 0.2, 0.2, 0.3
 _SATURATION, _HAZE, _GRAIN = 0.45, 0.2, 0.03
 #: The blurred picture has this share of the side.
 _BLUR = 1 / 3
+#: A photo starts to count as bright at the first mean grey, and does so fully at the second.
+_BRIGHT = 0.7, 0.8
+#: Relighting is weakened for a bright photo whose grey has a smaller standard deviation than this.
+_LEAST_CONTRAST = 0.07
+#: It is also weakened if it leaves less than this fraction of the photo's contrast.
+_LEAST_REMAINING = 0.25
 
 
 def relight(x: Tensor, canvas: Canvas) -> Tensor:
@@ -31,5 +38,16 @@ def relight(x: Tensor, canvas: Canvas) -> Tensor:
     return x.addcmul_(film, _GRAIN * grain.relu()).clamp_(0, 1)
 
 
-RELIGHT = Finish(lambda canvas: relight(canvas.image, canvas), _LAYOUT, painted=False)
+def relight_photo(canvas: Canvas) -> Tensor:
+    """Relight the photo, but less where that would erase it, as with a white object on white."""
+    relit, grey = relight(canvas.image, canvas), to_grey(canvas.image.detach())
+    centred = grey - spatial_mean(grey)
+    variance = spatial_mean(centred.square()) + 1e-9
+    remaining = spatial_mean(centred * to_grey(relit.detach())).relu() / variance
+    amount = (variance / _LEAST_CONTRAST**2).minimum(remaining / _LEAST_REMAINING)
+    bright = ((spatial_mean(grey) - _BRIGHT[0]) / (_BRIGHT[1] - _BRIGHT[0])).clamp(0, 1)
+    return mix(relit, canvas.image, bright * (1 - amount).relu())
+
+
+RELIGHT = Finish(relight_photo, _LAYOUT, painted=False)
 RELIT_PAINTING = Finish(lambda canvas: relight(canvas.painting, canvas), _LAYOUT)
