@@ -48,6 +48,8 @@ class Result(Record):
     settings: dict[str, JsonValue]
     #: Each part of the base augmentation and the method, with all its options and fit settings.
     parts: list[dict[str, JsonValue]]
+    #: The training's CPU time, which other jobs on the machine affect far less than `seconds`.
+    cpu_seconds: Annotated[float | None, ADDED] = None
     #: What the per cent figures measure, and for Dice each target's cases with their classes'.
     metric: Annotated[str, ADDED] = "accuracy"
     cases: Annotated[dict[str, dict[str, dict[str, float]]], ADDED] = {}

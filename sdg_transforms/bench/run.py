@@ -90,6 +90,8 @@ class Run:
         with seeded_stage(device, "run", self.seed):
             model = build_network(self.experiment.task, settings, classes, self.method.insertions)
             model = on_device(model, settings, device)
+            for prepare in (part.prepare for part in self.method.parts if part.prepare):
+                prepare(model, self._example_batch(device))
             method = self.method.training(workers)
             return model, train(
                 self.experiment.task,
@@ -102,9 +104,9 @@ class Run:
 
     def execute(self, device: torch.device, display: Progress, workers: int = 0) -> Result:
         experiment, settings, fits = self.experiment, self.experiment.settings, self._method_fits()
-        start = time.monotonic()
+        start, cpu_start = time.monotonic(), time.process_time()
         model, kept_step = self.trained(device, display, workers)
-        seconds = time.monotonic() - start
+        seconds, cpu_seconds = time.monotonic() - start, time.process_time() - cpu_start
         scores: dict[str, Score] = {}
         if settings.drift:
             targets = self._drift(model, device)
@@ -141,6 +143,7 @@ class Run:
             outside_networks=sorted({x.pretrained_network or "" for x in given + made} - {""}),
             kept_step=kept_step,
             seconds=round(seconds, 1),
+            cpu_seconds=round(cpu_seconds, 1),
             fit_seconds=round(sum(fit.seconds for fit in fits), 1),
             device=_describe(device),
             versions={"sdg-transforms": __version__, "python": platform.python_version()}
@@ -155,6 +158,12 @@ class Run:
             metric=experiment.task.metric,
             cases={name: score.cases for name, score in scores.items() if score.cases},
         )
+
+    def _example_batch(self, device: torch.device) -> Tensor:
+        """Take up to 32 training samples, evenly spread over the classes' folders."""
+        training = self.experiment.source_tensors[0]
+        rows = torch.arange(0, len(training), -(-len(training) // 32))
+        return training.held(torch.device("cpu")).batch(rows, device)[0]
 
     def _draw_worst(self, scores: dict[str, Score]) -> None:
         rows = [Row(f"{name}: {OUTLINE_LEGEND}", x.worst) for name, x in scores.items() if x.worst]

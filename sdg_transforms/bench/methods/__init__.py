@@ -1,14 +1,15 @@
 """The methods that a benchmark compares. Importing a module registers its definitions."""
 
-from sdg_transforms.bench.methods import (
+from sdg_transforms.bench.methods import (  # noqa: F401
     ada,
     audio,
     audio_chain,
-    medical,
+    gin,
     mixstyle,
+    nnunet,
+    normalisation,
     ours,
     randconv,
+    slaug,
     standard,
 )
-
-__all__ = ["ada", "audio", "audio_chain", "medical", "mixstyle", "ours", "randconv", "standard"]

@@ -1,11 +1,10 @@
-"""Layers that mix or remove the statistics of features."""
+"""Layers that mix the statistics of features."""
 
 import torch
 from torch import Tensor, nn
 
 from sdg_transforms._core.records import Positive, Share
 from sdg_transforms.bench.methods.registry import Component, Context, method
-from sdg_transforms.nn.backbones.norms import Destylization
 
 
 class MixStatistics(nn.Module):
@@ -32,8 +31,3 @@ class MixStatistics(nn.Module):
 def mixstyle(context: Context, alpha: Positive = 0.1, p: Share = 0.5) -> Component:
     """MixStyle (Zhou et al. 2021), after the first two stages."""
     return Component(insertions=[("early", lambda _: MixStatistics((2, 3), alpha, p))])
-
-
-@method("destylization", "image")
-def destylization(context: Context) -> Component:
-    return Component(insertions=[("style", Destylization)])

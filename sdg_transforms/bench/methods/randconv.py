@@ -37,24 +37,41 @@ def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
     window = torch.exp(-torch.tensor([1.0, 0, 1]) / (2 * (0.01 + torch.rand(())) ** 2))
     weight = (torch.randn(3, 3, 3, 3) / 27**0.5 * window * window[:, None]).to(batch)
     scale, shift = 0.5 * torch.randn(2, 3).to(batch)
-    x = 2 * batch - 1
+    convolve = DeformedConvolution(offsets.to(batch), weight)
+    x = (2 * batch - 1).permute(2, 3, 1, 0).flatten(0, 1)
     for _ in range(int(torch.randint(repeats, ())) + 1):
-        x = deformed_convolution(x, offsets.to(x), weight)
-        x = F.instance_norm(x, weight=scale, bias=shift).tanh()
-    return (x + 1) / 2
+        # With pixels first, batch norm standardises each image's each channel.
+        x = F.batch_norm(convolve(x).flatten(1), None, None, training=True).view(x.shape)
+        x = torch.addcmul(shift[:, None], x, scale[:, None]).tanh_()
+    return (x.permute(2, 1, 0).reshape(batch.shape) + 1) / 2
 
 
-def deformed_convolution(x: Tensor, offsets: Tensor, weight: Tensor) -> Tensor:
-    """torchvision's 3×3 `deform_conv2d`, for square images that share offsets."""
-    # On 16 images of 96 px and one thread, torchvision's takes 128 ms and this takes 27.
-    side = x.shape[-1]
-    taps, pixels = (
-        torch.cartesian_prod(axis, axis).to(x) for axis in (torch.arange(-1, 2), torch.arange(side))
-    )
-    positions = taps[:, None] + pixels + offsets.view(9, 2, -1).mT
-    grid = ((2 * positions + 1) / side - 1).flip(-1)
-    sampled = F.grid_sample(x.reshape(1, -1, side, side), grid[None], align_corners=False)
-    return (weight.flatten(1) @ sampled.view(len(x), -1, side**2)).view(x.shape)
+class DeformedConvolution:
+    """torchvision's 3×3 `deform_conv2d`, for square images (pixels, C, B) that share offsets.
+
+    The pixels that each tap reads, and their bilinear weights, are found once for all repeats.
+    """
+
+    def __init__(self, offsets: Tensor, weight: Tensor) -> None:
+        side = offsets.shape[-1]
+        taps, pixels, corners = (
+            torch.cartesian_prod(axis, axis).to(offsets).T
+            for axis in (torch.arange(-1, 2), torch.arange(side), torch.arange(2))
+        )
+        # Each of these is (2, pixels, 9 taps, 4 corners), with rows before columns.
+        wanted = pixels[..., None] + taps[:, None] + offsets.view(9, 2, -1).permute(1, 2, 0)
+        read = wanted.floor()[..., None] + corners[:, None, None]
+        inside = read.clamp(0, side - 1)
+        weights = (1 - (read - wanted[..., None]).abs()) * (read == inside)
+        self.places = (inside[0] * side + inside[1]).int().reshape(-1, 4)
+        self.bilinear = (weights[0] * weights[1]).reshape(-1, 4)
+        self.kernel = weight.permute(0, 2, 3, 1).flatten(1)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        sampled = F.embedding_bag(
+            self.places, x.reshape(len(x), -1), mode="sum", per_sample_weights=self.bilinear
+        )
+        return self.kernel.expand(len(x), -1, -1).bmm(sampled.view(len(x), -1, x.shape[2]))
 
 
 def _smooth_fields(count: int, side: int) -> Tensor:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sdg_transforms.bench.fits import Fit, Fits
 from sdg_transforms.bench.networks import Insertion
@@ -45,6 +45,8 @@ class Component:
     #: It takes the place of `augment` in a dense task, and gets the masks (B, H, W) too.
     with_masks: Callable[[Tensor, Tensor], Tensor] | None = None
     insertions: list[Insertion] = field(default_factory=list)
+    #: Changes the new network in place, given a batch of source samples.
+    prepare: Callable[[nn.Module, Tensor], None] | None = None
     objective: Objective | None = None
     #: It loops over the samples on the CPU, and so belongs in a worker if there are any.
     per_sample: bool = False

@@ -12,6 +12,7 @@ from sdg_transforms.data.layouts import (
     digits,
     folders,
     microphones,
+    real,
     tau,
     unseen_digits,
 )
@@ -19,6 +20,10 @@ from sdg_transforms.data.layouts.domains import Domains
 
 LAYOUTS: dict[str, Callable[[Path], Domains]] = {
     "folders": folders.own,
+    "real-scans": real.scans,
+    "real-photos": real.photos,
+    "real-small": real.small,
+    "real-speech": real.speech,
     "pacs": folders.pacs,
     "pacs-cameras": camera.pacs_with_cameras,
     "office-home": folders.office_home,

@@ -22,11 +22,12 @@ def with_unseen(root: Path) -> Domains:
     usual = in_folders(root)
     known = {f"development/{name}": load for name, load in usual.targets_of["mnist"].items()}
     return Domains(
-        {"mnist": usual.sources["mnist"]}, {"optdigits": _optdigits, "printed": _printed} | known
+        {"mnist": usual.sources["mnist"]},
+        {"optdigits": optical_digits, "printed": _printed} | known,
     )
 
 
-def _optdigits() -> SampleSet:
+def optical_digits() -> SampleSet:
     """The UCI optical digits of Alpaydin and Kaynak, at 8 px, as scikit-learn ships them."""
     digits = import_extra("sklearn.datasets", "digits").load_digits()
     pairs = zip(digits.images, digits.target, strict=True)

@@ -62,14 +62,21 @@ class UNet(nn.Module):
         return self.head(x)
 
 
+class _InstanceNorm(nn.GroupNorm):
+    """Unlike `nn.InstanceNorm2d`, this takes a map of one pixel, and keeps channels last."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        # On a CPU, the backward pass is faster with channels first.
+        return super().forward(x.contiguous()).contiguous(memory_format=torch.channels_last)
+
+
 def _block(inputs: int, outputs: int, instance_norm: bool) -> nn.Sequential:
     block = nn.Sequential()
     for width in (inputs, outputs):
         block.extend(
             [
                 nn.Conv2d(width, outputs, 3, padding=1, bias=False),
-                # One channel a group is instance norm, and is faster on channels-last memory.
-                nn.GroupNorm(outputs, outputs) if instance_norm else nn.BatchNorm2d(outputs),
+                _InstanceNorm(outputs, outputs) if instance_norm else nn.BatchNorm2d(outputs),
                 nn.ReLU(True),
             ]
         )

@@ -78,7 +78,9 @@ def test_randconv_is_linear_and_treats_each_image_alone():
 def test_the_deformed_convolution_is_torchvisions():
     x, offsets, weight = torch.randn(2, 3, 7, 7), torch.randn(1, 18, 7, 7), torch.randn(3, 3, 3, 3)
     expected = deform_conv2d(x, offsets.repeat(2, 1, 1, 1), weight, padding=(1, 1))
-    result = randconv.deformed_convolution(x, offsets, weight)
+    pixels_first = x.permute(2, 3, 1, 0).flatten(0, 1)
+    result = randconv.DeformedConvolution(offsets, weight)(pixels_first)
+    result = result.permute(2, 1, 0).reshape(x.shape)
     torch.testing.assert_close(result, expected, atol=1e-4, rtol=0)
 
 

@@ -9,7 +9,7 @@ from torch import nn
 
 from sdg_transforms.bench import Report, run_bench
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.methods import medical
+from sdg_transforms.bench.methods import slaug
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import segmentation
@@ -188,9 +188,9 @@ def test_every_method_that_keeps_pixels_in_place_trains_and_the_others_are_refus
 def test_gin_keeps_each_images_norm_and_a_bezier_curve_is_a_tone_curve():
     x = torch.rand(6, 3, 9, 9)
     mean = x.mean((1, 2, 3), keepdim=True)
-    norms = ((y - mean).flatten(1).norm(dim=1) for y in (x, medical.random_network(x)))
+    norms = ((y - mean).flatten(1).norm(dim=1) for y in (x, slaug.random_network(x)))
     torch.testing.assert_close(*norms, rtol=1e-3, atol=0)
     ramp = torch.linspace(0, 1, 50).expand(6, 3, 1, 50)
     assert (
-        medical.bezier_view(ramp, 0).diff().min() >= 0 >= medical.bezier_view(ramp, 1).diff().max()
+        slaug.bezier_view(ramp, 0).diff().min() >= 0 >= slaug.bezier_view(ramp, 1).diff().max()
     )

@@ -1,0 +1,58 @@
+"""GIN with IPA (Ouyang et al. 2022), for single-source generalisation in medical images."""
+
+from typing import Annotated
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field
+from torch import Tensor, nn
+
+from sdg_transforms._core.records import NonNegative
+from sdg_transforms.bench.methods.fields import smooth_unit_field
+from sdg_transforms.bench.methods.registry import Component, Context, method
+from sdg_transforms.bench.tasks.base import Augment
+from sdg_transforms.nn.ops.weightless import random_network, two_random_networks
+
+Grid = Annotated[int, Field(ge=2, le=64)]
+
+
+@method("gin", "image")
+def gin(context: Context, ipa: bool = True) -> Component:
+    """A simplified GIN, as recipes use it: IPA's field is coarse and is not stretched."""
+    return Component(two_random_networks if ipa else random_network)
+
+
+@method("gin-one-view", "image")
+def gin_one_view(context: Context, grid: Grid = 4) -> Component:
+    """The published augmentation alone: the one view on which the authors take the task's loss."""
+    return Component(lambda batch: blended_pair(batch, grid)[0])
+
+
+@method("gin-published", "image")
+def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) -> Component:
+    """The whole published method: three views, and a loss that makes their predictions agree."""
+
+    def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
+        inputs = augment(inputs)
+        views = torch.cat([*blended_pair(inputs, grid), random_network(inputs)])
+        logits = model(views).unflatten(0, (3, -1))
+        return context.task.loss(logits[0], labels) + weight * consistency_loss(logits)
+
+    return Component(objective=objective)
+
+
+def blended_pair(batch: Tensor, grid: int) -> tuple[Tensor, Tensor]:
+    """Apply IPA: blend two random networks' views under a smooth field, and under its opposite."""
+    first, second = random_network(batch), random_network(batch)
+    field = smooth_unit_field(torch.randn(len(batch), 1, grid, grid).to(batch), batch.shape[-2:])
+    return first.lerp(second, field), second.lerp(first, field)
+
+
+def consistency_loss(logits: Tensor) -> Tensor:
+    """Compute KL(the views' mean ‖ each view) from logits (views, B, classes, ...).
+
+    As in the authors' code, it is averaged over the classes too, and not summed.
+    """
+    log_p = logits.log_softmax(2)
+    log_mean = log_p.logsumexp(0, keepdim=True) - torch.tensor(len(logits)).log()
+    return F.kl_div(log_p, log_mean.expand_as(log_p), reduction="none", log_target=True).mean()

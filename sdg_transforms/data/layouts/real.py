@@ -1,0 +1,66 @@
+"""The scoreboard's data: shifts that were recorded, and not simulated."""
+
+from functools import cache, partial, reduce
+from pathlib import Path
+
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.layouts import digits, folders, unseen_digits
+from sdg_transforms.data.layouts.domains import Domains, require
+from sdg_transforms.data.loading import from_folder
+
+
+def scans(root: Path) -> Domains:
+    """List four segmentation sets. A domain is tested on the other domains of its own set."""
+    cells = "https://github.com/zxaoyou/segmentation_WBC"
+    nuclei = "the 2018 Data Science Bowl, https://bbbc.broadinstitute.org/BBBC038"
+    return _together(
+        folders.cardiac(root),
+        folders.retina(root),
+        _domains(root, "cells", ["tecom", "cellavision"], cells, "{images,masks}"),
+        _domains(root, "nuclei", ["fluorescence", "histology"], nuclei, "{images,masks}"),
+    )
+
+
+def photos(root: Path) -> Domains:
+    """List PACS and Office-Caltech. A domain is tested on the other domains of its own set."""
+    origin = "the pages of Office-31 and Caltech-256, keeping the ten classes that they share"
+    names = ["amazon", "caltech", "dslr", "webcam"]
+    return _together(folders.pacs(root), _domains(root, "office-caltech", names, origin, "<class>"))
+
+
+def small(root: Path) -> Domains:
+    """List MNIST, and as its targets MNIST-M, USPS, the UCI optical digits and water meters."""
+    usual = digits.in_folders(root)
+    origin = "https://github.com/jomjol/neural-network-digital-counter-readout"
+    meters = require(root / "meters", "The set of meter digits", origin, "meters/<digit>/<file>")
+    further = {"optdigits": unseen_digits.optical_digits, "meters": partial(from_folder, meters)}
+    return Domains({"mnist": usual.sources["mnist"]}, usual.targets_of["mnist"] | further)
+
+
+def speech(root: Path) -> Domains:
+    """List all speakers of the Free Spoken Digit Dataset, and Speech Commands as their target."""
+    speakers = folders.fsdd(root).sources.values()
+    origin = "torchaudio.datasets.SPEECHCOMMANDS, keeping the digits"
+    layout = "speech-commands/<digit>/<file>"
+    commands = require(root / "speech-commands", "Speech Commands", origin, layout)
+    return Domains(
+        {"fsdd": cache(lambda: reduce(SampleSet.joined, (load() for load in speakers)))},
+        {"speech-commands": partial(from_folder, commands)},
+    )
+
+
+def _domains(root: Path, top: str, names: list[str], origin: str, inside: str) -> Domains:
+    layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
+    return folders.from_folders(
+        {name: require(root / top / name, f"The set {top}", origin, layout) for name in names}
+    )
+
+
+def _together(*sets: Domains) -> Domains:
+    owners = {name: domains for domains in sets for name in domains.sources}
+    return Domains(
+        {name: domains.sources[name] for name, domains in owners.items()},
+        {name: domains.targets[name] for name, domains in owners.items()},
+        targets_of={name: domains.targets_of[name] for name, domains in owners.items()},
+        validation=lambda name: owners[name].validation(name),
+    )
