@@ -1,12 +1,13 @@
 """One source domain with its targets, ready to train and test on."""
 
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
 
 import torch
 
-from sdg_transforms._core.messages import name_some, unknown
+from sdg_transforms._core.messages import FitWarning, name_some, unknown
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import task_for
@@ -15,7 +16,9 @@ from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import LAYOUTS
 from sdg_transforms.data.layouts.domains import Domains, Loader
 from sdg_transforms.data.layouts.folders import own
+from sdg_transforms.data.loading import Tracker
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.segmentation import settle_labels
 
 _MOST_VALIDATION = 1000
 _HALVES = {"development": slice(0, None, 2), "kept": slice(1, None, 2), "all": slice(None)}
@@ -61,7 +64,10 @@ class Experiment:
 
 
 def load_experiments(
-    root: Path, settings: BenchSettings, columns: Columns | None = None
+    root: Path,
+    settings: BenchSettings,
+    columns: Columns | None = None,
+    track: Tracker | None = None,
 ) -> list[Experiment]:
     if settings.layout not in LAYOUTS:
         raise ValueError(unknown("layout", settings.layout, LAYOUTS))
@@ -75,10 +81,13 @@ def load_experiments(
         if strays := [name for name in names if name not in known]:
             hint = " For several, repeat --source." if "," in strays[0] else ""
             raise ValueError(unknown("domain", strays[0], known) + hint)
-    return [_experiment(name, domains, settings) for name in dict.fromkeys(settings.sources)]
+    return [
+        _experiment(x, domains, settings, track or Tracker())
+        for x in dict.fromkeys(settings.sources)
+    ]
 
 
-def _experiment(name: str, domains: Domains, settings: BenchSettings) -> Experiment:
+def _experiment(name: str, domains: Domains, settings: BenchSettings, track: Tracker) -> Experiment:
     if settings.leave_one_out:
         sources = {key: load for key, load in domains.sources.items() if key != name}
         targets, name = {name: domains.targets[name]}, f"all but {name}"
@@ -90,9 +99,15 @@ def _experiment(name: str, domains: Domains, settings: BenchSettings) -> Experim
         raise ValueError(f"{name} is the source, so it cannot be the only target. Name another.")
     parts, tests = _load(sources), _load({} if settings.drift else targets)
     given = {key: x for key in parts if (x := domains.validation(key)) is not None}
-    _check_alike(
-        [*parts.items(), *tests.items(), *((f"{x} (validation)", y) for x, y in given.items())]
-    )
+    given = {key: replace(x, name=f"{key} (validation)") for key, x in given.items()}
+    sets = [*parts.values(), *tests.values(), *given.values()]
+    sets = settle_labels(sets, settings.ignore_index)
+    for samples in sets:
+        track.report(samples)
+    _check_alike([(x.name, x) for x in sets])
+    _check_labels(sets)
+    settled = iter(sets)
+    parts, tests, given = ({key: next(settled) for key in x} for x in (parts, tests, given))
     source = reduce(SampleSet.joined, parts.values())
     source.check_size()
     if source.masks and len(given) < len(parts) and len(source.groups("patient")) < 2:
@@ -130,15 +145,10 @@ def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
             raise ValueError(
                 f"Of {first} and {name}, one has masks and one classes. Keep one kind."
             )
-        strays = [
-            f"{value} is in {x.mask_classes[value] or x.name} and not in {y.name}"
-            for x, y in ((model, samples), (samples, model))
-            for value in sorted(x.mask_classes.keys() - y.mask_classes.keys())
-        ]
-        if strays:
+        if samples.masks and samples.channels != model.channels:
             raise ValueError(
-                f"The masks of {first} and {name} have different labels: {name_some(strays, 6)}. "
-                "Give each structure the same value everywhere."
+                f"{first} has {len(model.ranges)} channel(s), and {name} has "
+                f"{len(samples.ranges)}. Give every domain the same channels."
             )
         lacking = {name: set(model.classes) - set(samples.classes)}
         lacking[first] = set(samples.classes) - set(model.classes)
@@ -148,3 +158,25 @@ def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
                 f"The domains {first} and {name} have different classes: {'; '.join(faults)}. "
                 "Give every domain the same class folders."
             )
+
+
+def _check_labels(domains: list[SampleSet]) -> None:
+    """Refuse mask labels that the source lacks, and warn of those that a target lacks."""
+    source, *others = domains
+    for samples in others:
+        extra, lacking = (
+            [
+                f"{label} is in {file} and not in {y.name}"
+                for label, file in x.mask_classes.items()
+                if file and not y.mask_classes[label]
+            ]
+            for x, y in ((samples, source), (source, samples))
+        )
+        message = (
+            f"The masks of {source.name} and {samples.name} have different labels: "
+            f"{name_some(extra + lacking, 6)}. Give each structure the same value everywhere."
+        )
+        if extra:
+            raise ValueError(message)
+        if lacking:
+            warnings.warn(message, FitWarning, stacklevel=2)

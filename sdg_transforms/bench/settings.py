@@ -54,6 +54,9 @@ class Model(Record):
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
     shrink: Annotated[Annotated[int, Field(ge=1, le=64)] | None, ADDED] = None
     grey: Annotated[bool | None, ADDED] = None
+    #: Set from the data, where its channels are neither grey nor RGB.
+    channels: Annotated[Count | None, ADDED] = None
+    ignore_index: Annotated[int | None, ADDED] = None
     base: str = "none"
     crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.5
 

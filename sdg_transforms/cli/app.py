@@ -1,6 +1,7 @@
 """The commands, and the one place where errors and warnings become messages."""
 
 import dis
+import io
 import sys
 import warnings
 from pathlib import Path
@@ -125,6 +126,9 @@ def _is_refusal(error: Exception) -> bool:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output on Windows is cp1252, which lacks some signs and most users' names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = [x for x in sys.argv[1:] if x != "--debug"]
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning

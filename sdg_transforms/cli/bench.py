@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from sdg_transforms.cli.options import Column, Config, Device, Workers, parse_columns, say
+from sdg_transforms.cli.options import (
+    Column,
+    Config,
+    Device,
+    IgnoreIndex,
+    Workers,
+    parse_columns,
+    say,
+)
 
 
 def bench(
@@ -42,6 +50,7 @@ def bench(
     column: Column = None,
     device: Device = None,
     workers: Workers = None,
+    ignore_index: IgnoreIndex = None,
 ) -> None:
     """Train with each method on one domain, and compare them on the others."""
     from sdg_transforms.bench import run_bench
@@ -63,6 +72,7 @@ def bench(
         backbone=backbone,
         size=size,
         steps=steps,
+        ignore_index=ignore_index,
     )
     cases = "cases.csv, worst/, " if any(x.cases for x in report.results) else ""
     say(f"{report}\nWrote {cases}report.md, report.csv and report.png in {out}")

@@ -21,6 +21,9 @@ Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existin
 Workers = Annotated[
     int | None, typer.Option(help="Processes that prepare batches; by default up to 8 for a GPU.")
 ]
+IgnoreIndex = Annotated[
+    int | None, typer.Option(help="The mask value of pixels to leave out, such as 255 or -1.")
+]
 Column = Annotated[
     list[str] | None,
     typer.Option(

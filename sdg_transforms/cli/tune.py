@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from sdg_transforms.cli.options import Column, Data, Device, Overwrite, Seed, parse_columns
+from sdg_transforms.cli.options import (
+    Column,
+    Data,
+    Device,
+    IgnoreIndex,
+    Overwrite,
+    Seed,
+    parse_columns,
+)
 
 
 def tune(
@@ -31,6 +39,7 @@ def tune(
     seed: Seed = 0,
     device: Device = None,
     overwrite: Overwrite = False,
+    ignore_index: IgnoreIndex = None,
 ) -> None:
     """Choose an augmentation for your data, from that one domain alone."""
     from sdg_transforms import bench
@@ -47,6 +56,7 @@ def tune(
         overwrite=overwrite,
         backbone=backbone,
         seed=seed,
+        ignore_index=ignore_index,
     )
     typer.echo(
         f"{tuning}\n\nThe ranking is in {out / 'report.md'}, and views in {out / 'preview.png'}."

@@ -1,14 +1,17 @@
 """A data set that is checked once and then read on demand: only its index stays in memory."""
 
 import hashlib
-from collections import defaultdict
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from sdg_transforms._core.messages import name_some
+from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms.data.label_map import MaskFile
 from sdg_transforms.samples.kinds.base import Format, Item, SampleKind
 
 #: A class needs this many samples to give one to the held-out split and still be measured.
@@ -19,15 +22,23 @@ _STORED_HASHES = 64
 
 
 @dataclass(frozen=True)
-class MaskInfo:
-    """One sample's mask."""
+class Mask:
+    """One slice's mask."""
 
-    #: Class numbers, uint8 (H, W).
-    read: Callable[[], Tensor]
-    #: The slices of a volume are one case, which is scored whole. A patient may have several.
-    case: str
-    patient: str
+    #: Reads the stored values, int32 (H, W).
+    stored: Callable[[], Tensor]
+    file: MaskFile
+    #: A hash of the stored values.
     digest: int
+    #: The class number of each value in the file, in rising order of the values.
+    table: dict[int, int] = field(default_factory=dict)
+    #: A hash of the table if it merges, reorders or ignores values, and otherwise 0.
+    salt: int = 0
+
+    def read(self) -> Tensor:
+        """Read the class numbers, uint8 (H, W). The number after the last class is ignored."""
+        values, classes = torch.tensor(list(self.table.items())).T.contiguous()
+        return classes[torch.searchsorted(values, self.stored().contiguous())].byte()
 
 
 @dataclass(frozen=True)
@@ -46,16 +57,26 @@ class SampleSet:
     #: A 48-bit hash of each sample's content.
     digests: Tensor
     #: For segmentation: each sample's mask, and the masks' classes, each with a file that has it.
-    masks: list[MaskInfo] = field(default_factory=list)
+    masks: list[Mask] = field(default_factory=list)
     mask_classes: dict[str, str] = field(default_factory=dict)
+    #: Each sample's case and patient, where they are known. A volume's slices are one case.
+    cases: list[str] = field(default_factory=list)
+    patients: list[str] = field(default_factory=list)
+    #: The least and greatest stored value of each channel, where they are known.
+    ranges: list[tuple[float, float]] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     @property
+    def channels(self) -> int:
+        """The number of channels that a segmentation network gets. Grey is given as RGB."""
+        return len(self.ranges) if len(self.ranges) > 1 else 3
+
+    @property
     def fingerprint(self) -> str:
         """A digest of the content and labels, whatever the files are called."""
-        masks = torch.tensor([mask.digest for mask in self.masks], dtype=torch.long)
+        masks = torch.tensor([mask.digest ^ mask.salt for mask in self.masks], dtype=torch.long)
         return hashlib.sha256(
             torch.cat([self.digests, self.labels, masks]).numpy().tobytes()
         ).hexdigest()
@@ -81,6 +102,8 @@ class SampleSet:
             labels=self.labels[indices],
             digests=self.digests[indices],
             masks=[self.masks[row] for row in rows if self.masks],
+            cases=[self.cases[row] for row in rows if self.cases],
+            patients=[self.patients[row] for row in rows if self.patients],
             read=lambda index, side: self.read(rows[index], side),
         )
 
@@ -91,12 +114,15 @@ class SampleSet:
             here = index < len(self)
             return self.read(index, side) if here else other.read(index - len(self), side)
 
+        grouped = self.patients or other.patients
         return replace(
             self,
             name=f"{self.name}, {other.name}",
             labels=torch.cat([self.labels, other.labels]),
             digests=torch.cat([self.digests, other.digests]),
             masks=self.masks + other.masks,
+            cases=self._owners("case") + other._owners("case") if grouped else [],
+            patients=self._owners("patient") + other._owners("patient") if grouped else [],
             read=read,
         )
 
@@ -124,22 +150,30 @@ class SampleSet:
         labels = self.labels[indices]
         return list(indices[labels.argsort(stable=True)].split(labels.bincount().tolist()))
 
-    def groups(self, by: str) -> list[Tensor]:
-        """The indices of each "case" or "patient". Without masks, each sample is its own."""
+    def groups(self, by: Literal["case", "patient"]) -> list[Tensor]:
+        """Group the indices by case or by patient. Where those are unknown, each is its own."""
         rows = defaultdict(list)
-        for index in range(len(self)):
-            rows[getattr(self.masks[index], by) if self.masks else index].append(index)
+        for index, owner in enumerate(self._owners(by)):
+            rows[owner].append(index)
         return list(map(torch.tensor, rows.values()))
 
-    def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
-        """Shuffled training and held-out indices. Up to a seventh of each class is held out.
+    def _owners(self, by: Literal["case", "patient"]) -> list[str]:
+        known = self.cases if by == "case" else self.patients
+        return known or [f"{self.name}/{index}" for index in range(len(self))]
 
-        With masks it is a fifth of the patients, and never part of one.
+    def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
+        """Split into shuffled training and held-out indices.
+
+        Up to a seventh of each class is held out or, where patients are known, a fifth of those.
         """
-        if self.masks and len(patients := self.groups("patient")) > 1:
-            patients = [patients[n] for n in torch.randperm(len(patients)).tolist()]
-            count = max(len(patients) // 5, 1)
-            return torch.cat(patients[count:]), torch.cat(patients[:count])[:most_held_out]
+        if len(set(self.patients)) > 1 and (parts := self._split_patients(most_held_out)):
+            return parts
+        if self.patients and self.classes:
+            message = (
+                f"{self.name} has too few patients to hold any out, so the held-out samples are "
+                "of patients in training, and their figures are too good."
+            )
+            warnings.warn(message, FitWarning, stacklevel=2)
         groups = self.by_class(torch.randperm(len(self)))
         quota = -(-most_held_out // len(groups))
         held = torch.cat(
@@ -148,3 +182,24 @@ class SampleSet:
         order = torch.randperm(len(self))
         is_held = torch.isin(order, held[torch.randperm(len(held))[:most_held_out]])
         return order[~is_held], order[is_held]
+
+    def _split_patients(self, most_held_out: int) -> tuple[Tensor, Tensor] | None:
+        """Hold out whole patients, each counted under its first class, and empty no class."""
+        patients = self.groups("patient")
+        patients = [patients[n] for n in torch.randperm(len(patients)).tolist()]
+        if self.masks:
+            count = max(len(patients) // 5, 1)
+            return torch.cat(patients[count:]), torch.cat(patients[:count])[:most_held_out]
+        firsts = [int(self.labels[rows[0]]) for rows in patients]
+        wanted = {label: max(count // 5, 1) for label, count in Counter(firsts).items()}
+        room = dict.fromkeys(wanted, most_held_out / len(wanted))
+        left, is_held = self.labels.bincount(), torch.zeros(len(self), dtype=torch.bool)
+        for rows, label in zip(patients, firsts, strict=True):
+            if wanted[label] and room[label] > 0:
+                own = self.labels[rows].bincount(minlength=len(left))
+                if (own < left)[own > 0].all():
+                    is_held[rows], left = True, left - own
+                    wanted[label], room[label] = wanted[label] - 1, room[label] - len(rows)
+        order = torch.randperm(len(self))
+        held = order[is_held[order]]
+        return (order[~is_held[order]], held[:most_held_out]) if len(held) else None

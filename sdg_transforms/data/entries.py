@@ -24,6 +24,13 @@ class Entry:
     #: "train", "val" or "test".
     split: str | None = None
     patient: str | None = None
+    #: Whether the name ends in a channel's number, as in nnU-Net, and the further channels' files.
+    numbered: bool = False
+    channels: tuple[Path, ...] = ()
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return self.path, *self.channels
 
 
 def in_split(entries: list[Entry], *splits: str | None) -> list[Entry]:

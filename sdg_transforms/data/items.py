@@ -1,7 +1,6 @@
 """One sample in a common form, from a file or from whatever a user's `Dataset` returns."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,8 @@ from sdg_transforms.samples.containers.pil import from_pil
 from sdg_transforms.samples.kinds import KINDS, kind_of_file, kind_of_tensor
 from sdg_transforms.samples.kinds.base import Item, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
+from sdg_transforms.samples.kinds.image_files import picture_tensor, read_case, reading
+from sdg_transforms.samples.kinds.rasters import pillow_raster
 
 _LABEL_KEYS = ("label", "labels", "target")
 _RATE_KEYS = ("sample_rate", "sampling_rate")
@@ -23,26 +24,30 @@ _LEAST_RATE = 4000
 Label = int | str | None
 
 
-def read_items(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> list[Item]:
-    """Decode a file by its suffix, or else as `kind`. Any fault is a ValueError that names it."""
-    with reading(path):
-        return (kind_of_file(path) or kind).read(path, at_least)
+def read_items(
+    files: Sequence[Path], at_least: int | None = None, kind: SampleKind = IMAGE
+) -> tuple[list[Item], list[tuple[float, float]]]:
+    """Read a sample or some slices of a volume, and each channel's range of stored values.
 
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except ImportError:
-        raise
-    except Exception as error:  # Decoders raise nearly every type on damaged files.
-        raise ValueError(f"Cannot read {path}: {error}") from error
+    A file with an unknown suffix is read as `kind`. Any fault is a ValueError that names the file.
+    """
+    if (kind := kind_of_file(files[0]) or kind) is IMAGE:
+        case = read_case(files, at_least=at_least)
+        return [Item(x) for x in case.some_slices()], case.ranges
+    with reading(files[0]):
+        items = kind.read(files[0], at_least)
+    return items, channel_ranges(items[0])
 
 
 def read_file(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> Item:
-    """The file's sample, or its middle slice."""
-    items = read_items(path, at_least, kind)
+    """Read a file's sample, or its middle slice."""
+    items, _ = read_items([path], at_least, kind)
     return items[len(items) // 2]
+
+
+def channel_ranges(item: Item) -> list[tuple[float, float]]:
+    lows, highs = item.content.flatten(1).float().aminmax(dim=1)
+    return list(zip(lows.tolist(), highs.tolist(), strict=True))
 
 
 def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, Label]:
@@ -91,7 +96,8 @@ def _label(label: Any) -> Label:
 
 def _tensor(sample: Any) -> Tensor:
     if isinstance(sample, Image.Image):
-        return from_pil(sample)
+        transparent = sample.has_transparency_data
+        return picture_tensor(pillow_raster(sample)) if transparent else from_pil(sample)
     if (container := find_container(sample)) is None:
         raise TypeError(
             f"A sample must be a PIL image, a tensor or an array, not {type(sample).__name__}."

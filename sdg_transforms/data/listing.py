@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -86,11 +86,7 @@ def _folder(root: Path, columns: Columns | None, domains: bool = False) -> list[
         for usual in (IMAGE_FOLDERS, MASK_FOLDERS)
     )
     if len(images) == 1 and masks:
-        entries = [Entry(path) for path in media(images[0], next(media(images[0]), None) is None)]
-        if len(subfolders(images[0])) > 1:
-            entries = _folder(images[0], None)
-        files = [path for folder in masks for path in media(folder, arrays=True)]
-        return with_masks(entries, files, root) if files else entries
+        return _beside_masks(images[0], masks)
     if len(images) == len(folders) == 1:
         return _folder(images[0], None)
     loose = list(media(root, arrays, deep=False))
@@ -103,6 +99,26 @@ def _folder(root: Path, columns: Columns | None, domains: bool = False) -> list[
         return without_masks([Entry(path) for path in loose], root)
     _check_classes(root, classes, loose)
     return without_masks([Entry(x, name) for name, files in classes.items() for x in files], root)
+
+
+def _beside_masks(images: Path, masks: list[Path]) -> list[Entry]:
+    """List a folder of images with their masks. Its subfolders are splits, and then patients."""
+    files = {path: folder for folder in masks for path in media(folder, arrays=True)}
+    if not files:
+        return _folder(images, None)
+    arrays, entries = next(media(images), None) is None, []
+    tops: Mapping[str | None, Path] = {**_splits(images)} or {None: images}
+    for split, top in tops.items():
+        paths = list(media(top, arrays))
+        folders = [x.parent.relative_to(top).parts[:1] for x in paths]
+        named = len(set(folders)) > 1
+        entries += [
+            Entry(path, split=split, patient=folder[0] if named and folder else None)
+            for path, folder in zip(paths, folders, strict=True)
+        ]
+    if not entries:
+        raise ValueError(f"{images} holds no images.")
+    return with_masks(entries, images, files)
 
 
 def _metadata(root: Path) -> Path | None:

@@ -4,6 +4,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,10 @@ from torch.utils.data import Dataset, IterableDataset
 from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.entries import Entry, training_entries
-from sdg_transforms.data.items import parse, read_file, read_items
+from sdg_transforms.data.items import channel_ranges, parse, read_items
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.data.segmentation import from_masked
+from sdg_transforms.data.segmentation import from_masked, settle_labels
 from sdg_transforms.data.spool import Spool
 from sdg_transforms.data.survey import Survey
 from sdg_transforms.samples.kinds import kind_of_file
@@ -26,26 +27,44 @@ Track = Callable[[Sequence[Any]], Iterable[Any]]
 Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
 
+class Tracker:
+    """Show the progress of reading, and then what was read. This base class shows nothing."""
+
+    def __call__(self, items: Sequence[Any]) -> Iterable[Any]:
+        return items
+
+    def report(self, samples: SampleSet) -> None:
+        """Show a summary of the samples."""
+
+
 def load_samples(
     data: Data,
     sample_rate: int | None = None,
-    track: Track = iter,
+    track: Tracker | None = None,
     columns: Columns | None = None,
     masks: bool = False,
+    ignore_index: int | None = None,
 ) -> SampleSet:
-    """Index what a fit was given. `sample_rate` is that of a data set's bare waveforms.
+    """Check and index the training split of a folder, a manifest or a data set.
 
-    Of data with splits, only the training one is used. `masks` reads those that files have.
+    Args:
+        sample_rate: The rate of a data set's bare waveforms.
+        masks: Read the images' masks, if they have any.
+        ignore_index: The mask value of pixels that belong to no class.
     """
     if isinstance(data, SampleSet):
-        samples = data
-    elif isinstance(data, str | os.PathLike):
+        data.check_size()
+        return data
+    track = track or Tracker()
+    if isinstance(data, str | os.PathLike):
         root = Path(data).expanduser()
         entries = training_entries(list_data(root, columns), root)
         masked = masks and any(entry.mask for entry in entries)
         samples = from_masked(root, entries) if masked else from_entries(root, entries, track)
     else:
         samples = from_dataset(data, sample_rate, track)
+    (samples,) = settle_labels([samples], ignore_index if masks else None)
+    track.report(samples)
     samples.check_size()
     return samples
 
@@ -62,7 +81,9 @@ def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter)
         )
     survey = Survey()
     for index in track(range(len(entries))):
-        survey.add(*parse(entries[index], sample_rate))
+        item, kind, label = parse(entries[index], sample_rate)
+        survey.add(item, kind, label)
+        survey.add_ranges(channel_ranges(item), index)
     return survey.samples(type(data).__name__, lambda i, _: parse(entries[i], sample_rate)[0])
 
 
@@ -79,20 +100,22 @@ def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> Sampl
     """`root` is their folder or manifest. A volume's slices are kept in a temporary file."""
     survey = Survey()
     unreadable: list[str] = []
-    #: Each sample's file, or its place among the slices.
-    places: list[Path | int] = []
+    #: Each sample's files, or its place among the slices.
+    places: list[tuple[Path, ...] | int] = []
 
     def slices() -> Iterator[Item]:
         numbers = itertools.count()
         for entry in track(entries):
             try:
-                items = read_items(entry.path, at_least=256)
+                items, ranges = read_items(entry.files, at_least=256)
             except ValueError as error:
                 unreadable.append(_describe(entry.path, root, error))
                 continue
+            survey.add_ranges(ranges, entry.path)
+            kind = kind_of_file(entry.path) or IMAGE
             for item in items:
-                survey.add(item, kind_of_file(entry.path) or IMAGE, entry.label)
-                places.append(next(numbers) if len(items) > 1 else entry.path)
+                survey.add(item, kind, entry.label, str(entry.path), entry.patient or "")
+                places.append(next(numbers) if len(items) > 1 else entry.files)
                 if len(items) > 1:
                     yield item
 
@@ -110,9 +133,11 @@ def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> Sampl
 
     def read(index: int, side: int | None) -> Item:
         place = places[index]
-        return spool[place] if isinstance(place, int) else read_file(place, side)
+        return spool[place] if isinstance(place, int) else read_items(place, side)[0][0]
 
-    return survey.samples(os.fsencode(root.resolve().name).decode(errors="replace"), read)
+    samples = survey.samples(os.fsencode(root.resolve().name).decode(errors="replace"), read)
+    grouped = len(spool) or any(entry.patient for entry in entries)
+    return samples if grouped else replace(samples, cases=[], patients=[])
 
 
 def _describe(path: Path, root: Path, error: ValueError) -> str:

@@ -5,11 +5,12 @@ import itertools
 import json
 import re
 import unicodedata
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 from sdg_transforms._core.limits import MAX_MANIFEST_BYTES, check_bytes
-from sdg_transforms._core.messages import name_some, unknown
+from sdg_transforms._core.messages import FitWarning, name_some, unknown
 from sdg_transforms.data.entries import SPLITS, Entry
 from sdg_transforms.samples.kinds import kind_of_file
 
@@ -32,8 +33,8 @@ _Row = tuple[int, dict[str, str]]
 
 
 def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """Paths are relative to the manifest. Domains and patients are read only with `domains`."""
-    columns = dict(columns or {}) | ({} if domains else {"domain": "", "patient": ""})
+    """Paths are relative to the manifest. Domains are read only with `domains`."""
+    columns = dict(columns or {}) | ({} if domains else {"domain": ""})
     if strays := columns.keys() - _USUAL.keys():
         raise ValueError(unknown("kind of column", min(strays), _USUAL))
     rows = _rows(path, columns)
@@ -48,6 +49,7 @@ def read_manifest(path: Path, columns: Columns | None = None, domains: bool = Fa
         if entries.setdefault(entry.path, entry) != entry:
             raise ValueError(f"{where} lists {entry.path.name} again, differently. Keep one line.")
     _check_spelling(list(entries.values()), path)
+    _check_patients(list(entries.values()), path)
     return list(entries.values())
 
 
@@ -137,7 +139,7 @@ def _no_paths(path: Path, header: list[str]) -> str:
 
 def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
     split = SPLITS.get(cells.get("split", "").lower())
-    optional = ("label", "mask") if split == "test" else ()
+    optional = ("patient", "label", "mask") if split == "test" else ("patient",)
     if empty := [role for role, cell in cells.items() if not cell and role not in optional]:
         raise ValueError(
             f"{where} has no {empty[0]}. Fill it in, remove the line, or ignore the column with "
@@ -148,25 +150,43 @@ def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
     # A segmentation manifest may call its masks labels.
     if "mask" not in cells and kind_of_file(Path(cells.get("label", "")), arrays=True):
         cells["mask"] = cells.pop("label")
-    label, domain = (
-        unicodedata.normalize("NFC", cells.get(x, "")) or None for x in ("label", "domain")
-    )
+    label, patient = (_name(cells.get(x, "")) for x in ("label", "patient"))
+    domain = unicodedata.normalize("NFC", cells.get("domain", "")) or None
     file, mask = (manifest.parent / cells.get(x, "").replace("\\", "/") for x in ("path", "mask"))
-    label = label and re.sub(r"^(-?\d+)\.0+$", r"\1", label)  # pandas writes 1 as 1.0.
-    return Entry(
-        file, label, domain, mask if cells.get("mask") else None, split, cells.get("patient")
-    )
+    return Entry(file, label, domain, mask if cells.get("mask") else None, split, patient)
+
+
+def _name(cell: str) -> str | None:
+    """Normalise a label or a patient. pandas writes 1 as 1.0."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", cell)) or None
 
 
 def _check_spelling(entries: list[Entry], path: Path) -> None:
     """Names that differ in case alone are a typing slip, unless they are letters: A and a."""
-    for names in ({x.label for x in entries}, {x.domain for x in entries}):
+    for role in ("label", "domain", "patient"):
+        names = {getattr(x, role) for x in entries}
         seen: dict[str, str] = {}
         for name in sorted(x for x in names if x and len(x) > 1):
             if (first := seen.setdefault(name.casefold(), name)) != name:
                 raise ValueError(
                     f"{path} has both {first!r} and {name!r}. Spell them alike, or further apart."
                 )
+
+
+def _check_patients(entries: list[Entry], path: Path) -> None:
+    doubts = []
+    if any(x.patient for x in entries) and (blank := sum(not x.patient for x in entries)):
+        doubts.append(f"names no patient on {blank} line(s). Each counts as a patient of its own.")
+    trained = {(x.domain, x.patient) for x in entries if x.patient and x.split == "train"}
+    if both := {
+        x.patient for x in entries if x.split != "train" and (x.domain, x.patient) in trained
+    }:
+        listed = name_some(sorted(map(str, both)), 5)
+        doubts.append(
+            f"has patients both in train and in another split: {listed}. Move them to one."
+        )
+    for doubt in doubts:
+        warnings.warn(f"{path} {doubt}", FitWarning, stacklevel=2)
 
 
 def _key(name: str) -> str:

@@ -1,11 +1,13 @@
-"""Pairing images with their masks by name."""
+"""Pair images with their masks by path."""
 
 import re
-from collections import defaultdict
+import unicodedata
+import warnings
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from sdg_transforms._core.messages import name_some
+from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.data.entries import Entry
 from sdg_transforms.data.items import read_file
 from sdg_transforms.samples.values import has_few_values
@@ -13,41 +15,53 @@ from sdg_transforms.samples.values import has_few_values
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "imagestr")
 MASK_FOLDERS = ("masks", "mask", "labels", "labelstr", "annotations", "segmentations", "seg", "gt")
 _MASK_ENDING = re.compile(r"[_ .-](masks?|manual\d?|gt|seg|segmentation|labels?|1stho)$")
-_IMAGE_ENDING = re.compile(r"[_ .-](image|img|training|test|0000)$")
+_IMAGE_ENDING = re.compile(r"[_ .-](image|img|training|test)$")
+_CHANNEL = re.compile(r"_\d{4}$")
+
+#: A file's folders below the top one, and its stem.
+_Key = tuple[tuple[str, ...], str]
 
 
-def with_masks(entries: list[Entry], masks: list[Path], root: Path) -> list[Entry]:
-    """A mask has its image's name, give or take the usual endings and the extension."""
-    by_name = defaultdict(list)
-    for mask in masks:
-        by_name[_MASK_ENDING.sub("", plain_stem(mask))].append(mask)
+def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> list[Entry]:
+    """Give each image below `images` the mask at the same relative path.
 
-    def partner(image: Path) -> Path | None:
-        found = by_name.get(plain_stem(image)) or by_name.get(
-            _IMAGE_ENDING.sub("", plain_stem(image)), []
-        )
-        return max(found, key=lambda mask: mask.parent.name == image.parent.name, default=None)
-
-    paired = [replace(entry, mask=partner(entry.path)) for entry in entries]
-    if alone := [entry.path.name for entry in paired if entry.mask is None]:
+    `masks` maps each mask to its top folder. The extensions and the usual endings may differ.
+    If only one side has subfolders, the names alone must pair the files.
+    """
+    root = images.parent
+    by_folder = any(x.path.parent != images for x in entries) and any(
+        path.parent != top for path, top in masks.items()
+    )
+    by_key: dict[_Key, list[Path]] = defaultdict(list)
+    for mask, top in masks.items():
+        folders, stem = _key(mask, top if by_folder else mask.parent)
+        for name in {stem, _MASK_ENDING.sub("", stem)}:
+            by_key[folders, name].append(mask)
+    paired = []
+    for entry in entries:
+        folders, stem = _key(entry.path, images if by_folder else entry.path.parent)
+        names = (stem, _IMAGE_ENDING.sub("", stem), _CHANNEL.sub("", stem))
+        name = next((x for x in names if (folders, x) in by_key), stem)
+        mask = _only_mask(entry.path, by_key.get((folders, name), []), root)
+        paired.append(replace(entry, mask=mask, numbered=name not in names[:2]))
+    if alone := [x.path.relative_to(images).as_posix() for x in paired if x.mask is None]:
         raise ValueError(
             f"{root} holds images beside masks, and these have no mask of the same name: "
-            f"{name_some(alone)}. Add their masks, or give the folder of images alone."
+            f"{name_some(alone)}. Add their masks at the same paths, or give the folder of images "
+            "alone."
         )
-    return paired
+    if unused := sorted(masks.keys() - {x.mask for x in paired}):
+        listed = name_some((x.relative_to(root) for x in unused), 5)
+        message = f"Ignored {len(unused)} mask(s) of {root} that have no image: {listed}."
+        warnings.warn(message, FitWarning, stacklevel=2)
+    return _one_case_for_each_mask(paired, root)
 
 
 def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
-    """Take out the masks that lie among their images, so that none is counted as a sample."""
+    """Pair the masks that lie among their images, so that none is counted as a sample."""
     stems = defaultdict(list)
     for entry in entries:
         stems[entry.path.parent, plain_stem(entry.path)].append(entry.path)
-    masks = {
-        entry.path: (entry.path.parent, plain)
-        for entry in entries
-        if (plain := _MASK_ENDING.sub("", plain_stem(entry.path))) != plain_stem(entry.path)
-        and (entry.path.parent, plain) in stems
-    }
     twins = [paths for paths in stems.values() if len(paths) > 1]
     if 4 * len(twins) > len(stems) and sum(map(_is_mask, twins[0])) == 1:
         raise ValueError(
@@ -55,14 +69,69 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
             f"{name_some(x.name for x in twins[0])}. "
             "Arrange them as DATA/images/ and DATA/masks/, or list them in a manifest."
         )
-    owners = {owner: mask for mask, owner in masks.items()}
-    images = (entry for entry in entries if entry.path not in masks)
-    return [replace(x, mask=owners.get((x.path.parent, plain_stem(x.path)))) for x in images]
+    masks = defaultdict(list)
+    for (folder, stem), paths in stems.items():
+        if (plain := _MASK_ENDING.sub("", stem)) != stem:
+            for ending in ("", "_image", "_img"):
+                for image in stems.get((folder, plain + ending), []):
+                    masks[image] += paths
+    taken = {mask for paths in masks.values() for mask in paths}
+    paired = [
+        replace(x, mask=_only_mask(x.path, masks.get(x.path, []), root))
+        for x in entries
+        if x.path not in taken
+    ]
+    return _one_case_for_each_mask(paired, root) if taken else paired
 
 
 def plain_stem(path: Path) -> str:
-    """In lower case, and without `.nii` where the name ends in `.nii.gz`."""
-    return Path(path.name.lower().removesuffix(".gz")).stem
+    """Get a name in lower case, without its extension. `.nii.gz` is one extension."""
+    return Path(unicodedata.normalize("NFC", path.name).lower().removesuffix(".gz")).stem
+
+
+def _key(path: Path, top: Path) -> _Key:
+    folders = (unicodedata.normalize("NFC", x).lower() for x in path.parent.relative_to(top).parts)
+    plain = (_IMAGE_ENDING.sub("", _MASK_ENDING.sub("", x)) for x in folders)
+    return tuple(plain), plain_stem(path)
+
+
+def _only_mask(image: Path, masks: list[Path], root: Path) -> Path | None:
+    if len(masks) > 1:
+        raise ValueError(
+            f"The mask of {image} is ambiguous: {name_some(x.relative_to(root) for x in masks)}. "
+            "Keep one, or pair the files in a manifest."
+        )
+    return masks[0] if masks else None
+
+
+def _one_case_for_each_mask(entries: list[Entry], root: Path) -> list[Entry]:
+    """Join nnU-Net's x_0000, x_0001, ... into one case. No other images may share a mask."""
+    by_mask = defaultdict(list)
+    for entry in entries:
+        by_mask[entry.mask or entry.path].append(entry)
+    cases = []
+    for mask, (first, *others) in by_mask.items():
+        paths = [x.path for x in (first, *others)]
+        listed = name_some(x.relative_to(root) for x in paths)
+        if others and not (first.numbered and len({x.parent for x in paths}) == 1):
+            raise ValueError(
+                f"The image of {mask} is ambiguous: {listed}. Give each its own mask at the same "
+                "relative path, or pair the files in a manifest."
+            )
+        numbers = [plain_stem(x)[-4:] for x in paths]
+        if first.numbered and numbers != [f"{n:04}" for n in range(len(paths))]:
+            raise ValueError(
+                f"The channels of {mask} must be numbered from _0000 without a gap: {listed}."
+            )
+        cases.append(replace(first, channels=tuple(paths[1:])))
+    counts = Counter(len(x.files) for x in cases)
+    if len(counts) > 1:
+        fewer = (x.path.name for x in cases if len(x.files) < max(counts))
+        raise ValueError(
+            f"Some cases of {root} have {max(counts)} channel files, and these have fewer: "
+            f"{name_some(fewer)}. Add the missing channels."
+        )
+    return cases
 
 
 def _is_mask(path: Path) -> bool:

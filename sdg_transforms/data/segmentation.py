@@ -1,8 +1,9 @@
-"""Images with their masks, as a set of slices that know their case and patient."""
+"""Read images with their masks, as a set of slices that know their case and patient."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -10,89 +11,104 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from sdg_transforms.data.dataset import MaskInfo, SampleSet
+from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
+from sdg_transforms.data.dataset import Mask, SampleSet
 from sdg_transforms.data.entries import Entry
-from sdg_transforms.data.items import reading
+from sdg_transforms.data.label_map import COLOUR, LabelMap, MaskFile
 from sdg_transforms.data.pairing import plain_stem
 from sdg_transforms.data.spool import Spool
 from sdg_transforms.data.survey import Survey, short_hash
 from sdg_transforms.samples.kinds.base import Item
 from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.kinds.image_files import read_label_maps, read_pictures
+from sdg_transforms.samples.kinds.image_files import read_case, reading
 
-MAX_CLASSES = 64
 #: The end of a file's name that numbers a slice, and the one that tells a patient's cases apart.
 _SLICE = re.compile(r"[_ .-]?(slice|(?<![a-z])z)[_-]?\d+$")
 _CASE = re.compile(r"((?<=\d)[lr]|[_-](left|right|ed|es|frame\d+))$")
 
 
 def from_masked(root: Path, entries: list[Entry]) -> SampleSet:
-    """Every slice is decoded once, and kept in a temporary file."""
-    survey, infos = Survey(), []
-    values: dict[int, str] = {}
+    """Decode every slice once, into a temporary file. Call `settle_labels` before training."""
+    survey, declared = Survey(), _declared_labels(root / "dataset.json")
+    sources: list[tuple[MaskFile, int]] = []
+    top = os.path.commonpath([x.path.parent.absolute() for x in entries])
 
     def slices() -> Iterator[tuple[Item, Tensor]]:
         for entry in entries:
-            case = _SLICE.sub("", plain_stem(entry.path))
-            if len({x.path.parent for x in entries[:1] + entries[-1:]}) > 1:  # A folder for each.
-                case = f"{entry.path.parent.name}/{case}"
-            for item, mask in _read(entry):
-                survey.add(item, IMAGE, None)
-                for value in mask.unique().tolist():
-                    values.setdefault(value, os.path.relpath(entry.mask or "", root.parent))
-                infos.append((case, entry.patient or _CASE.sub("", case), short_hash(mask)))
-                yield item, mask
+            if entry.mask is None:
+                raise ValueError(
+                    f"{entry.path} has no mask, and the other images have. Add it, or leave the "
+                    "image out."
+                )
+            case = read_case(entry.files, entry.mask)
+            survey.add_ranges(case.ranges, entry.path)
+            file = MaskFile(entry.mask, os.path.relpath(entry.mask, root.parent), declared=declared)
+            with reading(entry.mask):
+                assert case.mask
+                labels = file.read(case.mask)
+            name = _case_name(entry, Path(top))
+            patient = entry.patient or _CASE.sub("", name)
+            for frame, volume in enumerate(zip(case.image, labels, strict=True)):
+                shown = f"{name}, frame {frame}" if len(labels) > 1 else name
+                for image, mask in zip(*volume, strict=True):
+                    survey.add(Item(image), IMAGE, None, shown, patient)
+                    sources.append((file, short_hash(mask.where(mask < COLOUR, mask - COLOUR))))
+                    yield Item(image), mask
 
     spool = Spool(slices())
-    if not 2 <= len(values) <= MAX_CLASSES:
-        raise ValueError(
-            f"The masks of {root} hold {len(values)} different value(s), and segmentation takes 2 "
-            "to "
-            f"{MAX_CLASSES}. Save each class as one number, in a lossless format such as PNG."
-        )
-    # 0 and 1 in one file, and 0 and 255 in another, mean the same.
-    binary = values.keys() <= {0, 1, 255} and all(
-        len(spool[n][1].unique()) <= 2 for n in range(len(spool))
-    )
-    ordered = [0, 1] if binary else sorted(values)
-
-    def read_mask(index: int) -> Tensor:
-        return (
-            torch.searchsorted(torch.tensor(ordered), spool[index][1].contiguous())
-            .clamp(max=len(ordered) - 1)
-            .byte()
-        )
-
-    names = (
-        {"background": "", "foreground": values[max(values)]}
-        if binary
-        else {str(x): values[x] for x in ordered}
-    )
-    masks = [MaskInfo(partial(read_mask, n), *info) for n, info in enumerate(infos)]
-    samples = survey.samples(root.name, lambda index, _: spool[index][0])
-    return replace(samples, masks=masks, mask_classes=names)
+    survey.check_channels()
+    masks = [Mask(partial(_stored, spool, n), *source) for n, source in enumerate(sources)]
+    samples = replace(survey.samples(root.name, lambda index, _: spool[index][0]), masks=masks)
+    return _mapped(samples, LabelMap(_files([samples])))
 
 
-def _read(entry: Entry) -> list[tuple[Item, Tensor]]:
-    if entry.mask is None:
-        raise ValueError(
-            f"{entry.path} has no mask, and the other images have. Add it, or leave the image out."
-        )
-    with reading(entry.path):
-        items = [IMAGE.item(picture, None) for picture in read_pictures(entry.path)]
-    with reading(entry.mask):
-        masks = [_without_fringe(mask) for mask in read_label_maps(entry.mask)]
-    sizes = [(len(x), *x[0].shape[-2:]) for x in ([item.content for item in items], masks)]
-    if sizes[0] != sizes[1]:
-        image, mask = ("×".join(map(str, size[size[0] == 1 :])) for size in sizes)
-        raise ValueError(
-            f"{entry.path} is {image}, and its mask {entry.mask} is {mask}. Give them one size."
-        )
-    return list(zip(items, masks, strict=True))
+def settle_labels(sets: list[SampleSet], ignore_index: int | None) -> list[SampleSet]:
+    """Give all domains and splits of a data set one checked mapping from mask values to classes."""
+    if not (files := _files(sets)):
+        if ignore_index is not None:
+            raise ValueError(f"ignore_index is for masks, and {sets[0].name} has none.")
+        return sets
+    label_map = LabelMap(files, ignore_index)
+    label_map.check(" and ".join(dict.fromkeys(x.name for x in sets)))
+    return [_mapped(x, label_map) for x in sets]
 
 
-def _without_fringe(mask: Tensor) -> Tensor:
-    """A black and white mask that was resized or saved as JPEG has greys along its edges."""
-    extreme = ((mask < 32) | (mask > 223)).float().mean()
-    blurred = mask.max() == 255 and extreme > 0.8 and len(mask.unique()) > MAX_CLASSES / 2
-    return 255 * (mask > 127).int() if blurred else mask
+def _files(sets: Iterable[SampleSet]) -> list[MaskFile]:
+    return list(dict.fromkeys(mask.file for samples in sets for mask in samples.masks))
+
+
+def _mapped(samples: SampleSet, label_map: LabelMap) -> SampleSet:
+    tables = {file: label_map.table(file) for file in _files([samples])}
+    salts = {
+        file: short_hash(torch.tensor(list(table.values()))) if label_map.rereads(file) else 0
+        for file, table in tables.items()
+    }
+    masks = [replace(x, table=tables[x.file], salt=salts[x.file]) for x in samples.masks]
+    examples = {number: file.name for file in reversed(tables) for number in tables[file].values()}
+    classes = {name: examples.get(number, "") for number, name in enumerate(label_map.names)}
+    return replace(samples, masks=masks, mask_classes=classes)
+
+
+def _stored(spool: Spool, index: int) -> Tensor:
+    return spool[index][1]
+
+
+def _case_name(entry: Entry, top: Path) -> str:
+    """Name a case by its path below `top`, without the number of a slice or of a channel."""
+    stem = plain_stem(entry.path)
+    stem = _SLICE.sub("", stem.removesuffix("_0000") if entry.numbered else stem)
+    return (entry.path.parent.absolute().relative_to(top) / stem).as_posix()
+
+
+def _declared_labels(path: Path) -> dict[int, str]:
+    """Read the names of labels from nnU-Net's dataset.json. A region of several has no one name."""
+    if not path.is_file():
+        return {}
+    check_bytes(path, path.stat().st_size, MAX_CONFIG_BYTES)
+    with reading(path):
+        description = json.loads(path.read_bytes())
+    labels = description.get("labels") if isinstance(description, dict) else None
+    pairs = labels.items() if isinstance(labels, dict) else ()
+    # The first nnU-Net and the Medical Segmentation Decathlon put the number first.
+    ordered = ((y, x) if x.isdecimal() else (x, y) for x, y in pairs)
+    return {int(value): str(name) for name, value in ordered if str(value).isdecimal()}

@@ -1,4 +1,4 @@
-"""What one pass over a set's samples learns."""
+"""Collect what one pass over a set's samples learns about them."""
 
 import hashlib
 import statistics
@@ -19,8 +19,31 @@ class Survey:
         self.rates: list[int] = []
         self.kinds: set[SampleKind] = set()
         self.digests: list[int] = []
+        self.cases: list[str] = []
+        self.patients: list[str] = []
+        self.ranges: list[tuple[float, float]] = []
+        #: A sample with each number of channels.
+        self.channels: dict[int, object] = {}
 
-    def add(self, item: Item, kind: SampleKind, label: Label) -> None:
+    def add_ranges(self, ranges: list[tuple[float, float]], sample: object) -> None:
+        """Widen each channel's range of stored values by those of one sample."""
+        self.channels.setdefault(len(ranges), sample)
+        for channel, (low, high) in enumerate(ranges):
+            known = self.ranges[channel] if channel < len(self.ranges) else (low, high)
+            self.ranges[channel : channel + 1] = [(min(low, known[0]), max(high, known[1]))]
+
+    def check_channels(self) -> None:
+        """Refuse different numbers of channels, but for grey among RGB."""
+        if len(self.channels) > 1 and self.channels.keys() != {1, 3}:
+            found = " and ".join(f"{x} has {count}" for count, x in self.channels.items())
+            raise ValueError(f"All cases need the same channels, but {found}.")
+
+    def add(
+        self, item: Item, kind: SampleKind, label: Label, case: str = "", patient: str = ""
+    ) -> None:
+        if case:
+            self.cases.append(case)
+            self.patients.append(patient or case)
         self.kinds.add(kind)
         self.labels.append(label)
         self.extents.append(kind.extent(item))
@@ -47,6 +70,9 @@ class Survey:
             extent=statistics.median(self.extents),
             rate=statistics.median_low(self.rates) if self.rates else None,
             digests=torch.tensor(self.digests),
+            cases=self.cases,
+            patients=self.patients,
+            ranges=self.ranges,
         )
 
 

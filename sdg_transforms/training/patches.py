@@ -11,6 +11,7 @@ from torch import Tensor
 
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.ops.resizing import resize
+from sdg_transforms.samples.kinds.image import as_rgb
 from sdg_transforms.samples.values import to_float
 from sdg_transforms.training.batches import MOST_HELD_BYTES
 
@@ -25,7 +26,7 @@ _THICKNESS = 3.5
 
 
 class Slice(NamedTuple):
-    #: RGB (3, h, w) in [0, 1].
+    #: (C, h, w) in [0, 1].
     image: Tensor
     #: Class numbers (1, h, w), as floats for `grid_sample`.
     mask: Tensor
@@ -41,6 +42,8 @@ class Patches:
     shrink: int = 1
     #: Colour slices are made grey.
     grey: bool = False
+    #: Keep channels that are neither grey nor RGB. Otherwise they are reduced to three.
+    all_channels: bool = False
     #: Its own, so that every method sees the same patches under one seed. None is the global one.
     generator: torch.Generator | None = None
     _slices: dict[int, Slice] = field(default_factory=dict)
@@ -52,10 +55,11 @@ class Patches:
         return replace(self, generator=torch.Generator().manual_seed(torch.initial_seed() + 1))
 
     def whole(self, index: int) -> tuple[Tensor, Tensor]:
-        """RGB (3, H, W) in [0, 1], and class numbers (H, W), at their own size."""
+        """Read an image (C, H, W) in [0, 1] and its class numbers (H, W), at their own size."""
         image = to_float(self.samples.read(index, None).content).clamp(0, 1)
         image = image.mean(0, keepdim=True) if self.grey else image
-        return image.expand(3, -1, -1), self.samples.masks[index].read()
+        image = image.expand(self.samples.channels, -1, -1) if self.all_channels else as_rgb(image)
+        return image, self.samples.masks[index].read()
 
     def reduced(self, image: Tensor) -> Tensor:
         return resize(image[None], [-(-side // self.shrink) for side in image.shape[1:]])[0]
@@ -71,7 +75,7 @@ class Patches:
         image, mask = self.whole(index)
         image = self.reduced(image)
         mask = F.interpolate(mask[None, None].float(), image.shape[1:], mode="nearest-exact")[0]
-        labelled = mask[0].nonzero()
+        labelled = ((mask[0] > 0) & (mask[0] < len(self.samples.mask_classes))).nonzero()
         labelled = (2 * labelled[:: len(labelled) // _CENTRES + 1] + 1) / torch.tensor(
             mask.shape[1:]
         )
@@ -101,7 +105,7 @@ class Patches:
 
 def usual_shrink(samples: SampleSet, size: int) -> int:
     """As much as the thinnest class allows, and no further than one patch to a slice."""
-    areas, borders = torch.zeros(2, len(samples.mask_classes))
+    areas, borders = torch.zeros(2, len(samples.mask_classes) + 1)  # The last is ignored pixels.
     for info in samples.masks[:: len(samples) // 64 + 1]:
         mask = info.read().long()
         areas += mask.flatten().bincount(minlength=len(areas))
@@ -109,5 +113,5 @@ def usual_shrink(samples: SampleSet, size: int) -> int:
             edge = x[1:] != x[:-1]
             borders += torch.cat([x[1:][edge], x[:-1][edge]]).bincount(minlength=len(areas))
     # Counted along the two axes, a border is 4/π times as long as it is.
-    thickness = (8 / math.pi * areas / borders).nan_to_num(math.inf).min()
+    thickness = (8 / math.pi * areas / borders)[:-1].nan_to_num(math.inf).min()
     return max(round(min(float(thickness) / _THICKNESS, samples.extent / size)), 1)

@@ -12,7 +12,25 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.loading import Tracker
+from sdg_transforms.data.summary import summarise
+
 T = TypeVar("T")
+
+
+class ConsoleTracker(Tracker):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+
+    def __call__(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
+        if self._console.quiet or not self._console.is_terminal:
+            return items
+        return rich.progress.track(items, description, console=self._console, transient=True)
+
+    def report(self, samples: SampleSet) -> None:
+        if not self._console.quiet:
+            self._console.print(summarise(samples), soft_wrap=True, emoji=False)
 
 
 class Progress:
@@ -20,6 +38,7 @@ class Progress:
 
     def __init__(self, enabled: bool) -> None:
         self.console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
+        self.track = ConsoleTracker(self.console)
 
     def say(self, line: str) -> None:
         self.console.print(line, soft_wrap=True, emoji=False)
@@ -41,8 +60,3 @@ class Progress:
             else nullcontext()
         ):
             yield
-
-    def track(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
-        if self.console.quiet or not self.console.is_terminal:
-            return items
-        return rich.progress.track(items, description, console=self.console, transient=True)

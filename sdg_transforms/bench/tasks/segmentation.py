@@ -6,7 +6,6 @@ import re
 import statistics
 from typing import ClassVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -19,12 +18,15 @@ from sdg_transforms.nn.ops.filters import distance_from_centre
 from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.preview.grid import Tile
 from sdg_transforms.preview.outlines import outlined
+from sdg_transforms.samples.kinds.image import as_rgb
 from sdg_transforms.training.patches import Patches, usual_shrink
 
 _UNET = re.compile(r"unet-(?P<width>\d{1,2})(-(?P<norm>instance|batch))?")
 #: The network is convolutional, so it is tested in windows larger than its patches.
 _WINDOW = 640
 _OVERLAP = 64
+#: Small windows are scored in batches of up to this many, and of no more pixels than a large one.
+_MOST_WINDOWS = 32
 _WORST_CASES = 4
 
 
@@ -49,11 +51,16 @@ class Segmentation(Task):
             )
         some = (train.read(n, None).content for n in range(0, len(train), len(train) // 16 + 1))
         grey = all(bool((x == x[:1]).all()) for x in some)
+        if scaled.channels not in (None, train.channels):
+            raise ValueError(f"{train.name} has {train.channels} channels. Leave channels out.")
+        if train.channels != 3:
+            scaled = scaled.with_defaults(channels=train.channels)
         return scaled.with_defaults(shrink=usual_shrink(train, scaled.size or size), grey=grey)
 
     def load(self, samples: SampleSet, settings: BenchSettings) -> Patches:
         assert settings.size and settings.shrink
-        return Patches(samples, settings.size, settings.shrink, bool(settings.grey))
+        grey = bool(settings.grey)
+        return Patches(samples, settings.size, settings.shrink, grey, all_channels=True)
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         name = _UNET.fullmatch(settings.backbone)
@@ -62,6 +69,7 @@ class Segmentation(Task):
             classes,
             max(int(name["width"]), 1),
             grey=bool(settings.grey),
+            channels=settings.channels or 3,
             instance_norm=name["norm"] == "instance",
             detail=name["norm"] is None,
         )
@@ -72,17 +80,20 @@ class Segmentation(Task):
         return {"style": {"down.0": width}, "early": {"down.0": width, "down.1": 2 * width}}
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Cross-entropy, plus one less the soft Dice of the structures over the whole batch."""
-        chances, true = outputs.softmax(1), F.one_hot(targets, outputs.shape[1]).movedim(3, 1)
+        """Add cross-entropy and the structures' soft Dice loss over the whole batch.
+
+        Pixels whose target is the number after the last class are ignored.
+        """
+        classes = outputs.shape[1]
+        counted = targets < classes
+        chances = outputs.softmax(1) * counted[:, None]
+        true = F.one_hot(targets, classes + 1)[..., :classes].movedim(3, 1)
         dice = (2 * (chances * true).sum((0, 2, 3)) + 1) / ((chances + true).sum((0, 2, 3)) + 1)
-        return F.cross_entropy(outputs, targets) + 1 - dice[1:].mean()
+        entropy = F.cross_entropy(outputs, targets, ignore_index=classes, reduction="sum")
+        return entropy / counted.sum().clamp(min=1) + 1 - dice[1:].mean()
 
     def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
-        found, true = outputs.max(1).indices.flatten(), targets.flatten()
-        shared, both = (
-            x.bincount(minlength=outputs.shape[1])[1:]
-            for x in (true[found == true], torch.cat([found, true]))
-        )
+        shared, both = _overlap(outputs.max(1).indices, targets, outputs.shape[1])[:, 1:]
         return (200 * shared / both).nanmean().nan_to_num(100).item()
 
     def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
@@ -92,20 +103,23 @@ class Segmentation(Task):
         """
         samples, cases, worst = data.samples, {}, list[tuple[float, Tile]]()
         _, *structures = samples.mask_classes
+        # Instance norm's statistics depend on the window, so it is scored as it was trained.
+        per_window = any(isinstance(x, nn.InstanceNorm2d | nn.GroupNorm) for x in model.modules())
+        window = (data.size, data.size // 4) if per_window else (_WINDOW, _OVERLAP)
         for rows in samples.groups("case"):
             counts, errors, shown = torch.zeros(2, len(structures) + 1), -1, None
             for row in rows.tolist():
                 image, true = data.whole(row)
-                chances = sliding_window(model, augment(data.reduced(image)[None])[0])
+                chances = sliding_window(model, augment(data.reduced(image)[None])[0], *window)
                 found = upsample_like(chances[None], true)[0].cpu().max(0).indices
-                for total, labels in zip(
-                    counts, (found[found == true], torch.cat([found, true.long()])), strict=True
-                ):
-                    total += labels.flatten().bincount(minlength=len(total))
+                counts += _overlap(found, true, len(samples.mask_classes))
+                found = found.where(
+                    true <= len(structures), true
+                )  # Ignored pixels are never wrong.
                 if (wrong := int((found != true).sum())) > errors:
-                    errors, shown = wrong, (image, true, found)
+                    errors, shown = wrong, (as_rgb(image), true, found)
             name, figures = (
-                samples.masks[int(rows[0])].case,
+                samples.cases[int(rows[0])],
                 (200 * counts[0] / counts[1]).tolist()[1:],
             )
             cases[name] = {
@@ -121,19 +135,29 @@ class Segmentation(Task):
         return Score(statistics.fmean(means or [100]), cases, [tile for _, tile in worst])
 
 
-def sliding_window(model: nn.Module, image: Tensor) -> Tensor:
-    """The chances (classes, H, W) from overlapping windows, each trusted most inside."""
+def _overlap(found: Tensor, true: Tensor, classes: int) -> Tensor:
+    """Count each class's pixels in both maps, and in the two together: (2, classes)."""
+    counted = true < classes
+    found, true = found[counted], true[counted].long()
+    pixels = (true[found == true], torch.cat([found, true]))
+    return torch.stack([x.bincount(minlength=classes) for x in pixels])
+
+
+def sliding_window(model: nn.Module, image: Tensor, side: int, overlap: int) -> Tensor:
+    """Predict probabilities (classes, H, W) in overlapping windows, trusting their centres most."""
     image = image.to(next(model.parameters()).device)
-    starts = [
-        [*range(0, side - _WINDOW, _WINDOW - _OVERLAP), max(side - _WINDOW, 0)]
-        for side in image.shape[1:]
+    starts = [[*range(0, x - side, side - overlap), max(x - side, 0)] for x in image.shape[1:]]
+    windows = [
+        (slice(None), slice(top, top + side), slice(left, left + side))
+        for top, left in itertools.product(*starts)
     ]
-    total = None
-    for top, left in itertools.product(*starts):
-        window = np.s_[:, top : top + _WINDOW, left : left + _WINDOW]
-        chances = model(image[window][None])[0].softmax(0)
-        total = chances.new_zeros(len(chances), *image.shape[1:]) if total is None else total
-        trust = 1.5 - distance_from_centre(chances)
-        total[window] += chances * trust
+    count, total = min(max(_WINDOW**2 // side**2, 1), _MOST_WINDOWS), None
+    for first in range(0, len(windows), count):
+        some = windows[first : first + count]
+        chances = model(torch.stack([image[x] for x in some])).softmax(1)
+        chances = chances * (1.5 - distance_from_centre(chances[0]))
+        total = chances.new_zeros(chances.shape[1], *image.shape[1:]) if total is None else total
+        for window, weighted in zip(some, chances, strict=True):
+            total[window] += weighted
     assert total is not None
     return total / total.sum(0)

@@ -72,7 +72,7 @@ def tune(
         device: By default CUDA, MPS or the CPU, whichever is present first.
         overwrite: Replace another recipe, or another unfinished run, in `out`.
         progress: Show progress on standard error.
-        **settings: The proxy's `backbone`, `size`, `sample_rate` or `seed`, as in a benchmark.
+        **settings: The proxy's `backbone`, `size`, `ignore_index` or `seed`, as in a benchmark.
     """
     start, display = time.monotonic(), Progress(progress)
     minutes = number("minutes", minutes, 0.01, 10_000)
@@ -86,7 +86,14 @@ def tune(
     )
     for names in (expect, keep):  # A misspelt name is refused before any data is read.
         family_names(names, IMAGE_FAMILIES | AUDIO_FAMILIES)
-    samples = load_samples(data, chosen.sample_rate, display.track, columns, masks=True)
+    samples = load_samples(
+        data,
+        chosen.sample_rate,
+        display.track,
+        columns,
+        masks=True,
+        ignore_index=chosen.ignore_index,
+    )
     experiment = _experiment(samples, chosen)
     menu = menu_for(experiment)
     known = IMAGE_FAMILIES if samples.masks else menu.families

@@ -13,12 +13,7 @@ from sdg_transforms.samples import bundled
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
 from sdg_transforms.samples.kinds.image_axes import Axes, image_fault
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
-from sdg_transforms.samples.kinds.image_files import (
-    ARRAY_SUFFIXES,
-    IMAGE_SUFFIXES,
-    read_pictures,
-    some_slices,
-)
+from sdg_transforms.samples.kinds.image_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES, read_case
 from sdg_transforms.samples.values import out_of_range, to_float
 
 #: Images up to this side count as small: digits and CIFAR.
@@ -57,7 +52,7 @@ class ImageKind(SampleKind):
         return ImageBatch(value, options)
 
     def read(self, path: Path, at_least: int | None = None) -> list[Item]:
-        return [self.item(picture, None) for picture in some_slices(read_pictures(path, at_least))]
+        return [Item(x) for x in read_case([path], at_least=at_least).some_slices()]
 
     def resembles(self, tensor: Tensor) -> bool:
         return True
@@ -114,7 +109,7 @@ class ImageKind(SampleKind):
         """Grey is shown as RGB, as a model's loader would convert it."""
         scale = min(PREVIEW_SIDE / max(item.content.shape[-2:]), 1)
         size = [max(round(side * scale), 1) for side in item.content.shape[-2:]]
-        return tvf.resize(item.content, size).expand(3, -1, -1)
+        return as_rgb(tvf.resize(item.content, size))
 
     def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
         return samples
@@ -133,4 +128,11 @@ def square(pixels: Tensor, size: int) -> Tensor:
     centre = tvf.center_crop(pixels, [min(pixels.shape[-2:])])
     if centre.dtype != torch.uint8:
         centre = to_float(centre)
-    return to_float(tvf.resize(centre, [size, size])).clamp(0, 1).expand(3, -1, -1)
+    return as_rgb(to_float(tvf.resize(centre, [size, size])).clamp(0, 1))
+
+
+def as_rgb(pixels: Tensor) -> Tensor:
+    """Reduce (C, H, W) to three channels. More than three are averaged in three runs."""
+    if len(pixels) > 3:
+        return torch.stack([x.mean(0) for x in to_float(pixels).tensor_split(3)])
+    return pixels[[0, 1, 0]] if len(pixels) == 2 else pixels.expand(3, -1, -1)

@@ -1,123 +1,172 @@
-"""Reading pictures: with Pillow, and as arrays from NIfTI, NumPy and scientific TIFF files."""
+"""Read image files, alone or with their mask, as frames of slices: (T, Z, C, H, W)."""
 
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
-from sdg_transforms._core.limits import check_pixels, check_voxels
-from sdg_transforms._core.messages import import_extra
-from sdg_transforms.samples.containers.pil import from_pil
-from sdg_transforms.samples.values import OVERSHOOT, UNUSED_BITS, stretched
+from sdg_transforms._core.messages import warn
+from sdg_transforms.samples.kinds.nifti import is_timed, to_slices
+from sdg_transforms.samples.kinds.rasters import Raster, open_raster
+from sdg_transforms.samples.kinds.tones import on_background, scaled_picture, scaled_scan
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
     | {".avif", ".heic"}  # Counted as unreadable, not ignored, where Pillow has no decoder.
 )
 ARRAY_SUFFIXES = (".nii", ".nii.gz", ".npy")
-#: An axis of up to this length holds channels, and a longer one slices.
+#: Where neither the file nor a mask says what an axis holds, one of up to this length is channels.
 _MOST_CHANNELS = 4
 _MOST_SLICES = 32
 
 
-def read_pictures(path: Path, at_least: int | None = None) -> list[Tensor]:
-    """The upright picture (1 or 3, H, W), or every slice. A JPEG may shrink to `at_least` px."""
-    if (array := _array(path)) is not None:
-        return _pictures(array)
-    with Image.open(path) as image:
-        return [_decoded(image, at_least)]
+class Case(NamedTuple):
+    #: (T, Z, C, H, W), as uint8 or as float32 in [0, 1].
+    image: Tensor
+    #: Each channel's least and greatest stored value.
+    ranges: list[tuple[float, float]]
+    #: The mask's stored values on the image's grid, with one channel or three colours.
+    mask: Raster | None = None
+
+    def some_slices(self) -> list[Tensor]:
+        """Pick a few evenly spaced slices (C, H, W) that are not blank."""
+        slices = list(self.image.flatten(0, 1))
+        slices = [x for x in slices if len(slices) == 1 or x.max() > x.min()] or slices[:1]
+        return slices[:: -(-len(slices) // _MOST_SLICES)]
 
 
-def some_slices(slices: list[Tensor]) -> list[Tensor]:
-    """A few, evenly spaced, of those that are not blank."""
-    slices = [x for x in slices if len(slices) == 1 or x.max() > x.min()] or slices[:1]
-    return slices[:: -(-len(slices) // _MOST_SLICES)]
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any fault into a ValueError that names the file."""
+    try:
+        yield
+    except (ImportError, Warning):
+        raise
+    except Exception as error:  # Decoders raise nearly every type on damaged files.
+        raise ValueError(f"Cannot read {path}: {error}") from error
 
 
-def read_label_maps(path: Path) -> list[Tensor]:
-    """A mask's stored numbers (H, W), for each slice that `read_pictures` gives of its image.
-
-    A palette gives its indices, and a colour its 24 bits.
-    """
-    if (array := _array(path)) is None:
-        with Image.open(path) as image:
-            check_pixels(image.height, image.width)
-            upright = ImageOps.exif_transpose(image)
-            plain = len(upright.getbands()) == 1
-            array = np.asarray(upright if plain else upright.convert("RGB")).astype(np.int64)
-        if array.ndim == 3:
-            array = array[..., 0] if (array == array[..., :1]).all() else array @ [2**16, 2**8, 1]
-    values = torch.from_numpy(array.astype(np.float64)).round().int()
-    if values.ndim not in (2, 3):
-        raise ValueError(f"it has shape {array.shape}, and a mask has one number for each place")
-    return [values] if values.ndim == 2 else list(values.unbind(int(np.argmin(values.shape))))
-
-
-def _array(path: Path) -> np.ndarray | None:
-    """None for a picture that Pillow reads whole."""
-    name = path.name.lower()
-    if name.endswith(".npy"):
-        return _checked(np.load(path, mmap_mode="r"))
-    if name.endswith(ARRAY_SUFFIXES):
-        return _checked(import_extra("nibabel", "medical").load(path).dataobj)
-    if not name.endswith((".tif", ".tiff")):
-        return None
-    # Pillow has no mode for many channels, or for doubles.
-    with suppress(UnidentifiedImageError), Image.open(path) as image:
-        if not _is_stack(image):
-            return None
-    with import_extra("tifffile", "medical").TiffFile(path) as file:
-        check_voxels(file.series[0].shape)
-        return _checked(file.asarray())
+def read_case(
+    paths: Sequence[Path], mask_path: Path | None = None, at_least: int | None = None
+) -> Case:
+    """Read an image whose channels are in one file or several, and its mask if it has one."""
+    rasters = []
+    for path in paths:
+        with reading(path):
+            rasters.append(open_raster(path, at_least))
+    reference, mask = rasters[0].nifti, None
+    if mask_path:
+        with reading(mask_path):
+            mask = _arranged_mask(open_raster(mask_path), reference)
+    parts = []
+    for path, raster in zip(paths, rasters, strict=True):
+        with reading(path):
+            parts.append(_scaled(_arranged_image(raster, reference, mask)))
+        other_path, other = (mask_path, mask.values) if mask else (paths[0], parts[0].image)
+        if (size := _size(parts[-1].image.shape)) != (wanted := _size(other.shape)):
+            raise ValueError(f"{path} is {size}, and {other_path} is {wanted}. Give them one size.")
+    if len(parts) == 1:
+        return parts[0]._replace(mask=mask)
+    images = [x.image / 255 if x.image.dtype == torch.uint8 else x.image for x in parts]
+    return Case(torch.cat(images, dim=2), [x for part in parts for x in part.ranges], mask)
 
 
-def _checked(lazy: Any) -> np.ndarray:
-    check_voxels(lazy.shape)
-    array = np.squeeze(np.asarray(lazy))
-    if not 2 <= array.ndim <= 4 or not np.isfinite(array).all():
-        raise ValueError(
-            f"it has shape {array.shape} or non-finite values, and so is no image or volume"
+def picture_tensor(raster: Raster) -> Tensor:
+    """Convert a single picture to (C, H, W), as a file of it would be read."""
+    return _scaled(_arranged(raster, raster.axes)).image[0, 0]
+
+
+def _size(shape: Sequence[int]) -> str:
+    frames, slices, _, height, width = shape
+    counts = (f" in {n} {name}" for n, name in ((slices, "slices"), (frames, "frames")) if n > 1)
+    return f"{height}×{width}{''.join(counts)}"
+
+
+def _arranged_mask(mask: Raster, reference: object) -> Raster:
+    if (mask.nifti is None) != (reference is None):
+        warn(
+            "Of an image and its mask only one is NIfTI, so they are matched as stored, with rows "
+            "for x. If the mask is transposed or flipped against its image, save both as NIfTI."
         )
-    return array
+    if reference is not None:
+        return mask._replace(
+            values=to_slices(
+                mask.values.squeeze() if mask.axes else mask.values,
+                mask.nifti or reference,
+                reference,
+            ),
+            alpha=None,
+        )
+    if not mask.axes:
+        mask = mask._replace(values=mask.values.squeeze())
+    # A mask has one label for each pixel, so an axis before its rows holds slices, not colours.
+    axes = mask.axes or _array_axes(mask.values.shape, None)
+    return _arranged(mask, "ZYX" if mask.axes in ("SYX", "CYX") else axes)
 
 
-def _is_stack(image: Any) -> bool:
-    """Whether its pages are slices or channels, and not a picture with its thumbnails."""
-    if image.n_frames == 1:
-        return False
-    size = image.size
-    image.seek(1)
-    same = image.size == size
-    image.seek(0)
-    return same
+def _arranged_image(image: Raster, reference: object, mask: Raster | None) -> Raster:
+    """Name the axes that the file leaves open. What a mask does not span must be channels."""
+    if reference is not None:
+        values = to_slices(image.values, image.nifti or reference, reference)
+        frames = len(values)
+        timed = frames > _MOST_CHANNELS or (image.nifti and is_timed(image.nifti))
+        if frames > 1 and values.shape[2] == 1 and (len(mask.values) == 1 if mask else not timed):
+            values = values.swapaxes(0, 2)
+        return Raster(values, "TZCYX", reference)
+    flat = mask is not None and mask.values.shape[:2] == (1, 1)
+    axes = image.axes or _array_axes(image.values.shape, mask.values.shape[3:] if flat else None)
+    if (flat or axes == "YXQ") and not {"C", "S"} & set(axes) and (flat or mask is None):
+        axes = axes.replace("Q", "C")
+    if mask and not flat and axes in ("SYX", "CYX"):
+        axes = "ZYX"
+    return _arranged(image, axes)
 
 
-def _decoded(image: Image.Image, at_least: int | None) -> Tensor:
-    check_pixels(image.height, image.width)
-    if at_least:
-        image.draft(None, (at_least, at_least))
-    pixels = from_pil(ImageOps.exif_transpose(image))
-    if not pixels.is_floating_point():
-        return pixels
-    low, high = pixels.aminmax()
-    unused = image.mode != "F" and high < UNUSED_BITS
-    return stretched(pixels) if unused or low < 0 or high > 1 + OVERSHOOT else pixels
+def _array_axes(shape: Sequence[int], flat_mask: Sequence[int] | None) -> str:
+    """Name a bare array's axes. Channels lie along the shortest, and slices along the next."""
+    if not 2 <= len(shape) <= 4:
+        raise ValueError(f"it has shape {tuple(shape)}, and so is no image or volume")
+    if len(shape) == 3 and flat_mask:
+        return "CYX" if tuple(shape[1:]) == flat_mask else "YXC"
+    extra = "CZ" if len(shape) == 4 or min(shape) <= _MOST_CHANNELS else "Z"
+    named = dict(zip(np.argsort(shape, kind="stable")[: len(shape) - 2], extra, strict=False))
+    plane = iter("YX")
+    return "".join(named.get(axis) or next(plane) for axis in range(len(shape)))
 
 
-def _pictures(array: np.ndarray) -> list[Tensor]:
-    """Channels and slices lie along the shortest axes. All but bytes and [0, 1] is stretched."""
-    values = torch.from_numpy(array.astype(np.uint8 if array.dtype == np.uint8 else np.float32))
-    if array.dtype != np.uint8 and (values.min() < 0 or values.max() > 1):
-        values = stretched(values)
-    if values.ndim == 4 or (values.ndim == 3 and min(values.shape) <= _MOST_CHANNELS):
-        values = values.movedim(int(np.argmin(values.shape)), 0)
-    else:
-        values = values[None]
-    values = values[[0, 1, 0]] if len(values) == 2 else values[:3]
-    return (
-        [values] if values.ndim == 3 else list(values.unbind(1 + int(np.argmin(values.shape[1:]))))
+def _arranged(raster: Raster, axes: str) -> Raster:
+    """Order the axes as (T, Z, C, H, W). The third is called S if it holds one grey or RGB."""
+    groups = [
+        [n for n, x in enumerate(axes) if x in names] for names in ("T", "ZQ", "CS", "Y", "X")
+    ]
+
+    def ordered(values: np.ndarray) -> np.ndarray:
+        shape = [int(np.prod([values.shape[n] for n in group])) for group in groups]
+        return values.transpose([n for group in groups for n in group]).reshape(shape)
+
+    values = ordered(raster.values)
+    is_picture = "S" in axes or values.shape[:3] == (1, 1, 1)
+    alpha = None if raster.alpha is None else ordered(raster.alpha)
+    return Raster(values, "TZSYX" if is_picture else "TZCYX", None, alpha, raster.palette)
+
+
+def _scaled(image: Raster) -> Case:
+    values = (
+        image.values
+        if image.palette is None
+        else np.moveaxis(image.palette[image.values[:, :, 0]], -1, 2)
     )
+    values = values.astype(np.uint8) * 255 if values.dtype == bool else values
+    channels = np.moveaxis(values, 2, 0)
+    ranges = [(float(x.min()), float(x.max())) for x in channels]
+    if not np.isfinite(ranges).all():
+        raise ValueError("it holds NaN or infinite values")
+    if values.dtype != np.uint8:
+        values = scaled_picture(values) if "S" in image.axes else scaled_scan(values)
+    if image.alpha is not None:
+        values = on_background(values, image.alpha)
+    return Case(torch.from_numpy(values.copy(order="K")), ranges)

@@ -78,11 +78,11 @@ def test_dice_is_of_a_whole_volume(tmp_path):
     assert score.cases == {"a": {"500": round(200 * 32 / (32 + 34), 2)}}
 
 
-def test_windows_cover_a_large_image(monkeypatch):
+def test_windows_cover_a_large_image():
     model, image = nn.Conv2d(3, 4, 1).requires_grad_(False), torch.rand(3, 45, 70)
-    monkeypatch.setattr(segmentation, "_WINDOW", 20)
-    monkeypatch.setattr(segmentation, "_OVERLAP", 6)
-    assert torch.equal(segmentation.sliding_window(model, image).argmax(0), model(image).argmax(0))
+    assert torch.equal(
+        segmentation.sliding_window(model, image, 20, 6).argmax(0), model(image).argmax(0)
+    )
 
 
 def test_patches_keep_their_masks_and_are_the_same_for_every_method(root):
@@ -127,7 +127,7 @@ def test_no_patient_is_on_both_sides_of_a_split(root):
         path.rename(path.with_name(names[int(path.name[0])] + path.suffix))
     found = experiment(root, half="kept")
     sides = [found.train, found.validation, found.target_tensors["far"].samples]
-    train, validation, kept = ([x.patient for x in side.masks] for side in sides)
+    train, validation, kept = (side.patients for side in sides)
     assert len(validation) == 2 and len(set(validation)) == 1 and not set(train) & set(validation)
     assert kept == ["p2", "p2"] and len(found.targets["far"].groups("case")) == 5
 

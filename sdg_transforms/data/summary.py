@@ -1,0 +1,44 @@
+"""Describe how a data set was understood, so that a misreading shows before any training."""
+
+from collections import Counter
+
+from sdg_transforms._core.messages import name_some
+from sdg_transforms.data.dataset import SampleSet
+
+
+def summarise(samples: SampleSet) -> str:
+    """List the cases, patients, channels, stored value range and each label's share."""
+    cases = len(samples.groups("case"))
+    counts = [_counted(cases, "case")]
+    if cases < len(samples):
+        counts[0] += f" in {len(samples):,} slices"
+    counts.append(
+        _counted(len(samples.groups("patient")), "patient")
+        if samples.patients
+        else "no patients named"
+    )
+    if ranges := samples.ranges:
+        counts.append(_counted(len(ranges), "channel"))
+        spans = [f"{low:.6g} to {high:.6g}" for low, high in ranges]
+        counts.append(f"values {spans[0] if len(set(spans)) == 1 else name_some(spans, 16)}")
+    return f"{samples.name}: {', '.join(counts)}\n  {_labels(samples)}"
+
+
+def _labels(samples: SampleSet) -> str:
+    if samples.masks:
+        totals = Counter[int]()
+        for file, table in {x.file: x.table for x in samples.masks}.items():
+            for value, count in file.pixels.items():
+                totals[table[value]] += count
+        ignored = ["ignored"] if len(samples.mask_classes) in totals else []
+        names, unit = [*samples.mask_classes, *ignored], "pixels"
+    elif samples.classes:
+        totals, names, unit = Counter(samples.labels.tolist()), samples.classes, "samples"
+    else:
+        return "no labels"
+    shares = (f"{name} ({100 * totals[n] / totals.total():.3g}%)" for n, name in enumerate(names))
+    return f"labels, by share of {unit}: {name_some(shares, 65)}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,140 @@
+"""Open image files as arrays of their stored values, with the axes that each format declares."""
+
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from sdg_transforms._core.limits import check_pixels, check_voxels
+from sdg_transforms._core.messages import import_extra, warn
+
+#: The axes to flip for each EXIF or TIFF orientation. For 5 to 8, Y and X are swapped first.
+_UPRIGHT = {2: "X", 3: "YX", 4: "Y", 5: "", 6: "X", 7: "YX", 8: "Y"}
+
+
+class Raster(NamedTuple):
+    values: np.ndarray
+    #: A letter for each axis: T time, Z slices, Q pages of unstated meaning, Y rows, X columns,
+    #: C channels, S red, green and blue. It is empty if the file does not say.
+    axes: str = ""
+    #: The NIfTI image that the values came from, for its affine and header.
+    nifti: Any = None
+    #: Opacity in the values' own range, with the same axes and one channel.
+    alpha: np.ndarray | None = None
+    #: The colours (N, 3) that the values index.
+    palette: np.ndarray | None = None
+
+
+def open_raster(path: Path, at_least: int | None = None) -> Raster:
+    """Read a file upright. A JPEG may be decoded at a reduced size, down to `at_least` pixels."""
+    name = path.name.lower()
+    if name.endswith(".npy"):
+        return Raster(_loaded(np.load(path, mmap_mode="r")).squeeze())
+    if name.endswith((".nii", ".nii.gz")):
+        nifti = import_extra("nibabel", "medical").load(path)
+        return Raster(_loaded(nifti.dataobj), nifti=nifti)
+    if name.endswith((".tif", ".tiff")) and not _pillow_reads_all(path):
+        return _open_tiff(path)
+    with Image.open(path) as image:
+        check_pixels(image.height, image.width)
+        if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            if find_spec("imagecodecs"):
+                return _open_deep_png(path, image.getexif().get(ExifTags.Base.Orientation, 1))
+            warn("16-bit colour PNGs are read at 8 bits. Install sdg-transforms[medical] for 16.")
+        if at_least:
+            image.draft(None, (at_least, at_least))
+        return pillow_raster(ImageOps.exif_transpose(image))
+
+
+def pillow_raster(image: Image.Image) -> Raster:
+    """Get a Pillow image's values: grey, palette indices or RGB, with its transparency."""
+    alpha = palette = None
+    if image.has_transparency_data and not image.mode.startswith("I"):
+        alpha = np.array(image.convert("RGBA").getchannel("A"))[..., None]
+    if image.mode == "P":
+        palette = np.zeros((256, 3), np.uint8)
+        colours = np.reshape(image.getpalette() or [], (-1, 3))
+        palette[: len(colours)] = colours
+    if len(image.getbands()) == 1 or image.mode == "LA":
+        values = np.array(image.getchannel(0) if image.mode == "LA" else image)
+        return Raster(values[..., None], "YXC", alpha=alpha, palette=palette)
+    return Raster(np.array(image.convert("RGB")), "YXS", alpha=alpha)
+
+
+def _loaded(lazy: Any) -> np.ndarray:
+    check_voxels(lazy.shape)
+    values = np.asarray(lazy)
+    if values.dtype.names:  # NIfTI's RGB and RGBA, whose colours go on its axis of channels.
+        values = structured_to_unstructured(values)[..., :3]
+        return values.reshape(*(*lazy.shape, 1, 1)[:4], 3)
+    return values
+
+
+def _pillow_reads_all(path: Path) -> bool:
+    """Check that Pillow would lose no page, band or bit of a TIFF. Thumbnails do not count."""
+    image: Any
+    with suppress(UnidentifiedImageError), Image.open(path) as image:
+        tags, bands, size = image.tag_v2, len(image.getbands()), image.size
+        if tags.get(ExifTags.Base.SamplesPerPixel, 1) != bands:
+            return False
+        planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2
+        if bands > 1 and (planar or max(tags[ExifTags.Base.BitsPerSample]) > 8):
+            return False
+        if image.n_frames == 1:
+            return True
+        image.seek(1)
+        return image.size != size
+    return False
+
+
+def _open_tiff(path: Path) -> Raster:
+    with import_extra("tifffile", "medical").TiffFile(path) as file:
+        first = file.series[0]
+        # A stack that was written page by page has a series for each page.
+        parts = [x for x in file.series if x.shape == first.shape]
+        check_voxels((len(parts), *first.shape))
+        values, axes = np.stack([x.asarray() for x in parts]), "Q" + first.axes
+        page, dumped = first.keyframe, file.is_shaped
+        orientation = page.tags.valueof("Orientation", 1)
+    axes = "".join(
+        x if x in "TZYXCS" else "Q" for x, side in zip(axes, values.shape, strict=True) if side > 1
+    )
+    values = values.squeeze()
+    # tifffile stores any array as pages of its last two axes, even one of shape (H, W, bands).
+    if dumped and axes == "QYX" and 2 * values.shape[2] <= min(*values.shape[:2], 64):
+        return Raster(values, "YXQ")
+    if len(set(axes)) < len(axes) or not {"Y", "X"} <= set(axes):
+        return Raster(values)
+    raster = _upright(Raster(values, axes), orientation)
+    if "S" not in axes:
+        return raster
+    bands = values.shape[axes.index("S")]
+    # A fourth band that is nowhere opaque is data, such as near infrared, whatever its tag says.
+    if tuple(page.extrasamples) in ((1,), (2,)) and bands in (2, 4) and values.dtype.kind == "u":
+        split = _with_alpha(raster)
+        if np.max(split.alpha) == np.iinfo(values.dtype).max:
+            return split
+    is_colour = bands == 3 and page.photometric.name in ("RGB", "YCBCR")
+    return raster if is_colour else raster._replace(axes=raster.axes.replace("S", "C"))
+
+
+def _open_deep_png(path: Path, orientation: int) -> Raster:
+    values = import_extra("imagecodecs", "medical").png_decode(path.read_bytes())
+    raster = _upright(Raster(values, "YXS"), orientation)
+    return raster if values.shape[2] == 3 else _with_alpha(raster)
+
+
+def _with_alpha(raster: Raster) -> Raster:
+    values, alpha = np.split(raster.values, [-1], raster.axes.index("S"))
+    return Raster(values, raster.axes, alpha=alpha)
+
+
+def _upright(raster: Raster, orientation: int) -> Raster:
+    values, axis = raster.values, raster.axes.index
+    if 5 <= orientation <= 8:
+        values = values.swapaxes(axis("Y"), axis("X"))
+    return raster._replace(values=np.flip(values, list(map(axis, _UPRIGHT.get(orientation, "")))))

@@ -1,0 +1,50 @@
+"""Map a file's stored values onto [0, 1]."""
+
+import numpy as np
+
+from sdg_transforms.samples.values import OVERSHOOT, UNUSED_BITS
+
+_PERCENTILES = (0.5, 99.5)
+_FULL_16_BITS = 65535
+
+
+def scaled_scan(values: np.ndarray) -> np.ndarray:
+    """Scale each channel of (T, Z, C, H, W) by its own percentiles, unless it is within [0, 1]."""
+    scaled = values.astype(np.float32)
+    for channel in np.moveaxis(scaled, 2, 0):
+        if channel.min() < 0 or channel.max() > 1:
+            channel[:] = _stretched(channel, *_percentiles(channel))
+    return scaled
+
+
+def scaled_picture(values: np.ndarray) -> np.ndarray:
+    """Scale a picture's channels together, which keeps its colours, and clip only outliers."""
+    floats = values.astype(np.float32)
+    low, high = _percentiles(floats)
+    usual = floats[(floats >= 2 * low - high) & (floats <= 2 * high - low)]
+    low, high = usual.min(), usual.max()
+    if values.dtype.kind == "f":
+        if low >= 0 and high <= 1 + OVERSHOOT:
+            return floats.clip(0, 1)
+    elif low >= 0 and UNUSED_BITS <= high / _FULL_16_BITS <= 1:
+        low, high = 0, _FULL_16_BITS
+    return _stretched(floats, low, high)
+
+
+def on_background(values: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """Put a transparent picture on white, or on black if all that is visible of it is white."""
+    white = 255 if values.dtype == np.uint8 else 1
+    opacity = alpha.astype(np.float32) / np.iinfo(alpha.dtype).max
+    background = white if ((values < white) & (alpha > 0)).any() or not alpha.any() else 0
+    mixed = values * opacity + background * (1 - opacity)
+    return mixed.round().astype(np.uint8) if white == 255 else mixed
+
+
+def _percentiles(values: np.ndarray) -> tuple[float, float]:
+    """Fall back to the whole range where nearly all values are equal, as in a sparse signal."""
+    low, high = np.percentile(values, _PERCENTILES).tolist()
+    return (low, high) if low < high else (float(values.min()), float(values.max()))
+
+
+def _stretched(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return ((values - low) / (high - low or 1)).clip(0, 1)
