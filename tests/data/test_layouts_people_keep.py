@@ -145,13 +145,13 @@ def test_a_volume_gives_its_slices_in_its_own_range(tmp_path, suffix):
     }
     writers[suffix]()
     images = load_samples(tmp_path).batch(torch.arange(16), Format(32))
-    torch.testing.assert_close(images[:, 0], slices / slices.max())
+    torch.testing.assert_close(images[:, 0], (slices / slices.float().quantile(0.995)).clamp(max=1))
 
 
-def test_twelve_bits_and_many_channels_are_read(tmp_path):
+def test_twelve_bits_are_stretched_to_their_own_range(tmp_path):
     grey = photo()[0].numpy().astype(np.uint16) * 16
     Image.fromarray(grey).save(tmp_path / "deep.tif")
-    tifffile.imwrite(tmp_path / "bands.tif", np.stack([grey] * 2), photometric="minisblack")
+    tifffile.imwrite(tmp_path / "bands.tif", np.stack([grey] * 3, axis=2), photometric="rgb")
     for name in ("deep.tif", "bands.tif"):
         torch.testing.assert_close(read_file(tmp_path / name).content[0], stretched(photo()[0]))
 

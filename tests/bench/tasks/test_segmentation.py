@@ -15,6 +15,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import segmentation
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.segmentation import from_masked
+from sdg_transforms.nn.ops.weightless import random_network
 from sdg_transforms.training.progress import Progress
 from tests.bench.conftest import TINY
 from tests.helpers import shapes, write_shapes
@@ -188,9 +189,7 @@ def test_every_method_that_keeps_pixels_in_place_trains_and_the_others_are_refus
 def test_gin_keeps_each_images_norm_and_a_bezier_curve_is_a_tone_curve():
     x = torch.rand(6, 3, 9, 9)
     mean = x.mean((1, 2, 3), keepdim=True)
-    norms = ((y - mean).flatten(1).norm(dim=1) for y in (x, slaug.random_network(x)))
+    norms = ((y - mean).flatten(1).norm(dim=1) for y in (x, random_network(x)))
     torch.testing.assert_close(*norms, rtol=1e-3, atol=0)
     ramp = torch.linspace(0, 1, 50).expand(6, 3, 1, 50)
-    assert (
-        slaug.bezier_view(ramp, 0).diff().min() >= 0 >= slaug.bezier_view(ramp, 1).diff().max()
-    )
+    assert slaug.bezier_view(ramp, 0).diff().min() >= 0 >= slaug.bezier_view(ramp, 1).diff().max()
