@@ -3,7 +3,7 @@
 import re
 
 from sdg_transforms._core.markdown import plain, table
-from sdg_transforms.checkpoint.config import Config, PartConfig
+from sdg_transforms.checkpoint.config import ClassifierArchitecture, Config, PartConfig
 
 CARD_FILE = "README.md"
 #: Stands for the checkpoint in usage snippets until a push knows its repository.
@@ -87,10 +87,11 @@ def _section(part: PartConfig) -> str:
 
 
 def _usage(part: PartConfig) -> str:
-    if part.kind == "classifier":
+    if isinstance(part.architecture, ClassifierArchitecture):
+        own = ", backbone=my_module" if part.architecture.backbone == "custom" else ""
         return (
             "from sdg_transforms.pretrain import load_classifier\n\n"
-            f'classifier = load_classifier("{FOLDER_PLACEHOLDER}")'
+            f'classifier = load_classifier("{FOLDER_PLACEHOLDER}"{own})'
         )
     name = CLASSES[part.kind]
     rate = part.origin.sample_rate

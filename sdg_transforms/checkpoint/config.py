@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, JsonValue, ValidationError
+from pydantic import Discriminator, Field, JsonValue, Tag, ValidationError
 
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
 from sdg_transforms._core.records import ADDED, Record, Share, explain
@@ -75,6 +75,15 @@ class StyleModArchitecture(Record):
     scanner: Annotated[Scanner | None, ADDED] = None
 
 
+class LightArchitecture(Record):
+    """The light generator. Its size is fixed, so these are only its default probabilities."""
+
+    kind: Literal["stylemod"] = "stylemod"
+    design: Literal["light"] = "light"
+    drawings: Share
+    inversion: Share
+
+
 class XCropArchitecture(Record):
     kind: Literal["xcrop"] = "xcrop"
     width: Width
@@ -84,6 +93,8 @@ class XCropArchitecture(Record):
     temperature: Factor
     #: Whether the network is a subject finder, and not a distilled gradient.
     subject: Annotated[bool, ADDED] = False
+    #: How many images have a stored map (`XCrop.for_dataset`). With 0, a network scores each image.
+    images: Annotated[int, Field(ge=0, le=2**25), ADDED] = 0
 
 
 class ClassifierArchitecture(Record):
@@ -94,7 +105,19 @@ class ClassifierArchitecture(Record):
     classes: Annotated[list[str], Field(min_length=2, max_length=100_000)]
 
 
-Architecture = SLNPArchitecture | StyleModArchitecture | XCropArchitecture | ClassifierArchitecture
+#: Every record that a checkpoint may hold, under its `design` if it has one, or else its `kind`.
+Architecture = (
+    Annotated[SLNPArchitecture, Tag("slnp")]
+    | Annotated[StyleModArchitecture, Tag("stylemod")]
+    | Annotated[LightArchitecture, Tag("light")]
+    | Annotated[XCropArchitecture, Tag("xcrop")]
+    | Annotated[ClassifierArchitecture, Tag("classifier")]
+)
+
+
+def _tag_of(architecture: Any) -> str:
+    fields = dict(architecture) if isinstance(architecture, dict | Record) else {}
+    return str(fields.get("design", fields.get("kind")))
 
 
 class Origin(Record):
@@ -127,7 +150,7 @@ class Origin(Record):
 
 class PartConfig(Record):
     weights: Annotated[str, Field(pattern=r"^[\w-]+\.safetensors$")]
-    architecture: Annotated[Architecture, Field(discriminator="kind")]
+    architecture: Annotated[Architecture, Discriminator(_tag_of)]
     options: dict[str, JsonValue]
     origin: Origin
 

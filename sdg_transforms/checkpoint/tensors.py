@@ -15,7 +15,8 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 def encode(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    # safetensors refuses tensors that share memory, as tied weights do.
+    plain = {name: x.detach().to("cpu", copy=True).contiguous() for name, x in tensors.items()}
     if broken := _non_finite(plain):
         raise ValueError(f"Refusing to save non-finite weights ({broken}).")
     return safetensors.torch.save(plain, metadata)

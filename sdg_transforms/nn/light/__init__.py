@@ -1,0 +1,1 @@
+"""The light generator behind the `general` weights."""

@@ -1,0 +1,143 @@
+"""GEADA's style-modulated generator, made as small as it can be."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms.nn.light.features import (
+    GRAIN_SIZE,
+    grain_of,
+    pixel_features,
+    sample_pixels,
+)
+from sdg_transforms.nn.light.mapping import StyleMapping
+from sdg_transforms.nn.light.style import FEATURES, HIDDEN, Style
+from sdg_transforms.nn.ops.strips import Rows, upsample_rows
+
+_GREY, _EDGE, _GRAIN, _SHADING, _RED, _BLUE = 0, 5, 6, 7, 8, 9
+#: The least deviation that an image, its edges and the network's output are taken to have.
+_LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.004, 0.1
+
+
+class LightGenerator(nn.Module):
+    """Restyle images with a two-layer network whose weights are sampled for each image.
+
+    The network sees each pixel's colour and detail, and some grain and shading. Recolouring, tone
+    curves, blur, sharpening, noise, bias fields, negatives and line drawings are all values of its
+    weights, and not separate stages.
+
+    Args:
+        drawings: The probability that a view is a line drawing.
+        inversion: The probability that another view is a negative.
+    """
+
+    noise: Tensor
+    pooling: Tensor
+    floors: Tensor
+    to_rgb: Tensor
+
+    def __init__(self, drawings: float = 0.0, inversion: float = 0.0) -> None:
+        super().__init__()
+        self.drawings, self.inversion = drawings, inversion
+        self.mapping = StyleMapping()
+        #: All the randomness of one view is a standard normal vector of this length.
+        self.code_size = self.mapping.code_size + 1
+        # A feature is divided by the root of `floors + pooling @ variances`. That is the image's
+        # deviation for most, their own for the edges, and 1 for grain and shading.
+        pooling, floors = torch.zeros(FEATURES, FEATURES), torch.ones(FEATURES, 1)
+        pooling[:, _GREY], pooling[:, _RED:], floors[:] = 1, 0.15, _LEAST_CONTRAST**2
+        pooling[_EDGE:_RED], floors[_EDGE:_RED] = 0, 1
+        pooling[_EDGE, _EDGE], floors[_EDGE] = 1, _LEAST_EDGES**2
+        to_rgb = torch.zeros(3, FEATURES)
+        to_rgb[:, _GREY], to_rgb[:, _RED:] = 1, torch.tensor([[2, -1], [-1, -1], [-1, 2]]) / 3
+        seeded = torch.Generator().manual_seed(0)
+        noise = torch.randn(GRAIN_SIZE + 2**12, generator=seeded, device="cpu")
+        for name, values in {"pooling": pooling, "floors": floors, "to_rgb": to_rgb}.items():
+            self.register_buffer(name, values)
+        self.register_buffer("noise", noise)
+
+    def draw(self, x: Tensor) -> Tensor:
+        """Sample a code for each image."""
+        return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
+
+    def forward(
+        self,
+        x: Tensor,
+        code: Tensor | None = None,
+        strength: float = 1.0,
+        drawings: float | None = None,
+        inversion: float | None = None,
+        rows: Rows | None = None,
+        probe: Tensor | None = None,
+    ) -> Tensor:
+        """Return a view of each sample, in [0, 1] and in the shape of `x`.
+
+        Args:
+            x: Floats in [0, 1], (N, C, H, W) or (N, frames, C, H, W). The frames of a video or the
+                slices of a volume share their style and their statistics.
+            code: (N, code_size). By default it is sampled.
+            strength: Scales the step from each image to its view.
+            drawings, inversion: Probabilities that replace the generator's own.
+            rows, probe: For a strip of a large image: its place, and blocks of the whole image as
+                frames, from which the statistics are taken. See `features.MARGIN` and `probe_of`.
+        """
+        code = self.draw(x) if code is None else code
+        # A negative is a large change at any strength, so half the strength or less makes none.
+        inversion = self.inversion if inversion is None else inversion
+        inversion *= min(max(2 * strength - 1, 0), 1)
+        style = self.mapping(
+            code[:, 1:], self.drawings if drawings is None else drawings, inversion
+        )
+        grain_start = (code[:, :1] * GRAIN_SIZE).long()
+        images, bands = x if x.ndim == 5 else x[:, None], x.shape[-3]
+        if bands != 3:  # Each band is a grey image with its own statistics.
+            style, grain_start = style.for_bands(bands), grain_start.repeat_interleave(bands, dim=0)
+            images, probe = _as_bands(images), probe if probe is None else _as_bands(probe)
+
+        features = self._features(images, style, grain_start, rows)
+        known = features if probe is None else self._features(probe, style, grain_start, None)
+        sample = sample_pixels(known, (x if probe is None else probe).shape[-1])
+        views = self._stylize(features, sample, style).clamp(0, 1)
+
+        views = views.view(len(x), bands, *images.shape[1:2], *x.shape[-2:]).transpose(1, 2)
+        views = views if x.ndim == 5 else views[:, 0]
+        return views if strength == 1 else x.lerp(views, strength).clamp(0, 1)
+
+    def _features(self, x: Tensor, style: Style, grain_start: Tensor, rows: Rows | None) -> Tensor:
+        rows = rows or Rows.all_of(x)
+        grain = grain_of(self.noise, grain_start, x, rows)
+        return pixel_features(x, grain, upsample_rows(style.shading, x, rows))
+
+    def _stylize(self, features: Tensor, sample: Tensor, style: Style) -> Tensor:
+        """Run the network on (N, features, pixels), standardised in and out as `sample` says."""
+        count = features.shape[1]
+        mean, variance = _moments(sample)
+        scale = (self.pooling[:count, :count] @ variance).add_(self.floors[:count]).rsqrt()
+        # Standardising the small matrices saves a pass over the pixels.
+        first = style.first * scale.mT
+        bias = torch.baddbmm(style.bias, first, mean, alpha=-1)
+
+        centre, variance = _moments(_two_layers(sample, first, bias, style.second))
+        spread = variance.mean(1, keepdim=True).clamp(min=_LEAST_OUTPUT**2)
+        log_gain = torch.addcmul(style.log_contrast, style.standardise, spread.log(), value=-0.5)
+        gain = log_gain.addcmul(style.follow_contrast, scale[:, :1].log(), value=-1).exp()
+        colour = self.to_rgb @ mean if count == FEATURES else mean[:, :1]
+        offset = torch.addcmul(style.brightness, style.follow_brightness, colour)
+        offset = offset.addcmul(style.standardise * gain, centre, value=-1)
+        return torch.addcmul(offset, _two_layers(features, first, bias, style.second), gain)
+
+
+def _two_layers(features: Tensor, first: Tensor, bias: Tensor, second: Tensor) -> Tensor:
+    outputs = torch.baddbmm(bias, first, features)
+    return torch.baddbmm(outputs[:, HIDDEN:], second, F.hardtanh(outputs[:, :HIDDEN]))
+
+
+def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute the mean and variance over the last axis. `torch.var_mean` is slower on a CPU."""
+    mean = x.mean(2, keepdim=True)
+    return mean, (x - mean).square().mean(2, keepdim=True)
+
+
+def _as_bands(x: Tensor) -> Tensor:
+    """Reshape (N, frames, C, H, W) to (N·C, frames, 1, H, W)."""
+    return x.transpose(1, 2).flatten(0, 1)[:, :, None]

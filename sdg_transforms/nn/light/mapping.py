@@ -1,0 +1,84 @@
+"""The light generator's mapping network, from a random code to a style."""
+
+import math
+from statistics import NormalDist
+
+import torch
+from torch import Tensor, nn
+
+from sdg_transforms.nn.light import prior
+from sdg_transforms.nn.light.style import Style
+
+#: A fit can make an effect at most this many times larger or smaller.
+_MOST_RESCALING = 2.0
+
+
+class StyleMapping(nn.Module):
+    """Turn standard normal codes (N, code_size) into styles.
+
+    A code sets the view's amounts, and they set each effect's size. `rescale` is the layer that a
+    fit trains: it learns how much of each effect suits which amounts. The buffers hold `prior`, so
+    that saved weights keep their meaning.
+    """
+
+    ramp_slope: Tensor
+    ramp_start: Tensor
+    ramp_power: Tensor
+    sizes: Tensor
+    effect_of: Tensor
+    is_random: Tensor
+    directions: Tensor
+    base: Tensor
+    drawing: Tensor
+    negative_signs: Tensor
+    negative_shift: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        names, effects = list(prior.AMOUNTS), list(prior.EFFECTS.values())
+        probability, power = torch.tensor(list(prior.AMOUNTS.values()), device="cpu").T
+        owners = [n for n, effect in enumerate(effects) for _ in effect.directions]
+        drawing = {"always": prior.DRAWING} | prior.DRAWING_CHANGES
+        buffers = {
+            "ramp_slope": 1 / probability,
+            "ramp_start": 1 - 1 / probability,
+            "ramp_power": power,
+            "sizes": [[effect.size.get(name, 0.0) for effect in effects] for name in names],
+            "effect_of": owners,
+            "is_random": [effects[n].random for n in owners],
+            "directions": torch.stack([x for effect in effects for x in effect.directions]),
+            "base": prior.BASE,
+            "drawing": torch.stack([drawing.get(name, 0 * prior.BASE) for name in names]),
+            "negative_signs": prior.NEGATIVE_SIGNS,
+            "negative_shift": prior.NEGATIVE_SHIFT,
+        }
+        for name, values in buffers.items():
+            self.register_buffer(name, torch.as_tensor(values).clone())
+        self.rescale = nn.Parameter(torch.zeros(len(names), len(effects)))
+        #: The numbers of a code: for the amounts, to choose a drawing and a negative, and for the
+        #: directions.
+        self.code_size = len(names) + 2 + len(owners)
+
+    def forward(self, code: Tensor, drawings: float, inversion: float) -> Style:
+        """`drawings` and `inversion` are the probabilities of a drawing and of a negative."""
+        count = len(self.sizes)
+        amounts, choices = code[:, :count], code[:, count : count + 2]
+        amounts = torch.addcmul(self.ramp_start, self.ramp_slope, torch.special.ndtr(amounts))
+        amounts = amounts.relu_().pow(self.ramp_power)
+        sizes = (amounts @ self.sizes) * _MOST_RESCALING ** (amounts @ self.rescale).tanh()
+        weights = sizes.index_select(1, self.effect_of) * code[:, count + 2 :].where(
+            self.is_random, 1
+        )
+        numbers = torch.addmm(self.base, weights, self.directions)
+        if inversion:
+            negative = torch.addcmul(self.negative_shift, self.negative_signs, numbers)
+            numbers = negative.where(choices[:, :1] < _normal_quantile(inversion), numbers)
+        if drawings:
+            numbers = (amounts @ self.drawing).where(
+                choices[:, 1:] < _normal_quantile(drawings), numbers
+            )
+        return Style.unpack(numbers)
+
+
+def _normal_quantile(probability: float) -> float:
+    return NormalDist().inv_cdf(probability) if probability < 1 else math.inf

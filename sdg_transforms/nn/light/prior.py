@@ -1,0 +1,136 @@
+"""The styles that the light generator makes before any fit.
+
+A style is `BASE` plus a sum of `EFFECTS`. An effect moves the style along its directions, by a size
+that is a weighted sum of the view's random `AMOUNTS`. A fit rescales the sizes alone.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sdg_transforms.nn.light.style import FEATURES, HIDDEN, SHADING_GRID, STYLE_SIZE, Style
+
+#: Each amount is 0, or with this probability a uniform number in (0, 1] to this power.
+AMOUNTS = {
+    "always": (1.0, 0.0),
+    "wild": (0.5, 0.5),
+    "colour": (1.0, 1.0),
+    "tone": (1.0, 1.0),
+    "grey": (0.15, 0.1),
+    "blur": (0.3, 1.0),
+    "sharpen": (0.25, 1.0),
+    "outline": (0.15, 1.0),
+    "grain": (1.0, 3.0),
+    "shading": (1.0, 1.0),
+    "clutter": (0.25, 1.0),
+}
+
+
+class Effect(NamedTuple):
+    #: The weight of each amount in the effect's size.
+    size: dict[str, float]
+    directions: list[Tensor]
+    #: Whether each direction is also multiplied by its own standard normal number.
+    random: bool = True
+
+
+def direction(**parts: object) -> Tensor:
+    """Make a style's numbers from some of its parts. The others are zero."""
+    numbers = torch.zeros(1, STYLE_SIZE, dtype=torch.float32, device="cpu")
+    for name, values in parts.items():
+        getattr(Style.unpack(numbers), name)[0] = torch.tensor(values, device="cpu")
+    return numbers[0]
+
+
+def _first(rows: np.ndarray, features: np.ndarray) -> Tensor:
+    return direction(first=np.outer(rows, features))
+
+
+def _coarse_shading() -> list[Tensor]:
+    points = torch.eye(9, device="cpu").view(9, 1, 3, 3)
+    fields = F.interpolate(points, SHADING_GRID, mode="bilinear", align_corners=True)
+    return [direction(shading=field.numpy()) for field in fields]
+
+
+# The features, in the order of `features.pixel_features`, and two bands of detail.
+GREY, SOFT, BLURRED, SLOPE_X, SLOPE_Y, EDGE, GRAIN, SHADING, RED, BLUE = np.eye(FEATURES)
+FINE, MEDIUM = GREY - SOFT, SOFT - BLURRED
+# The rows of the first layer: hidden units, and the skip to each colour channel or to all three.
+UNITS, CHANNELS = np.split(np.eye(HIDDEN + 3), [HIDDEN])
+ALL = CHANNELS.sum(0)
+_UNIT, _RGB = np.eye(HIDDEN), np.eye(3)
+
+_OWN_GREY = _first(ALL, GREY)
+_OWN_COLOUR = _first(CHANNELS[0] - ALL / 3, RED) + _first(CHANNELS[2] - ALL / 3, BLUE)
+_FOLLOW = direction(follow_contrast=1.0, follow_brightness=1.0)
+_MID_GREY = direction(log_contrast=np.log(0.22), brightness=0.5)
+
+#: The style that changes nothing.
+BASE = _OWN_GREY + _OWN_COLOUR + _FOLLOW + direction(standardise=1.0)
+
+EFFECTS = {
+    "move to mid-grey": Effect({"wild": 1}, [_MID_GREY - _FOLLOW], random=False),
+    "fade the original": Effect({"wild": 0.6}, [-_OWN_GREY - _OWN_COLOUR], random=False),
+    "desaturate": Effect({"grey": 1}, [-_OWN_COLOUR], random=False),
+    "blur": Effect({"blur": 1, "wild": -0.1}, [_first(ALL, BLURRED - GREY)], random=False),
+    "sharpen": Effect({"sharpen": 1.5}, [_first(ALL, GREY - BLURRED)], random=False),
+    "outline": Effect({"outline": 1}, [_first(ALL, -EDGE)], random=False),
+    "grain": Effect({"grain": 0.25}, [_first(ALL, GRAIN)], random=False),
+    "shade": Effect({"shading": 0.4}, [_first(ALL, SHADING)], random=False),
+    "shading field": Effect({"always": 1}, _coarse_shading()),
+    "clutter field": Effect(
+        {"clutter": 1},
+        [direction(shading=x.reshape(SHADING_GRID, -1)) for x in np.eye(SHADING_GRID**2)],
+    ),
+    "coloured shading": Effect({"clutter": 0.15}, [_first(x, SHADING) for x in CHANNELS]),
+    "saturation": Effect({"always": 0.3}, [_OWN_COLOUR]),
+    "recolour": Effect(
+        {"colour": 0.3, "wild": 0.3}, [_first(x, y) for x in CHANNELS for y in (RED, BLUE)]
+    ),
+    "tint": Effect({"wild": 0.15}, [_first(x, GREY) for x in CHANNELS]),
+    "filter": Effect(
+        {"wild": 0.5}, [_first(ALL, x) for x in (2 * FINE, 2 * MEDIUM, SLOPE_X / 2, SLOPE_Y / 2)]
+    ),
+    "curve steepness": Effect({"always": 0.9}, [_first(x, GREY) for x in UNITS]),
+    "curve position": Effect({"always": 0.8}, [direction(bias=x[:, None]) for x in UNITS]),
+    "curve on colour": Effect({"always": 0.4}, [_first(x, y) for x in UNITS for y in (RED, BLUE)]),
+    "curve on detail": Effect({"wild": 0.7}, [_first(x, GREY - BLURRED) for x in UNITS]),
+    "curve on shading": Effect({"clutter": 0.3}, [_first(x, SHADING) for x in UNITS]),
+    "tone curves": Effect(
+        {"tone": 0.2, "wild": 0.4}, [direction(second=np.outer(_RGB.sum(0), x)) for x in _UNIT]
+    ),
+    "colour curves": Effect(
+        {"tone": 0.1, "wild": 0.25}, [direction(second=np.outer(x, y)) for x in _RGB for y in _UNIT]
+    ),
+    "contrast": Effect({"always": 0.3}, [direction(log_contrast=1.0)]),
+    "brightness": Effect({"always": 0.065, "wild": 0.065}, [direction(brightness=1.0)]),
+    "colour cast": Effect(
+        {"colour": 0.08, "wild": 0.05}, [direction(brightness=x[:, None]) for x in _RGB]
+    ),
+}
+
+#: A line drawing: one hidden unit thresholds the edges, and its output darkens white paper.
+DRAWING = direction(
+    first=np.outer(UNITS[0], 1.4 * EDGE),
+    bias=-1.9 * UNITS[0][:, None],
+    second=np.outer(_RGB.sum(0), -0.5 * _UNIT[0]),
+    brightness=0.5,
+)
+#: How a drawing varies with each unit of these amounts: fewer lines, and sharper ones.
+DRAWING_CHANGES = {
+    "colour": direction(bias=-1.2 * UNITS[0][:, None]),
+    "tone": direction(first=np.outer(UNITS[0], 1.2 * EDGE)),
+}
+
+#: `NEGATIVE_SIGNS * style + NEGATIVE_SHIFT` is the style whose views are 1 − view.
+NEGATIVE_SIGNS = 1 - 2 * direction(
+    first=np.outer(ALL, np.ones(FEATURES)),
+    bias=ALL[:, None],
+    second=1.0,
+    brightness=1.0,
+    follow_brightness=1.0,
+)
+NEGATIVE_SHIFT = direction(brightness=1.0)

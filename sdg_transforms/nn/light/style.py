@@ -1,0 +1,76 @@
+"""A style: the few numbers that set the light generator's network for one view."""
+
+import math
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+#: The network's inputs at each pixel. A grey image lacks the last two, its colour differences.
+FEATURES = 10
+HIDDEN = 4
+SHADING_GRID = 9
+
+
+class Style(NamedTuple):
+    """The parameters of N views. The network is `skip + second @ hardtanh(hidden)`."""
+
+    #: (N, HIDDEN + 3, FEATURES) and (N, HIDDEN + 3, 1): the hidden units, then the RGB skip.
+    first: Tensor
+    bias: Tensor
+    #: (N, 3, HIDDEN).
+    second: Tensor
+    #: (N, 1, 1) and (N, 3, 1): the view's own deviation, as a logarithm, and its own mean.
+    log_contrast: Tensor
+    brightness: Tensor
+    #: (N, 1, 1) each: how far the view's deviation and mean also follow those of its image.
+    follow_contrast: Tensor
+    follow_brightness: Tensor
+    #: (N, 1, 1): 1 to standardise the network's output first, and 0 to take it as it is.
+    standardise: Tensor
+    #: (N, 1, SHADING_GRID, SHADING_GRID): a smooth field that is stretched over the image.
+    shading: Tensor
+
+    @classmethod
+    def unpack(cls, numbers: Tensor) -> Self:
+        """Name the parts of (N, STYLE_SIZE). They share its memory."""
+        parts = numbers.split_with_sizes(_SIZES, dim=1)
+        return cls(*(x.view(-1, *shape) for x, shape in zip(parts, _SHAPES, strict=True)))
+
+    def for_bands(self, bands: int) -> "Style":
+        """Make styles for N·bands grey images, which take the green, blue and red rows in turn."""
+        rows = torch.arange(1, bands + 1, device=self.first.device) % 3
+
+        def shared(x: Tensor) -> Tensor:
+            return x.repeat_interleave(bands, dim=0)
+
+        def own(x: Tensor) -> Tensor:
+            return x[:, rows].flatten(0, 1)[:, None]
+
+        first, bias = (
+            torch.cat([shared(x[:, :HIDDEN]), own(x[:, HIDDEN:])], dim=1)
+            for x in (self.first[..., :-2], self.bias)
+        )
+        return Style(
+            first,
+            bias,
+            own(self.second),
+            shared(self.log_contrast),
+            own(self.brightness),
+            *map(shared, self[5:]),
+        )
+
+
+_SHAPES = [
+    (HIDDEN + 3, FEATURES),
+    (HIDDEN + 3, 1),
+    (3, HIDDEN),
+    (1, 1),
+    (3, 1),
+    (1, 1),
+    (1, 1),
+    (1, 1),
+    (1, SHADING_GRID, SHADING_GRID),
+]
+_SIZES = [math.prod(shape) for shape in _SHAPES]
+STYLE_SIZE = sum(_SIZES)
