@@ -1,7 +1,6 @@
 """GEADA's style-modulated generator, made as small as it can be."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.nn.light.features import (
@@ -9,14 +8,16 @@ from sdg_transforms.nn.light.features import (
     grain_of,
     pixel_features,
     sample_pixels,
+    shading_of,
 )
 from sdg_transforms.nn.light.mapping import StyleMapping
-from sdg_transforms.nn.light.style import FEATURES, HIDDEN, Style
-from sdg_transforms.nn.ops.strips import Rows, upsample_rows
+from sdg_transforms.nn.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
+from sdg_transforms.nn.ops.strips import Rows
 
-_GREY, _EDGE, _GRAIN, _SHADING, _RED, _BLUE = 0, 5, 6, 7, 8, 9
+#: The places of three features.
+_GREY, _EDGE, _RED = 0, 5, 8
 #: The least deviation that an image, its edges and the network's output are taken to have.
-_LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.004, 0.1
+_LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.01, 0.1
 
 
 class LightGenerator(nn.Module):
@@ -35,6 +36,7 @@ class LightGenerator(nn.Module):
     pooling: Tensor
     floors: Tensor
     to_rgb: Tensor
+    identity: Tensor
 
     def __init__(self, drawings: float = 0.0, inversion: float = 0.0) -> None:
         super().__init__()
@@ -55,6 +57,7 @@ class LightGenerator(nn.Module):
         for name, values in {"pooling": pooling, "floors": floors, "to_rgb": to_rgb}.items():
             self.register_buffer(name, values)
         self.register_buffer("noise", noise)
+        self.register_buffer("identity", torch.eye(SHADING_GRID)[None])
 
     def draw(self, x: Tensor) -> Tensor:
         """Sample a code for each image."""
@@ -97,7 +100,7 @@ class LightGenerator(nn.Module):
         features = self._features(images, style, grain_start, rows)
         known = features if probe is None else self._features(probe, style, grain_start, None)
         sample = sample_pixels(known, (x if probe is None else probe).shape[-1])
-        views = self._stylize(features, sample, style).clamp(0, 1)
+        views = self._stylize(features, sample, style).clamp_(0, 1)
 
         views = views.view(len(x), bands, *images.shape[1:2], *x.shape[-2:]).transpose(1, 2)
         views = views if x.ndim == 5 else views[:, 0]
@@ -106,36 +109,35 @@ class LightGenerator(nn.Module):
     def _features(self, x: Tensor, style: Style, grain_start: Tensor, rows: Rows | None) -> Tensor:
         rows = rows or Rows.all_of(x)
         grain = grain_of(self.noise, grain_start, x, rows)
-        return pixel_features(x, grain, upsample_rows(style.shading, x, rows))
+        return pixel_features(x, grain, shading_of(style.shading, self.identity, x.shape[-1], rows))
 
     def _stylize(self, features: Tensor, sample: Tensor, style: Style) -> Tensor:
         """Run the network on (N, features, pixels), standardised in and out as `sample` says."""
-        count = features.shape[1]
-        mean, variance = _moments(sample)
-        scale = (self.pooling[:count, :count] @ variance).add_(self.floors[:count]).rsqrt()
-        # Standardising the small matrices saves a pass over the pixels.
+        count, mean = features.shape[1], sample.mean(2, keepdim=True)
+        variance = (sample - mean).square_().mean(2, keepdim=True)  # var_mean is slower on a CPU.
+        pooling = self.pooling[:count, :count].expand(len(sample), -1, -1)
+        scale = torch.baddbmm(self.floors[:count], pooling, variance).rsqrt_()
+        # Changing the small matrices saves passes over the pixels.
         first = style.first * scale.mT
         bias = torch.baddbmm(style.bias, first, mean, alpha=-1)
 
-        centre, variance = _moments(_two_layers(sample, first, bias, style.second))
-        spread = variance.mean(1, keepdim=True).clamp(min=_LEAST_OUTPUT**2)
+        output = style.second.bmm(_hidden(sample, first, bias))
+        centre = output.mean(2, keepdim=True)
+        spread = (output - centre).square_().mean((1, 2), keepdim=True).add_(_LEAST_OUTPUT**2)
         log_gain = torch.addcmul(style.log_contrast, style.standardise, spread.log(), value=-0.5)
-        gain = log_gain.addcmul(style.follow_contrast, scale[:, :1].log(), value=-1).exp()
-        colour = self.to_rgb @ mean if count == FEATURES else mean[:, :1]
+        gain = log_gain.addcmul(style.follow_contrast, scale[:, :1].log(), value=-1).exp_()
+        colour = (
+            self.to_rgb.expand(len(mean), -1, -1).bmm(mean) if count == FEATURES else mean[:, :1]
+        )
         offset = torch.addcmul(style.brightness, style.follow_brightness, colour)
         offset = offset.addcmul(style.standardise * gain, centre, value=-1)
-        return torch.addcmul(offset, _two_layers(features, first, bias, style.second), gain)
+        return torch.baddbmm(offset, gain * style.second, _hidden(features, first, bias))
 
 
-def _two_layers(features: Tensor, first: Tensor, bias: Tensor, second: Tensor) -> Tensor:
-    outputs = torch.baddbmm(bias, first, features)
-    return torch.baddbmm(outputs[:, HIDDEN:], second, F.hardtanh(outputs[:, :HIDDEN]))
-
-
-def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Compute the mean and variance over the last axis. `torch.var_mean` is slower on a CPU."""
-    mean = x.mean(2, keepdim=True)
-    return mean, (x - mean).square().mean(2, keepdim=True)
+def _hidden(features: Tensor, first: Tensor, bias: Tensor) -> Tensor:
+    hidden = torch.baddbmm(bias, first, features)
+    hidden[:, :CLIPPED].clamp_(-1, 1)
+    return hidden
 
 
 def _as_bands(x: Tensor) -> Tensor:

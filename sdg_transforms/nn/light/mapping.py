@@ -9,15 +9,12 @@ from torch import Tensor, nn
 from sdg_transforms.nn.light import prior
 from sdg_transforms.nn.light.style import Style
 
-#: A fit can make an effect at most this many times larger or smaller.
-_MOST_RESCALING = 2.0
-
 
 class StyleMapping(nn.Module):
     """Turn standard normal codes (N, code_size) into styles.
 
     A code sets the view's amounts, and they set each effect's size. `rescale` is the layer that a
-    fit trains: it learns how much of each effect suits which amounts. The buffers hold `prior`, so
+    fit trains: it makes each effect up to twice or half as large, depending on the amounts. The buffers hold `prior`, so
     that saved weights keep their meaning.
     """
 
@@ -26,7 +23,7 @@ class StyleMapping(nn.Module):
     ramp_power: Tensor
     sizes: Tensor
     effect_of: Tensor
-    is_random: Tensor
+    is_fixed: Tensor
     directions: Tensor
     base: Tensor
     drawing: Tensor
@@ -40,12 +37,13 @@ class StyleMapping(nn.Module):
         owners = [n for n, effect in enumerate(effects) for _ in effect.directions]
         drawing = {"always": prior.DRAWING} | prior.DRAWING_CHANGES
         buffers = {
-            "ramp_slope": 1 / probability,
-            "ramp_start": 1 - 1 / probability,
+            # An amount is uniform from 1 − 1/probability to 1, and is then cut off at 0.
+            "ramp_slope": 0.5 / probability,
+            "ramp_start": 1 - 0.5 / probability,
             "ramp_power": power,
             "sizes": [[effect.size.get(name, 0.0) for effect in effects] for name in names],
             "effect_of": owners,
-            "is_random": [effects[n].random for n in owners],
+            "is_fixed": [not effects[n].random for n in owners],
             "directions": torch.stack([x for effect in effects for x in effect.directions]),
             "base": prior.BASE,
             "drawing": torch.stack([drawing.get(name, 0 * prior.BASE) for name in names]),
@@ -62,13 +60,13 @@ class StyleMapping(nn.Module):
     def forward(self, code: Tensor, drawings: float, inversion: float) -> Style:
         """`drawings` and `inversion` are the probabilities of a drawing and of a negative."""
         count = len(self.sizes)
-        amounts, choices = code[:, :count], code[:, count : count + 2]
-        amounts = torch.addcmul(self.ramp_start, self.ramp_slope, torch.special.ndtr(amounts))
-        amounts = amounts.relu_().pow(self.ramp_power)
-        sizes = (amounts @ self.sizes) * _MOST_RESCALING ** (amounts @ self.rescale).tanh()
-        weights = sizes.index_select(1, self.effect_of) * code[:, count + 2 :].where(
-            self.is_random, 1
+        for_amounts, choices, normals = code.split_with_sizes([count, 2, len(self.directions)], 1)
+        uniform = (for_amounts * math.sqrt(0.5)).erf()  # From −1 to 1.
+        amounts = (
+            torch.addcmul(self.ramp_start, self.ramp_slope, uniform).relu_() ** self.ramp_power
         )
+        sizes = (amounts @ self.sizes) * (amounts @ self.rescale).tanh().exp2()
+        weights = sizes.index_select(1, self.effect_of) * normals.masked_fill(self.is_fixed, 1)
         numbers = torch.addmm(self.base, weights, self.directions)
         if inversion:
             negative = torch.addcmul(self.negative_shift, self.negative_signs, numbers)

@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms.nn.light.style import FEATURES, HIDDEN, SHADING_GRID, STYLE_SIZE, Style
+from sdg_transforms.nn.light.style import CLIPPED, FEATURES, HIDDEN, SHADING_GRID, STYLE_SIZE, Style
 
 #: Each amount is 0, or with this probability a uniform number in (0, 1] to this power.
 AMOUNTS = {
@@ -58,10 +58,10 @@ def _coarse_shading() -> list[Tensor]:
 # The features, in the order of `features.pixel_features`, and two bands of detail.
 GREY, SOFT, BLURRED, SLOPE_X, SLOPE_Y, EDGE, GRAIN, SHADING, RED, BLUE = np.eye(FEATURES)
 FINE, MEDIUM = GREY - SOFT, SOFT - BLURRED
-# The rows of the first layer: hidden units, and the skip to each colour channel or to all three.
-UNITS, CHANNELS = np.split(np.eye(HIDDEN + 3), [HIDDEN])
+# The hidden units: the clipped ones, and the skip to each colour channel or to all three.
+UNITS, CHANNELS = np.split(np.eye(HIDDEN), [CLIPPED])
 ALL = CHANNELS.sum(0)
-_UNIT, _RGB = np.eye(HIDDEN), np.eye(3)
+_RGB = np.eye(3)
 
 _OWN_GREY = _first(ALL, GREY)
 _OWN_COLOUR = _first(CHANNELS[0] - ALL / 3, RED) + _first(CHANNELS[2] - ALL / 3, BLUE)
@@ -69,7 +69,7 @@ _FOLLOW = direction(follow_contrast=1.0, follow_brightness=1.0)
 _MID_GREY = direction(log_contrast=np.log(0.22), brightness=0.5)
 
 #: The style that changes nothing.
-BASE = _OWN_GREY + _OWN_COLOUR + _FOLLOW + direction(standardise=1.0)
+BASE = _OWN_GREY + _OWN_COLOUR + _FOLLOW + direction(second=CHANNELS, standardise=1.0)
 
 EFFECTS = {
     "move to mid-grey": Effect({"wild": 1}, [_MID_GREY - _FOLLOW], random=False),
@@ -100,10 +100,10 @@ EFFECTS = {
     "curve on detail": Effect({"wild": 0.7}, [_first(x, GREY - BLURRED) for x in UNITS]),
     "curve on shading": Effect({"clutter": 0.3}, [_first(x, SHADING) for x in UNITS]),
     "tone curves": Effect(
-        {"tone": 0.2, "wild": 0.4}, [direction(second=np.outer(_RGB.sum(0), x)) for x in _UNIT]
+        {"tone": 0.2, "wild": 0.4}, [direction(second=np.outer(_RGB.sum(0), x)) for x in UNITS]
     ),
     "colour curves": Effect(
-        {"tone": 0.1, "wild": 0.25}, [direction(second=np.outer(x, y)) for x in _RGB for y in _UNIT]
+        {"tone": 0.1, "wild": 0.25}, [direction(second=np.outer(x, y)) for x in _RGB for y in UNITS]
     ),
     "contrast": Effect({"always": 0.3}, [direction(log_contrast=1.0)]),
     "brightness": Effect({"always": 0.065, "wild": 0.065}, [direction(brightness=1.0)]),
@@ -114,9 +114,9 @@ EFFECTS = {
 
 #: A line drawing: one hidden unit thresholds the edges, and its output darkens white paper.
 DRAWING = direction(
-    first=np.outer(UNITS[0], 1.4 * EDGE),
-    bias=-1.9 * UNITS[0][:, None],
-    second=np.outer(_RGB.sum(0), -0.5 * _UNIT[0]),
+    first=np.outer(UNITS[0], 1.5 * EDGE),
+    bias=-1.6 * UNITS[0][:, None],
+    second=np.outer(_RGB.sum(0), -0.5 * UNITS[0]),
     brightness=0.5,
 )
 #: How a drawing varies with each unit of these amounts: fewer lines, and sharper ones.
@@ -126,11 +126,5 @@ DRAWING_CHANGES = {
 }
 
 #: `NEGATIVE_SIGNS * style + NEGATIVE_SHIFT` is the style whose views are 1 − view.
-NEGATIVE_SIGNS = 1 - 2 * direction(
-    first=np.outer(ALL, np.ones(FEATURES)),
-    bias=ALL[:, None],
-    second=1.0,
-    brightness=1.0,
-    follow_brightness=1.0,
-)
+NEGATIVE_SIGNS = 1 - 2 * direction(second=1.0, brightness=1.0, follow_brightness=1.0)
 NEGATIVE_SHIFT = direction(brightness=1.0)

@@ -8,17 +8,18 @@ from torch import Tensor
 
 #: The network's inputs at each pixel. A grey image lacks the last two, its colour differences.
 FEATURES = 10
-HIDDEN = 4
+#: Its hidden layer has this many clipped units, and then three linear ones, which act as a skip.
+CLIPPED = 4
+HIDDEN = CLIPPED + 3
 SHADING_GRID = 9
 
 
 class Style(NamedTuple):
-    """The parameters of N views. The network is `skip + second @ hardtanh(hidden)`."""
+    """The parameters of N views."""
 
-    #: (N, HIDDEN + 3, FEATURES) and (N, HIDDEN + 3, 1): the hidden units, then the RGB skip.
+    #: The two layers: (N, HIDDEN, FEATURES), (N, HIDDEN, 1) and (N, 3, HIDDEN).
     first: Tensor
     bias: Tensor
-    #: (N, 3, HIDDEN).
     second: Tensor
     #: (N, 1, 1) and (N, 3, 1): the view's own deviation, as a logarithm, and its own mean.
     log_contrast: Tensor
@@ -40,30 +41,16 @@ class Style(NamedTuple):
     def for_bands(self, bands: int) -> "Style":
         """Make styles for N·bands grey images, which take the green, blue and red rows in turn."""
         rows = torch.arange(1, bands + 1, device=self.first.device) % 3
-
-        def shared(x: Tensor) -> Tensor:
-            return x.repeat_interleave(bands, dim=0)
-
-        def own(x: Tensor) -> Tensor:
-            return x[:, rows].flatten(0, 1)[:, None]
-
-        first, bias = (
-            torch.cat([shared(x[:, :HIDDEN]), own(x[:, HIDDEN:])], dim=1)
-            for x in (self.first[..., :-2], self.bias)
+        shared = Style(*(x.repeat_interleave(bands, dim=0) for x in self))
+        second, brightness = (
+            x[:, rows].flatten(0, 1)[:, None] for x in (self.second, self.brightness)
         )
-        return Style(
-            first,
-            bias,
-            own(self.second),
-            shared(self.log_contrast),
-            own(self.brightness),
-            *map(shared, self[5:]),
-        )
+        return shared._replace(first=shared.first[..., :-2], second=second, brightness=brightness)
 
 
 _SHAPES = [
-    (HIDDEN + 3, FEATURES),
-    (HIDDEN + 3, 1),
+    (HIDDEN, FEATURES),
+    (HIDDEN, 1),
     (3, HIDDEN),
     (1, 1),
     (3, 1),
