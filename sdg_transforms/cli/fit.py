@@ -11,6 +11,7 @@ from sdg_transforms.cli.options import (
     Data,
     Device,
     FitSeed,
+    IgnoreIndex,
     Out,
     Overwrite,
     Workers,
@@ -127,6 +128,7 @@ def stylemod(
     device: Device = None,
     workers: Workers = None,
     overwrite: Overwrite = False,
+    ignore_index: IgnoreIndex = None,
 ) -> None:
     """Fit StyleModAugment as the photos weights were or, given masks, as scans were."""
     from sdg_transforms.pretrain import fit_stylemod
@@ -142,6 +144,7 @@ def stylemod(
         overwrite=overwrite,
         steps=steps,
         finder=finder,
+        ignore_index=ignore_index,
         size=size,
         seed=seed,
     )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.messages import FitWarning, name_some
-from sdg_transforms.data.label_map import MaskFile
+from sdg_transforms.data.mask_files import MaskFile
 from sdg_transforms.samples.kinds.base import Format, Item, SampleKind
 
 #: A class needs this many samples to give one to the held-out split and still be measured.

@@ -11,53 +11,13 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms.data.mask_files import COLOUR, JPEG_NOISE, MaskFile
 from sdg_transforms.samples.kinds.rasters import Raster
 
 MAX_CLASSES = 64
-#: A colour is numbered as this plus its 24 bits, and a grey as its level.
-COLOUR = 2**24
-_MOST_STORED_VALUES = 4096
-_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 #: A value forms regions if this fraction of its pixels have eight neighbours like themselves.
 _INTERIOR = 0.1
-#: JPEG shifts flat black or white by up to this fraction of the range.
-_JPEG_SHIFT = 0.125
 
-
-@dataclass(eq=False)
-class MaskFile:
-    """The values that one mask file holds."""
-
-    path: Path
-    #: Its path as messages show it.
-    name: str
-    #: For each stored value: its pixels, and those of them that lie inside a region of it.
-    pixels: Counter[int] = field(default_factory=Counter)
-    interior: Counter[int] = field(default_factory=Counter)
-    #: The colour of each palette index.
-    palette: list[int] | None = None
-    #: The names that nnU-Net's dataset.json gives to values.
-    declared: dict[int, str] = field(default_factory=dict)
-
-    @property
-    def lossy(self) -> bool:
-        return self.path.suffix.lower() in _LOSSY_SUFFIXES
-
-    def read(self, mask: Raster) -> Tensor:
-        """Convert a mask (T, Z, C, H, W) to one int32 for each pixel, and count its values."""
-        labels = torch.from_numpy(_one_number(mask))
-        if mask.palette is not None:
-            self.palette = _colour_numbers(mask.palette).tolist()
-        for plane in labels.flatten(0, 1):
-            rows = (plane[:, 1:-1] == plane[:, :-2]) & (plane[:, 1:-1] == plane[:, 2:])
-            columns = ((plane[1:-1] == plane[:-2]) & (plane[1:-1] == plane[2:]))[:, 1:-1]
-            inside = plane[1:-1, 1:-1][columns & rows[:-2] & rows[1:-1] & rows[2:]]
-            for counter, values in ((self.pixels, plane), (self.interior, inside)):
-                found, counts = np.unique(values.numpy(), return_counts=True)
-                counter.update(dict(zip(found.tolist(), counts.tolist(), strict=True)))
-            if len(self.pixels) > _MOST_STORED_VALUES:
-                raise ValueError("it has thousands of values. Save one for each class, as PNG")
-        return labels
 
 
 class LabelMap:
@@ -68,11 +28,13 @@ class LabelMap:
 
     def __init__(self, files: Sequence[MaskFile], ignore_index: int | None = None) -> None:
         self._files = files
+        self._by_index = _indices_are_labels(files)
         self._declared = {value: name for x in files for value, name in x.declared.items()}
         self._ignored = {value for value, name in self._declared.items() if name == "ignore"}
-        self._ignored |= set() if ignore_index is None else {ignore_index}
+        if ignore_index is not None:  # One over 255 may also be a colour, as 0xRRGGBB.
+            self._ignored |= {ignore_index, ignore_index + COLOUR * (ignore_index > 255)}
         #: For each file, the label that each of its stored values stands for. None is ignored.
-        self._labels = self._resolve_palettes()
+        self._labels = {x: self._resolved(x) for x in files}
         self._threshold = self._blur_threshold()
         self._binary = self._threshold is not None or all(
             found <= {0, 1} or found <= {0, 255} for found in map(self._labels_of, files)
@@ -106,8 +68,7 @@ class LabelMap:
         """Refuse masks that give no usable classes, and warn of those that may be misread."""
         pixels = self._pixels()
         thin = [] if self._binary else sorted(pixels.keys() - self._region_labels())
-        lossy = [x.name for x in self._files if x.lossy and self._labels_of(x) & set(thin)]
-        if lossy:
+        if not self._binary and (lossy := [x.name for x in self._files if x.lossy]):
             raise ValueError(
                 f"JPEG has blurred the classes of {name_some(lossy, 3)}, and only black and white "
                 "can be restored. Save the masks again from their source, as PNG."
@@ -134,12 +95,19 @@ class LabelMap:
         if self._threshold is not None:
             doubts.append(
                 "have greys along their edges, as JPEG or smooth resizing leaves them. Values over "
-                f"{self._threshold:g} are read as foreground, and the rest as background."
+                f"{self._threshold:g} are read as foreground. If the greys are classes, number "
+                "the classes 0, 1, 2 and so on."
             )
         elif self._binary and self._had_1_and_255:
             doubts.append(
                 "use 1 in some files and 255 in others, and both are read as foreground. If 255 "
                 "marks pixels to leave out, set ignore_index=255 (--ignore-index)."
+            )
+        palettes = {(n, x.palette[n]) for x in self._files if x.palette for n in x.pixels}
+        if not self._binary and len(dict(palettes)) < len(palettes):
+            doubts.append(
+                "have different palettes, so each colour is read as a class. If the indices are "
+                "the classes, save the masks as grey."
             )
         if len(thin) > max(len(self._classes) // 2, 2):
             doubts.append(
@@ -151,23 +119,10 @@ class LabelMap:
     def _labels_of(self, file: MaskFile) -> set[int]:
         return {x for x in self._labels[file].values() if x is not None}
 
-    def _resolve_palettes(self) -> dict[MaskFile, dict[int, int | None]]:
-        """Use palette indices if each has one colour throughout, and otherwise the colours."""
-        pairs = {(n, x.palette[n]) for x in self._files if x.palette for n in x.pixels}
-        index_of = {colour: n for n, colour in pairs}
-        # One palette may give two indices the same colour. They stay two classes.
-        one_palette = len({tuple(x.palette) for x in self._files if x.palette}) == 1
-        by_index = one_palette or len(pairs) == len(index_of) == len(dict(pairs))
-        plain = {value for x in self._files if not x.palette for value in x.pixels}
-        # Files without a palette may hold its colours, or its indices.
-        indices = dict(pairs).keys()
-        by_index &= plain <= indices or not (plain - {0}) & index_of.keys()
-
-        def label(file: MaskFile, value: int) -> int | None:
-            shown = file.palette[value] if file.palette and not by_index else value
-            return None if {value, shown} & self._ignored else shown
-
-        return {x: {value: label(x, value) for value in x.pixels} for x in self._files}
+    def _resolved(self, file: MaskFile) -> dict[int, int | None]:
+        palette = None if self._by_index else file.palette
+        shown = {x: palette[x] if palette else x for x in file.pixels}
+        return {x: None if {x, y} & self._ignored else y for x, y in shown.items()}
 
     def _pixels(self, interior: bool = False, but_ones: bool = False) -> Counter[int]:
         """Count each label's pixels. `but_ones` leaves out the lossless files of 0 and 1."""
@@ -193,14 +148,13 @@ class LabelMap:
         if len(pixels) < (3 if lossy else 4) or min(pixels) != 0 or self._declared:
             return None
         top = max(pixels)
-        margin = _JPEG_SHIFT * top if lossy else 0
+        margin = JPEG_NOISE if lossy else 0
         greys = {x for x in pixels if margin < x < top - margin}
         # Blur leaves greys near both ends, unlike small class numbers beside an ignore value.
         blurred = lossy or any(top / 2 - 1 <= x < top for x in pixels)
         regions = self._region_labels(but_ones=True)
-        if MAX_CLASSES < top < COLOUR and blurred and 0 in regions and not greys & regions:
-            return top / 2
-        return None
+        white = 255 - JPEG_NOISE <= top <= 255 or top == 65535
+        return top / 2 if white and blurred and 0 in regions and not greys & regions else None
 
     def _binarise(self) -> None:
         for file, labels in self._labels.items():
@@ -208,26 +162,19 @@ class LabelMap:
             labels.update({x: int(y > level) for x, y in labels.items() if y is not None})
 
 
-def _one_number(mask: Raster) -> np.ndarray:
-    """Reduce (T, Z, C, H, W) to (T, Z, H, W). What is transparent is background."""
-    values = np.moveaxis(mask.values, 2, -1)
-    if values.shape[-1] not in (1, 3) or (values.shape[-1] == 3 and "S" not in mask.axes):
-        raise ValueError(f"it has {values.shape[-1]} channels. Save one label for each pixel")
-    if not np.isfinite(values).all():
-        raise ValueError("it holds NaN or infinite values")
-    whole = (values.round() if values.dtype.kind == "f" else values).astype(np.int32)
-    labels = whole[..., 0] if whole.shape[-1] == 1 else _colour_numbers(whole)
-    if mask.alpha is not None and mask.palette is None:
-        opaque = mask.alpha[:, :, 0] > np.iinfo(mask.alpha.dtype).max // 2
-        # Black on a transparent background is drawn by its alpha alone.
-        labels = np.where(opaque, labels if labels.any() or opaque.all() else 255, 0)
-    return np.ascontiguousarray(labels, np.int32)
-
-
-def _colour_numbers(rgb: np.ndarray) -> np.ndarray:
-    grey = (rgb == rgb[..., :1]).all(-1)
-    colours = (rgb if rgb.max() < 256 else rgb >> 8) @ np.array([2**16, 2**8, 1])
-    return np.where(grey, rgb[..., 0], COLOUR + colours)
+def _indices_are_labels(files: Sequence[MaskFile]) -> bool:
+    """Decide whether palette masks mean their indices, as in Pascal VOC, or their colours."""
+    pairs = {(n, x.palette[n]) for x in files if x.palette for n in x.pixels}
+    colours = dict(pairs)
+    if len(colours) < len(pairs):  # An index changes its colour between files.
+        return False
+    if len(set(colours.values())) < len(colours):  # Two indices share a colour.
+        return len({tuple(x.palette) for x in files if x.palette}) == 1
+    plain = {value for x in files if not x.palette for value in x.pixels} - {0}
+    if plain:  # The files without a palette hold either its indices or its colours.
+        return plain <= colours.keys() or plain.isdisjoint(colours.values())
+    # An encoder's own palette is grey, or puts black anywhere.
+    return any(x >= COLOUR for x in colours.values()) and all(x or not n for n, x in pairs)
 
 
 def _shown(label: int) -> str:

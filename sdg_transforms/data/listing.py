@@ -1,5 +1,6 @@
 """What a folder or a manifest holds: classes, splits, domains and masks."""
 
+import os
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -110,12 +111,10 @@ def _beside_masks(images: Path, masks: list[Path]) -> list[Entry]:
     tops: Mapping[str | None, Path] = {**_splits(images)} or {None: images}
     for split, top in tops.items():
         paths = list(media(top, arrays))
-        folders = [x.parent.relative_to(top).parts[:1] for x in paths]
-        named = len(set(folders)) > 1
-        entries += [
-            Entry(path, split=split, patient=folder[0] if named and folder else None)
-            for path, folder in zip(paths, folders, strict=True)
-        ]
+        depth = len(os.path.commonprefix([x.parent.parts for x in paths]))
+        for path in paths:
+            patient = next(iter(path.parent.parts[depth:]), None)
+            entries.append(Entry(path, split=split, patient=patient))
     if not entries:
         raise ValueError(f"{images} holds no images.")
     return with_masks(entries, images, files)

@@ -13,9 +13,12 @@ from sdg_transforms.data.items import read_file
 from sdg_transforms.samples.values import has_few_values
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "imagestr")
+_NNUNET_FOLDERS = ("imagestr", "imagests")
 MASK_FOLDERS = ("masks", "mask", "labels", "labelstr", "annotations", "segmentations", "seg", "gt")
-_MASK_ENDING = re.compile(r"[_ .-](masks?|manual\d?|gt|seg|segmentation|labels?|1stho)$")
+_MASK_ENDING = re.compile(r"(^|[_ .-])(masks?|manual\d?|gt|seg|segmentation|labels?|1stho)$")
 _IMAGE_ENDING = re.compile(r"[_ .-](image|img|training|test)$")
+#: The names of an image that has a folder to itself, beside a file such as mask.png.
+_BARE_NAMES = ("image", "img", "imaging")
 _CHANNEL = re.compile(r"_\d{4}$")
 
 #: A file's folders below the top one, and its stem.
@@ -35,7 +38,7 @@ def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> l
     by_key: dict[_Key, list[Path]] = defaultdict(list)
     for mask, top in masks.items():
         folders, stem = _key(mask, top if by_folder else mask.parent)
-        for name in {stem, _MASK_ENDING.sub("", stem)}:
+        for name in {stem, _MASK_ENDING.sub("", stem) or "image"}:
             by_key[folders, name].append(mask)
     paired = []
     for entry in entries:
@@ -54,7 +57,7 @@ def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> l
         listed = name_some((x.relative_to(root) for x in unused), 5)
         message = f"Ignored {len(unused)} mask(s) of {root} that have no image: {listed}."
         warnings.warn(message, FitWarning, stacklevel=2)
-    return _one_case_for_each_mask(paired, root)
+    return _joined_channels(paired, root)
 
 
 def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
@@ -72,8 +75,8 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
     masks = defaultdict(list)
     for (folder, stem), paths in stems.items():
         if (plain := _MASK_ENDING.sub("", stem)) != stem:
-            for ending in ("", "_image", "_img"):
-                for image in stems.get((folder, plain + ending), []):
+            for name in (plain, f"{plain}_image", f"{plain}_img") if plain else _BARE_NAMES:
+                for image in stems.get((folder, name), []):
                     masks[image] += paths
     taken = {mask for paths in masks.values() for mask in paths}
     paired = [
@@ -81,7 +84,11 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
         for x in entries
         if x.path not in taken
     ]
-    return _one_case_for_each_mask(paired, root) if taken else paired
+    if all(x.mask and plain_stem(x.path) in _BARE_NAMES for x in paired):  # The folders are cases.
+        return [replace(x, label=None, patient=x.label) for x in paired]
+    if root.name.lower() in _NNUNET_FOLDERS:
+        paired = [replace(x, numbered=bool(_CHANNEL.search(plain_stem(x.path)))) for x in paired]
+    return _joined_channels(paired, root)
 
 
 def plain_stem(path: Path) -> str:
@@ -91,7 +98,7 @@ def plain_stem(path: Path) -> str:
 
 def _key(path: Path, top: Path) -> _Key:
     folders = (unicodedata.normalize("NFC", x).lower() for x in path.parent.relative_to(top).parts)
-    plain = (_IMAGE_ENDING.sub("", _MASK_ENDING.sub("", x)) for x in folders)
+    plain = (_IMAGE_ENDING.sub("", _MASK_ENDING.sub("", x)) or x for x in folders)
     return tuple(plain), plain_stem(path)
 
 
@@ -104,24 +111,28 @@ def _only_mask(image: Path, masks: list[Path], root: Path) -> Path | None:
     return masks[0] if masks else None
 
 
-def _one_case_for_each_mask(entries: list[Entry], root: Path) -> list[Entry]:
+def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
     """Join nnU-Net's x_0000, x_0001, ... into one case. No other images may share a mask."""
-    by_mask = defaultdict(list)
-    for entry in entries:
-        by_mask[entry.mask or entry.path].append(entry)
+    by_case = defaultdict(list)
+    for x in entries:
+        unnumbered = x.path.parent / plain_stem(x.path)[:-5] if x.numbered else x.path
+        by_case[x.mask or unnumbered].append(x)
     cases = []
-    for mask, (first, *others) in by_mask.items():
+    for case, (first, *others) in by_case.items():
         paths = [x.path for x in (first, *others)]
+        if not (others or first.numbered):
+            cases.append(first)
+            continue
         listed = name_some(x.relative_to(root) for x in paths)
-        if others and not (first.numbered and len({x.parent for x in paths}) == 1):
+        if not first.numbered or len({x.parent for x in paths}) > 1:
             raise ValueError(
-                f"The image of {mask} is ambiguous: {listed}. Give each its own mask at the same "
+                f"The image of {case} is ambiguous: {listed}. Give each its own mask at the same "
                 "relative path, or pair the files in a manifest."
             )
         numbers = [plain_stem(x)[-4:] for x in paths]
-        if first.numbered and numbers != [f"{n:04}" for n in range(len(paths))]:
+        if numbers != [f"{n:04}" for n in range(len(paths))]:
             raise ValueError(
-                f"The channels of {mask} must be numbered from _0000 without a gap: {listed}."
+                f"The channels of {case} must be numbered from _0000 without a gap: {listed}."
             )
         cases.append(replace(first, channels=tuple(paths[1:])))
     counts = Counter(len(x.files) for x in cases)

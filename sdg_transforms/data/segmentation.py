@@ -14,7 +14,8 @@ from torch import Tensor
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
 from sdg_transforms.data.dataset import Mask, SampleSet
 from sdg_transforms.data.entries import Entry
-from sdg_transforms.data.label_map import COLOUR, LabelMap, MaskFile
+from sdg_transforms.data.label_map import LabelMap
+from sdg_transforms.data.mask_files import COLOUR, MaskFile
 from sdg_transforms.data.pairing import plain_stem
 from sdg_transforms.data.spool import Spool
 from sdg_transforms.data.survey import Survey, short_hash

@@ -35,7 +35,7 @@ def _labels(samples: SampleSet) -> str:
     elif samples.classes:
         totals, names, unit = Counter(samples.labels.tolist()), samples.classes, "samples"
     else:
-        return "no labels"
+        return "no classes, and no masks in use"
     shares = (f"{name} ({100 * totals[n] / totals.total():.3g}%)" for n, name in enumerate(names))
     return f"labels, by share of {unit}: {name_some(shares, 65)}"
 

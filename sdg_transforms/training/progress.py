@@ -20,8 +20,11 @@ T = TypeVar("T")
 
 
 class ConsoleTracker(Tracker):
+    """Show a progress bar in a terminal, and each distinct summary of data once."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
+        self._reported: set[str] = set()
 
     def __call__(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
         if self._console.quiet or not self._console.is_terminal:
@@ -29,8 +32,9 @@ class ConsoleTracker(Tracker):
         return rich.progress.track(items, description, console=self._console, transient=True)
 
     def report(self, samples: SampleSet) -> None:
-        if not self._console.quiet:
-            self._console.print(summarise(samples), soft_wrap=True, emoji=False)
+        if not self._console.quiet and (summary := summarise(samples)) not in self._reported:
+            self._reported.add(summary)
+            self._console.print(summary, soft_wrap=True, emoji=False)
 
 
 class Progress:

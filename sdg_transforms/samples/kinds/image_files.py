@@ -65,7 +65,10 @@ def read_case(
     parts = []
     for path, raster in zip(paths, rasters, strict=True):
         with reading(path):
-            parts.append(_scaled(_arranged_image(raster, reference, mask)))
+            if reference is None:
+                parts.append(_scaled(_arranged_image(raster, mask)))
+            else:
+                parts.append(_scaled(_arranged_nifti(raster, reference, mask)))
         other_path, other = (mask_path, mask.values) if mask else (paths[0], parts[0].image)
         if (size := _size(parts[-1].image.shape)) != (wanted := _size(other.shape)):
             raise ValueError(f"{path} is {size}, and {other_path} is {wanted}. Give them one size.")
@@ -87,41 +90,43 @@ def _size(shape: Sequence[int]) -> str:
 
 
 def _arranged_mask(mask: Raster, reference: object) -> Raster:
+    """Arrange a mask as (T, Z, C, H, W). `reference` is its image, if that is a NIfTI image."""
     if (mask.nifti is None) != (reference is None):
         warn(
             "Of an image and its mask only one is NIfTI, so they are matched as stored, with rows "
             "for x. If the mask is transposed or flipped against its image, save both as NIfTI."
         )
     if reference is not None:
-        return mask._replace(
-            values=to_slices(
-                mask.values.squeeze() if mask.axes else mask.values,
-                mask.nifti or reference,
-                reference,
-            ),
-            alpha=None,
+        values = to_slices(mask.values, mask.nifti or reference, reference)
+        return Raster(values, "TZCYX", palette=mask.palette)
+    # ImageJ's format calls an unnamed stack's pages channels, which a mask does not have.
+    axes = "ZYX" if mask.axes == "CYX" else mask.axes
+    mask = mask if axes else Raster(mask.values.squeeze())
+    return _arranged(mask, axes or _array_axes(mask.values.shape, None))
+
+
+def _arranged_nifti(image: Raster, reference: object, mask: Raster | None) -> Raster:
+    """Arrange a NIfTI image. Its fourth axis is time, unless it holds the channels of one mask."""
+    values = to_slices(image.values, image.nifti or reference, reference)
+    if len(values) == 1 or values.shape[2] > 1:
+        return Raster(values, "TZCYX")
+    timed = len(values) > _MOST_CHANNELS or is_timed(reference)
+    as_channels = len(mask.values) == 1 if mask else not timed
+    if as_channels and len(values) > _MOST_CHANNELS:
+        warn(
+            f"A 4D image has a 3D mask, so its {len(values)} volumes are read as channels. If they "
+            "are frames in time, give it a 4D mask, or keep only the labelled frame."
         )
-    if not mask.axes:
-        mask = mask._replace(values=mask.values.squeeze())
-    # A mask has one label for each pixel, so an axis before its rows holds slices, not colours.
-    axes = mask.axes or _array_axes(mask.values.shape, None)
-    return _arranged(mask, "ZYX" if mask.axes in ("SYX", "CYX") else axes)
+    return Raster(values.swapaxes(0, 2) if as_channels else values, "TZCYX")
 
 
-def _arranged_image(image: Raster, reference: object, mask: Raster | None) -> Raster:
-    """Name the axes that the file leaves open. What a mask does not span must be channels."""
-    if reference is not None:
-        values = to_slices(image.values, image.nifti or reference, reference)
-        frames = len(values)
-        timed = frames > _MOST_CHANNELS or (image.nifti and is_timed(image.nifti))
-        if frames > 1 and values.shape[2] == 1 and (len(mask.values) == 1 if mask else not timed):
-            values = values.swapaxes(0, 2)
-        return Raster(values, "TZCYX", reference)
-    flat = mask is not None and mask.values.shape[:2] == (1, 1)
-    axes = image.axes or _array_axes(image.values.shape, mask.values.shape[3:] if flat else None)
-    if (flat or axes == "YXQ") and not {"C", "S"} & set(axes) and (flat or mask is None):
+def _arranged_image(image: Raster, mask: Raster | None) -> Raster:
+    """Name the axes that a file leaves open. What a mask does not span must be channels."""
+    flat = mask.values.shape[3:] if mask and mask.values.shape[:2] == (1, 1) else None
+    axes = image.axes or _array_axes(image.values.shape, flat)
+    if (axes == "QYX" and flat) or (axes == "YXQ" and (flat or not mask)):
         axes = axes.replace("Q", "C")
-    if mask and not flat and axes in ("SYX", "CYX"):
+    elif axes == "CYX" and mask and not flat:
         axes = "ZYX"
     return _arranged(image, axes)
 
@@ -139,10 +144,12 @@ def _array_axes(shape: Sequence[int], flat_mask: Sequence[int] | None) -> str:
 
 
 def _arranged(raster: Raster, axes: str) -> Raster:
-    """Order the axes as (T, Z, C, H, W). The third is called S if it holds one grey or RGB."""
-    groups = [
-        [n for n, x in enumerate(axes) if x in names] for names in ("T", "ZQ", "CS", "Y", "X")
-    ]
+    """Order the axes as (T, Z, C, H, W). A stack of frames without slices counts as slices.
+
+    The result's axes are TZSYX for colour or for one grey picture, and otherwise TZCYX.
+    """
+    order = ("T", "ZQ", "CS", "Y", "X") if {"Z", "Q"} & set(axes) else ("", "T", "CS", "Y", "X")
+    groups = [[n for n, x in enumerate(axes) if x in names] for names in order]
 
     def ordered(values: np.ndarray) -> np.ndarray:
         shape = [int(np.prod([values.shape[n] for n in group])) for group in groups]
@@ -155,11 +162,10 @@ def _arranged(raster: Raster, axes: str) -> Raster:
 
 
 def _scaled(image: Raster) -> Case:
-    values = (
-        image.values
-        if image.palette is None
-        else np.moveaxis(image.palette[image.values[:, :, 0]], -1, 2)
-    )
+    """Scale an arranged raster to uint8 or [0, 1], and note its stored ranges."""
+    values = image.values
+    if image.palette is not None:
+        values = np.moveaxis(image.palette[values[:, :, 0]], -1, 2)
     values = values.astype(np.uint8) * 255 if values.dtype == bool else values
     channels = np.moveaxis(values, 2, 0)
     ranges = [(float(x.min()), float(x.max())) for x in channels]

@@ -11,6 +11,8 @@ from sdg_transforms._core.messages import import_extra
 _SAME_SPACING = 0.05
 #: Two grids agree if no corner is further off than this, in voxels.
 _SAME_PLACE = 0.25
+#: The header's codes for s, ms and µs. nibabel's own lookup raises on files with invalid units.
+_TIME_BITS, _TIME_UNITS = 0b111000, (8, 16, 24)
 
 
 def to_slices(values: np.ndarray, nifti: Any, reference: Any) -> np.ndarray:
@@ -35,7 +37,7 @@ def to_slices(values: np.ndarray, nifti: Any, reference: Any) -> np.ndarray:
 
 def is_timed(nifti: Any) -> bool:
     """Check whether the header gives the fourth axis a unit of time."""
-    return nifti.header.get_xyzt_units()[1] in ("sec", "msec", "usec")
+    return nifti.header["xyzt_units"] & _TIME_BITS in _TIME_UNITS
 
 
 def _onto_grid(values: np.ndarray, to_reference: np.ndarray, reference: Any) -> np.ndarray:

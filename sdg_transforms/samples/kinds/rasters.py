@@ -41,10 +41,9 @@ def open_raster(path: Path, at_least: int | None = None) -> Raster:
         return _open_tiff(path)
     with Image.open(path) as image:
         check_pixels(image.height, image.width)
-        if image.format == "PNG" and image.tile[0].args in ("RGB;16B", "RGBA;16B", "LA;16B"):
-            if find_spec("imagecodecs"):
-                return _open_deep_png(path, image.getexif().get(ExifTags.Base.Orientation, 1))
-            warn("16-bit colour PNGs are read at 8 bits. Install sdg-transforms[medical] for 16.")
+        deep = image.format == "PNG" and image.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B")
+        if deep and _can_read_deep_colour():
+            return _open_deep_png(path, image.getexif().get(ExifTags.Base.Orientation, 1))
         if at_least:
             image.draft(None, (at_least, at_least))
         return pillow_raster(ImageOps.exif_transpose(image))
@@ -74,6 +73,12 @@ def _loaded(lazy: Any) -> np.ndarray:
     return values
 
 
+def _can_read_deep_colour() -> bool:
+    if not (installed := find_spec("imagecodecs")):
+        warn('16-bit colour is read at 8 bits. For all its tones, install "sdg-transforms[medical]".')
+    return bool(installed)
+
+
 def _pillow_reads_all(path: Path) -> bool:
     """Check that Pillow would lose no page, band or bit of a TIFF. Thumbnails do not count."""
     image: Any
@@ -81,8 +86,9 @@ def _pillow_reads_all(path: Path) -> bool:
         tags, bands, size = image.tag_v2, len(image.getbands()), image.size
         if tags.get(ExifTags.Base.SamplesPerPixel, 1) != bands:
             return False
-        planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2
-        if bands > 1 and (planar or max(tags[ExifTags.Base.BitsPerSample]) > 8):
+        if bands > 1 and max(tags[ExifTags.Base.BitsPerSample]) > 8 and _can_read_deep_colour():
+            return False
+        if image.mode in ("RGBA", "LA") and find_spec("tifffile"):  # The last band may be data.
             return False
         if image.n_frames == 1:
             return True
@@ -113,11 +119,11 @@ def _open_tiff(path: Path) -> Raster:
     if "S" not in axes:
         return raster
     bands = values.shape[axes.index("S")]
-    # A fourth band that is nowhere opaque is data, such as near infrared, whatever its tag says.
+    # Writers tag any fourth band as alpha, near infrared too. Real alpha is mostly clear or opaque.
     if tuple(page.extrasamples) in ((1,), (2,)) and bands in (2, 4) and values.dtype.kind == "u":
-        split = _with_alpha(raster)
-        if np.max(split.alpha) == np.iinfo(values.dtype).max:
-            return split
+        last, opaque = values.take(-1, axes.index("S")), np.iinfo(values.dtype).max
+        if last.max() == opaque and np.isin(last, (0, opaque)).mean() > 0.5:
+            return _with_alpha(raster)
     is_colour = bands == 3 and page.photometric.name in ("RGB", "YCBCR")
     return raster if is_colour else raster._replace(axes=raster.axes.replace("S", "C"))
 
