@@ -3,21 +3,13 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-
-import numpy as np
-import torch
-from torch import Tensor
 
 from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.data.mask_files import COLOUR, JPEG_NOISE, MaskFile
-from sdg_transforms.samples.kinds.rasters import Raster
 
 MAX_CLASSES = 64
 #: A value forms regions if this fraction of its pixels have eight neighbours like themselves.
 _INTERIOR = 0.1
-
 
 
 class LabelMap:

@@ -111,7 +111,7 @@ def _beside_masks(images: Path, masks: list[Path]) -> list[Entry]:
     tops: Mapping[str | None, Path] = {**_splits(images)} or {None: images}
     for split, top in tops.items():
         paths = list(media(top, arrays))
-        depth = len(os.path.commonprefix([x.parent.parts for x in paths]))
+        depth = len(Path(os.path.commonpath([x.parent for x in paths] or [top])).parts)
         for path in paths:
             patient = next(iter(path.parent.parts[depth:]), None)
             entries.append(Entry(path, split=split, patient=patient))

@@ -1,8 +1,6 @@
 """Read a mask file as one number for each pixel, and count the values that it holds."""
 
-import warnings
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.samples.kinds.rasters import Raster
 
 #: A colour is numbered as this plus its 24 bits, and a grey as its level.
@@ -87,5 +84,3 @@ def _colour_numbers(rgb: np.ndarray) -> np.ndarray:
     grey = (rgb == rgb[..., :1]).all(-1)
     colours = (rgb if rgb.max() < 256 else rgb >> 8) @ np.array([2**16, 2**8, 1])
     return np.where(grey, rgb[..., 0], COLOUR + colours)
-
-

@@ -13,7 +13,9 @@ def save(path, values, affine=None, **options):
     if ".nii" in path.suffixes:
         nibabel.save(nibabel.Nifti1Image(values, np.eye(4) if affine is None else affine), path)
     else:
-        (values if isinstance(values, Image.Image) else Image.fromarray(values)).save(path, **options)
+        (values if isinstance(values, Image.Image) else Image.fromarray(values)).save(
+            path, **options
+        )
     return path
 
 

@@ -26,7 +26,9 @@ def test_sixteen_bit_colour_keeps_every_tone(tmp_path, form, scale):
         opaque = np.dstack([values, np.full((30, 32), 65535, np.uint16)])
         path.write_bytes(imagecodecs.png_encode(opaque if "alpha" in form else values))
     else:
-        tifffile.imwrite(path, values if form == "tif" else values.transpose(2, 0, 1), photometric="rgb")
+        tifffile.imwrite(
+            path, values if form == "tif" else values.transpose(2, 0, 1), photometric="rgb"
+        )
     expected = values / (values.max() if scale == 1 else 65535)
     np.testing.assert_allclose(pixels(path)[0].transpose(1, 2, 0), expected, atol=1e-6)
 
@@ -42,10 +44,14 @@ def test_a_hot_pixel_takes_no_tones_from_the_others(tmp_path):
 def test_a_deep_tiff_is_turned_upright_as_pillow_would(tmp_path, orientation):
     order = np.arange(12, dtype=np.uint8).reshape(3, 4)
     deep = order[..., None].repeat(3, 2).astype(np.uint16)
-    tifffile.imwrite(tmp_path / "a.tif", deep, photometric="rgb", extratags=[(274, "H", 1, orientation)])
+    tifffile.imwrite(
+        tmp_path / "a.tif", deep, photometric="rgb", extratags=[(274, "H", 1, orientation)]
+    )
     image = Image.fromarray(order)
     image.getexif()[274] = orientation
-    assert np.array_equal((11 * pixels(tmp_path / "a.tif")[0, 0]).round(), ImageOps.exif_transpose(image))
+    assert np.array_equal(
+        (11 * pixels(tmp_path / "a.tif")[0, 0]).round(), ImageOps.exif_transpose(image)
+    )
 
 
 @pytest.mark.parametrize(

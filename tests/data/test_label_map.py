@@ -7,7 +7,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.pretrain import FitWarning
 from tests.data.cases import disc, read, with_images
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*different palettes")
 LABELS = disc() + disc(radius=5)
 BLACK, RED, GREEN, BLUE, WHITE = (0, 0, 0), (200, 0, 0), (0, 200, 0), (0, 0, 255), (255, 255, 255)
 
@@ -69,7 +69,6 @@ def test_a_palettes_index_or_colour_can_be_ignored(tmp_path):
     assert list(samples.mask_classes) == ["0", "#c80000"]
 
 
-@pytest.mark.filterwarnings("ignore:.*different palettes")
 @pytest.mark.parametrize(
     "other",
     [

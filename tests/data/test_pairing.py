@@ -29,17 +29,25 @@ def test_images_get_the_mask_at_their_own_path_and_their_folder_is_the_patient(t
 @pytest.mark.parametrize(
     ("files", "pairs"),
     [
-        ("images/a/x.jpg images/b/y.jpg masks/x.png masks/y.png", {"x.jpg": "x.png", "y.jpg": "y.png"}),
+        (
+            "images/a/x.jpg images/b/y.jpg masks/x.png masks/y.png",
+            {"x.jpg": "x.png", "y.jpg": "y.png"},
+        ),
         ("images/21_training.tif labels/21_manual1.gif", {"21_training.tif": "21_manual1.gif"}),
         ("images/a_0001.png masks/a_0001.png", {"a_0001.png": "a_0001.png"}),
         ("images/é.png masks/e\u0301.png", {"é.png": "e\u0301.png"}),
         ("x_img.png x_mask.png", {"x_img.png": "x_mask.png"}),
-        ("a/imaging.nii a/segmentation.nii b/image.nii b/mask.nii", {"imaging.nii": "segmentation.nii", "image.nii": "mask.nii"}),
+        (
+            "a/imaging.nii a/segmentation.nii b/image.nii b/mask.nii",
+            {"imaging.nii": "segmentation.nii", "image.nii": "mask.nii"},
+        ),
     ],
 )
 def test_usual_names_are_paired(tmp_path, files, pairs):
     entries = list_data(touch(tmp_path, files))
-    assert {x.path.name: x.mask.name for x in entries} == pairs and not any(x.label for x in entries)
+    assert {x.path.name: x.mask.name for x in entries} == pairs and not any(
+        x.label for x in entries
+    )
 
 
 @pytest.mark.parametrize(
@@ -55,7 +63,8 @@ def test_usual_names_are_paired(tmp_path, files, pairs):
         ("x.png x_gt.png x_mask.png", "mask of.*ambiguous"),
         ("imagesTr/x_0000.png imagesTr/x_0002.png labelsTr/x.png", "without a gap"),
         (
-            "imagesTr/x_0000.png imagesTr/x_0001.png imagesTr/y_0000.png labelsTr/x.png labelsTr/y.png",
+            "imagesTr/x_0000.png imagesTr/x_0001.png imagesTr/y_0000.png "
+            "labelsTr/x.png labelsTr/y.png",
             r"fewer: y_0000\.png",
         ),
     ],

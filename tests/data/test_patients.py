@@ -12,7 +12,9 @@ from tests.data.cases import disc, save
 def manifest(root, header, row):
     for number in range(24):
         save(root / f"{number}.png", disc(8, 3) * (number + 1))
-    (root / "list.csv").write_text("\n".join([f"path,{header}", *(f"{n}.png,{row(n)}" for n in range(24))]))
+    (root / "list.csv").write_text(
+        "\n".join([f"path,{header}", *(f"{n}.png,{row(n)}" for n in range(24))])
+    )
     return root / "list.csv"
 
 
@@ -53,7 +55,11 @@ def test_a_volumes_slices_stay_together_in_class_folders(tmp_path):
 @pytest.mark.parametrize(
     ("header", "row", "cause"),
     [
-        ("split,patient", lambda n: f"{'val' if n > 20 else 'train'},p{n // 4}", "another split: p5"),
+        (
+            "split,patient",
+            lambda n: f"{'val' if n > 20 else 'train'},p{n // 4}",
+            "another split: p5",
+        ),
         ("patient", lambda n: n // 4 or "", "no patient on 4 line"),
         ("label,patient", lambda n: f"{n % 2},{n % 2}", "too few patients"),
     ],

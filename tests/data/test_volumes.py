@@ -29,7 +29,9 @@ def test_a_mask_in_any_stored_orientation_lies_on_its_image(tmp_path, degrees):
     mask, turn = labels(6, 6, 3), Rotation.from_euler("z", degrees, degrees=True).as_matrix()
     affine = nibabel.affines.from_matvec(turn, [7, -3, 2]) @ THICK
     expected = read(write(tmp_path, mask, mask, affine))[1]
-    for order, signs in itertools.product(itertools.permutations(range(3)), [(-1, 1, 1), (1, -1, -1)]):
+    for order, signs in itertools.product(
+        itertools.permutations(range(3)), [(-1, 1, 1), (1, -1, -1)]
+    ):
         stored = nibabel.Nifti1Image(mask, affine).as_reoriented(np.array([order, signs]).T)
         nibabel.save(stored, tmp_path / "masks/a.nii")
         assert (read(tmp_path)[2] == expected[:, 0]).all()
@@ -120,4 +122,6 @@ def test_what_a_tiff_mask_does_not_span_is_channels(tmp_path, image, mask, optio
         path = tmp_path / folder / "a.tif"
         tifffile.imwrite(path, labels(*shape), photometric="minisblack", **options)
     _, images, masks = read(tmp_path)
-    assert np.array_equal(images, labels(*expected)) and np.array_equal(masks.squeeze(), labels(*mask))
+    assert np.array_equal(images, labels(*expected)) and np.array_equal(
+        masks.squeeze(), labels(*mask)
+    )

@@ -75,7 +75,9 @@ def _loaded(lazy: Any) -> np.ndarray:
 
 def _can_read_deep_colour() -> bool:
     if not (installed := find_spec("imagecodecs")):
-        warn('16-bit colour is read at 8 bits. For all its tones, install "sdg-transforms[medical]".')
+        warn(
+            '16-bit colour is read at 8 bits. For all its tones, install "sdg-transforms[medical]".'
+        )
     return bool(installed)
 
 
