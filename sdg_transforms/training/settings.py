@@ -84,8 +84,13 @@ class Settings(LayeredSettings):
             return samples
         return replace(samples, classes=[], labels=0 * samples.labels, masks=[], mask_classes={})
 
+    def unused(self) -> set[str]:
+        """Name the settings that have no effect on this fit."""
+        return set()
+
     def origin(self, samples: SampleSet, **facts: Any) -> Origin:
-        shown = self.model_dump(mode="json", exclude={"data_name", "terms"}, exclude_none=True)
+        left_out = {"data_name", "terms"} | self.unused()
+        shown = self.model_dump(mode="json", exclude=left_out, exclude_none=True)
         return Origin(
             data=self.data_name or samples.name,
             terms=self.terms,

@@ -106,6 +106,14 @@ class LightGenerator(nn.Module):
         views = views if x.ndim == 5 else views[:, 0]
         return views if strength == 1 else x.lerp(views, strength).clamp(0, 1)
 
+    def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Make the views that a fit trains, which are neither drawings nor negatives.
+
+        They are returned twice, as `StyleGenerator.render` returns its views and their styles.
+        """
+        views = self(x, code, drawings=0.0, inversion=0.0)
+        return views, views[:, None]
+
     def _features(self, x: Tensor, style: Style, grain_start: Tensor, rows: Rows | None) -> Tensor:
         rows = rows or Rows.all_of(x)
         grain = grain_of(self.noise, grain_start, x, rows)

@@ -14,8 +14,8 @@ class StyleMapping(nn.Module):
     """Turn standard normal codes (N, code_size) into styles.
 
     A code sets the view's amounts, and they set each effect's size. `rescale` is the layer that a
-    fit trains: it makes each effect up to twice or half as large, depending on the amounts. The buffers hold `prior`, so
-    that saved weights keep their meaning.
+    fit trains: it makes each effect up to twice or half as large, depending on the amounts. The
+    buffers hold `prior`, so that saved weights keep their meaning.
     """
 
     ramp_slope: Tensor

@@ -1,7 +1,9 @@
 """`fit_geada`: from images to a generator, a crop scorer and a classifier."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,12 +11,11 @@ from torch import Tensor, nn
 
 from sdg_transforms.checkpoint.config import (
     ClassifierArchitecture,
-    StyleModArchitecture,
     XCropArchitecture,
 )
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.pretrain.clusters import with_classes
 from sdg_transforms.pretrain.geada import monitor, state
@@ -22,13 +23,12 @@ from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
+from sdg_transforms.pretrain.loop import Objective, State, fit
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.backbones import CUSTOM, CustomBackbone, is_timm
-from sdg_transforms.training.batches import BatchLoader, worker_count
-from sdg_transforms.training.devices import pick_device, seeded_stage
-from sdg_transforms.training.processes import ProcessGroup
-from sdg_transforms.training.progress import Progress
-from sdg_transforms.training.resuming import FitFolder, FitReport
+from sdg_transforms.training.batches import BatchLoader
+from sdg_transforms.training.devices import seeded_stage
+from sdg_transforms.training.resuming import FitReport
 from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weights import Weights
@@ -90,117 +90,119 @@ def fit_geada(
     if backbone is not None:
         settings["backbone"] = backbone if module is None else CUSTOM
     chosen = GEADASettings.resolve(preset, config, settings)
-    processes = ProcessGroup.join(pick_device(device), distributed)
-    device, workers = processes.device, worker_count(workers, processes)
-    output = FitFolder(out, "geada", overwrite, processes)
-    display = Progress(progress and processes.is_main)
-    with seeded_stage(device, chosen.seed, "data"):
-        samples = chosen.visible(load_samples(data, track=display.track, columns=columns))
-        chosen = chosen.for_data(samples)
-        custom = None if module is None else CustomBackbone.probe(module, chosen.size)
-        # Weight counts tell one module from another, so that neither resumes the other's fit.
-        counts = custom and torch.tensor([x.numel() for x in custom.module.parameters()])
-        saved, report = output.resume(chosen, samples, counts)
-        if output.is_done and output.folder:
-            display.say(f"Already done: {output.folder} holds this very fit.")
-            augment, cropper = (
-                StyleModAugment.from_pretrained(output.folder),
-                XCrop.from_pretrained(output.folder),
-            )
-            return GEADAFit(augment, cropper, load_classifier(output.folder, backbone=module))
-        samples = with_classes(samples, Format(chosen.size), display.track)
-        train, held_out = samples.split(_MOST_HELD_OUT)
-        style, crop, projector = _architectures(chosen, samples.classes)
-        generator = StyleModAugment.build_network(style)
-        classifier = Classifier(projector, chosen.pretrained and not saved, custom)
-        if custom and processes.size > 1:  # Each process built the module under its own seed.
+    return fit(
+        JointObjective(chosen, module),
+        data,
+        columns,
+        device,
+        workers,
+        distributed,
+        out,
+        overwrite,
+        progress,
+    )
+
+
+class JointObjective(Objective[GEADASettings, GEADAFit]):
+    """Train the generator and the classifier against each other. A stage is one epoch."""
+
+    name = "geada"
+
+    def __init__(self, settings: GEADASettings, module: nn.Module | None) -> None:
+        super().__init__(settings)
+        self.module = module
+
+    def other_inputs(self) -> Tensor | None:
+        """Tell one user's module from another by the sizes of its weights."""
+        module = self.module
+        self.custom = None if module is None else CustomBackbone.probe(module, self.settings.size)
+        return self.custom and torch.tensor([x.numel() for x in self.custom.module.parameters()])
+
+    def load(self, folder: Path) -> GEADAFit:
+        augment, crop = StyleModAugment.from_pretrained(folder), XCrop.from_pretrained(folder)
+        return GEADAFit(augment, crop, load_classifier(folder, backbone=self.module))
+
+    def prepare(self, saved: State) -> None:
+        settings, processes, form = self.settings, self.processes, Format(self.settings.size)
+        self.samples = samples = with_classes(self.samples, form, self.display.track)
+        self.rows, self.held_out = samples.split(_MOST_HELD_OUT)
+        generator = StyleModAugment.build_network(settings.generator_architecture())
+        architecture = ClassifierArchitecture(
+            backbone=settings.backbone,
+            size=settings.size,
+            temperature=settings.sup_temperature,
+            classes=samples.classes,
+        )
+        classifier = Classifier(architecture, settings.pretrained and not saved, self.custom)
+        if self.custom and processes.size > 1:  # Each process built the module under its own seed.
             classifier.load_state_dict(processes.gather_objects([classifier.cpu().state_dict()])[0])
-        loader = BatchLoader(partial(samples.batch, form=Format(chosen.size)), device, workers)
+        loader = BatchLoader(partial(samples.batch, form=form), processes.device, self.workers)
         loader.hold(len(samples))
-        trainer = JointTrainer(generator, classifier, samples, loader, chosen, processes)
-    display.say(
-        f"Fitting {chosen.backbone} at {chosen.size} px on {processes.describe()}: "
-        f"{len(train):,} images of {samples.describe_classes()}, and {len(held_out)} held out"
-    )
-    _train(trainer, train, held_out, saved, report, output, display)
-    with seeded_stage(device, chosen.seed, "scorer"):
-        scorer, divergences = distil_scorer(trainer, crop, train, held_out, display)
-    display.say(
-        "Crop scorer: KL divergence from the gradients {kl_scorer:.3f} (centre prior "
-        "{kl_centre_prior:.3f}, uniform {kl_uniform:.3f})".format(**divergences)
-    )
-    outside = chosen.pretrained and is_timm(chosen.backbone)
-    facts = {
-        "size": chosen.size,
-        "fit_digest": output.digest,
-        "pretrained_network": f"timm/{chosen.backbone}" if outside else None,
-    }
-    style_origin = chosen.origin(samples, report=report, **facts)
-    crop_origin = chosen.origin(samples, report=[divergences], **facts)
-    classifier.mixed = False
-    classifier.zero_grad()
-    result = GEADAFit(
-        StyleModAugment(weights=Weights(generator, style, style_origin), p=chosen.default_p),
-        XCrop(chosen.size, weights=Weights(scorer, crop, crop_origin)),
-        classifier.to(custom.device if custom else "cpu").eval(),
-    )
-    output.finish(result)
-    return result
+        self.trainer = JointTrainer(generator, classifier, samples, loader, settings, processes)
 
+    def train(self, saved: State) -> Iterator[tuple[State, str]]:
+        settings, trainer, report = self.settings, self.trainer, self.report
+        self.display.say(
+            f"Fitting {settings.backbone} at {settings.size} px on {self.processes.describe()}: "
+            f"{len(self.rows):,} images of {self.samples.describe_classes()}, and "
+            f"{len(self.held_out)} held out"
+        )
+        best = state.section("best", saved)
+        if saved:
+            self.display.say(f"Resuming with {len(report)} epoch(s) done")
+            state.restore_training(trainer, saved)
+        for epoch in range(len(report), settings.epochs):
+            report.append({"epoch": epoch + 1} | self._train_epoch(epoch))
+            if _best_epoch(report) == epoch + 1:
+                best = state.network_state(trainer)
+            kept = state.training_state(trainer) | state.prefixed("best", best)
+            yield kept, monitor.describe(report[-1], settings)
+            monitor.warn_on_collapse(report[-1])
+        self.display.say(f"Keeping epoch {_best_epoch(report)}")
+        state.restore_networks(trainer, best)
 
-def _train(
-    trainer: JointTrainer,
-    train: Tensor,
-    held_out: Tensor,
-    saved: state.State,
-    report: FitReport,
-    output: FitFolder,
-    display: Progress,
-) -> None:
-    """Run the epochs that `report` lacks, and leave the best one's weights in `trainer`."""
-    settings, processes = trainer.settings, trainer.processes
-    best = state.section("best", saved)
-    if saved:
-        display.say(f"Resuming with {len(report)} epoch(s) done")
-        state.restore_training(trainer, saved)
-    for epoch in range(len(report), settings.epochs):
+    def _train_epoch(self, epoch: int) -> dict[str, float]:
+        """Train for one epoch, draw its preview, and return its held-out measurements."""
+        settings, processes, trainer = self.settings, self.processes, self.trainer
         with seeded_stage(processes.device, settings.seed, "epoch", epoch):
-            steps = -(-len(train) // settings.batch_size)
-            batches = train[torch.randperm(len(train))].tensor_split(steps)
-            trainer.train_epoch(epoch, batches, display.track(range(steps), f"Epoch {epoch + 1}"))
+            steps = range(-(-len(self.rows) // settings.batch_size))
+            batches = self.rows[torch.randperm(len(self.rows))].tensor_split(len(steps))
+            trainer.train_epoch(epoch, batches, self.display.track(steps, f"Epoch {epoch + 1}"))
         with seeded_stage(processes.device, settings.seed, "evaluation"):
-            report.append(
-                {"epoch": epoch + 1} | processes.gather_objects([trainer.evaluate(held_out)])[0]
+            line = processes.gather_objects([trainer.evaluate(self.held_out)])[0]
+            if self.output.folder and processes.is_main:
+                monitor.write_preview(trainer, self.held_out[:6], self.output.folder, epoch + 1)
+        return line
+
+    def result(self) -> GEADAFit:
+        settings, trainer, classifier = self.settings, self.trainer, self.trainer.classifier
+        crop = XCropArchitecture(
+            width=16,
+            thumbnail=min(settings.size, 64),
+            grid=settings.crop_grid,
+            quantile=settings.crop_quantile,
+            temperature=settings.crop_temperature,
+        )
+        with seeded_stage(self.processes.device, settings.seed, "scorer"):
+            scorer, divergences = distil_scorer(
+                trainer, crop, self.rows, self.held_out, self.display
             )
-            if output.folder and processes.is_main:
-                monitor.write_preview(trainer, held_out[:6], output.folder, epoch + 1)
-        if _best_epoch(report) == epoch + 1:
-            best = state.network_state(trainer)
-        output.keep(state.training_state(trainer) | state.prefixed("best", best), report)
-        display.say(monitor.describe(report[-1], settings))
-        monitor.warn_on_collapse(report[-1])
-    display.say(f"Keeping epoch {_best_epoch(report)}")
-    state.restore_networks(trainer, best)
+        self.display.say(
+            "Crop scorer: KL divergence from the gradients {kl_scorer:.3f} (centre prior "
+            "{kl_centre_prior:.3f}, uniform {kl_uniform:.3f})".format(**divergences)
+        )
+        outside = settings.pretrained and is_timm(settings.backbone)
+        network = f"timm/{settings.backbone}" if outside else None
+        origin = partial(self.origin, size=settings.size, pretrained_network=network)
+        styles = Weights(trainer.generator, settings.generator_architecture(), origin())
+        classifier.mixed = False
+        classifier.zero_grad()
+        return GEADAFit(
+            StyleModAugment(weights=styles, p=settings.default_p),
+            XCrop(settings.size, weights=Weights(scorer, crop, origin(report=[divergences]))),
+            classifier.to(self.custom.device if self.custom else "cpu").eval(),
+        )
 
 
 def _best_epoch(report: FitReport) -> float:
     return min(report, key=lambda line: line["loss"])["epoch"]
-
-
-def _architectures(
-    settings: GEADASettings, classes: list[str]
-) -> tuple[StyleModArchitecture, XCropArchitecture, ClassifierArchitecture]:
-    crop = XCropArchitecture(
-        width=16,
-        thumbnail=min(settings.size, 64),
-        grid=settings.crop_grid,
-        quantile=settings.crop_quantile,
-        temperature=settings.crop_temperature,
-    )
-    projector = ClassifierArchitecture(
-        backbone=settings.backbone,
-        size=settings.size,
-        temperature=settings.sup_temperature,
-        classes=classes,
-    )
-    return settings.generator_architecture(), crop, projector

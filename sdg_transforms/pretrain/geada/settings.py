@@ -173,7 +173,9 @@ class GEADASettings(
             raise ValueError("fit geada trains no subject finder. Use fit stylemod.")
         sized = self.with_defaults(size=classifier_side(samples.extent))
         small = sized.size <= SMALL_SIDE
-        scaled = sized if small else sized.with_defaults(**_LARGE_IMAGES)
+        scaled = sized.with_defaults(
+            **self.design_defaults({} if small else _LARGE_IMAGES, not small)
+        )
         scaled = scaled if self.visible(samples).classes else scaled.with_defaults(loss="instance")
         if scaled.crop and scaled.views > scaled.crop_grid**2:
             raise ValueError(f"{scaled.views} views need as many patches: raise crop_grid.")

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-
-State = dict[str, Tensor]
+from sdg_transforms.pretrain.loop import State
 
 
 def prefixed(prefix: str, state: Mapping[str, Tensor]) -> State:

@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.nn.light.generator import LightGenerator
 from sdg_transforms.nn.ops.resizing import resize
 from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.ops.warping import random_affine, zoom
@@ -44,7 +45,7 @@ _WARM_UP = 0.03
 class JointTrainer:
     def __init__(
         self,
-        generator: StyleGenerator,
+        generator: StyleGenerator | LightGenerator,
         classifier: Classifier,
         samples: SampleSet,
         loader: BatchLoader,
@@ -94,7 +95,9 @@ class JointTrainer:
     ) -> Tensor:
         """`count` views of each image in `rows`: (N, 3, H, W) → (n, count, 3, H, W)."""
         copies, code = (x[rows].flatten(0, 1) for x in self._copies(images, count))
-        return self.generator(copies, code, drawn=drawn).unflatten(0, (-1, count))
+        light = isinstance(self.generator, LightGenerator)
+        plain = {"drawings": 0.0} if light else {"drawn": False}
+        return self.generator(copies, code, **({} if drawn else plain)).unflatten(0, (-1, count))
 
     def saliency(self, images: Tensor, labels: Tensor, count: int) -> Tensor:
         rows = self.processes.shard(len(images))

@@ -1,29 +1,29 @@
 """`fit_slnp`: from data to an `SLNPAugment`."""
 
 import warnings
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sdg_transforms._core.messages import FitWarning
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.pretrain.clusters import with_classes
+from sdg_transforms.pretrain.loop import Objective, State, fit
 from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
 from sdg_transforms.pretrain.slnp.responses import fit_response_flow, read_responses
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.training.batches import BatchLoader, worker_count
-from sdg_transforms.training.devices import pick_device, seeded_stage
-from sdg_transforms.training.processes import ProcessGroup
-from sdg_transforms.training.progress import Progress
-from sdg_transforms.training.resuming import FitFolder, FitReport
+from sdg_transforms.training.batches import BatchLoader
+from sdg_transforms.training.devices import seeded_stage
+from sdg_transforms.training.resuming import FitReport
 from sdg_transforms.transforms.slnp import SLNPAugment, build_level
 from sdg_transforms.transforms.weights import Weights
 
@@ -70,71 +70,94 @@ def fit_slnp(
     chosen = SLNPSettings.resolve(preset, config, settings)
     real = None if responses is None else read_responses(Path(responses).expanduser())
     chosen = chosen if real is None else chosen.with_defaults(channel=True)
-    processes = ProcessGroup.join(pick_device(device), distributed)
-    device, workers = processes.device, worker_count(workers, processes)
-    output = FitFolder(out, "slnp", overwrite, processes)
-    display = Progress(progress and processes.is_main)
-    with seeded_stage(device, chosen.seed, "data"):
-        samples = chosen.visible(load_samples(data, chosen.sample_rate, display.track, columns))
-        chosen = chosen.for_data(samples)
-        architecture, form = chosen.architecture(samples.kind.name), Format.of(chosen)
-        features = samples.kind.features(form, device)
-        state, report = output.resume(chosen, samples, real)
-        if output.is_done and output.folder:
-            display.say(f"Already done: {output.folder} holds this very fit.")
-            return SLNPAugment.from_pretrained(output.folder)
-        budget = chosen.budget * (1 if samples.classes else _CLUSTER_BUDGET)
-        samples = with_classes(samples, form, display.track)
-        train, held_out = samples.split(_MOST_HELD_OUT)
-        loader = BatchLoader(partial(samples.batch, form=form), device, workers)
-        if not samples.kind.excerpted:
-            loader.hold(len(samples))
-        geometry = measure_classes(samples, train, features, loader)
-        levels = nn.ModuleList(build_level(architecture) for _ in report)
-        levels.load_state_dict(state)
-    display.say(
-        f"Fitting {chosen.levels} level(s) on {processes.describe()}: {len(train):,} samples of "
-        f"{samples.describe_classes()}, and {len(held_out)} held out"
+    return fit(
+        FlowObjective(chosen, real),
+        data,
+        columns,
+        device,
+        workers,
+        distributed,
+        out,
+        overwrite,
+        progress,
     )
-    if report:
-        display.say(f"Resuming with {len(report)} level(s) done")
-    targets = thresholds(geometry, budget, chosen.levels, chosen.least_budget)
 
-    def fitted(index: int) -> tuple[nn.Module, dict[str, float | int]]:
+
+class FlowObjective(Objective[SLNPSettings, SLNPAugment]):
+    """Train one flow for each MMD threshold. A stage is one level."""
+
+    name = "slnp"
+
+    def __init__(self, settings: SLNPSettings, responses: Tensor | None) -> None:
+        super().__init__(settings)
+        self.responses = responses
+
+    def reading_options(self) -> dict[str, Any]:
+        return {"sample_rate": self.settings.sample_rate}
+
+    def other_inputs(self) -> Tensor | None:
+        return self.responses
+
+    def load(self, folder: Path) -> SLNPAugment:
+        return SLNPAugment.from_pretrained(folder)
+
+    def prepare(self, saved: State) -> None:
+        settings, device, form = self.settings, self.processes.device, Format.of(self.settings)
+        budget = settings.budget * (1 if self.samples.classes else _CLUSTER_BUDGET)
+        self.architecture = settings.architecture(self.samples.kind.name)
+        self.features = self.samples.kind.features(form, device)
+        self.samples = samples = with_classes(self.samples, form, self.display.track)
+        self.rows, self.held_out = samples.split(_MOST_HELD_OUT)
+        self.loader = BatchLoader(partial(samples.batch, form=form), device, self.workers)
+        if not samples.kind.excerpted:
+            self.loader.hold(len(samples))
+        self.geometry = measure_classes(samples, self.rows, self.features, self.loader)
+        self.targets = thresholds(self.geometry, budget, settings.levels, settings.least_budget)
+        self.levels = nn.ModuleList(build_level(self.architecture) for _ in self.report)
+        self.levels.load_state_dict(saved)
+
+    def train(self, saved: State) -> Iterator[tuple[State, str]]:
+        processes, count = self.processes, self.settings.levels
+        self.display.say(
+            f"Fitting {count} level(s) on {processes.describe()}: {len(self.rows):,} samples of "
+            f"{self.samples.describe_classes()}, and {len(self.held_out)} held out"
+        )
+        if self.report:
+            self.display.say(f"Resuming with {len(self.report)} level(s) done")
+        for indices in processes.rounds(range(len(self.report), count)):
+            own = [self._train_level(index) for index in processes.own(indices)]
+            for level, line in processes.gather_objects(own):
+                self.levels.append(level)
+                self.report.append(line)
+                yield self.levels.state_dict(), _describe(line)
+
+    def _train_level(self, index: int) -> tuple[nn.Module, dict[str, float | int]]:
+        settings, device = self.settings, self.processes.device
         # Levels are numbered from the weakest, and stored from the strongest as in the paper.
-        number, target = chosen.levels - index, targets[index]
-        with seeded_stage(device, chosen.seed, "level", index):
-            level = build_level(architecture)
-            if isinstance(level, ChannelPerturbation) and real is not None and chosen.train_flow:
-                fit_response_flow(level.flow, real)
+        number, target = settings.levels - index, self.targets[index]
+        with seeded_stage(device, settings.seed, "level", index):
+            level = build_level(self.architecture)
+            if (
+                isinstance(level, ChannelPerturbation)
+                and self.responses is not None
+                and settings.train_flow
+            ):
+                fit_response_flow(level.flow, self.responses)
             level.to(device)
-            trainer = LevelTrainer(level, target, chosen, features, loader, geometry.bandwidth)
-            what = f"level {number}"
-            trainer.fit(train, display.track(range(chosen.steps), what.capitalize()), what)
-            mmd, content = trainer.measure(held_out)
+            trainer = LevelTrainer(
+                level, target, settings, self.features, self.loader, self.geometry.bandwidth
+            )
+            steps = self.display.track(range(settings.steps), f"Level {number}")
+            trainer.fit(self.rows, steps, f"level {number}")
+            mmd, content = trainer.measure(self.held_out)
         line = {"level": number, "target_mmd": target, "measured_mmd": mmd, "content": content}
         return level.cpu(), line
 
-    for indices in processes.rounds(range(len(report), chosen.levels)):
-        for level, line in processes.gather_objects(
-            [fitted(index) for index in processes.own(indices)]
-        ):
-            levels.append(level)
-            report.append(line)
-            output.keep(levels.state_dict(), report)
-            display.say(_describe(line))
-    _warn(report)
-    origin = chosen.origin(
-        samples,
-        size=chosen.size,
-        sample_rate=chosen.sample_rate,
-        report=report,
-        fit_digest=output.digest,
-    )
-    weights = Weights(levels, architecture, origin)
-    transform = SLNPAugment(weights=weights, clipping="rescale" if chosen.channel else None)
-    output.finish(transform)
-    return transform
+    def result(self) -> SLNPAugment:
+        _warn(self.report)
+        origin = self.origin(size=self.settings.size, sample_rate=self.settings.sample_rate)
+        weights = Weights(self.levels, self.architecture, origin)
+        return SLNPAugment(weights=weights, clipping="rescale" if self.settings.channel else None)
 
 
 def _describe(line: dict[str, float | int]) -> str:
@@ -153,10 +176,10 @@ def _warn(report: FitReport) -> None:
                 f"Level {line['level']} is off its MMD target by {error:+.0%} on held-out samples. "
                 "More samples or steps bring it closer. Look at a preview."
             )
-            warnings.warn(message, FitWarning, stacklevel=3)
+            warnings.warn(message, FitWarning, stacklevel=5)
         if line["content"] < 0.5:
             message = (
                 f"Level {line['level']} erases content: its views correlate {line['content']:.2f} "
                 "with their inputs. Lower the setting `budget`."
             )
-            warnings.warn(message, FitWarning, stacklevel=3)
+            warnings.warn(message, FitWarning, stacklevel=5)

@@ -1,8 +1,10 @@
 """`fit_stylemod`: from images, with or without labels, to a generator and a subject finder."""
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,22 +14,21 @@ from sdg_transforms.checkpoint.config import Origin, XCropArchitecture
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.nn.subject.finder import THUMBNAIL, SubjectFinder
 from sdg_transforms.nn.xcrop.scorer import SubjectScorer
+from sdg_transforms.pretrain.loop import Objective, State, fit
 from sdg_transforms.pretrain.stylemod.finder import Lessons, distil_finder
 from sdg_transforms.pretrain.stylemod.measuring import by_borders, by_features
 from sdg_transforms.pretrain.stylemod.objective import Measures, generator_loss
 from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
 from sdg_transforms.pretrain.stylemod.teacher import TEACHER, TEACHER_SIDE, Teacher
 from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.training.batches import BatchLoader, worker_count
-from sdg_transforms.training.devices import pick_device, seeded_stage
+from sdg_transforms.training.batches import BatchLoader
+from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
-from sdg_transforms.training.processes import ProcessGroup
 from sdg_transforms.training.progress import Progress
-from sdg_transforms.training.resuming import FitFolder
 from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weights import Weights
@@ -69,9 +70,11 @@ def fit_stylemod(
     progress: bool = True,
     **settings: Any,
 ) -> StyleModFit:
-    """Train the generator as the `photos` weights were or, given masks, as `scans` were.
+    """Train a generator to make distant styles that keep each image's content.
 
     Without masks, a pretrained network's features say what is content. With them, their borders do.
+    `design="light"` trains the generator of the `general` weights. The default trains that of
+    `photos` or, given masks, of `scans`.
 
     Args:
         data: Images in any form that `fit_slnp` takes. Their classes are not used.
@@ -87,93 +90,106 @@ def fit_stylemod(
         **settings: `steps`, `finder`, `seed` and the others of `docs/fitting.md`.
     """
     chosen = StyleModSettings.resolve(preset, config, settings)
-    processes = ProcessGroup.join(pick_device(device), distributed)
-    device, workers = processes.device, worker_count(workers, processes)
-    output, display = (
-        FitFolder(out, "stylemod", overwrite, processes),
-        Progress(progress and processes.is_main),
+    return fit(
+        StyleObjective(chosen),
+        data,
+        columns,
+        device,
+        workers,
+        distributed,
+        out,
+        overwrite,
+        progress,
     )
-    with seeded_stage(device, chosen.seed, "data"):
-        samples = load_samples(data, None, display.track, columns, masks=chosen.use_labels)
-        samples = chosen.visible(samples)
-        chosen = chosen.for_data(samples)
-        saved, report = output.resume(chosen, samples)
-        if output.is_done and output.folder:
-            display.say(f"Already done: {output.folder} holds this very fit.")
-            crop = XCrop.from_pretrained(output.folder) if chosen.subject == "finder" else None
-            return StyleModFit(StyleModAugment.from_pretrained(output.folder), crop)
-        train, held_out = samples.split(_MOST_HELD_OUT)
-        architecture = chosen.generator_architecture()
-        generator = StyleModAugment.build_network(architecture).to(device)
+
+
+class StyleObjective(Objective[StyleModSettings, StyleModFit]):
+    """Train the generator for distant styles that keep the content. A stage is 50 steps."""
+
+    name = "stylemod"
+    finder_origin: Origin | None = None
+
+    def reading_options(self) -> dict[str, Any]:
+        return {"masks": self.settings.use_labels, "ignore_index": self.settings.ignore_index}
+
+    def load(self, folder: Path) -> StyleModFit:
+        crop = XCrop.from_pretrained(folder) if self.settings.subject == "finder" else None
+        return StyleModFit(StyleModAugment.from_pretrained(folder), crop)
+
+    def prepare(self, saved: State) -> None:
+        settings, samples, device = self.settings, self.samples, self.processes.device
+        self.rows, self.held_out = samples.split(_MOST_HELD_OUT)
+        self.generator = StyleModAugment.build_network(settings.generator_architecture()).to(device)
         measuring = by_borders if samples.masks else by_features
-        loader, measured = measuring(samples, train, chosen, device, workers)
-    display.say(
-        f"Fitting at {chosen.size} px on {device}: {len(train):,} images, "
-        f"and {len(held_out)} held out"
-    )
-    finder_origin = None
-    if chosen.subject == "finder" and chosen.finder != "distil":
-        generator.finder, finder_origin = _stored_finder(chosen.finder)
-    elif chosen.subject == "finder":
-        finder_origin = chosen.origin(samples, size=THUMBNAIL, pretrained_network=TEACHER)
-        if not saved:
-            with seeded_stage(device, chosen.seed, "finder"):
-                generator.finder = _distilled(samples, chosen, device, workers, display)
-    generator.to(device).load_state_dict(saved or generator.state_dict())
+        self.loader, self.measure = measuring(samples, self.rows, settings, device, self.workers)
 
-    def record(step: int) -> None:
-        with seeded_stage(device, chosen.seed, "evaluation"), torch.no_grad():
-            rows = [
-                [x.mean() for x in measured(generator, batch)]
-                for batch in loader.stream(held_out.split(8))
-            ]
-        report.append(
-            {"step": step}
-            | dict(zip(Measures._fields, torch.tensor(rows).mean(0).tolist(), strict=True))
+    def train(self, saved: State) -> Iterator[tuple[State, str]]:
+        settings, device = self.settings, self.processes.device
+        self.display.say(
+            f"Fitting at {settings.size} px on {device}: {len(self.rows):,} images, "
+            f"and {len(self.held_out)} held out"
         )
-        output.keep(generator.state_dict(), report)
-        display.say(
-            "Step {step}: style distance {distance:.2f}, coverage {coverage:.2f}, "
-            "content {content:.2f}".format(**report[-1])
-        )
+        if settings.subject == "finder":
+            self._add_finder(resumed=bool(saved))
+        self.generator.to(device).load_state_dict(saved or self.generator.state_dict())
+        if not self.report:
+            yield self._evaluate(0)
+        while settings.train_generator and (first := int(self.report[-1]["step"])) < settings.steps:
+            steps = range(first, min(first + _SAVE_EVERY, settings.steps))
+            with seeded_stage(device, settings.seed, "steps", first):
+                self._train_steps(steps)
+            yield self._evaluate(steps.stop)
 
-    if not report:
-        record(0)
-    weights = [x for name, x in generator.named_parameters() if not name.startswith("finder.")]
-    while chosen.train_generator and (first := int(report[-1]["step"])) < chosen.steps:
-        steps = range(first, min(first + _SAVE_EVERY, chosen.steps))
-        # Each stretch starts Adam anew, so the weights are all that a resumed fit needs.
-        optimiser = torch.optim.Adam(weights, chosen.learning_rate, betas=(0.5, 0.95))
-        schedule = cosine_schedule(optimiser, chosen.steps, 0.03, first)
-        with seeded_stage(device, chosen.seed, "steps", first):
-            batches = [train[torch.randperm(len(train))[: chosen.batch_size]] for _ in steps]
-            for step, images in zip(
-                display.track(steps, "Generator"), loader.stream(batches), strict=True
-            ):
-                loss = generator_loss(
-                    measured(generator, images), chosen.content_weight, chosen.coverage_weight
+    def _add_finder(self, resumed: bool) -> None:
+        settings, device = self.settings, self.processes.device
+        if settings.finder != "distil":
+            self.generator.finder, self.finder_origin = _stored_finder(settings.finder)
+            return
+        self.finder_origin = settings.origin(
+            self.samples, size=THUMBNAIL, pretrained_network=TEACHER
+        )
+        if not resumed:
+            with seeded_stage(device, settings.seed, "finder"):
+                self.generator.finder = _distilled(
+                    self.samples, settings, device, self.workers, self.display
                 )
-                optimizer_step(loss, optimiser, 1.0, f"the generator, at step {step + 1},")
-                schedule.step()
-        record(steps.stop)
-    outside = [
-        chosen.backbone if chosen.pretrained and not samples.masks else None,
-        finder_origin.pretrained_network if finder_origin else None,
-    ]
-    networks = ", ".join(filter(None, outside)) or None
-    origin = chosen.origin(
-        samples,
-        size=chosen.size,
-        report=report,
-        pretrained_network=networks,
-        fit_digest=output.digest,
-    )
-    crop = _subject_crop(generator.finder, finder_origin) if finder_origin else None
-    result = StyleModFit(
-        StyleModAugment(weights=Weights(generator, architecture, origin), p=chosen.default_p), crop
-    )
-    output.finish(result)
-    return result
+
+    def _train_steps(self, steps: range) -> None:
+        """Each stage starts Adam anew, so the weights are all that a resumed fit needs."""
+        settings, rows = self.settings, self.rows
+        weights = [
+            x for name, x in self.generator.named_parameters() if not name.startswith("finder.")
+        ]
+        optimiser = torch.optim.Adam(weights, settings.learning_rate, betas=(0.5, 0.95))
+        schedule = cosine_schedule(optimiser, settings.steps, 0.03, steps.start)
+        batches = [rows[torch.randperm(len(rows))[: settings.batch_size]] for _ in steps]
+        tracked = self.display.track(steps, "Generator")
+        for step, images in zip(tracked, self.loader.stream(batches), strict=True):
+            measures = self.measure(self.generator, images)
+            loss = generator_loss(measures, settings.content_weight, settings.coverage_weight)
+            optimizer_step(loss, optimiser, 1.0, f"the generator, at step {step + 1},")
+            schedule.step()
+
+    def _evaluate(self, step: int) -> tuple[State, str]:
+        with seeded_stage(self.processes.device, self.settings.seed, "evaluation"), torch.no_grad():
+            batches = self.loader.stream(self.held_out.split(8))
+            rows = [[x.mean() for x in self.measure(self.generator, batch)] for batch in batches]
+        means = dict(zip(Measures._fields, torch.tensor(rows).mean(0).tolist(), strict=True))
+        self.report.append({"step": step} | means)
+        line = "style distance {distance:.2f}, coverage {coverage:.2f}, content {content:.2f}"
+        return self.generator.state_dict(), f"Step {step}: {line.format(**means)}"
+
+    def result(self) -> StyleModFit:
+        settings, finder_origin = self.settings, self.finder_origin
+        outside = [
+            settings.backbone if settings.pretrained and not self.samples.masks else None,
+            finder_origin.pretrained_network if finder_origin else None,
+        ]
+        networks = ", ".join(filter(None, outside)) or None
+        origin = self.origin(size=settings.size, pretrained_network=networks)
+        weights = Weights(self.generator, settings.generator_architecture(), origin)
+        crop = _subject_crop(self.generator.finder, finder_origin) if finder_origin else None
+        return StyleModFit(StyleModAugment(weights=weights, p=settings.default_p), crop)
 
 
 def _stored_finder(source: str) -> tuple[SubjectFinder, Origin]:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.nn.light.generator import LightGenerator
 from sdg_transforms.nn.stylemod.generator import StyleGenerator
 from sdg_transforms.pretrain.stylemod.borders import measure_borders
 from sdg_transforms.pretrain.stylemod.objective import Measures, Perception, measure
@@ -15,8 +16,9 @@ from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.batches import BatchLoader
 from sdg_transforms.training.patches import Patches, usual_shrink
 
+Generator = StyleGenerator | LightGenerator
 #: From the generator and one of the loader's batches to the measures of two views of each image.
-Measure = Callable[[StyleGenerator, Tensor], Measures]
+Measure = Callable[[Generator, Tensor], Measures]
 
 
 def by_features(
@@ -47,11 +49,11 @@ def by_borders(
         images, masks = patches.batch(rows, torch.device("cpu"))
         return torch.cat([images, masks[:, None]], dim=1)
 
-    def measured(generator: StyleGenerator, batch: Tensor) -> Measures:
+    def measured(generator: Generator, batch: Tensor) -> Measures:
         return measure_borders(batch[:, :3], batch[:, 3].long(), _views(generator, batch[:, :3]))
 
     return BatchLoader(read, device, workers), measured
 
 
-def _views(generator: StyleGenerator, images: Tensor) -> Tensor:
+def _views(generator: Generator, images: Tensor) -> Tensor:
     return generator.render(images.repeat_interleave(2, dim=0))[0].unflatten(0, (-1, 2))

@@ -1,8 +1,8 @@
 """The settings and presets of `fit_stylemod`. `docs/fitting.md` describes each."""
 
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from sdg_transforms._core.records import Count, NonNegative, Positive, Record
+from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.pretrain.generator_design import GeneratorDesign, require_images
@@ -23,6 +23,8 @@ class FeatureTraining(Record):
     content_weight: NonNegative = 8.0
     coverage_weight: NonNegative = 1.0
     train_generator: bool = True
+    #: The mask value of pixels that belong to no class.
+    ignore_index: Annotated[int | None, ADDED] = None
 
 
 class FinderTraining(Record):
@@ -87,9 +89,12 @@ class StyleModSettings(FinderTraining, GeneratorDesign, FeatureTraining, Setting
     }
 
     def for_data(self, samples: SampleSet) -> Self:
-        """The design of `scans` with masks, of `digits-v2` for small images, or of `photos`."""
+        """Fill in the defaults for data with masks, for small images, or for photos."""
         require_images(samples, "StyleMod")
         if samples.masks:
-            return self.with_defaults(**_SCANS)
+            return self.with_defaults(**self.design_defaults(_SCANS, drawn=False))
         sized = self.with_defaults(size=classifier_side(samples.extent))
-        return sized.with_defaults(**(_SMALL_IMAGES if sized.size <= SMALL_SIDE else _PHOTOS))
+        small = sized.size <= SMALL_SIDE
+        return sized.with_defaults(
+            **self.design_defaults(_SMALL_IMAGES if small else _PHOTOS, not small)
+        )

@@ -1,0 +1,111 @@
+"""The one loop behind every fit: read the data, resume, train stage by stage, and save."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.manifests import Columns
+from sdg_transforms.training.batches import worker_count
+from sdg_transforms.training.devices import pick_device, seeded_stage
+from sdg_transforms.training.processes import ProcessGroup
+from sdg_transforms.training.progress import Progress
+from sdg_transforms.training.resuming import FitFolder, FitReport
+from sdg_transforms.training.settings import Settings
+from sdg_transforms.transforms.publishing import Publishable
+
+S = TypeVar("S", bound=Settings)
+Result = TypeVar("Result", bound=Publishable)
+State = dict[str, Tensor]
+
+
+class Objective(ABC, Generic[S, Result]):
+    """What one method learns. `fit` calls its methods in the order in which they stand here."""
+
+    #: The command's name, as in `fit slnp`.
+    name: ClassVar[str]
+
+    # `fit` sets these before it calls the methods below.
+    processes: ProcessGroup
+    workers: int
+    display: Progress
+    output: FitFolder
+    samples: SampleSet
+    #: One line of measurements for each finished stage.
+    report: FitReport
+
+    def __init__(self, settings: S) -> None:
+        self.settings = settings
+
+    def reading_options(self) -> dict[str, Any]:
+        """Return further options for `load_samples`."""
+        return {}
+
+    def other_inputs(self) -> Tensor | None:
+        """Identify what the fit learns from besides its data, so that no other fit resumes it."""
+        return None
+
+    @abstractmethod
+    def load(self, folder: Path) -> Result:
+        """Load the result of this very fit, which has already finished."""
+
+    @abstractmethod
+    def prepare(self, saved: State) -> None:
+        """Split the data and build the networks. `saved` is the last stage's state, or empty."""
+
+    @abstractmethod
+    def train(self, saved: State) -> Iterator[tuple[State, str]]:
+        """Run the stages that `report` lacks. After each, extend it, and yield the state to save
+        and a line to show.
+        """
+
+    @abstractmethod
+    def result(self) -> Result:
+        """Turn the trained networks into transforms."""
+
+    def origin(self, **metadata: Any) -> Origin:
+        """Describe the fit for its checkpoint."""
+        metadata = {"report": self.report, "fit_digest": self.output.digest} | metadata
+        return self.settings.origin(self.samples, **metadata)
+
+
+def fit(
+    objective: Objective[Any, Result],
+    data: Data,
+    columns: Columns | None,
+    device: str | torch.device | None,
+    workers: int | None,
+    distributed: bool,
+    out: Source | None,
+    overwrite: bool,
+    progress: bool,
+) -> Result:
+    """Train `objective` on `data`. `fit_slnp` describes the other arguments."""
+    objective.processes = processes = ProcessGroup.join(pick_device(device), distributed)
+    objective.workers = worker_count(workers, processes)
+    objective.output = output = FitFolder(out, objective.name, overwrite, processes)
+    objective.display = display = Progress(progress and processes.is_main)
+    with seeded_stage(processes.device, objective.settings.seed, "data"):
+        read = load_samples(
+            data, track=display.track, columns=columns, **objective.reading_options()
+        )
+        objective.samples = samples = objective.settings.visible(read)
+        objective.settings = settings = objective.settings.for_data(samples)
+        saved, objective.report = output.resume(settings, samples, objective.other_inputs())
+        if output.is_done and output.folder:
+            display.say(f"Already done: {output.folder} holds this very fit.")
+            return objective.load(output.folder)
+        objective.prepare(saved)
+    for state, line in objective.train(saved):
+        output.keep(state, objective.report)
+        display.say(line)
+    result = objective.result()
+    output.finish(result)
+    return result
