@@ -1,0 +1,98 @@
+"""Run a transform as a step of a batchgeneratorsv2 pipeline, such as nnU-Net's."""
+
+import copy
+from typing import Any
+
+import numpy as np
+import torch
+from batchgeneratorsv2.transforms.base.basic_transform import ImageOnlyTransform
+from torch import Tensor
+from torchvision import tv_tensors
+
+from sdg_transforms.integrations.seeding import drawing_from
+from sdg_transforms.samples.kinds.image import IMAGE
+
+_LABEL_KEYS = ("segmentation", "regression_target", "keypoints", "bbox")
+
+
+class BatchgeneratorsAdapter(ImageOnlyTransform):
+    """Transform one sample's `image`, a tensor (C, X, Y) or (C, X, Y, Z), and no other item.
+
+    A channel that holds only 0 and 1, such as a cascade's one-hot channel, is a label and is left
+    as it is. A transform with neither `value_range` nor `mean` gets `value_range="auto"`, because
+    images in these pipelines are usually z-scored.
+
+    Args:
+        transform: A transform or recipe for images that moves no pixels.
+        retain_stats: Give each channel its mean and standard deviation back, so that z-scored
+            images stay z-scored. Zeros that the transform keeps at zero are not counted.
+    """
+
+    def __init__(self, transform: Any, retain_stats: bool = False) -> None:
+        super().__init__()
+        self.transform = transform
+        self.retain_stats = retain_stats
+        for step in self._steps():
+            if step._sample_kind is not IMAGE:
+                raise ValueError(
+                    "batchgenerators is for images. For audio, use to_audiomentations()."
+                )
+            if step.kind == "xcrop":
+                raise ValueError(
+                    "XCrop cannot be a batchgenerators step, since those pipelines choose their "
+                    "own patches. Crop with batchgeneratorsv2's SpatialTransform."
+                )
+
+    def _steps(self) -> list[Any]:
+        return getattr(self.transform, "transforms", [self.transform])
+
+    def get_parameters(self, **data_dict: Any) -> dict[str, Any]:
+        # nnU-Net's workers reseed NumPy but not torch, whose draws would repeat in every worker.
+        return {
+            "seed": int(np.random.randint(2**32, dtype=np.uint32)),
+            "labelled": any(data_dict.get(key) is not None for key in _LABEL_KEYS),
+        }
+
+    def _apply_to_image(self, img: Tensor, seed: int, labelled: bool) -> Tensor:
+        if not isinstance(img, Tensor):
+            raise TypeError(f"image must be a torch tensor, not {type(img).__name__}.")
+        if img.ndim not in (3, 4):
+            raise ValueError(
+                "image must be one sample, (C, X, Y) or (C, X, Y, Z), and has the shape "
+                f"{tuple(img.shape)}. Add a missing channel axis, or pass a batch sample by sample."
+            )
+        is_intensity = ((img != 0) & (img != 1)).flatten(1).any(dim=1)
+        if not is_intensity.any():
+            return img
+        sample = {"image": img[is_intensity]}
+        if labelled:
+            # The presence of any mask turns off the effects that could erase a labelled structure.
+            sample["mask"] = tv_tensors.Mask(img.new_ones(img.shape[1:], dtype=torch.uint8))
+        with drawing_from(seed):
+            for step in self._steps():
+                sample = _configured(step, spatial_dims=img.ndim - 1)(sample)
+        view = sample["image"]
+        if self.retain_stats:
+            view = torch.stack(list(map(_with_stats_of, img[is_intensity], view)))
+        result = img.to(view.dtype, copy=True)
+        result[is_intensity] = view
+        return result
+
+
+def _configured(transform: Any, spatial_dims: int) -> Any:
+    """Return a copy that shares the weights, with the options that describe this sample."""
+    transform = copy.copy(transform)
+    transform.keys, transform.masks, transform.spatial_dims = ["image"], None, spatial_dims
+    if transform.value_range is None and transform.mean is None:
+        transform.value_range = "auto"
+    return transform
+
+
+def _with_stats_of(channel: Tensor, view: Tensor) -> Tensor:
+    """Shift and scale `view` to the mean and deviation of `channel`, except where both are zero."""
+    if torch.equal(channel, view):
+        return view
+    counted = (channel != 0) | (view != 0)
+    std, mean = torch.std_mean(channel[counted], correction=0)
+    view_std, view_mean = torch.std_mean(view[counted], correction=0)
+    return ((view - view_mean) / view_std.clamp(min=1e-7) * std + mean).where(counted, view)

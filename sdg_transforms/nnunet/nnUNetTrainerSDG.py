@@ -1,0 +1,36 @@
+"""Train nnU-Net with `StyleModAugment`: `nnUNetv2_train ... -tr nnUNetTrainerSDG`."""
+
+from typing import Any
+
+from batchgeneratorsv2.transforms.spatial.spatial import SpatialTransform
+from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
+from batchgeneratorsv2.transforms.utils.pseudo2d import Convert2DTo3DTransform
+from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
+
+from sdg_transforms.integrations.batchgenerators import BatchgeneratorsAdapter
+from sdg_transforms.transforms.stylemod import StyleModAugment
+
+
+class nnUNetTrainerSDG(nnUNetTrainer):
+    """Add `StyleModAugment` to nnU-Net's training augmentations, and change nothing else."""
+
+    #: What `StyleModAugment.from_pretrained` loads: a shipped name, a folder or a hub id.
+    weights = "scans"
+
+    @classmethod
+    def get_training_transforms(cls, *args: Any, **kwargs: Any) -> ComposeTransforms:
+        """Insert the style step directly after nnU-Net's spatial steps.
+
+        There the patch has its final size, its padding and masked background are still exactly
+        zero, and a cascade's one-hot channels have not been appended yet.
+        """
+        pipeline = super().get_training_transforms(*args, **kwargs)
+        style = StyleModAugment.from_pretrained(cls.weights, value_range="auto", keep_zeros=True)
+        spatial = [
+            index
+            for index, step in enumerate(pipeline.transforms)
+            if isinstance(step, SpatialTransform | Convert2DTo3DTransform)
+        ]
+        position = max(spatial, default=-1) + 1
+        pipeline.transforms.insert(position, BatchgeneratorsAdapter(style, retain_stats=True))
+        return pipeline
