@@ -1,7 +1,9 @@
+import io
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import soundfile
 from PIL import Image
@@ -11,7 +13,9 @@ from sdg_transforms.bench.results import read_results
 from sdg_transforms.checkpoint import catalogue
 from sdg_transforms.checkpoint.source import shipped_names
 from sdg_transforms.cli.app import main
+from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.demo import run as demo
+from tests.data.cases import with_images
 from tests.helpers import audio_folder, image_folder, mess_up
 
 
@@ -204,3 +208,31 @@ def test_tune_prints_the_line_to_paste(run, tmp_path):
     code, said, _ = run("tune data --out tuned --minutes 0.01 --keep colour")
     assert code == 0 and 'load_recipe("tuned")' in said and "trust this little" in said
     assert load_recipe("tuned").config.tuning["keep"] == ["colour"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit stylemod scans/near --steps 1 --size 16",
+        "tune scans/near --minutes 0.01",
+        "bench scans --source near --methods none --seeds 1 --steps 1 --size 16",
+    ],
+    ids=["fit", "tune", "bench"],
+)
+def test_the_data_is_summarised_before_any_training(run, tmp_path, monkeypatch, line):
+    labels = np.uint8([0] * 8 + [1] * 4 + [2] * 3 + [255])[:, None].repeat(16, 1)
+    for name in ("near", "far"):
+        with_images(tmp_path / "scans" / name, [labels] * 3)
+    monkeypatch.setattr(SampleSet, "split", lambda *_: sys.exit(0))
+    assert run(f"{line} --out out --ignore-index 255")[2].count(
+        "near: 3 cases, 3 patients, 1 channel, values 0 to 2\n"
+        "  labels, by share of pixels: 0 (50%), 1 (25%), 2 (18.8%), ignored (6.25%)\n"
+    )
+
+
+def test_output_that_cp1252_cannot_hold_is_no_error(run, tmp_path, monkeypatch):
+    for name in ("near", "東京"):
+        image_folder(tmp_path / "domains" / name)
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(output := io.BytesIO(), "cp1252"))
+    assert run("bench domains --source near --methods none --seeds 2 --steps 1 --out b")[0] == 0
+    assert "±" in output.getvalue().decode("cp1252")

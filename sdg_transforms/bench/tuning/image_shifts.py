@@ -1,4 +1,4 @@
-"""The families of shifts for images (B, 3, H, W) in [0, 1]."""
+"""The families of shifts for images (B, C, H, W) in [0, 1]."""
 
 import math
 
@@ -22,7 +22,7 @@ def _colour(x: Tensor) -> Tensor:
     """Any hue, at any saturation, under a cast."""
     grey, turn = x.mean(1, keepdim=True), _between(x, 0, math.tau)
     chroma = (x - grey) * turn.cos() + (x.roll(1, 1) - x.roll(-1, 1)) * turn.sin() / 3**0.5
-    return (grey + chroma * _between(x, 0, 1.5)) * (0.15 * torch.randn(len(x), 3, 1, 1)).exp()
+    return (grey + chroma * _between(x, 0, 1.5)) * (0.15 * torch.randn(*x.shape[:2], 1, 1)).exp()
 
 
 def _exposure(x: Tensor) -> Tensor:
@@ -55,10 +55,10 @@ def _noise(x: Tensor) -> Tensor:
 
 def _compression(x: Tensor) -> Tensor:
     qualities = torch.randint(5, 20, (len(x),)).tolist()
-    return (
-        torch.stack([tvf.jpeg(y, q) for y, q in zip((255 * x).byte(), qualities, strict=True)])
-        / 255
-    )
+    # Channels that are not RGB are compressed as grey images.
+    pictures = (255 * (x if x.shape[1] == 3 else x[:, :, None])).byte()
+    compressed = [tvf.jpeg(y, q) for y, q in zip(pictures, qualities, strict=True)]
+    return torch.stack(compressed).view_as(x) / 255
 
 
 def _resolution(x: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ def _resolution(x: Tensor) -> Tensor:
 
 def _texture(x: Tensor) -> Tensor:
     """Printed on patterned cloth."""
-    cloth = _field(x, 5, 3) / 2 + _field(x, max(x.shape[-1] // 3, 2))
+    cloth = _field(x, 5, x.shape[1]) / 2 + _field(x, max(x.shape[-1] // 3, 2))
     return x + cloth * x.std((2, 3), keepdim=True) * _between(x, 0.3, 0.7)
 
 

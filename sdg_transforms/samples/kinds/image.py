@@ -112,7 +112,7 @@ class ImageKind(SampleKind):
         return as_rgb(tvf.resize(item.content, size))
 
     def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
-        return samples
+        return [x if len(x) == 1 else as_rgb(x) for x in samples]
 
 
 IMAGE = ImageKind()

@@ -1,3 +1,4 @@
+import itertools
 import statistics
 
 import nibabel
@@ -13,11 +14,13 @@ from sdg_transforms.bench.methods import slaug
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import segmentation
+from sdg_transforms.bench.tuning.candidates import SCANS
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.segmentation import from_masked
 from sdg_transforms.nn.ops.weightless import random_network
 from sdg_transforms.training.progress import Progress
 from tests.bench.conftest import TINY
+from tests.data.cases import disc, save, with_images
 from tests.helpers import shapes, write_shapes
 
 CPU = torch.device("cpu")
@@ -193,3 +196,52 @@ def test_gin_keeps_each_images_norm_and_a_bezier_curve_is_a_tone_curve():
     torch.testing.assert_close(*norms, rtol=1e-3, atol=0)
     ramp = torch.linspace(0, 1, 50).expand(6, 3, 1, 50)
     assert slaug.bezier_view(ramp, 0).diff().min() >= 0 >= slaug.bezier_view(ramp, 1).diff().max()
+
+
+def test_ignored_pixels_count_in_neither_the_loss_nor_dice():
+    task, outputs = segmentation.Segmentation(), torch.randn(2, 3, 6, 8, requires_grad=True)
+    targets = torch.randint(3, (2, 6, 8))
+    targets[..., 5:] = 3
+    for measure in (task.loss, task.batch_score):
+        torch.testing.assert_close(
+            measure(outputs, targets), measure(outputs[..., :5], targets[..., :5])
+        )
+    assert task.loss(outputs, torch.full_like(targets, 3)) == 0
+
+
+def test_a_case_is_scored_without_its_ignored_pixels(tmp_path):
+    for name in ("near", "far"):
+        with_images(
+            tmp_path / name, [np.where(disc(), 1, 255 * (disc(radius=15))).astype("u1")] * 2
+        )
+    found, everywhere = experiment(tmp_path, ignore_index=255), nn.Conv2d(3, 2, 1)
+    everywhere.weight.data, everywhere.bias.data = torch.zeros(2, 3, 1, 1), torch.tensor([0.0, 1])
+    with torch.no_grad():
+        score = found.task.score(everywhere, found.target_tensors["far"])
+    true, wrong = int(disc().sum()), int((1 - disc(radius=15)).sum())
+    assert score.mean == pytest.approx(200 * true / (2 * true + wrong), abs=0.01)
+
+
+@pytest.mark.parametrize("channels", [2, 4])
+def test_every_channel_reaches_the_network(tmp_path, channels):
+    for name, case in itertools.product(("near", "far"), range(2)):
+        save(tmp_path / f"{name}/labelsTr/{case}.png", disc())
+        for channel in range(channels):
+            image = 255 * disc() * (channel == channels - 1)
+            save(tmp_path / f"{name}/imagesTr/{case}_{channel:04}.png", image)
+    found = experiment(tmp_path, size=16, backbone="unet-2-instance", steps=1, validations=1)
+    images, labels = found.source_tensors[0].batch(torch.arange(4), CPU)
+    assert images.shape[1] == channels and (images[:, -1].round() == labels).float().mean() > 0.9
+    for family in SCANS.families.values():
+        assert family.shift(images).shape == images.shape
+    result = Run.plan(found, "none", 0, {}, tmp_path).execute(CPU, Progress(False))
+    assert list(result.cases["far"]) == ["0", "1"]
+
+
+@pytest.mark.parametrize(("backbone", "side"), [("unet-2-instance", 16), ("unet-2-batch", 32)])
+def test_instance_norm_is_scored_in_windows_of_the_training_size(root, backbone, side):
+    found, sides = experiment(root, size=16, shrink=1, backbone=backbone), set()
+    model = found.task.network(found.settings, 3, False).eval().requires_grad_(False)
+    model.register_forward_pre_hook(lambda _, inputs: sides.update(inputs[0].shape[2:]))
+    found.task.score(model, found.target_tensors["far"])
+    assert sides == {side}
