@@ -1,5 +1,6 @@
 """The commands, and the one place where errors and warnings become messages."""
 
+import codecs
 import dis
 import io
 import sys
@@ -17,6 +18,7 @@ from sdg_transforms.cli.options import Overwrite, Seed, say
 
 #: EX_SOFTWARE.
 _BUG_STATUS = 70
+_PLAIN_SIGNS = str.maketrans({"─": "-", "−": "-", "Δ": "d", "→": "->", "±": "+/-", "×": "x"})
 
 app = typer.Typer(
     help="Learned, frozen augmentations for single-domain generalisation.",
@@ -125,10 +127,17 @@ def _is_refusal(error: Exception) -> bool:
     return ours and raised and isinstance(error, ValueError | TypeError | ImportError)
 
 
+def _substitute(error: Any) -> tuple[str, int]:
+    """Replace characters that the output's encoding lacks, as cp1252 does on Windows."""
+    text = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Redirected output on Windows is cp1252, which lacks some signs and most users' names.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    codecs.register_error("sdg-transforms", _substitute)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="sdg-transforms")
     arguments = [x for x in sys.argv[1:] if x != "--debug"]
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning

@@ -44,7 +44,8 @@ class LabelMap:
     def names(self) -> list[str]:
         if self._binary:
             return ["background", "foreground"]
-        return [self._declared.get(x) or _shown(x) for x in self._classes]
+        names = [self._declared.get(x) or _shown(x) for x in self._classes]
+        return names if len(set(names)) == len(names) else list(map(_shown, self._classes))
 
     def table(self, file: MaskFile) -> dict[int, int]:
         """Map a file's stored values, in rising order, to class numbers."""
@@ -58,6 +59,13 @@ class LabelMap:
 
     def check(self, name: str) -> None:
         """Refuse masks that give no usable classes, and warn of those that may be misread."""
+        numbers = ({label: value for value, label in x.declared.items()} for x in self._files)
+        named = {pair for x in numbers for pair in x.items()}
+        if len(dict(named)) < len(named):
+            raise ValueError(
+                f"The dataset.json files of {name} number their labels differently. Give each "
+                "structure the same value everywhere."
+            )
         pixels = self._pixels()
         thin = [] if self._binary else sorted(pixels.keys() - self._region_labels())
         if not self._binary and (lossy := [x.name for x in self._files if x.lossy]):

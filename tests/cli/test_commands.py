@@ -235,4 +235,5 @@ def test_output_that_cp1252_cannot_hold_is_no_error(run, tmp_path, monkeypatch):
         image_folder(tmp_path / "domains" / name)
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(output := io.BytesIO(), "cp1252"))
     assert run("bench domains --source near --methods none --seeds 2 --steps 1 --out b")[0] == 0
-    assert "±" in output.getvalue().decode("cp1252")
+    table = output.getvalue().decode("cp1252")
+    assert "±" in table and "-" * 20 in table and r"\u6771\u4eac" in table

@@ -117,3 +117,11 @@ def test_a_domain_that_lacks_a_label_keeps_the_others_numbers(tmp_path):
     with pytest.warns(FitWarning, match=r"1 is in a.masks.0\.png and not in b"):
         (found,) = load_experiments(tmp_path, BenchSettings(sources=["a"]))
     assert (found.targets["b"].masks[0].read().numpy() == 2 * disc()).all()
+
+
+def test_domains_that_declare_a_structure_under_different_values_are_refused(tmp_path):
+    for name, (wall, blood) in {"a": (1, 2), "b": (2, 1)}.items():
+        path = with_images(tmp_path / name, [LABELS] * 2) / "dataset.json"
+        path.write_text(f'{{"labels": {{"wall": {wall}, "blood": {blood}}}}}')
+    with pytest.raises(ValueError, match="number their labels differently"):
+        load_experiments(tmp_path, BenchSettings(sources=["a"]))

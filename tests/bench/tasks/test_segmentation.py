@@ -210,10 +210,9 @@ def test_ignored_pixels_count_in_neither_the_loss_nor_dice():
 
 
 def test_a_case_is_scored_without_its_ignored_pixels(tmp_path):
+    labels = np.where(disc(), 1, 255 * disc(radius=15))
     for name in ("near", "far"):
-        with_images(
-            tmp_path / name, [np.where(disc(), 1, 255 * (disc(radius=15))).astype("u1")] * 2
-        )
+        with_images(tmp_path / name, [labels] * 2)
     found, everywhere = experiment(tmp_path, ignore_index=255), nn.Conv2d(3, 2, 1)
     everywhere.weight.data, everywhere.bias.data = torch.zeros(2, 3, 1, 1), torch.tensor([0.0, 1])
     with torch.no_grad():
