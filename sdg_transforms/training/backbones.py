@@ -1,23 +1,23 @@
 """Image backbones, by name or as a user's own module."""
 
 import re
-from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, NamedTuple, Self
 
 import torch
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from sdg_transforms._core.limits import MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms._core.messages import unknown
+from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY as RESNET_REPOSITORY
+from sdg_transforms.checkpoint.resnet import resnet18_weights
 from sdg_transforms.nn.backbones import LeNet, WideResNet
 from sdg_transforms.nn.xcrop.saliency import device_of, evaluating
 
 _LENETS = {"lenet": 64, "lenet-half": 32}
 _WRN = re.compile(r"wrn-(\d+)-(\d+)")
-#: The papers' backbone. The hub holds its weights in `microsoft/resnet-18`, under other names.
-TORCHVISION_RESNET, RESNET_REPOSITORY = "resnet18-torchvision", "microsoft/resnet-18"
+#: The papers' backbone.
+TORCHVISION_RESNET = "resnet18-torchvision"
 
 #: What settings and checkpoints call a backbone that the user gave as a module.
 CUSTOM = "custom"
@@ -44,7 +44,8 @@ def _build(name: str, outputs: int, size: int, pretrained: bool) -> nn.Module:
     if name == TORCHVISION_RESNET:
         network = timm.create_model("resnet18", num_classes=outputs)
         if pretrained:
-            network.load_state_dict(network.state_dict() | _torchvision_weights())
+            alternative = "choose a backbone that needs no download, such as --backbone wrn-10-1"
+            network.load_state_dict(network.state_dict() | resnet18_weights(alternative))
         return network
     if not timm.is_model(name):
         raise ValueError(unknown("backbone", name, [*_LENETS, "wrn-16-4", *timm.list_models()]))
@@ -58,29 +59,6 @@ def _build(name: str, outputs: int, size: int, pretrained: bool) -> nn.Module:
             "connection, set pretrained = false, or choose one that needs no download, such as "
             "--backbone wrn-16-1."
         ) from error
-
-
-def _torchvision_weights() -> dict[str, Tensor]:
-    """The ImageNet weights of torchvision's ResNet-18 without its head, under timm's names."""
-    from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
-
-    kinds = {"convolution": "conv", "normalization": "bn"}
-    renames: dict[str, Callable[[re.Match[str]], str]] = {
-        r"resnet\.embedder\.embedder\.(\w+)": lambda x: f"{kinds[x[1]]}1",
-        r"resnet\.encoder\.stages\.(\d)\.layers": lambda x: f"layer{int(x[1]) + 1}",
-        r"layer\.(\d)\.(\w+)": lambda x: f"{kinds[x[2]]}{int(x[1]) + 1}",
-        r"shortcut\.(\w+)": lambda x: f"downsample.{list(kinds).index(x[1])}",
-    }
-    try:
-        weights = load_file(download(RESNET_REPOSITORY, "model.safetensors", None))
-    except OSError as error:
-        raise OSError(
-            f"Cannot get ResNet-18 from {RESNET_REPOSITORY} on the hub. Check the connection, or "
-            "choose a backbone that needs no download, such as --backbone wrn-10-1."
-        ) from error
-    for pattern, rename in renames.items():
-        weights = {re.sub(pattern, rename, name): x for name, x in weights.items()}
-    return {name: x for name, x in weights.items() if not name.startswith("classifier")}
 
 
 class CustomBackbone(NamedTuple):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -12,11 +12,15 @@ from torchvision.transforms.v2 import InterpolationMode
 
 from sdg_transforms._core.messages import name_some, unknown, warn
 from sdg_transforms._core.options import PerChannel, integer, interval
-from sdg_transforms.checkpoint.config import XCropArchitecture
+from sdg_transforms.checkpoint.config import Origin, XCropArchitecture
+from sdg_transforms.checkpoint.folder import SavedNetwork
+from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
+from sdg_transforms.data.manifests import Columns
 from sdg_transforms.nn.ops.precision import no_autocast
 from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.xcrop.batched import draw_boxes_batched, resized_crops
 from sdg_transforms.nn.xcrop.boxes import draw_boxes
+from sdg_transforms.nn.xcrop.maps import StoredMaps
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
 from sdg_transforms.nn.xcrop.saliency import ImageClassifier
 from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer, thinned, thumbnail
@@ -28,6 +32,9 @@ from sdg_transforms.samples.roles import Role
 from sdg_transforms.samples.values import saturated, to_float
 from sdg_transforms.transforms.base import FrozenTransform, Keys, Params, ValueRange, is_plain
 from sdg_transforms.transforms.cropping import crop_annotation, crop_image, crop_mask
+from sdg_transforms.transforms.fingerprints import fingerprints
+from sdg_transforms.transforms.map_images import Data, snapshot
+from sdg_transforms.transforms.map_making import GRID, MapMaker
 from sdg_transforms.transforms.saliency_sources import classifier_saliency, given_saliency
 from sdg_transforms.transforms.weights import Weights
 
@@ -39,7 +46,7 @@ class XCrop(FrozenTransform):
 
     Saliency comes from one of three sources, and only the first needs weights:
 
-    - `crop(image)`: the fitted scorer;
+    - `crop(image)`: the image's map from `for_dataset`, or the scorer from `from_pretrained`;
     - `crop(images, classifier=model, labels=labels, augment=style)`: the true class's gradient,
       averaged over views that `augment` makes, or of the images alone without it;
     - `crop(image, saliency=map)`: a non-negative map (h, w), or one for each sample.
@@ -55,6 +62,7 @@ class XCrop(FrozenTransform):
     """
 
     kind = "xcrop"
+    _maker = MapMaker()
 
     def __init__(
         self,
@@ -83,14 +91,97 @@ class XCrop(FrozenTransform):
         self.ratio = interval("ratio", ratio)
         self.interpolation = _interpolation(interpolation)
         self.antialias = bool(antialias)
+        if self._maps is not None:
+            self._maps.share_memory()
+
+    @classmethod
+    def for_dataset(
+        cls,
+        data: Data,
+        classifier: ImageClassifier | None = None,
+        *,
+        size: int | Sequence[int] = 224,
+        augment: Callable[[Tensor], Tensor] | None = None,
+        columns: Columns | None = None,
+        batch_size: int = 32,
+        device: str | torch.device | None = None,
+        workers: int = 0,
+        progress: bool = True,
+        **options: Any,
+    ) -> Self:
+        """Compute a saliency map for each image of `data`, and return a crop that follows them.
+
+        The crop recognises an image by its pixels, so it goes first in the pipeline.
+
+        Args:
+            data: A folder, a manifest, or a `Dataset` without random transforms.
+            classifier: A model or function from a float batch at `size` to logits. A map is then
+                its gradient for the image's label. By default, a map is the last feature map of a
+                pretrained ResNet-18, which needs no labels.
+            size: The crop's output size.
+            augment: Makes the styled views that the classifier's gradient is averaged over.
+            columns: A manifest's columns that lack their usual names.
+            batch_size: Images in each pass through the network.
+            device: By default a GPU if there is one. A module given as `classifier` is not moved.
+            workers: Processes that read the images.
+            progress: Show a bar on standard error.
+            **options: `scale`, `ratio` and the other options of `XCrop`.
+        """
+        if strays := options.keys() - set(cls._option_names()):
+            raise TypeError(unknown("XCrop option", min(strays), cls._option_names()))
+        bare = cls(size, **options)
+        batch_size, workers = integer("batch_size", batch_size, 1), integer("workers", workers, 0)
+        maker = MapMaker(
+            snapshot(data), classifier, augment, columns, batch_size, device, workers, progress
+        )
+        maps = StoredMaps.of(*maker.compute(bare._find_image, bare.size), GRID)
+        # No scorer has this width or thumbnail. The last two are the paper's, for a call's source.
+        architecture = XCropArchitecture(
+            images=len(maps.maps), grid=GRID, width=1, thumbnail=8, quantile=0.75, temperature=0.3
+        )
+        origin = Origin(
+            data=maker.data_name,
+            terms="Not stated. The terms of the source data may apply to these maps.",
+            samples=len(maps.maps),
+            size=min(max(*bare.size, 8), 1024),
+            pretrained_network=RESNET_REPOSITORY if classifier is None else None,
+        )
+        crop = cls(size, weights=Weights(maps, architecture, origin), **options)
+        crop._maker = maker
+        return crop
+
+    def refresh(self, classifier: ImageClassifier | None = None, data: Data | None = None) -> None:
+        """Compute the maps again, as between epochs. Running DataLoader workers see the new ones.
+
+        Args:
+            classifier: By default the one that was last given, with its present weights.
+            data: By default what was last given. A loaded or unpickled crop has neither.
+        """
+        maker = replace(
+            self._maker,
+            classifier=self._maker.classifier if classifier is None else classifier,
+            data=self._maker.data if data is None else snapshot(data),
+        )
+        if self._maps is None:
+            raise ValueError("Only a crop from XCrop.for_dataset has maps to refresh.")
+        if maker.data is None or (maker.classifier is None and not self.origin.pretrained_network):
+            raise ValueError(
+                "A loaded or copied crop keeps neither its data nor its classifier. Call "
+                "refresh(classifier, data)."
+            )
+        self._maps.update(*maker.compute(self._find_image, self.size))
+        self._maker = maker
 
     @staticmethod
     def build_network(architecture: XCropArchitecture) -> nn.Module:
+        if architecture.images:
+            return StoredMaps(architecture.images, architecture.grid)
         scorer = SubjectScorer if architecture.subject else CropScorer
         return scorer(architecture.width, architecture.grid, architecture.temperature)
 
     def forward(self, *inputs: Any, **source: Any) -> Any:
         at_once = is_plain(inputs) and inputs[0].ndim == 4 and self.spatial_dims == 2 and not source
+        at_once = at_once and self._maps is None  # A fingerprint is read on the host.
         if at_once and self.interpolation is InterpolationMode.BILINEAR and inputs[0].numel():
             if torch.compiler.is_compiling():
                 torch._dynamo.mark_static(inputs[0])
@@ -138,11 +229,13 @@ class XCrop(FrozenTransform):
         labels: Tensor | None = None,
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """Each patch's chance to hold the crop's centre: (..., grid, grid), on the CPU."""
-        batch = ImageBatch(image, self._options_for(image))
-        leading = batch.axes.leading
+        """Compute each patch's probability of holding the centre: (..., grid, grid), on the CPU."""
         if classifier is None and (labels is not None or augment is not None):
             raise ValueError("labels= and augment= go with classifier=.")
+        if classifier is None and saliency is None and self._maps is not None:
+            return self._looked_up(image, self._maps)
+        batch = ImageBatch(image, self._options_for(image))
+        leading = batch.axes.leading
         if classifier is not None:
             if saliency is not None:
                 raise ValueError("Give saliency= or classifier=, not both.")
@@ -158,6 +251,43 @@ class XCrop(FrozenTransform):
             flat = patch_probabilities(given_saliency(saliency, math.prod(leading)), **fitted)
         grid = math.isqrt(flat.shape[1])
         return flat.cpu().reshape(*leading, grid, grid)
+
+    @property
+    def _maps(self) -> StoredMaps | None:
+        network = self._weights.network if self._weights else None
+        return network if isinstance(network, StoredMaps) else None
+
+    def _looked_up(self, image: Any, maps: StoredMaps) -> Tensor:
+        keys = fingerprints(image, self._options_for(image))
+        probabilities, all_known = maps.look_up(keys.ravel())
+        if not all_known and not maps.warned:
+            maps.warned.numpy()[...] = True
+            warn(
+                "XCrop has no map for an image, and favours the centre of every such image. Put "
+                "it first in the pipeline, before any resize, flip or change of colour, and give "
+                "for_dataset the same images."
+            )
+        return probabilities.view(*keys.shape, maps.grid, maps.grid)
+
+    def _find_image(self, entry: Any) -> tuple[Any, InputOptions]:
+        image = self._call((entry,)).having(Role.SAMPLE)[0]
+        return image, self._options_for(image)
+
+    def _needs_weights(self) -> ValueError:
+        return ValueError(
+            'This needs weights: use XCrop.for_dataset(data) or XCrop.from_pretrained("photos").'
+        )
+
+    def _parts(self) -> list[SavedNetwork]:
+        if self._maps is None:
+            return super()._parts()
+        # The card's preview shows a bundled photo, whose lack of a map deserves no warning.
+        warned = self._maps.warned.numpy()
+        before, warned[...] = warned.copy(), True
+        try:
+            return super()._parts()
+        finally:
+            warned[...] = before
 
     def _options_for(self, image: Any) -> InputOptions:
         """A volume's slices lie where its library has them, whatever its shape."""

@@ -1,0 +1,35 @@
+"""torchvision's ResNet-18, the papers' backbone, which the hub holds under other key names."""
+
+import re
+from collections.abc import Callable
+
+from safetensors.torch import load_file
+from torch import Tensor
+
+RESNET_REPOSITORY = "microsoft/resnet-18"
+
+
+def resnet18_weights(alternative: str) -> dict[str, Tensor]:
+    """Download the ImageNet weights without the head, under torchvision's and timm's names.
+
+    `alternative` tells the user what to do in place of a download that fails.
+    """
+    from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
+
+    kinds = {"convolution": "conv", "normalization": "bn"}
+    renames: dict[str, Callable[[re.Match[str]], str]] = {
+        r"resnet\.embedder\.embedder\.(\w+)": lambda x: f"{kinds[x[1]]}1",
+        r"resnet\.encoder\.stages\.(\d)\.layers": lambda x: f"layer{int(x[1]) + 1}",
+        r"layer\.(\d)\.(\w+)": lambda x: f"{kinds[x[2]]}{int(x[1]) + 1}",
+        r"shortcut\.(\w+)": lambda x: f"downsample.{list(kinds).index(x[1])}",
+    }
+    try:
+        weights = load_file(download(RESNET_REPOSITORY, "model.safetensors", None))
+    except OSError as error:
+        raise OSError(
+            f"Cannot get ResNet-18 from {RESNET_REPOSITORY} on the hub. Check the connection, or "
+            f"{alternative}."
+        ) from error
+    for pattern, rename in renames.items():
+        weights = {re.sub(pattern, rename, name): x for name, x in weights.items()}
+    return {name: x for name, x in weights.items() if not name.startswith("classifier")}

@@ -1,0 +1,90 @@
+"""A small saliency map for each image of a data set, stored under the image's fingerprint."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+#: Sharpens a feature map. A higher power misses fewer subjects, and gives less varied crops.
+_POWER = 6
+#: The standard deviation of the map for unknown images, as a fraction of the image's side.
+_CENTRE_WIDTH = 0.2
+
+
+def feature_saliency(features: Tensor, grid: int) -> Tensor:
+    """Turn a network's last feature map into patch weights: (B, d, h, w) → (B, grid²)."""
+    means = features.mean(1, keepdim=True)
+    maps = F.interpolate(means, (grid, grid), mode="bilinear").flatten(1)
+    low, high = maps.aminmax(dim=1, keepdim=True)
+    return torch.where(high > low, (maps - low) / (high - low), 1.0) ** _POWER
+
+
+def centre_bump(grid: int, width: float = _CENTRE_WIDTH) -> np.ndarray:
+    """Compute the patch weights (grid²,) of a Gaussian in the middle of the image."""
+    line = np.exp(-0.5 * (((np.arange(grid) + 0.5) / grid - 0.5) / width) ** 2)
+    return np.outer(line, line).ravel()
+
+
+def as_bytes(weights: Tensor) -> Tensor:
+    """Scale each row of patch weights so that its largest is 255: (B, P) → uint8 (B, P)."""
+    return (255 * weights / weights.amax(1, keepdim=True)).round().byte()
+
+
+class StoredMaps(nn.Module):
+    """Sorted 64-bit fingerprints, each with a byte for each patch of its image.
+
+    `XCrop` keeps them in shared memory. DataLoader workers then hold no copies, and see an `update`
+    at once. Lookups use NumPy, which is several times faster than torch on so few numbers.
+    """
+
+    fingerprints: Tensor
+    maps: Tensor
+    #: Whether any process has warned of an unknown image.
+    warned: Tensor
+
+    def __init__(self, images: int, grid: int) -> None:
+        super().__init__()
+        self.grid = grid
+        self.register_buffer("fingerprints", torch.zeros(images, dtype=torch.int64))
+        self.register_buffer("maps", torch.zeros(images, grid**2, dtype=torch.uint8))
+        self.register_buffer("warned", torch.tensor(False), persistent=False)
+
+    @classmethod
+    def of(cls, fingerprints: np.ndarray, maps: np.ndarray, grid: int) -> "StoredMaps":
+        """Store uint8 `maps` (N, grid²). Of images with one fingerprint, the first counts."""
+        unique, first = np.unique(fingerprints, return_index=True)
+        stored = cls(len(unique), grid)
+        stored.fingerprints.numpy()[:], stored.maps.numpy()[:] = unique, maps[first]
+        return stored
+
+    def find(self, fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Find each fingerprint's row, and whether it is stored at all."""
+        stored = self.fingerprints.numpy()
+        rows = np.minimum(stored.searchsorted(fingerprints), len(stored) - 1)
+        return rows, stored[rows] == fingerprints
+
+    def look_up(self, fingerprints: np.ndarray) -> tuple[Tensor, bool]:
+        """Look up patch probabilities (N, grid²), and say whether every image was known."""
+        rows, known = self.find(fingerprints)
+        weights = self.maps.numpy()[rows].astype(np.float32)
+        if not (all_known := bool(known.all())):
+            weights[~known] = centre_bump(self.grid)
+        return torch.from_numpy(weights / weights.sum(1, keepdims=True)), all_known
+
+    def update(self, fingerprints: np.ndarray, maps: np.ndarray) -> None:
+        """Overwrite maps in place, or none of them if any image is unknown."""
+        unique, first = np.unique(fingerprints, return_index=True)
+        rows, known = self.find(unique)
+        if not known.all():
+            raise ValueError(
+                f"{(~known).sum():,} of {len(unique):,} images are not those that the maps were "
+                "made for, so nothing was refreshed. If the data set has gained a transform, call "
+                "refresh(data=...) with one that has none. For new images, call for_dataset again."
+            )
+        self.maps.numpy()[rows] = maps[first]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.share_memory()
