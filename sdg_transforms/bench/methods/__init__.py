@@ -4,6 +4,7 @@ from sdg_transforms.bench.methods import (  # noqa: F401
     ada,
     audio,
     audio_chain,
+    crops,
     gin,
     mixstyle,
     nnunet,
