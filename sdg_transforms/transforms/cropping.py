@@ -128,5 +128,6 @@ def _resized(
     if resized.numel():
         # Filters overshoot. The crop's own range bounds them, whether it is normalised or not.
         values = exact.detach()
-        resized = resized.clamp(values.amin((-2, -1), True), values.amax((-2, -1), True))
+        low, high = values.amin((-2, -1), True), values.amax((-2, -1), True)
+        resized = resized.clamp_min_(low).clamp_max_(high)  # Faster than one clamp.
     return saturated(resized, pixels.dtype)

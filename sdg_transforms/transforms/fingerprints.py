@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
+from sdg_transforms.samples.containers import container_of
 from sdg_transforms.samples.kinds.base import InputOptions
+from sdg_transforms.samples.kinds.image_axes import Axes
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.values import from_float
 
@@ -17,33 +18,46 @@ from sdg_transforms.samples.values import from_float
 _SIDE = 32
 
 
-def fingerprints(image: Any, options: InputOptions) -> np.ndarray:
-    """Hash each sample of an image or batch to an int64, in the shape of its leading axes.
+def fingerprints(image: Any, options: InputOptions) -> list[int]:
+    """Hash each sample of an image or a batch to a signed 64-bit number.
 
     Only the green channel counts, at 8 bits. So one picture has one fingerprint as a PIL image, a
     tensor or an array, as bytes or floats, as RGB, BGR or RGBA, and as grey in one channel or
     three. Of a video or a volume, the middle frame counts.
     """
+    axes = Axes.checked(image, options)
     if isinstance(image, Image.Image):  # Converting the whole picture would cost more than a crop.
-        batch = ImageBatch(image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST), options)
-        plane, pixels = (image.height, image.width), batch.samples
-    else:
-        batch = ImageBatch(image, options)
-        _, frames, _, height, width = batch.samples.shape
-        rows, columns = _grid_lines(height), _grid_lines(width)
-        middle = batch.samples.detach().narrow(1, frames // 2, 1)
-        plane, pixels = (height, width), middle[..., rows[:, None], columns]
-    scaling = batch.scaling(pixels)
-    if pixels.dtype != torch.uint8 or scaling.low is not None:
-        pixels = from_float(scaling.to_float(pixels), torch.uint8)
-    greens = pixels.cpu().numpy()[:, 0, 1 if batch.axes.channels > 2 else 0]
-    size = b"%d %d " % plane
-    digests = b"".join(hashlib.blake2b(size + x.tobytes(), digest_size=8).digest() for x in greens)
-    return np.frombuffer(digests, "<i8").reshape(batch.axes.leading)
+        image = image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST)
+    usual = _usual_green(image, axes) if options.mean is options.value_range is None else None
+    greens = _any_greens(ImageBatch(image, options)) if usual is None else [usual]
+    digests = (hashlib.blake2b(b"%d %d " % axes.plane + x, digest_size=8) for x in greens)
+    return [int.from_bytes(digest.digest(), "little", signed=True) for digest in digests]
+
+
+def _any_greens(batch: ImageBatch) -> list[bytes]:
+    _, frames, channels, height, width = batch.samples.shape
+    rows, columns = (torch.from_numpy(_grid_lines(side)) for side in (height, width))
+    pixels = batch.samples.detach().narrow(1, frames // 2, 1)[..., rows[:, None], columns]
+    pixels = from_float(batch.scaling(pixels).to_float(pixels), torch.uint8)
+    return [x.tobytes() for x in pixels.cpu().numpy()[:, 0, int(channels > 2)]]
+
+
+def _usual_green(image: Any, axes: Axes) -> bytes | None:
+    """Do what `_any_greens` does in a fifth of the time, for one RGB image of bytes or float32."""
+    if isinstance(image, Image.Image):
+        return image.tobytes("raw", "G") if image.mode == "RGB" else None
+    pixels = container_of(image).to_tensor(image)
+    plain = pixels.is_cpu and not pixels.requires_grad and pixels.ndim == len(axes.grid) + 1 == 3
+    if not plain or axes.channels != 3 or pixels.dtype not in (torch.uint8, torch.float32):
+        return None
+    plane = pixels.numpy()[..., 1] if axes.channel_axis == -1 else pixels.numpy()[1]
+    green = plane[_grid_lines(plane.shape[0])].take(_grid_lines(plane.shape[1]), axis=1)
+    if pixels.dtype == torch.float32:
+        green = np.rint(green.clip(0, 1) * 255).astype(np.uint8)
+    return green.tobytes()
 
 
 @lru_cache(maxsize=4096)
-def _grid_lines(length: int) -> Tensor:
+def _grid_lines(length: int) -> np.ndarray:
     """List the pixels along an axis that Pillow's nearest-neighbour resize would pick."""
-    with torch.inference_mode(False):
-        return (2 * torch.arange(_SIDE, device="cpu") + 1) * length // (2 * _SIDE)
+    return (2 * np.arange(_SIDE) + 1) * length // (2 * _SIDE)

@@ -92,7 +92,7 @@ class MapMaker:
                 weights = saliency(batch.images.to(device), batch.labels)
                 if not weights.isfinite().all():
                     raise ValueError("The classifier's gradient is not finite. Has it diverged?")
-                keys.append(np.array(batch.keys))
+                keys.append(np.array(batch.keys, np.int64))
                 maps.append(as_bytes(weights).cpu().numpy())
         listed = (
             f"{len(unreadable)} unreadable file(s) in {self.data_name}: {name_some(unreadable)}"
@@ -156,10 +156,7 @@ class _Reader(Dataset[_Read]):
             return
         probes = [index % len(data) for index in range(_PROBES)]
         first, second = ([find(data[index]) for index in probes] for _ in range(2))
-        if any(
-            not np.array_equal(fingerprints(*x), fingerprints(*y))
-            for x, y in zip(first, second, strict=True)
-        ):
+        if [fingerprints(*x) for x in first] != [fingerprints(*x) for x in second]:
             raise ValueError(
                 "The data set gives other pixels each time an image is read, so XCrop could not "
                 "recognise them. Give it without its random transforms, and put the crop first."
@@ -180,7 +177,7 @@ class _Reader(Dataset[_Read]):
             name = str(self.data.entries[index].path)
             return _Read([], torch.empty(0, self.channels, *self.size), [], [name])
         found = [self.find(entry) for entry in entries]
-        keys = [key for x in found for key in fingerprints(*x).ravel().tolist()]
+        keys = [key for x in found for key in fingerprints(*x)]
         labels = [_class_number(label, index)] * len(keys) if self.for_classifier else []
         return _Read(keys, torch.cat([self._resized(ImageBatch(*x)) for x in found]), labels, [])
 

@@ -1,9 +1,11 @@
 """GEADA's saliency-guided crop."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, Self
 
 import torch
@@ -19,7 +21,7 @@ from sdg_transforms.data.manifests import Columns
 from sdg_transforms.nn.ops.precision import no_autocast
 from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.xcrop.batched import draw_boxes_batched, resized_crops
-from sdg_transforms.nn.xcrop.boxes import draw_boxes
+from sdg_transforms.nn.xcrop.boxes import BOX_NUMBERS, box_in_patch, draw_boxes
 from sdg_transforms.nn.xcrop.maps import StoredMaps
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
 from sdg_transforms.nn.xcrop.saliency import ImageClassifier
@@ -233,7 +235,11 @@ class XCrop(FrozenTransform):
         if classifier is None and (labels is not None or augment is not None):
             raise ValueError("labels= and augment= go with classifier=.")
         if classifier is None and saliency is None and self._maps is not None:
-            return self._looked_up(image, self._maps)
+            maps, options = self._maps, self._options_for(image)
+            rows = [maps.look_up(key) for key in fingerprints(image, options)]
+            shape = (*Axes.of(image, options).leading, maps.grid, maps.grid)
+            weights = torch.tensor(rows, dtype=torch.float32).view(shape)
+            return weights / weights.sum((-2, -1), keepdim=True)
         batch = ImageBatch(image, self._options_for(image))
         leading = batch.axes.leading
         if classifier is not None:
@@ -256,18 +262,6 @@ class XCrop(FrozenTransform):
     def _maps(self) -> StoredMaps | None:
         network = self._weights.network if self._weights else None
         return network if isinstance(network, StoredMaps) else None
-
-    def _looked_up(self, image: Any, maps: StoredMaps) -> Tensor:
-        keys = fingerprints(image, self._options_for(image))
-        probabilities, all_known = maps.look_up(keys.ravel())
-        if not all_known and not maps.warned:
-            maps.warned.numpy()[...] = True
-            warn(
-                "XCrop has no map for an image, and favours the centre of every such image. Put "
-                "it first in the pipeline, before any resize, flip or change of colour, and give "
-                "for_dataset the same images."
-            )
-        return probabilities.view(*keys.shape, maps.grid, maps.grid)
 
     def _find_image(self, entry: Any) -> tuple[Any, InputOptions]:
         image = self._call((entry,)).having(Role.SAMPLE)[0]
@@ -344,12 +338,27 @@ class XCrop(FrozenTransform):
             return self.weights.on(frames.device)(small).softmax(1)
 
     def _draw(self, image: Any, count: int, source: dict[str, Any]) -> list[Params]:
+        options = self._options_for(image)
+        axes = Axes.checked(image, options)
+        height, width = axes.plane
+        if count == 1 and not (source or axes.leading) and (maps := self._maps) is not None:
+            weights = maps.look_up(fingerprints(image, options)[0])
+            return [self._draw_one(weights, maps.grid, width / height)]
         probabilities = self.probabilities(image, **source)
         *leading, _, grid = probabilities.shape
-        height, width = Axes.of(image, self._options_for(image)).plane
         patches = draw_patches(probabilities.reshape(-1, grid**2), count).T.reshape(count, *leading)
         boxes = self._moderated(draw_boxes(patches, grid, width / height, self.scale, self.ratio))
         return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
+
+    def _draw_one(self, weights: list[float], grid: int, aspect: float) -> Params:
+        """Sample one box in plain Python. With tensors, a whole call takes half as long again."""
+        choice, *numbers = torch.rand(1 + BOX_NUMBERS, dtype=torch.float32).tolist()
+        sums = list(accumulate(weights))
+        patch = bisect(sums, choice * sums[-1], hi=len(sums) - 1)
+        box = box_in_patch(patch, numbers, grid, aspect, self.scale, self.ratio)
+        boxes = torch.tensor(box, dtype=torch.float32)
+        boxes = boxes if min(self.p, self.strength) == 1 else self._moderated(boxes)
+        return {"boxes": boxes, "patch": torch.tensor(patch)}
 
     def _options(self) -> dict[str, Any]:
         pairs = {name: list(getattr(self, name)) for name in ("scale", "ratio")}

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms._core.messages import warn
+
 #: Sharpens a feature map. A higher power misses fewer subjects, and gives less varied crops.
 _POWER = 6
 #: The standard deviation of the map for unknown images, as a fraction of the image's side.
@@ -59,31 +61,31 @@ class StoredMaps(nn.Module):
         stored.fingerprints.numpy()[:], stored.maps.numpy()[:] = unique, maps[first]
         return stored
 
-    def find(self, fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Find each fingerprint's row, and whether it is stored at all."""
+    def look_up(self, fingerprint: int) -> list[float]:
+        """Find an image's patch weights. An unknown image gets a bump in the centre."""
         stored = self.fingerprints.numpy()
-        rows = np.minimum(stored.searchsorted(fingerprints), len(stored) - 1)
-        return rows, stored[rows] == fingerprints
-
-    def look_up(self, fingerprints: np.ndarray) -> tuple[Tensor, bool]:
-        """Look up patch probabilities (N, grid²), and say whether every image was known."""
-        rows, known = self.find(fingerprints)
-        weights = self.maps.numpy()[rows].astype(np.float32)
-        if not (all_known := bool(known.all())):
-            weights[~known] = centre_bump(self.grid)
-        return torch.from_numpy(weights / weights.sum(1, keepdims=True)), all_known
+        row = stored.searchsorted(fingerprint)
+        if row < len(stored) and stored[row] == fingerprint:
+            return self.maps.numpy()[row].tolist()
+        if not self.warned:
+            self.warned.numpy()[...] = True
+            warn(
+                "XCrop has no map for an image, and favours the centre of every such image. Put "
+                "it first in the pipeline, before any resize, flip or change of colour, and give "
+                "for_dataset the same images."
+            )
+        return centre_bump(self.grid).tolist()
 
     def update(self, fingerprints: np.ndarray, maps: np.ndarray) -> None:
         """Overwrite maps in place, or none of them if any image is unknown."""
         unique, first = np.unique(fingerprints, return_index=True)
-        rows, known = self.find(unique)
-        if not known.all():
+        if not (known := np.isin(unique, self.fingerprints.numpy())).all():
             raise ValueError(
                 f"{(~known).sum():,} of {len(unique):,} images are not those that the maps were "
                 "made for, so nothing was refreshed. If the data set has gained a transform, call "
                 "refresh(data=...) with one that has none. For new images, call for_dataset again."
             )
-        self.maps.numpy()[rows] = maps[first]
+        self.maps.numpy()[self.fingerprints.numpy().searchsorted(unique)] = maps[first]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
