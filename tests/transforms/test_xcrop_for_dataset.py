@@ -1,6 +1,7 @@
 import copy
 import pickle
 import warnings
+from multiprocessing.reduction import ForkingPickler
 
 import numpy as np
 import pytest
@@ -175,20 +176,19 @@ def test_it_saves_loads_and_pickles_without_its_data_or_model(tmp_path, hub):
     assert sum(x.nbytes for x in crop.weights.network.state_dict().values()) == 72 * len(data)
 
 
-@pytest.mark.parametrize("context", ["fork", "spawn"])
-def test_a_refresh_reaches_running_workers(folder, context):
+def test_a_refresh_reaches_running_workers(folder):
     data, model = ImageFolder(folder), Corners()
     crop = XCrop.for_dataset(Subset(data, range(4)), model, **SMALL)
     data.transform = crop.probabilities
-    loader = DataLoader(
-        data, 4, num_workers=1, persistent_workers=True, multiprocessing_context=context
-    )
+    loader = DataLoader(data, 4, num_workers=1, persistent_workers=True)
     before, _ = next(iter(loader))
+    spawned = pickle.loads(ForkingPickler.dumps(crop))  # What a spawned worker gets.
     model.swapped = True
     crop.refresh()
     after, _ = next(iter(loader))
     torch.testing.assert_close(after, before.flip(0))
     assert not torch.equal(after, before)
+    assert torch.equal(spawned.weights.network.maps, crop.weights.network.maps)
 
 
 def test_a_refresh_on_changed_images_changes_nothing(folder):
