@@ -5,20 +5,37 @@ from typing import Any
 
 import albumentations
 import numpy as np
-import torch
 from torch.utils.data import get_worker_info
 
+from sdg_transforms._core.messages import warn
+from sdg_transforms.integrations.describing import describe, rebuild
 from sdg_transforms.integrations.seeding import drawing_from
 from sdg_transforms.nn.xcrop.boxes import pixel_box
 from sdg_transforms.samples.kinds.image import IMAGE
+
+_LABELS = {"mask", "masks", "mask3d", "masks3d", "bboxes", "keypoints"}
+#: OpenCV's flags for torchvision's interpolation modes.
+_INTERPOLATIONS = {"nearest": 0, "nearest-exact": 6, "bicubic": 2, "box": 3, "lanczos": 4}
 
 
 def adapt(transform: Any) -> Any:
     if transform._sample_kind is not IMAGE:
         raise ValueError("albumentations is for images. For audio, use to_audiomentations().")
-    transform = copy.copy(transform)
-    transform.keys = transform.masks = None  # albumentations names them itself.
-    return CropAdapter(transform) if transform.kind == "xcrop" else AppearanceAdapter(transform)
+    is_crop = getattr(transform, "kind", None) == "xcrop"
+    return CropAdapter(transform) if is_crop else AppearanceAdapter(transform)
+
+
+def _taken_over(transform: Any, p: float | None) -> tuple[Any, float]:
+    """Return a copy that always applies, and the probability, which albumentations handles.
+
+    `transform` is a description if the step comes from a saved pipeline or a replay record.
+    """
+    transform = rebuild(transform) if isinstance(transform, dict) else copy.copy(transform)
+    p = getattr(transform, "p", 1.0) if p is None else p
+    transform.p, transform.keys, transform.masks = 1.0, None, None
+    transform._channels_last = True
+    describe(transform)  # A record that a worker makes can then be replayed in this process.
+    return transform, p
 
 
 def _next_seed(step: albumentations.BasicTransform) -> int:
@@ -31,59 +48,89 @@ def _next_seed(step: albumentations.BasicTransform) -> int:
     return (step.py_random.getrandbits(32) + (worker.seed if worker else 0)) % 2**32
 
 
-class AppearanceAdapter(albumentations.ImageOnlyTransform):
-    """Masks, boxes and keypoints pass through, and tell the transform what it must not erase."""
+class _Described:
+    """Store a description of the transform, and not its network, in saves and replay records."""
 
-    def __init__(self, transform: Any, p: float = 1.0) -> None:
+    transform: Any
+    p: float
+
+    def get_transform_init_args(self) -> dict[str, Any]:
+        return {"transform": describe(self.transform)}
+
+    def get_dict_with_id(self) -> dict[str, Any]:
+        return self._state() | {"id": id(self)}
+
+    def to_dict_private(self) -> dict[str, Any]:
+        state = self._state()
+        if "weights" in state["transform"] and not state["transform"]["weights"]["source"]:
+            warn(
+                "These weights are only in memory, so another process cannot load a saved pipeline "
+                "that uses them. Use save_pretrained(folder), and then from_pretrained(folder)."
+            )
+        return state
+
+    def _state(self) -> dict[str, Any]:
+        name = f"{type(self).__module__}.{type(self).__name__}"
+        return {"__class_fullname__": name, "p": self.p} | self.get_transform_init_args()
+
+
+class AppearanceAdapter(_Described, albumentations.ImageOnlyTransform):
+    """Change the images and volumes. Masks, boxes and keypoints pass through."""
+
+    def __init__(self, transform: Any, p: float | None = None) -> None:
+        self.transform, p = _taken_over(transform, p)
         super().__init__(p=p)
-        self.transform = transform
+
+    def add_targets(self, additional_targets: dict[str, str]) -> None:
+        """Remember the extra labels too, which an image-only step would otherwise ignore."""
+        super().add_targets(additional_targets)
+        self._additional_targets.update(additional_targets)
 
     def get_params_dependent_on_data(
         self, params: dict[str, Any], data: dict[str, Any]
     ) -> dict[str, Any]:
-        labelled = any(name in data for name in ("mask", "masks", "bboxes", "keypoints"))
-        return {"seed": _next_seed(self), "labels": labelled}
+        given = (name for name, value in data.items() if value is not None)
+        labelled = any(self._additional_targets.get(name, name) in _LABELS for name in given)
+        return {"seed": _next_seed(self), "labelled": labelled}
 
-    def apply(self, img: np.ndarray, seed: int, labels: list[Any], **_: Any) -> np.ndarray:
-        with drawing_from(seed):
-            return self.transform({"image": img} | ({"masks": []} if labels else {}))["image"]
+    def apply(self, img: np.ndarray, seed: int, labelled: bool = False, **_: Any) -> np.ndarray:
+        return self.transform._seeded(img, seed, labelled)
 
-    def apply_to_images(
-        self, images: np.ndarray, seed: int, labels: list[Any], **_: Any
+    def apply_to_volume(
+        self, volume: np.ndarray, seed: int, labelled: bool = False, **_: Any
     ) -> np.ndarray:
-        return np.stack([self.apply(image, seed, labels) for image in images])
-
-    def apply_to_volume(self, volume: np.ndarray, seed: int, **_: Any) -> np.ndarray:
-        """(D, H, W) or (D, H, W, C)."""
+        """Give a volume (D, H, W) or (D, H, W, C) one style."""
         transform = copy.copy(self.transform)
-        transform.spatial_dims = 3
-        channels = volume[None] if volume.ndim == 3 else np.moveaxis(volume, -1, 0)
-        with drawing_from(seed):
-            views = transform(torch.from_numpy(channels.copy())).numpy()
-        return views[0] if volume.ndim == 3 else np.ascontiguousarray(np.moveaxis(views, 0, -1))
-
-    def apply_to_volumes(self, volumes: np.ndarray, seed: int, **_: Any) -> np.ndarray:
-        return np.stack([self.apply_to_volume(volume, seed) for volume in volumes])
+        transform.spatial_dims, transform._slice_axis = 3, -3
+        return transform._seeded(volume, seed, labelled)
 
 
-class CropAdapter(albumentations.RandomResizedCrop):
-    """`XCrop` draws the box, and albumentations moves the image and every label."""
+class CropAdapter(_Described, albumentations.RandomResizedCrop):
+    """Let `XCrop` choose the box, and albumentations crop the image and every label."""
 
-    def __init__(self, transform: Any, p: float = 1.0) -> None:
-        # OpenCV's flags.
-        flags = {"nearest": 0, "nearest-exact": 6, "bicubic": 2, "box": 3, "lanczos": 4}
-        shrinking = "image" if transform.antialias else None
-        interpolation = flags.get(transform.interpolation.value, 1)
+    def __init__(self, transform: Any, p: float | None = None) -> None:
+        self.transform, p = _taken_over(transform, p)
         super().__init__(
-            transform.size, interpolation=interpolation, area_for_downscale=shrinking, p=p
+            self.transform.size,
+            interpolation=_INTERPOLATIONS.get(self.transform.interpolation.value, 1),
+            area_for_downscale="image" if self.transform.antialias else None,
+            p=p,
         )
-        self.transform = transform
+
+    def should_apply(self, force_apply: bool = False) -> bool:
+        """Always apply, since an image that is not cropped must still be resized."""
+        self._crops = super().should_apply(force_apply)
+        return True
 
     def get_params_dependent_on_data(
         self, params: dict[str, Any], data: dict[str, Any]
     ) -> dict[str, Any]:
-        image = data["image"] if "image" in data else data.get("images", data.get("volume"))[0]  # type: ignore[index]
-        with drawing_from(_next_seed(self)):
-            box = self.transform.make_params([image])["boxes"].tolist()
+        image = next(data[x] for x in ("image", "images", "volume", "volumes") if x in data)
+        while image.ndim > len(params["shape"]):
+            image = image[len(image) // 2]
+        box = [0.0, 0.0, 1.0, 1.0]
+        if self._crops:
+            with drawing_from(_next_seed(self)):
+                box = self.transform.make_params([image])["boxes"].tolist()
         top, left, height, width = pixel_box(box, *image.shape[:2])
         return {"crop_coords": (left, top, left + width, top + height)}

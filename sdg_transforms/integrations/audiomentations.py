@@ -1,5 +1,6 @@
 """`SLNPAugment` as a step of an audiomentations pipeline."""
 
+import copy
 import random
 from typing import Any
 
@@ -10,12 +11,12 @@ from sdg_transforms.integrations.seeding import drawing_from
 
 
 class AudiomentationsAdapter(BaseWaveformTransform):
-    """Python's `random` seeds it, and `freeze_parameters` repeats a draw, as for the others."""
+    """Take the seed from Python's `random`, and keep it in `parameters`, which can be frozen."""
 
     supports_multichannel = True
 
-    def __init__(self, transform: Any, p: float = 1.0) -> None:
-        super().__init__(p)
+    def __init__(self, transform: Any, p: float | None = None) -> None:
+        super().__init__(transform.p if p is None else p)
         self.transform = transform
 
     def randomize_parameters(self, samples: np.ndarray, sample_rate: int) -> None:
@@ -23,5 +24,8 @@ class AudiomentationsAdapter(BaseWaveformTransform):
         self.parameters["seed"] = random.getrandbits(32)
 
     def apply(self, samples: np.ndarray, sample_rate: int) -> np.ndarray:
+        transform = copy.copy(self.transform)
+        transform.p = 1  # audiomentations has decided already.
+        clip = np.atleast_2d(samples)[None]
         with drawing_from(self.parameters["seed"]):
-            return self.transform(samples, sample_rate=sample_rate)
+            return transform(clip, sample_rate=sample_rate).reshape(samples.shape)

@@ -1,39 +1,58 @@
-"""The transforms as MONAI dictionary transforms."""
+"""The transforms as MONAI transforms."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
+from monai.data import MetaTensor
 from monai.transforms import MapTransform, Randomizable
-from monai.utils import convert_to_tensor
 
 from sdg_transforms.integrations.seeding import drawing_from
-from sdg_transforms.samples.containers import find_container
+from sdg_transforms.samples.containers import container_of, find_container
 from sdg_transforms.samples.kinds.image import IMAGE
+from sdg_transforms.samples.naming import named_role
+from sdg_transforms.samples.roles import Role
 
 
 class MONAIAdapter(Randomizable, MapTransform):
-    """MONAI's samples have no batch axis, so one of four axes is a volume (C, H, W, D)."""
+    """Transform a dict, or a bare image. MONAI has no batch axis, so four axes are (C, H, W, D)."""
 
-    def __init__(self, transform: Any) -> None:
+    def __init__(self, transform: Any, allow_missing_keys: bool = False) -> None:
         if transform._sample_kind is not IMAGE:
             raise ValueError("MONAI is for images. For audio, use to_audiomentations().")
-        MapTransform.__init__(self, transform.keys)
+        MapTransform.__init__(self, transform.keys, allow_missing_keys)
         self.transform = transform
-        self._seed = 0
 
-    def randomize(self, data: Any = None) -> None:
-        self._seed = int(self.R.randint(2**32, dtype=np.uint32))
+    def randomize(self, data: Any = None) -> int:
+        """Return the next seed. It is not stored, since threads may share this object."""
+        return int(self.R.randint(2**32, dtype=np.uint32))
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        self.randomize()
-        transform, items = copy.copy(self.transform), dict(data)
-        for key in self.key_iterator(items):  # MONAI's arrays have their channels first too.
-            if isinstance(items[key], np.ndarray):
-                items[key] = convert_to_tensor(items[key], track_meta=True)
-            transform.spatial_dims = max(transform.spatial_dims, min(items[key].ndim - 1, 3))
-        # Metadata is left out, since it holds tensors that are no part of the sample.
-        given = {key: x for key, x in items.items() if find_container(x)}
-        with drawing_from(self._seed):
-            return items | transform(given)
+    def __call__(self, data: Any) -> Any:
+        seed, transform = self.randomize(), copy.copy(self.transform)
+        if not isinstance(data, Mapping):
+            transform.keys, transform.masks = ["image"], None
+            return _transformed(transform, {"image": data}, seed)["image"]
+        transform.keys = list(self.key_iterator(data))
+        if self.allow_missing_keys:
+            transform.masks = [key for key in transform.masks or () if key in data]
+        return _transformed(transform, dict(data), seed) if transform.keys else dict(data)
+
+
+def _transformed(transform: Any, items: dict[Any, Any], seed: int) -> dict[Any, Any]:
+    # Metadata is left out, since it holds tensors that are no part of the sample.
+    given = {
+        key: x
+        for key, x in items.items()
+        if find_container(x) or named_role([key], IMAGE) is Role.COORDINATES
+    }
+    for key in transform.keys:
+        # A MetaTensor tells the transform that the channels come first, and the slices last.
+        if not isinstance(image := items[key], MetaTensor):
+            given[key] = MetaTensor(container_of(image).to_tensor(image))
+        transform.spatial_dims = max(transform.spatial_dims, min(given[key].ndim - 1, 3))
+    with drawing_from(seed):
+        results = transform(given)
+    plain = (key for key in transform.keys if type(items[key]) is torch.Tensor)
+    return items | results | {key: results[key].as_tensor() for key in plain}

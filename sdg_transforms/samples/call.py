@@ -12,9 +12,13 @@ from torch.utils._pytree import (
     tree_unflatten,
 )
 
-from sdg_transforms._core.messages import name_some
+from sdg_transforms._core.messages import name_some, warn
 from sdg_transforms.samples.containers import declared_role, find_container
-from sdg_transforms.samples.finding import CallItem, find_samples
+from sdg_transforms.samples.finding import (
+    CallItem,
+    find_samples,
+    samples_among,
+)
 from sdg_transforms.samples.kinds.base import InputOptions, SampleKind
 from sdg_transforms.samples.masks import covers
 from sdg_transforms.samples.naming import Key, describe_path, named_role
@@ -39,7 +43,7 @@ class Call:
         self._kind, self._options = kind, options
         self._structure: TreeSpec | None = None
         self.items, self.roles = [CallItem((), inputs, None)], [Role.SAMPLE]
-        if find_container(inputs) and declared_role(inputs) in (None, Role.SAMPLE):
+        if is_lone_sample(inputs):
             return  # The usual call, which has nothing to tell apart.
         leaves, self._structure = tree_flatten_with_path(inputs, is_leaf=_is_empty_list)
         paths = [tuple(map(_key, path)) for path, _ in leaves]
@@ -49,7 +53,10 @@ class Call:
         ]
         marked = self._selected(masks or (), "masks")
         rest = [item for item in self.items if item not in marked]
-        samples = self._selected(keys, "keys") if keys else find_samples(rest, kind, options)
+        if keys:
+            samples = samples_among(self._selected(keys, "keys"), kind)
+        else:
+            samples = find_samples(rest, kind, options)
         if fault := kind.fault(samples[0].value, options):
             raise fault
         self.roles = [
@@ -65,11 +72,11 @@ class Call:
         return [x.value for x, own in zip(self.items, self.roles, strict=True) if own is role]
 
     def under(self, *names: str) -> list[Any]:
-        """The items whose innermost dict key is one of `names`."""
+        """Return the items whose innermost dict key is one of `names`."""
         return [item.value for item in self.items if set(item.keys[-1:]) & set(names)]
 
     def unplaced(self) -> list[str]:
-        """Items that are named as masks, boxes or keypoints, and cannot be laid over the sample."""
+        """List the items that are named as masks, boxes or keypoints but fit no sample."""
         places = (
             item.path if find_container(item.value) else item.keys
             for item, role in zip(self.items, self.roles, strict=True)
@@ -78,6 +85,15 @@ class Call:
             and (find_container(item.value) or isinstance(item.value, int | float))
         )
         return list(dict.fromkeys(map(describe_path, places)))
+
+    def warn_of_shared_draw(self) -> None:
+        """Warn if the samples may really be a batch, in which each one needs its own draw."""
+        roles = zip(self.items, self.roles, strict=True)
+        if len(listed := [x for x, role in roles if role is Role.SAMPLE and x.is_listed]) > 1:
+            warn(
+                f"All the samples listed under {listed[0].keys[0]!r} share one random draw. If "
+                "they are a batch, as in set_transform, call the transform once for each of them."
+            )
 
     def has_labels(self) -> bool:
         """Tell whether the call has masks, boxes or keypoints. Empty ones count too."""
@@ -89,12 +105,12 @@ class Call:
         )
 
     def map(self, function: Callable[[Any, Role], Any]) -> Any:
-        """The inputs in their own structure, with each item through `function`."""
+        """Apply `function` to each item, and return the results in the inputs' structure."""
         results = [function(x.value, role) for x, role in zip(self.items, self.roles, strict=True)]
         return results[0] if self._structure is None else tree_unflatten(results, self._structure)
 
     def _selected(self, keys: Sequence[Key], option: str) -> list[CallItem]:
-        """A position is one of the call's arguments, and a dict key may lie at any depth."""
+        """Find the items that `keys` names. A position is an argument; a dict key may be nested."""
         selected = []
         for key in keys:
             under = (
@@ -123,6 +139,12 @@ class Call:
             if isinstance(item.value, Image.Image) or covers(item.value, grid, count)
             else Role.OTHER
         )
+
+
+def is_lone_sample(value: Any) -> bool:
+    """Tell whether `value` is one tensor, array or image, and not a label by its type."""
+    container = find_container(value)
+    return container is not None and container.declared_role(value) in (None, Role.SAMPLE)
 
 
 def _is_empty_list(value: Any) -> bool:

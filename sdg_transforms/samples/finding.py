@@ -1,4 +1,4 @@
-"""Telling a call's samples from its labels, where nobody has said which they are.
+"""Tell a call's samples from its labels.
 
 Types decide first, then the usual key names, then whether the values could be labels, and then
 shapes. Whatever stays in doubt gets a warning.
@@ -6,25 +6,27 @@ shapes. Whatever stays in doubt gets a warning.
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+from PIL import Image
 from torch import Tensor
 
 from sdg_transforms._core.messages import name_some, warn
 from sdg_transforms.samples.containers import container_of, declared_role, find_container
 from sdg_transforms.samples.kinds.base import InputOptions, SampleKind
-from sdg_transforms.samples.naming import Key, describe_path
+from sdg_transforms.samples.naming import Key, describe_path, label_word
 from sdg_transforms.samples.roles import Role
-from sdg_transforms.samples.values import has_few_values
+from sdg_transforms.samples.values import has_few_tones, has_few_values
 
 
 @dataclass(frozen=True, eq=False)
 class CallItem:
-    """One leaf of a call."""
+    """One value in a call's nested tuples, lists and dicts."""
 
     path: tuple[Key, ...]
     value: Any
-    #: What its keys say that it is.
+    #: The role that its keys suggest.
     named: Role | None
 
     @property
@@ -35,9 +37,18 @@ class CallItem:
     def size(self) -> int:
         return math.prod(container_of(self.value).shape(self.value))
 
+    @property
+    def tensor(self) -> Tensor:
+        return container_of(self.value).to_tensor(self.value)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it lies in a list under a dict key, as in a batch of Hugging Face's datasets."""
+        return any(isinstance(a, str) and isinstance(b, int) for a, b in pairwise(self.path))
+
 
 class _Rank(NamedTuple):
-    """The greater, the more like a sample."""
+    """How much an item looks like a sample. The greatest rank wins."""
 
     #: It has too many values to be a map of labels.
     varied: bool
@@ -49,6 +60,7 @@ class _Rank(NamedTuple):
 
 
 def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions) -> list[CallItem]:
+    """Choose the samples among `items`, for a transform that was given no `keys=`."""
     free = [
         item
         for item in items
@@ -59,6 +71,9 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
         )
     ]
     fitting = [item for item in free if not kind.fault(item.value, options)]
+    if len(fitting) > 1 and kind.has_masks:
+        labels = set(fitting) - set(_without_named_labels(fitting))
+        free, fitting = ([x for x in group if x not in labels] for group in (free, fitting))
     # A faulty item under one of the usual keys is reported, and not passed over.
     sure = [
         item
@@ -85,6 +100,10 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
         for x, rank in ranks.items()
         if x not in chosen and declared_role(x.value) and (rank.varied or rank.colour)
     ]
+    if len(chosen) > 1:
+        masks = _possible_masks(chosen, kind)
+        doubtful += masks + [x for x in chosen if not x.named and isinstance(x.value, Image.Image)]
+        chosen = [item for item in chosen if item not in masks]
     if doubtful:
         taken, candidates = (
             name_some(describe_path(x.path) for x in items if x in group)
@@ -92,19 +111,59 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
         )
         warn(
             f"Each of the items {candidates} could be {kind.plural} to augment, and {taken} was "
-            "taken. Say which with keys=."
+            "taken. Name the samples with keys=, and any masks with masks=."
         )
     return [item for item in items if item in chosen]
 
 
+def samples_among(named: list[CallItem], kind: SampleKind) -> list[CallItem]:
+    """Choose the samples among the items that `keys=` names, which often include a label."""
+    if len(named) == 1 or not kind.has_masks:
+        return named
+    samples = _without_named_labels(named)
+    if len(samples) > 1 and (masks := _possible_masks(samples, kind)):
+        warn(
+            f"{name_some(describe_path(x.path) for x in masks)} looks like a mask, and is "
+            "augmented because keys= names it. If it is one, move it to masks=."
+        )
+    return samples
+
+
 def _likeliest(ranks: dict[CallItem, _Rank]) -> tuple[list[CallItem], list[CallItem]]:
-    """The chosen items, and those in doubt. Equal PIL images all count, but one tensor does."""
+    """Return the chosen items and the doubtful ones. A tie takes all PIL images, or one tensor."""
     best = [item for item, rank in ranks.items() if rank == max(ranks.values())]
     pictures = [item for item in best if declared_role(item.value)]
     chosen = pictures or [max(best, key=lambda item: item.size)]
-    # Two grey pictures could be an image and its mask.
-    greys = len(pictures) > 1 and not ranks[pictures[0]].colour
-    return chosen, [item for item in best if greys or item not in chosen]
+    return chosen, [item for item in best if item not in chosen]
+
+
+def _without_named_labels(items: list[CallItem]) -> list[CallItem]:
+    """Drop the items whose keys mention a label, unless no other item would remain.
+
+    `mask_image` is always a mask. `gt_image` or `target` is one only if it has few values, since
+    it may also be a clean copy of the image.
+    """
+    samples = [
+        item
+        for item in items
+        if (word := label_word(item.path)) is None
+        or (word is Role.LABEL and not has_few_values(item.tensor))
+    ]
+    return samples or items
+
+
+def _possible_masks(chosen: list[CallItem], kind: SampleKind) -> list[CallItem]:
+    """Return the images that look like masks, if another one does not. A GPU is never read."""
+    if not kind.has_masks:
+        return []
+    masks = [
+        item
+        for item in chosen
+        if not (item.is_listed or set(item.path[-1:]) & set(kind.keys))
+        and (tensor := item.tensor).is_cpu
+        and has_few_tones(tensor)
+    ]
+    return masks if len(masks) < len(chosen) else []
 
 
 def _rank(value: Any, kind: SampleKind, options: InputOptions) -> _Rank:
@@ -114,7 +173,7 @@ def _rank(value: Any, kind: SampleKind, options: InputOptions) -> _Rank:
 
 
 def _is_declared(value: Any) -> bool:
-    """A PIL image may be a mask, but a `tv_tensors.Image` is none."""
+    """Tell whether `value` is a `tv_tensors` image or video. A PIL image may well be a mask."""
     return isinstance(value, Tensor) and declared_role(value) is Role.SAMPLE
 
 

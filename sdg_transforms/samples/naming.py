@@ -1,4 +1,4 @@
-"""What the usual dict keys say of the items under them."""
+"""Guess an item's role from its dict keys."""
 
 import re
 from collections.abc import Sequence
@@ -23,21 +23,31 @@ _SEQUENCE_WORDS = {"attention", "padding", "pad"}
 
 
 def named_role(path: Sequence[Key], kind: SampleKind) -> Role | None:
-    """By the innermost key that says anything."""
+    """Return the role that the innermost recognised key suggests."""
     roles = (_role(key, kind) for key in reversed(path) if isinstance(key, str))
     return next(filter(None, roles), None)
 
 
 @lru_cache(maxsize=1024)
 def _role(key: str, kind: SampleKind) -> Role | None:
-    """The last word that is known decides: `target_image` is an image, `image_mask` a mask."""
+    """Read a key by its last known word: `target_image` is an image, `image_mask` a mask."""
     if key.lower() in kind.keys:
         return Role.SAMPLE
-    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key)]
+    words = _words(key)
     if _SEQUENCE_WORDS.intersection(words):
         return Role.OTHER
     known = (Role.SAMPLE if word in kind.keys else _ROLES.get(word) for word in reversed(words))
     return next(filter(None, known), None)
+
+
+def label_word(path: Sequence[Key]) -> Role | None:
+    """Return MASK or LABEL if any word of any key mentions one, as in `mask_image`."""
+    roles = {_ROLES.get(word) for key in path if isinstance(key, str) for word in _words(key)}
+    return next((role for role in (Role.MASK, Role.LABEL) if role in roles), None)
+
+
+def _words(key: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key)]
 
 
 def describe_path(path: Sequence[Key]) -> str:

@@ -13,14 +13,15 @@ _MOST_LABELS = 32
 
 
 def to_float(pixels: Tensor) -> Tensor:
-    """float32, with an integer dtype's range mapped onto [0, 1]."""
+    """Convert to float32, and map an integer dtype's range onto [0, 1]."""
     if pixels.is_floating_point():
         return pixels.float()
-    return pixels.float().div_(torch.iinfo(pixels.dtype).max)
+    floats = pixels.to(torch.float32, memory_format=torch.contiguous_format)
+    return floats.div_(torch.iinfo(pixels.dtype).max)
 
 
 def out_of_range(floats: Tensor) -> str | None:
-    """The span of values that are not an image in [0, 1], give or take a bicubic overshoot."""
+    """Describe the values' span if they are no image in [0, 1], allowing for overshoot."""
     low, high = (bound.item() for bound in floats.detach().aminmax())
     if math.isnan(low):
         raise ValueError("The image holds NaN. Repair it or leave it out.")
@@ -30,32 +31,53 @@ def out_of_range(floats: Tensor) -> str | None:
 
 
 def from_float(floats: Tensor, dtype: torch.dtype) -> Tensor:
+    """Map [0, 1] onto the range of `dtype`. Integers are clamped and rounded."""
+    return quantized(floats if dtype.is_floating_point else floats.clamp(0, 1), dtype)
+
+
+def quantized(floats: Tensor, dtype: torch.dtype) -> Tensor:
+    """Do as `from_float`, for floats that lie in [0, 1] already and may be overwritten."""
     if dtype.is_floating_point:
         return floats.to(dtype)
-    return floats.clamp(0, 1).mul_(torch.iinfo(dtype).max).round_().to(dtype)
+    rounded = floats.mul_(torch.iinfo(dtype).max).round_()
+    # A CPU converts to uint8 three times faster by way of int16.
+    return rounded.short().byte() if dtype == torch.uint8 and rounded.is_cpu else rounded.to(dtype)
 
 
 def has_few_values(tensor: Tensor) -> bool:
-    """Whether it could be a map of labels, judged on a few thousand of its values."""
-    flat = tensor.detach().flatten()
-    some = flat[:: len(flat) // 4096 | 1].double()
+    """Tell whether it has at most 32 distinct values, as a mask does."""
+    some = _some_values(tensor)
     return len(some.unique()) <= min(_MOST_LABELS, max(len(some) // 8, 2))
 
 
+def has_few_tones(tensor: Tensor) -> bool:
+    """Tell whether it looks like a mask, even after JPEG compression or a smooth resize."""
+    if has_few_values(tensor):
+        return True
+    tones = (stretched(_some_values(tensor)) * _MOST_LABELS).round().nan_to_num().long()
+    return bool(tones.bincount(minlength=6).topk(6).values.sum() > 0.93 * len(tones))
+
+
+def _some_values(tensor: Tensor) -> Tensor:
+    """Return a few thousand of its values, on the CPU, since MPS has no float64."""
+    flat = tensor.detach().flatten()
+    return flat[:: len(flat) // 4096 | 1].cpu().double()
+
+
 def stretched(values: Tensor) -> Tensor:
-    """float32, with the values' own range on [0, 1]."""
+    """Map the values' own range onto [0, 1], in float32."""
     low, high = (floats := values.float()).aminmax()
     return (floats - low) / (high - low).clamp(min=torch.finfo(torch.float32).tiny)
 
 
 def comparable(values: Tensor) -> Tensor:
-    """torch finds no minimum of its wider unsigned types."""
+    """Convert the wider unsigned types, which torch cannot order, to a type that it can."""
     wider = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.float64}
     return values.to(wider.get(values.dtype, values.dtype))
 
 
 def saturated(floats: Tensor, dtype: torch.dtype) -> Tensor:
-    """In `dtype`, rounded, and stopped at the ends of its range. `floats` may be overwritten."""
+    """Round and clamp to the range of `dtype`, and convert. `floats` may be overwritten."""
     if dtype == torch.float16:
         floats = floats.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
     elif not dtype.is_floating_point:

@@ -1,41 +1,32 @@
-"""What every transform shares: options, the call, and loading and saving."""
+"""The base of the transforms that have fitted weights: their options, loading and saving."""
 
-import copy
-import inspect
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, Self
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import nn
-from torchvision.transforms import v2
 
-from sdg_transforms._core.messages import import_extra, unknown
+from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.options import (
     PerChannel,
     integer,
-    key_list,
     number,
     per_channel,
-    range_or_auto,
 )
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.folder import SavedNetwork
-from sdg_transforms.checkpoint.source import Source, open_checkpoint
+from sdg_transforms.checkpoint.source import Source, open_checkpoint, shipped_names
 from sdg_transforms.checkpoint.tensors import load_network
 from sdg_transforms.samples.call import Call
-from sdg_transforms.samples.kinds import check_option
-from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
-from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.naming import Key
+from sdg_transforms.samples.kinds.base import Batch
+from sdg_transforms.transforms.inputs import Keys, Params, SampleTransform, ValueRange
 from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.weights import Weights
 
-Params = dict[str, Any]
-Keys = Key | Sequence[Key]
-ValueRange = Sequence[float] | Literal["auto"]
+__all__ = ["FrozenTransform", "Keys", "Params", "ValueRange", "is_plain"]
 
 
-class FrozenTransform(v2.Transform, Publishable):
+class FrozenTransform(SampleTransform, Publishable):
     """A transform with fitted weights that stays active and frozen, and draws for each sample.
 
     A subclass names its `kind` of checkpoint part, and defines `build_network`, `make_params` and
@@ -44,13 +35,6 @@ class FrozenTransform(v2.Transform, Publishable):
 
     #: The part of a checkpoint that holds its weights.
     kind: ClassVar[str]
-
-    # Options that the first release lacked. Its pickles get these, and a save leaves them out.
-    keys: list[Key] | None = None
-    masks: list[Key] | None = None
-    value_range: tuple[float, float] | Literal["auto"] | None = None
-    spatial_dims: int = 2
-    keep_zeros: bool = False
 
     def __init__(
         self,
@@ -64,7 +48,7 @@ class FrozenTransform(v2.Transform, Publishable):
         value_range: ValueRange | None = None,
         spatial_dims: int = 2,
     ) -> None:
-        super().__init__()
+        super().__init__(keys, masks, value_range, spatial_dims)
         if (mean is None) != (std is None):
             raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
         self._weights = weights
@@ -73,19 +57,14 @@ class FrozenTransform(v2.Transform, Publishable):
         self.strength = strength
         self.mean = per_channel("mean", mean, low=-1e6)
         self.std = per_channel("std", std, low=1e-6)
-        self.keys, self.masks = key_list("keys", keys), key_list("masks", masks)
-        self.value_range = range_or_auto("value_range", value_range)
-        self.spatial_dims = integer("spatial_dims", spatial_dims, 2, 3)
         if mean is not None and value_range is not None:
             raise ValueError(
                 "mean= and std= give the range already. Leave out value_range=, or them."
             )
-        if both := set(self.keys or ()) & set(self.masks or ()):
-            raise ValueError(f"{both.pop()!r} is in both keys= and masks=. Keep it in one.")
 
     @staticmethod
     def build_network(architecture: Any) -> nn.Module:
-        """An untrained network of the given architecture."""
+        """Build an untrained network of the given architecture."""
         raise NotImplementedError
 
     @classmethod
@@ -104,8 +83,12 @@ class FrozenTransform(v2.Transform, Publishable):
         with torch.inference_mode(False):
             path = checkpoint.file(part.weights)
             network = load_network(lambda: cls.build_network(part.architecture), path)
+        weights = Weights(network, part.architecture, part.origin)
+        is_folder = source not in shipped_names() and Path(source).expanduser().is_dir()
+        weights.source = str(Path(source).expanduser().resolve() if is_folder else source)
+        weights.revision = revision
         try:
-            return cls(weights=Weights(network, part.architecture, part.origin), **options)
+            return cls(weights=weights, **options)
         except (TypeError, ValueError) as error:
             raise type(error)(
                 f"Cannot load {source} with its saved and given options: {error}"
@@ -144,64 +127,14 @@ class FrozenTransform(v2.Transform, Publishable):
         """The data, terms, settings and report of the fit."""
         return self.weights.origin
 
-    def to_albumentations(self) -> Any:
-        """This transform as a step of `albumentations.Compose`, whose seed repeats it."""
-        import_extra("albumentations", "integrations")
-        from sdg_transforms.integrations.albumentations import adapt
-
-        return adapt(self)
-
-    def to_monai(self, keys: Keys | None = None, masks: Keys | None = None) -> Any:
-        """This transform as a MONAI dictionary transform, which `set_determinism` repeats.
-
-        `keys` are the images: by default this transform's own, or else "image".
-        """
-        import_extra("monai", "integrations")
-        from sdg_transforms.integrations.monai import MONAIAdapter
-
-        transform = copy.copy(self)
-        transform.keys = key_list("keys", keys) or self.keys or ["image"]
-        transform.masks = key_list("masks", masks) or self.masks
-        return MONAIAdapter(transform)
-
-    def to_audiomentations(self) -> Any:
-        """This transform as a step of `audiomentations.Compose`, at each call's sample rate."""
-        import_extra("audiomentations", "integrations")
-        from sdg_transforms.integrations.audiomentations import AudiomentationsAdapter
-
-        check_option(self._sample_kind, "sample_rate")
-        return AudiomentationsAdapter(self)
-
-    def to_batchgenerators(self) -> Any:
-        """Return this transform as a step of a batchgeneratorsv2 pipeline, as nnU-Net uses."""
-        import_extra("batchgeneratorsv2", "nnunet")
-        from sdg_transforms.integrations.batchgenerators import BatchgeneratorsAdapter
-
-        return BatchgeneratorsAdapter(self)
-
     def views(self, sample: Any, count: int) -> list[Any]:
-        """`count` independent results for one sample or batch, as for contrastive training."""
+        """Return `count` independent results for one sample or batch."""
         return [self(sample) for _ in range(integer("count", count, 1))]
 
-    @property
-    def _sample_kind(self) -> SampleKind:
-        return IMAGE
-
-    @property
-    def _input_options(self) -> InputOptions:
-        return InputOptions(
-            self.mean, self.std, self.value_range, self.spatial_dims, self.keep_zeros
-        )
-
     def _call(self, inputs: tuple[Any, ...]) -> Call:
-        """A call's arguments, under `keys` and `masks`."""
-        sample = inputs[0] if len(inputs) == 1 else inputs
-        return Call(sample, self._sample_kind, self._input_options, self.keys, self.masks)
-
-    def _flat_call(self, flat_inputs: list[Any]) -> Call:
-        """What `make_params` gets, which has lost its keys and positions."""
-        sample = flat_inputs[0] if len(flat_inputs) == 1 else flat_inputs
-        return Call(sample, self._sample_kind, self._input_options)
+        call = super()._call(inputs)
+        call.warn_of_shared_draw()
+        return call
 
     def _check(self, batch: Batch) -> None:
         """Check values on every CPU call, but once on an accelerator, where it forces a wait."""
@@ -211,28 +144,6 @@ class FrozenTransform(v2.Transform, Publishable):
         elif device not in self._checked_devices:
             batch.check()
             self._checked_devices.add(device)
-
-    @classmethod
-    def _option_names(cls) -> list[str]:
-        """Those of the constructor, and of the ones to which it passes `**kwargs` on."""
-        names: dict[str, None] = {}
-        for parent in (x for x in cls.__mro__ if "__init__" in vars(x)):
-            _, *parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()
-            names |= {
-                x.name: None for x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)
-            }
-            if all(x.kind is not x.VAR_KEYWORD for x in parameters):
-                break
-        return [name for name in names if name != "weights"]
-
-    def _options(self) -> dict[str, Any]:
-        """As JSON holds them. One that equals its class's own default attribute is left out."""
-        values = {name: getattr(self, name) for name in self._option_names() if hasattr(self, name)}
-        return {
-            name: list(x) if isinstance(x, tuple) else x
-            for name, x in values.items()
-            if not (hasattr(type(self), name) and getattr(type(self), name) == x)
-        }
 
     def _parts(self) -> list[SavedNetwork]:
         from sdg_transforms.preview.rows import card_preview  # Keeps drawing code unloaded.
@@ -244,9 +155,6 @@ class FrozenTransform(v2.Transform, Publishable):
                 weights.network, weights.architecture, self.origin, self._options(), preview
             )
         ]
-
-    def extra_repr(self) -> str:
-        return ", ".join(f"{k}={v}" for k, v in self._options().items() if v is not None)
 
 
 def is_plain(inputs: tuple[Any, ...]) -> bool:

@@ -44,8 +44,10 @@ class Recipe(nn.Module):
         library = import_extra("albumentations", "integrations")
         return library.Sequential(steps or [library.NoOp()], p=1)
 
-    def to_monai(self, keys: Keys | None = None, masks: Keys | None = None) -> Any:
-        steps = [x.to_monai(keys, masks) for x in self.transforms]
+    def to_monai(
+        self, keys: Keys | None = None, masks: Keys | None = None, allow_missing_keys: bool = False
+    ) -> Any:
+        steps = [x.to_monai(keys, masks, allow_missing_keys) for x in self.transforms]
         return import_extra("monai.transforms", "integrations").Compose(steps)
 
     def to_audiomentations(self) -> Any:

@@ -1,17 +1,17 @@
 """Stochastic latent noise perturbation of images and waveforms."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.messages import unknown
+from sdg_transforms._core.messages import unknown, warn
 from sdg_transforms._core.options import PerChannel, integer, number
 from sdg_transforms.checkpoint.config import SLNPArchitecture
-from sdg_transforms.nn.ops.strips import Plan
 from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.triples import ByTriples, for_each_image, rgb_shape
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
 from sdg_transforms.nn.slnp.perturbation import (
@@ -23,6 +23,7 @@ from sdg_transforms.nn.slnp.pyramid import PyramidPerturbation
 from sdg_transforms.nn.slnp.stacked import LevelTable, SampleLevels
 from sdg_transforms.samples.kinds import KINDS, check_option
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
+from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Keys, Params, ValueRange
 from sdg_transforms.transforms.weights import Weights
@@ -54,7 +55,7 @@ def draw_blend(least: float, count: int) -> Tensor:
 
 
 class SLNPAugment(AppearanceTransform):
-    """Encodes a sample with a fitted flow, adds noise to the latent, and decodes it.
+    """Encode a sample with a fitted flow, add noise to the latent, and decode it.
 
     Each sample draws its own level, noise and blend with its input. The weights say whether it
     takes images or waveforms. Get one from `from_pretrained` or `fit_slnp`.
@@ -75,6 +76,7 @@ class SLNPAugment(AppearanceTransform):
     kind = "slnp"
     gain_db: float | None = None
     clipping: str | None = None
+    _warned_of_rate = False
     #: Multi-scale image levels, stacked for an accelerator.
     _table: Weights[SLNPArchitecture] | None = None
 
@@ -148,27 +150,21 @@ class SLNPAugment(AppearanceTransform):
     def _options_for(self, params: Params) -> InputOptions:
         return replace(super()._options_for(params), clipping=self.clipping)
 
-    def _group_numbers(self, params: Params) -> Tensor:
-        return params["level"] + self.weights.architecture.levels * super()._group_numbers(params)
+    def _group_keys(self, params: Params, samples: Tensor) -> list[Any] | None:
+        if self._stacks_levels(samples):
+            return None
+        levels, lengths = params["level"].tolist(), super()._group_keys(params, samples)
+        return list(zip(levels, lengths, strict=True)) if lengths else levels
 
-    def _groups(self, params: Params, samples: Tensor) -> list[Tensor]:
-        if samples.is_cpu or self._table is None:
-            return super()._groups(params, samples)
-        return [params["apply"].nonzero()[:, 0]]
+    def _stacks_levels(self, samples: Tensor) -> bool:
+        """Tell whether all levels run at once, as on an accelerator or under `torch.compile`."""
+        return self._table is not None and (torch.compiler.is_compiling() or not samples.is_cpu)
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         levels = self.weights.on(samples.device)
-        tracing = torch.compiler.is_compiling()
-        if self._table is not None and (tracing or not samples.is_cpu):
-            table = self._table.on(samples.device)
-            drawn, blend = (send(params[x], samples.device) for x in ("level", "blend"))
-
-            def plan(shape: Sequence[int], slices: int) -> Plan:
-                own = SampleLevels(table, drawn.repeat_interleave(shape[0] // len(drawn)))
-                return levels[0].plan(shape, params["seed"], blend, self.strength, slices, own)
-
-            return batch.map(plan, samples)
-        if not tracing:
+        if self._stacks_levels(samples):
+            return self._at_level(levels[0], batch, samples, params)
+        if not torch.compiler.is_compiling():
             return self._at_level(levels[int(params["level"][0])], batch, samples, params)
         drawn = send(params["level"], samples.device).view(-1, *[1] * (samples.ndim - 1))
         views = samples
@@ -178,16 +174,33 @@ class SLNPAugment(AppearanceTransform):
 
     def _at_level(self, level: Any, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         seeds, blend = params["seed"], send(params["blend"], samples.device)
-        if isinstance(level, ImagePerturbation):
-            return batch.map(
-                lambda shape, n: level.plan(shape, seeds, blend, self.strength, n), samples
+        if not isinstance(batch, ImageBatch):
+            augment = partial(
+                level.augment,
+                seeds=seeds,
+                blend=blend,
+                strength=self.strength,
+                rate_ratio=self._rate(params) / self.weights.architecture.sample_rate,
+                gain_db=self.gain_db,
             )
-        fitted_rate = self.weights.architecture.sample_rate
-        rate = int(params["rate"][0]) if "rate" in params else self.sample_rate or fitted_rate
+            return self._unpadded(batch, augment, samples, params)
+        shape, stacked = rgb_shape(samples), []
+        if self._table is not None and self._stacks_levels(samples):
+            drawn = for_each_image(send(params["level"], samples.device), shape)
+            stacked = [SampleLevels(self._table.on(samples.device), drawn)]
+        seeds, blend = for_each_image(seeds, shape), for_each_image(blend, shape)
+        styler = level.styler(shape, seeds, blend, self.strength, batch.slices, *stacked)
+        return batch.map(ByTriples(styler, samples.shape), samples)
 
-        def augment(clips: Tensor) -> Tensor:
-            return level.augment(
-                clips, seeds, blend, self.strength, rate / fitted_rate, self.gain_db
+    def _rate(self, params: Params) -> int:
+        """Return the clips' sample rate. If nobody gave it, assume the fitted one and warn once."""
+        if rate := int(params["rate"][0]) if "rate" in params else self.sample_rate:
+            return rate
+        fitted = self.weights.architecture.sample_rate
+        if not (self._warned_of_rate or torch.compiler.is_compiling()):
+            warn(
+                f"No sample rate was given, so the clips are assumed to be at {fitted} Hz, the "
+                "rate of these weights. Give sample_rate= to from_pretrained, or in the call."
             )
-
-        return self._unpadded(batch, augment, samples, params)
+            self._warned_of_rate = True
+        return fitted

@@ -2,17 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torchvision.transforms import v2
+from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.integrations.seeding import drawing_from
 from sdg_transforms.nn.ops import weightless
-from sdg_transforms.nn.ops.strips import Plan
+from sdg_transforms.nn.ops.resizing import size_within
+from sdg_transforms.nn.ops.strips import Rows
+from sdg_transforms.nn.ops.triples import ByTriples, RGBStyler
 from sdg_transforms.nn.ops.warping import random_affine
-from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.kinds.base import Batch, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
@@ -23,26 +26,62 @@ from sdg_transforms.transforms.base import Params
 
 @dataclass(frozen=True)
 class Baseline:
-    #: On a float batch, with its own draw for each sample.
+    #: Takes a float batch, and draws for each sample.
     augment: Callable[[Tensor], Tensor]
+    #: The same for a strip of a large image, given that image's thumbnail and the strip's rows.
+    on_strip: Callable[[Tensor, Tensor, Rows], Tensor] | None = None
     kind: SampleKind = IMAGE
     moves: bool = False
 
 
-def _on_bytes(transform: v2.Transform) -> Callable[[Tensor], Tensor]:
-    return lambda batch: torch.stack([transform(x) for x in (255 * batch).round().byte()]) / 255
-
-
 _JITTER = v2.ColorJitter(0.4, 0.4, 0.4, 0.1)
+_TRIVIAL = v2.TrivialAugmentWide()
+
+
+def _noise(batch: Tensor) -> Tensor:
+    return batch + 0.1 * torch.randn(batch.shape)
+
+
+def _noise_on_strip(strip: Tensor, thumbnail: Tensor, rows: Rows) -> Tensor:
+    with drawing_from(int(torch.randint(2**31, ())) + rows.top):
+        return _noise(strip)
+
+
+def _jitter(batch: Tensor) -> Tensor:
+    return torch.stack([_JITTER(x) for x in batch])
+
+
+def _jitter_on_strip(strip: Tensor, thumbnail: Tensor, rows: Rows) -> Tensor:
+    """Give each strip the same parameters, and the whole image's mean for its contrast."""
+    views = []
+    for pixels, small in zip(strip, thumbnail, strict=True):
+        params = _JITTER.make_params([pixels])
+        for step in params["fn_idx"].split(1):
+            if step == 1:  # Contrast blends with the mean grey.
+                mean = tvf.rgb_to_grayscale(small).mean()
+                pixels = mean.lerp(pixels, params["contrast_factor"]).clamp(0, 1)
+            else:
+                pixels = _JITTER.transform(pixels, params | {"fn_idx": step})
+            small = _JITTER.transform(small, params | {"fn_idx": step})
+        views.append(pixels)
+    return torch.stack(views)
+
+
+def _trivial_augment(batch: Tensor) -> Tensor:
+    return torch.stack([_TRIVIAL(x) for x in (255 * batch).round().byte()]) / 255
+
+
 #: By their names in a benchmark, and at their defaults there.
 BASELINES = {
-    "noise": Baseline(lambda batch: batch + 0.1 * torch.randn(batch.shape)),
-    "colorjitter": Baseline(lambda batch: torch.stack([_JITTER(x) for x in batch])),
-    "randconv": Baseline(weightless.random_convolution),
-    "gin": Baseline(weightless.two_random_networks),
+    "noise": Baseline(_noise, _noise_on_strip),
+    "colorjitter": Baseline(_jitter, _jitter_on_strip),
+    "randconv": Baseline(
+        weightless.random_convolution, lambda strip, *_: weightless.random_convolution(strip)
+    ),
+    "gin": Baseline(weightless.two_random_networks, weightless.two_random_networks),
     "affine": Baseline(random_affine, moves=True),
-    "trivialaugment": Baseline(_on_bytes(v2.TrivialAugmentWide()), moves=True),
-    "gain-noise": Baseline(weightless.gain_and_noise, WAVEFORM),
+    "trivialaugment": Baseline(_trivial_augment, moves=True),
+    "gain-noise": Baseline(weightless.gain_and_noise, kind=WAVEFORM),
 }
 
 
@@ -74,8 +113,8 @@ class Weightless(AppearanceTransform):
     def _draw(self, count: int) -> dict[str, Tensor]:
         return {"seed": torch.randint(2**31, (count,))}
 
-    def _context(self, call: Call, count: int) -> Params:
-        if BASELINES[self.name].moves and call.has_labels():
+    def _given_labels(self, count: int) -> Params:
+        if BASELINES[self.name].moves:
             raise ValueError(
                 f"This recipe's {self.name} moves pixels, and the call has masks, boxes or "
                 "keypoints. Tune on data with masks, or with --keep geometry."
@@ -83,18 +122,44 @@ class Weightless(AppearanceTransform):
         return {}
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
-        def augment(x: Tensor) -> Tensor:
-            with drawing_from(int(params["seed"][0])):
-                return BASELINES[self.name].augment(x.cpu().contiguous()).to(x.device)
-
-        def plan(shape: Sequence[int], slices: int) -> Plan:
-            def views(x: Tensor) -> Tensor:
-                """Under one seed, the frames or slices of a sample get one style."""
-                frames = x.unflatten(0, (len(samples), -1)).unbind(1)
-                return torch.stack([augment(y) for y in frames], dim=1).flatten(0, 1).clamp(0, 1)
-
-            return Plan((shape[-2], shape[-1]), lambda x: lambda *_: views(x))
-
+        baseline, seed = BASELINES[self.name], int(params["seed"][0])
         if isinstance(batch, ImageBatch):
-            return batch.map(plan, samples)
-        return self._unpadded(batch, augment, samples, params)
+            styler = _BaselineStyler(baseline, seed, samples.shape)
+            return batch.map(ByTriples(styler, samples.shape), samples)
+        return self._unpadded(batch, partial(_seeded, baseline.augment, seed), samples, params)
+
+
+@dataclass
+class _BaselineStyler(RGBStyler):
+    """Apply a baseline to each frame or slice under one seed, so that a sample has one style."""
+
+    baseline: Baseline
+    seed: int
+    #: (N, frames, C, H, W).
+    shape: Sequence[int]
+    margin = 4
+
+    def __call__(self, images: Tensor) -> Tensor:
+        views = [_seeded(self.baseline.augment, self.seed, x) for x in self._frames(images)]
+        return torch.stack(views, dim=1).flatten(0, 1).clamp(0, 1)
+
+    def thumbnail_size(self) -> tuple[int, int]:
+        whole = self.shape[-2], self.shape[-1]
+        return size_within(whole, 256) if self.baseline.on_strip else whole
+
+    def prepare(self, thumbnail: Tensor) -> None:
+        self._thumbnails = self._frames(thumbnail.cpu())
+
+    def render(self, strip: Tensor, rows: Rows) -> Tensor:
+        assert self.baseline.on_strip
+        pairs = zip(self._frames(strip), self._thumbnails, strict=True)
+        views = [_seeded(self.baseline.on_strip, self.seed, *pair, rows) for pair in pairs]
+        return torch.stack(views, dim=1).flatten(0, 1).clamp(0, 1)
+
+    def _frames(self, images: Tensor) -> Sequence[Tensor]:
+        return images.unflatten(0, (self.shape[0], -1)).unbind(1)
+
+
+def _seeded(augment: Callable[..., Tensor], seed: int, batch: Tensor, *others: Any) -> Tensor:
+    with drawing_from(seed):
+        return augment(batch.cpu().contiguous(), *others).to(batch.device)

@@ -19,6 +19,10 @@ class Weights(Generic[A]):
     devices get a copy when an input first arrives there.
     """
 
+    #: Where `from_pretrained` found them: a shipped name, a folder or a hub id.
+    source: str | None = None
+    revision: str | None = None
+
     def __init__(self, network: nn.Module, architecture: A, origin: Origin) -> None:
         self.network = network.cpu().eval().requires_grad_(False)
         self.architecture = architecture

@@ -46,14 +46,13 @@ def test_albumentations_repeats_a_seed_and_keeps_the_labels(case):
 
 
 @pytest.mark.parametrize(
-    "label", [{"mask": MASK}, {"bboxes": [[8, 6, 24, 18]]}, {"keypoints": [[9, 9]]}]
+    "label", [{"mask": MASK}, {"bboxes": [[8, 6, 24, 18]]}, {"bboxes": []}, {"keypoints": [[9, 9]]}]
 )
 def test_albumentations_labels_keep_the_drawings_off(label):
     style = StyleModAugment.from_pretrained("natural-images", p=1, drawings=1).to_albumentations()
     pipeline = A.Compose([style], A.BboxParams("pascal_voc"), A.KeypointParams("xy"), seed=0)
 
     def white(**labels):
-        labels = {"bboxes": [], "keypoints": []} | labels
         return np.mean([pipeline(image=IMAGE, **labels)["image"] > 250 for _ in range(12)])
 
     assert white(**label) < 0.02 and white() > 0.3

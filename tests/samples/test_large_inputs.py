@@ -5,11 +5,19 @@ import itertools
 import pytest
 import torch
 
+from sdg_transforms.nn.light.generator import LightGenerator
 from sdg_transforms.nn.slnp import envelope
-from sdg_transforms.samples.kinds import image_batch
+from sdg_transforms.samples.kinds import image_tiling
 from sdg_transforms.transforms.slnp import SLNPAugment
+from sdg_transforms.transforms.weightless import Weightless
 from tests.helpers import float_photo
-from tests.transforms.enrolled import APPEARANCE_TRANSFORMS, IMAGE_TRANSFORMS, each, seeded_call
+from tests.transforms.enrolled import (
+    APPEARANCE_TRANSFORMS,
+    IMAGE_TRANSFORMS,
+    distinct,
+    each,
+    seeded_call,
+)
 
 STYLES = {name: case for name, case in IMAGE_TRANSFORMS.items() if not case.geometric}
 
@@ -20,9 +28,14 @@ def test_strips_give_the_whole_images_view(case, shape, dims, monkeypatch):
     x = float_photo(211, 170)[1] * torch.rand(*shape, 1, 1)
     transform = case.load(spatial_dims=dims)
     whole = seeded_call(transform, x)
-    monkeypatch.setattr(image_batch, "_WHOLE_VALUES", 0)
-    monkeypatch.setattr(image_batch, "_STRIP_VALUES", 20_000)
-    assert (seeded_call(transform, x) - whole).abs().mean((-3, -1)).max() < 5e-4
+    monkeypatch.setattr(image_tiling, "_WHOLE_VALUES", 0)
+    monkeypatch.setattr(image_tiling, "_STRIP_VALUES", 20_000)
+    error = (seeded_call(transform, x) - whole).abs().mean((-3, -1))
+    if isinstance(transform.weights.network, LightGenerator):
+        # Its statistics come from other pixels, which shifts the whole view a little.
+        assert error.max() < 0.05 and error.diff().abs().max() < 0.01
+    else:
+        assert error.max() < 5e-4
 
 
 @pytest.mark.parametrize("length", [7936, 8000, 8191])
@@ -39,9 +52,32 @@ def test_the_extra_memory_is_under_three_float_copies(case):
         x = torch.randint(-9000, 9000, (2, 6_000_000), dtype=torch.int16)
     else:
         x = torch.randint(256, (1, 2000, 3000), dtype=torch.uint8)
-    transform = case.load()
+    assert x.nbytes <= peak_memory(case.load(), x) <= 3 * 4 * x.numel()
+
+
+@pytest.mark.parametrize("name", ["randconv", "gin"])
+def test_a_baseline_needs_under_three_float_copies(name):
+    x = torch.randint(256, (3, 1000, 1500), dtype=torch.uint8)
+    assert peak_memory(Weightless(name, value_range="auto"), x) <= 3 * 4 * x.numel()
+
+
+@pytest.mark.parametrize("name", ["randconv", "gin", "colorjitter"])
+def test_a_baselines_strips_give_the_whole_images_view(name, monkeypatch):
+    x = torch.stack([float_photo(270, 260), 0.5 * float_photo(270, 260)])
+    whole = seeded_call(Weightless(name), x)
+    monkeypatch.setattr(image_tiling, "_WHOLE_VALUES", 0)
+    monkeypatch.setattr(image_tiling, "_STRIP_VALUES", 50_000)
+    assert (seeded_call(Weightless(name), x) - whole).abs().mean((1, 3)).max() < 5e-3
+
+
+def test_noise_does_not_repeat_between_strips(monkeypatch):
+    monkeypatch.setattr(image_tiling, "_WHOLE_VALUES", 0)
+    monkeypatch.setattr(image_tiling, "_STRIP_VALUES", 50_000)
+    assert distinct(Weightless("noise")(torch.full((1, 300, 300), 0.5))[0]) == 300
+
+
+def peak_memory(transform, x):
     with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
         transform(x)
     events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
-    peak = max(itertools.accumulate(e.nbytes() for e in events if e.name() == "[memory]"))
-    assert x.nbytes <= peak <= 3 * 4 * x.numel()
+    return max(itertools.accumulate(e.nbytes() for e in events if e.name() == "[memory]"))

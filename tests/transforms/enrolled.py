@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pytest
 import torch
 
-from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
+from sdg_transforms import SLNPAugment, StyleModAugment, XCrop, list_pretrained
 from sdg_transforms.samples import bundled
 from tests.helpers import float_photo
 
@@ -58,28 +58,48 @@ class Enrolled:
 
     def load(self, size=SIZE, **options):
         options |= {"size": size, "scale": (0.1, 0.6)} if self.geometric else {}
+        options = ({} if self.sample is float_photo else {"sample_rate": 8000}) | options
         return self.cls.from_pretrained(self.name, **{"p": 1} | options)
 
     def batch(self, count):
         return torch.stack([self.sample()] * count)
 
 
-IMAGE_TRANSFORMS = {
-    "slnp": Enrolled(SLNPAugment, SLNPViaGPU, "natural-images"),
-    "stylemod": Enrolled(StyleModAugment, StyleModViaGPU, "natural-images"),
-    "stylemod-digits": Enrolled(StyleModAugment, StyleModViaGPU, "digits"),
-    "stylemod-photos": Enrolled(StyleModAugment, StyleModViaGPU, "photos"),
-    "stylemod-scans": Enrolled(StyleModAugment, StyleModViaGPU, "scans"),
-    "xcrop-photos": Enrolled(XCrop, XCropViaGPU, "photos", geometric=True),
-    "xcrop": Enrolled(XCrop, XCropViaGPU, "natural-images", geometric=True),
+def clip():
+    return bundled.vowel(8000)[:, 3000:3801]
+
+
+def _enrol(name, class_name):
+    cls, gpu_cls = _CLASSES[class_name]
+    sample = clip if name.startswith("speech") else float_photo
+    return Enrolled(cls, gpu_cls, name, sample, geometric=cls is XCrop)
+
+
+_CLASSES = {
+    "SLNPAugment": (SLNPAugment, SLNPViaGPU),
+    "StyleModAugment": (StyleModAugment, StyleModViaGPU),
+    "XCrop": (XCrop, XCropViaGPU),
 }
-ALL_TRANSFORMS = IMAGE_TRANSFORMS | {
-    "slnp-audio": Enrolled(
-        SLNPAugment, SLNPViaGPU, "speech", lambda: bundled.vowel(8000)[:, 3000:3801]
-    ),
-    "slnp-channel": Enrolled(
-        SLNPAugment, SLNPViaGPU, "speech-v2", lambda: bundled.vowel(8000)[:, 3000:3801]
-    ),
+#: Every transform of every shipped weight set.
+SHIPPED = {
+    f"{class_name}-{shipped.name}": _enrol(shipped.name, class_name)
+    for shipped in list_pretrained()
+    for class_name in shipped.transforms
+}
+#: These run the same code as another set, with other numbers in their weights. They take only the
+#: tests that depend on the weights, which are parametrised by `SHIPPED`. Any other set takes all.
+_SAME_CODE = {
+    "SLNPAugment-digits",
+    "SLNPAugment-natural-images",
+    "SLNPAugment-scans",
+    "StyleModAugment-digits",
+    "XCrop-digits",
+}
+ALL_TRANSFORMS = {name: x for name, x in SHIPPED.items() if name not in _SAME_CODE}
+IMAGE_TRANSFORMS = {name: x for name, x in ALL_TRANSFORMS.items() if x.sample is float_photo}
+#: Every shipped set that changes an image and moves nothing.
+IMAGE_STYLES = {
+    name: x for name, x in SHIPPED.items() if x.sample is float_photo and not x.geometric
 }
 APPEARANCE_TRANSFORMS = {name: x for name, x in ALL_TRANSFORMS.items() if not x.geometric}
 

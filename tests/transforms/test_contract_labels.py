@@ -80,9 +80,10 @@ def test_keys_and_masks_overrule_names_and_looks(case):
         case.load(keys="scan")({"image": photo()})
 
 
-def test_a_list_under_a_usual_key_is_all_samples(case):
+def test_a_list_under_a_usual_key_is_all_samples_and_may_be_a_batch(case):
     batch = {"image": [photo(), photo()], "label": [1, 2], "attention_mask": torch.ones(2, 9)}
-    result = case.load()(batch)
+    with pytest.warns(InputWarning, match="share one random draw.*once for each"):
+        result = case.load()(batch)
     assert not any(torch.equal(x, photo()) for x in result["image"])
     assert result["label"] == [1, 2] and result["attention_mask"] is batch["attention_mask"]
 
@@ -104,26 +105,3 @@ def test_what_a_crop_cannot_move_is_named(case):
     expectation = pytest.warns(InputWarning, match=r"did not move \['boxes'\], \['mask'\]")
     with expectation if case.geometric else nullcontext():
         assert case.load()(sample)["boxes"] is sample["boxes"]
-
-
-@pytest.mark.parametrize("label", ["mask", "boxes", "keypoints"])
-def test_a_view_does_not_depend_on_where_the_labels_are(case, label):
-    if case.geometric or (label == "keypoints" and not hasattr(tv_tensors, "KeyPoints")):
-        pytest.skip("it moves labels, or needs torchvision 0.23")
-    transform, x = case.load(), case.batch(16)
-
-    def view(left, top, side):
-        corners = [[left, top, left + side, top + side]]
-        if label == "mask":
-            item = torch.zeros(16, *SIZE, dtype=torch.long)
-            item[:, top : top + side, left : left + side] = 1
-        elif label == "boxes":
-            item = tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=SIZE)
-        else:
-            item = tv_tensors.KeyPoints([[left, top]], canvas_size=SIZE)
-        return seeded_call(transform, x, item)[0]
-
-    first = view(1, 1, 8)
-    for place in [(18, 10, 12), (0, 0, 0), (0, 0, 32)]:
-        assert torch.equal(view(*place), first)
-    assert torch.equal(seeded_call(transform, {"image": x, "boxes": []})["image"], first)

@@ -15,12 +15,14 @@ from tests.helpers import same_weights
 from tests.transforms.enrolled import (
     ALL_TRANSFORMS,
     APPEARANCE_TRANSFORMS,
+    SHIPPED,
     distinct,
     each_device,
     seeded_call,
 )
 
 every_transform = each_device(ALL_TRANSFORMS)
+every_weight_set = each_device(SHIPPED)
 
 
 def test_every_public_transform_is_enrolled():
@@ -29,7 +31,7 @@ def test_every_public_transform_is_enrolled():
     assert all(issubclass(cls, v2.Transform) for cls in public)
 
 
-@every_transform
+@every_weight_set
 def test_each_sample_has_its_own_draw_and_chance(case):
     x = case.batch(200)
     assert distinct(case.load()(x[:12])) == 12
@@ -57,7 +59,7 @@ def test_zero_is_the_identity_in_a_new_tensor(case, option):
     assert torch.equal(y, x) and y.data_ptr() != x.data_ptr()
 
 
-@every_transform
+@every_weight_set
 def test_strength_scales_the_change(case):
     x = case.batch(16)
     weak, full = ((seeded_call(case.load(strength=s), x) - x).abs().mean() for s in (0.1, 1))
@@ -76,7 +78,7 @@ def test_bad_options_are_refused(case):
         case.load(mean=0.5)
 
 
-@every_transform
+@every_weight_set
 def test_replay_is_stateless_and_a_batch_equals_its_samples(case):
     transform = case.load(p=0.7)
     x = case.batch(5) * torch.linspace(0.5, 1, 5).view(5, *[1] * case.sample().ndim)
@@ -133,7 +135,7 @@ def test_workers_and_epochs_draw_differently_and_a_seed_repeats_them(context, pe
     torch.testing.assert_close(two_epochs("fork", persistent, workers), items, rtol=0, atol=0)
 
 
-@every_transform
+@every_weight_set
 def test_pickle_and_deepcopy_before_and_after_a_call(case):
     transform, x = case.load(strength=0.8), case.sample()
     for _ in range(2):
@@ -162,7 +164,7 @@ def test_autocast_changes_nothing(case, p):
     torch.testing.assert_close(y, seeded_call(transform, x), rtol=0, atol=0)
 
 
-@every_transform
+@every_weight_set
 def test_the_output_works_in_backward(case):
     with torch.inference_mode():
         transform = case.load(p=0.7)

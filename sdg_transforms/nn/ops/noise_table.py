@@ -21,9 +21,8 @@ _RUN = 2**12
 NoiseReader = Callable[[int, int], Tensor]
 
 
-def seeded_reader(seeds: Tensor, device: torch.device, repeats: int = 1) -> NoiseReader:
-    """Only the parts that are read are made. Each seed serves `repeats` successive rows."""
-    seeds = seeds.repeat_interleave(repeats) if repeats > 1 else seeds
+def seeded_reader(seeds: Tensor, device: torch.device) -> NoiseReader:
+    """Return a reader that makes only the parts of the noise that are asked for."""
     return lambda start, length: seeded_noise(seeds, length, device, start)
 
 

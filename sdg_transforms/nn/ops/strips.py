@@ -1,12 +1,13 @@
-"""Working on an image in horizontal strips, so that a large one needs little more memory."""
+"""The interface through which a network styles an image whole, or in horizontal strips."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.ops.resizing import mix, resize, upsample_like
+from sdg_transforms.nn.ops.resizing import mix, upsample_like
 
 
 class Rows(NamedTuple):
@@ -21,12 +22,8 @@ class Rows(NamedTuple):
         return cls(0, image.shape[-2], image.shape[-2])
 
 
-#: From a strip of the input (B, 3, rows, W), and its place, to that strip of the view.
-Renderer = Callable[[Tensor, Rows], Tensor]
-
-
 def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
-    """What `strip` covers of `field`, enlarged bilinearly to the whole image."""
+    """Enlarge `field` bilinearly to the whole image, and return the rows of `strip`."""
     if rows.bottom - rows.top == rows.height:
         return upsample_like(field, strip)
     last = field.shape[-2] - 1
@@ -38,15 +35,26 @@ def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
     return upsample_like(lines, strip)
 
 
-class Plan(NamedTuple):
-    """An augmentation that is decided on a small copy of the image."""
+class Styler(ABC):
+    """One call's styling of floats (N, frames, C, H, W), under parameters that are already drawn.
 
-    #: That copy's height and width.
-    size: tuple[int, int]
-    prepare: Callable[[Tensor], Renderer]
+    Calling it styles whole samples. For a large one, call `measure` once and `render` on each
+    strip. Inputs lie in [0, 1]. Results do too, and may be overwritten.
+    """
+
+    #: Whether it can work in strips at all, and whether a strip may hold only some of the frames.
+    takes_strips = True
+    splits_frames = False
     #: The rows of context that a strip needs on each side.
-    margin: int = 0
+    margin = 0
 
-    def run(self, images: Tensor) -> Tensor:
-        """On whole images (B, 3, H, W)."""
-        return self.prepare(resize(images, self.size))(images, Rows.all_of(images))
+    @abstractmethod
+    def __call__(self, images: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def measure(self, samples: Tensor, to_float: Callable[[Tensor], Tensor], step: int) -> None:
+        """Take the statistics of `samples`, converting at most `step` rows to floats at a time."""
+
+    @abstractmethod
+    def render(self, strip: Tensor, rows: Rows, frame: int) -> Tensor:
+        """Style `strip`, which holds those `rows` of the frames from `frame` on."""

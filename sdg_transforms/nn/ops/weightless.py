@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms.nn.ops.resizing import mix
+from sdg_transforms.nn.ops.strips import Rows
 
 
 def uniform(batch: Tensor) -> Tensor:
@@ -30,33 +31,45 @@ def random_convolution(batch: Tensor) -> Tensor:
     return (centred.lerp(filtered, uniform(batch)) + 1) / 2
 
 
-def random_network(batch: Tensor) -> Tensor:
-    """Each image's own four convolutions, blended with it and brought back to its norm.
+def random_network(batch: Tensor, thumbnail: Tensor | None = None) -> Tensor:
+    """Apply four random convolutions to each image, blend, and restore the image's norm.
 
-    As in the paper, they act on z-scores.
+    As in the paper, they act on z-scores. If `batch` is a strip of a large image, the statistics
+    come from that image's `thumbnail`.
     """
-    deviation, mean = torch.std_mean(batch, (1, 2, 3), keepdim=True)
-    centred, count = (batch - mean) / (deviation + 1e-6), len(batch)
-    x = centred
-    for layer, (inputs, outputs) in enumerate(itertools.pairwise((3, 2, 2, 2, 3))):
+    count, layers = len(batch), []
+    for inputs, outputs in itertools.pairwise((3, 2, 2, 2, 3)):
         weight = torch.randn(count, outputs, inputs, 3, 3).to(batch)
         pointwise = torch.rand(count, 1, 1, 1, 1).to(batch) < 0.5
         weight = torch.where(pointwise, F.pad(weight[..., 1:2, 1:2], [1] * 4), weight)
-        bias = torch.randn(count * outputs).to(batch)
-        x = F.conv2d(x.flatten(0, 1), weight.flatten(0, 1), bias, padding=1, groups=count)
-        x = (F.leaky_relu(x) if layer < 3 else x).unflatten(0, (count, outputs))
-    x = mix(centred, x, uniform(batch))
+        layers.append((weight.flatten(0, 1), torch.randn(count * outputs).to(batch)))
+    blend, measured = uniform(batch), batch if thumbnail is None else thumbnail
+    deviation, mean = torch.std_mean(measured, (1, 2, 3), keepdim=True)
+    centred = (measured - mean) / (deviation + 1e-6)
+    x = _convolved(centred, layers, blend)
     old, new = (torch.linalg.vector_norm(y, dim=(1, 2, 3), keepdim=True) for y in (centred, x))
+    if thumbnail is not None:
+        x = _convolved((batch - mean) / (deviation + 1e-6), layers, blend)
     return x * (deviation * old / (new + 1e-5)) + mean
 
 
-def two_random_networks(batch: Tensor) -> Tensor:
-    """GIN with IPA: two views of `random_network`, mixed under a smooth random field."""
-    view = random_network(batch)
+def _convolved(centred: Tensor, layers: list[tuple[Tensor, Tensor]], blend: Tensor) -> Tensor:
+    x = centred.flatten(0, 1)
+    for index, (weight, bias) in enumerate(layers):
+        x = F.conv2d(F.leaky_relu(x) if index else x, weight, bias, padding=1, groups=len(centred))
+    return mix(centred, x.view(centred.shape), blend)
+
+
+def two_random_networks(
+    batch: Tensor, thumbnail: Tensor | None = None, rows: Rows | None = None
+) -> Tensor:
+    """Apply GIN with IPA: mix two views of `random_network` under a smooth random field."""
+    view, rows = random_network(batch, thumbnail), rows or Rows.all_of(batch)
     field = F.interpolate(
-        torch.rand(len(batch), 1, 4, 4).to(batch), batch.shape[-2:], mode="bicubic"
+        torch.rand(len(batch), 1, 4, 4).to(batch), (rows.height, 4), mode="bicubic"
     )
-    return mix(view, random_network(batch), field.clamp(0, 1))
+    field = F.interpolate(field[:, :, rows.top : rows.bottom], batch.shape[-2:], mode="bicubic")
+    return mix(view, random_network(batch, thumbnail), field.clamp(0, 1))
 
 
 def gain_and_noise(batch: Tensor, decibels: float = 20.0) -> Tensor:

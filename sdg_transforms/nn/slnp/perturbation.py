@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +12,8 @@ from sdg_transforms.nn.ops.bounds import soft_bound
 from sdg_transforms.nn.ops.loudness import normalise_rms
 from sdg_transforms.nn.ops.noise_table import seeded_noise
 from sdg_transforms.nn.ops.resampling import resample
-from sdg_transforms.nn.ops.strips import Plan, Renderer
+from sdg_transforms.nn.ops.strips import Rows
+from sdg_transforms.nn.ops.triples import RGBStyler
 from sdg_transforms.nn.slnp.image_flow import ImageFlow
 from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
 
@@ -93,21 +95,31 @@ class ImagePerturbation(Perturbation):
         moved, epsilon = self.perturb(2 * x - 1, noise, strength)
         return x.lerp(((moved + 1) / 2).clamp(0, 1), blend[:, None, None, None]), epsilon
 
-    def plan(
+    def styler(
         self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
-    ) -> Plan:
-        """For a batch (N·frames, 3, H, W), whose frames share the δ that their seed gives.
+    ) -> RGBStyler:
+        """Return the styler for a batch (B, 3, H, W), with a seed and a blend for each image."""
+        return _FullSizeStyler(self, shape, seeds, blend, strength)
 
-        This level works at full size, so its copy of the image is no smaller.
-        """
-        frames = shape[0] // len(seeds)
 
-        def prepare(x: Tensor) -> Renderer:
-            noise = self._seeded(x, seeds.repeat_interleave(frames))
-            views = self(x, noise, blend.repeat_interleave(frames), strength)[0]
-            return lambda _, rows: views[..., rows.top : rows.bottom, :]
+@dataclass
+class _FullSizeStyler(RGBStyler):
+    """The published level needs the whole image at full size, and so gets no strips."""
 
-        return Plan((shape[-2], shape[-1]), prepare)
+    level: ImagePerturbation
+    shape: Sequence[int]
+    seeds: Tensor
+    blend: Tensor
+    strength: float
+
+    def thumbnail_size(self) -> tuple[int, int]:
+        return self.shape[-2], self.shape[-1]
+
+    def prepare(self, thumbnail: Tensor) -> None:
+        self._noise = self.level._seeded(thumbnail, self.seeds)
+
+    def render(self, strip: Tensor, rows: Rows) -> Tensor:
+        return self.level(strip, self._noise, self.blend, self.strength)[0]
 
 
 class WaveformPerturbation(Perturbation):

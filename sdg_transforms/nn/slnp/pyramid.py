@@ -1,6 +1,7 @@
 """The multi-scale SLNP level for images."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,7 +13,8 @@ from sdg_transforms.nn.ops.noise_table import NoiseReader, seeded_reader, tensor
 from sdg_transforms.nn.ops.packed import Shape, convolution, pack, unpacked
 from sdg_transforms.nn.ops.resizing import mix, resize, size_within, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
-from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows, upsample_rows
+from sdg_transforms.nn.ops.strips import Rows, upsample_rows
+from sdg_transforms.nn.ops.triples import RGBStyler
 from sdg_transforms.nn.slnp.perturbation import ImagePerturbation
 from sdg_transforms.nn.slnp.scales import Scales
 from sdg_transforms.nn.slnp.stacked import SampleLevels
@@ -52,87 +54,21 @@ class PyramidPerturbation(ImagePerturbation):
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        half = resize(x, self._side(x.shape, 2))
-        render, epsilon = self._prepare(
-            half, x.shape, tensor_reader(noise), blend, strength, 1, self
-        )
-        return render(x, Rows.all_of(x)), epsilon
+        styler = _PyramidStyler(self, self, x.shape, tensor_reader(noise), blend, strength, 1)
+        return styler(x), styler.epsilon
 
-    def plan(
+    def styler(
         self,
         shape: Sequence[int],
         seeds: Tensor,
         blend: Tensor,
         strength: float,
         slices: int,
-        level: SampleLevels | None = None,
-    ) -> Plan:
-        """`level` takes the place of this level's own weights."""
-        frames = shape[0] // len(seeds)
-        noise, blend = (
-            seeded_reader(seeds, blend.device, frames),
-            blend.repeat_interleave(frames) if frames > 1 else blend,
-        )
-        return Plan(
-            self._side(shape, 2),
-            lambda half: self._prepare(half, shape, noise, blend, strength, slices, level or self)[
-                0
-            ],
-        )
-
-    def _prepare(
-        self,
-        half: Tensor,
-        shape: Sequence[int],
-        noise: NoiseReader,
-        blend: Tensor,
-        strength: float,
-        slices: int,
-        level: "PyramidPerturbation | SampleLevels",
-    ) -> tuple[Renderer, Tensor]:
-        """Decide the view on `half`, a small copy of the image, which has `shape`."""
-        layout = {name: x for name, x in self._layout(shape).items() if name != "white"}
-        white_start = layout_size(layout)
-        draw = unpack(noise(0, white_start), layout)
-        scale = level.scales()
-        step = level.step(strength)
-        low = resize(half, self._side(shape, 4))
-        # Most views get little of each additive noise, and a few get much.
-        smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
-        delta = (
-            scale["constant"] * draw["constant"]
-            + upsample_like(scale["smooth"] * smooth * draw["smooth"], low)
-            + scale["coarse"] * coarse * draw["coarse"]
-        )
-        moved, epsilon = level.perturb_fast(2 * low - 1, delta, strength)
-        # The middle band holds the shapes, so it never falls under half.
-        contrast, middle, fine = (
-            soft_bound(step * scale[name] * draw[name], bound)
-            for name, bound in {"contrast": 1.2, "middle": 0.6, "fine": 1.2}.items()
-        )
-        middle, fine = middle.exp(), middle.exp() * (1 + fine)
-        identity = torch.eye(3, device=half.device, dtype=half.dtype)
-        basis = (contrast.exp() * (identity + step * scale["mixing"] * draw["mixing"]))[:, 0]
-        # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
-        mean = spatial_mean(low, slices)
-        coarser = upsample_like((moved + 1) / 2 - middle * low - mean, half).addcmul(
-            middle - fine, half
-        )
-        coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(half.shape)
-
-        def render(x: Tensor, rows: Rows) -> Tensor:
-            width, size = x.shape[-1], x.shape[-2:].numel()
-            if x.shape[-2] == rows.height:
-                grain = noise(white_start, 3 * size)
-            else:
-                starts = (white_start + (n * rows.height + rows.top) * width for n in range(3))
-                grain = torch.cat([noise(start, size) for start in starts], dim=1)
-            views = grain.view(x.shape) * (step * scale["white"] * white)
-            views = views.add_(upsample_rows(coarser, x, rows)).flatten(2)
-            views = views.baddbmm_(fine[:, 0] * basis, x.flatten(2)).view(x.shape)
-            return mix(x, views.clamp_(0, 1), blend[:, None, None, None])
-
-        return render, epsilon
+        weights: SampleLevels | None = None,
+    ) -> RGBStyler:
+        """Return the styler for a batch (B, 3, H, W). `weights` replace this level's own."""
+        noise = seeded_reader(seeds, blend.device)
+        return _PyramidStyler(self, weights or self, shape, noise, blend, strength, slices)
 
     def perturb_fast(
         self, x: Tensor, noise: Tensor, strength: float = 1.0
@@ -173,6 +109,66 @@ class PyramidPerturbation(ImagePerturbation):
             "coarse": (3, *self._side(shape, 4)),
             "white": shape[-3:],
         }
+
+
+@dataclass
+class _PyramidStyler(RGBStyler):
+    """Perturb a copy at half the working size, and add the image's own detail and some grain."""
+
+    level: PyramidPerturbation
+    weights: PyramidPerturbation | SampleLevels
+    shape: Sequence[int]
+    noise: NoiseReader
+    blend: Tensor
+    strength: float
+    slices: int
+
+    def thumbnail_size(self) -> tuple[int, int]:
+        return self.level._side(self.shape, 2)
+
+    def prepare(self, thumbnail: Tensor) -> None:
+        half = thumbnail
+        layout = {name: x for name, x in self.level._layout(self.shape).items() if name != "white"}
+        self._white_start = layout_size(layout)
+        draw = unpack(self.noise(0, self._white_start), layout)
+        scale = self.weights.scales()
+        step = self.weights.step(self.strength)
+        low = resize(half, self.level._side(self.shape, 4))
+        # Most views get little of each additive noise, and a few get much.
+        smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
+        delta = (
+            scale["constant"] * draw["constant"]
+            + upsample_like(scale["smooth"] * smooth * draw["smooth"], low)
+            + scale["coarse"] * coarse * draw["coarse"]
+        )
+        moved, self.epsilon = self.weights.perturb_fast(2 * low - 1, delta, self.strength)
+        # The middle band holds the shapes, so it never falls under half.
+        contrast, middle, fine = (
+            soft_bound(step * scale[name] * draw[name], bound)
+            for name, bound in {"contrast": 1.2, "middle": 0.6, "fine": 1.2}.items()
+        )
+        middle, fine = middle.exp(), middle.exp() * (1 + fine)
+        identity = torch.eye(3, device=half.device, dtype=half.dtype)
+        basis = (contrast.exp() * (identity + step * scale["mixing"] * draw["mixing"]))[:, 0]
+        # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
+        mean = spatial_mean(low, self.slices)
+        coarser = upsample_like((moved + 1) / 2 - middle * low - mean, half).addcmul(
+            middle - fine, half
+        )
+        self._coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(half.shape)
+        self._detail_basis, self._grain_gain = fine[:, 0] * basis, step * scale["white"] * white
+
+    def render(self, strip: Tensor, rows: Rows) -> Tensor:
+        width, size = strip.shape[-1], strip.shape[-2:].numel()
+        if strip.shape[-2] == rows.height:
+            grain = self.noise(self._white_start, 3 * size)
+        else:
+            starts = (self._white_start + (n * rows.height + rows.top) * width for n in range(3))
+            grain = torch.cat([self.noise(start, size) for start in starts], dim=1)
+        views = grain.view(strip.shape) * self._grain_gain
+        views = views.add_(upsample_rows(self._coarser, strip, rows)).flatten(2)
+        views = views.baddbmm_(self._detail_basis, strip.flatten(2)).view(strip.shape)
+        return mix(strip, views.clamp_(0, 1), self.blend[:, None, None, None])
 
 
 def _packed(net: Any, shape: Shape) -> Callable[[Tensor], Tensor]:

@@ -13,7 +13,7 @@ from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.noise_table import seeded_noise
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
 from sdg_transforms.nn.ops.slices import pooled, spatial_mean
-from sdg_transforms.nn.ops.strips import Renderer, Rows
+from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.stylemod.ranges import Scanner, between
 
 ACQUISITION_LAYOUT: NoiseLayout = {
@@ -75,26 +75,20 @@ def _roughness(edges: Tensor, slices: int) -> Tensor:
     return spatial_mean(edges.abs(), slices).mean(1, True) + 1e-6
 
 
-def acquired(
-    render: Renderer,
-    view: Tensor,
-    draw: dict[str, Tensor],
-    scanner: Scanner,
-    amount: float,
-    slices: int,
-) -> Renderer:
-    """`render`, then noise, then blur or sharpening. `view` is a small copy of what it gives."""
-    level, focus, seed = torch.special.ndtr(draw["scanner"][:, 2:]).split(1, dim=1)
-    level = amount * scanner.noise * level.square() * _roughness(_edges(view), slices)
-    blur = scanner.blur * (1 - focus / _BLURRED).relu()
-    focus = amount * (blur - scanner.sharpen * (focus - _BLURRED).relu() / (1 - _BLURRED))
-    seeds = (seed.flatten() * 2**40).long()
+class NoiseAndFocus:
+    """Add noise to a view, and then blur or sharpen it. `small` is the view's thumbnail."""
 
-    def finished(strip: Tensor, rows: Rows) -> Tensor:
-        x = render(strip, rows)
-        height, width = x.shape[-2:]
-        noise = seeded_noise(seeds, height * width, x.device, rows.top * width)
-        x = x.addcmul(noise.view(-1, 1, height, width), level)
-        return mix(x, binomial_blur(binomial_blur(x)), focus).clamp_(0, 1)
+    def __init__(
+        self, small: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float, slices: int
+    ) -> None:
+        level, focus, seed = torch.special.ndtr(draw["scanner"][:, 2:]).split(1, dim=1)
+        self._level = amount * scanner.noise * level.square() * _roughness(_edges(small), slices)
+        blur = scanner.blur * (1 - focus / _BLURRED).relu()
+        self._focus = amount * (blur - scanner.sharpen * (focus - _BLURRED).relu() / (1 - _BLURRED))
+        self._seeds = (seed.flatten() * 2**40).long()
 
-    return finished
+    def __call__(self, strip: Tensor, rows: Rows) -> Tensor:
+        height, width = strip.shape[-2:]
+        noise = seeded_noise(self._seeds, height * width, strip.device, rows.top * width)
+        noisy = strip.addcmul(noise.view(-1, 1, height, width), self._level)
+        return mix(noisy, binomial_blur(binomial_blur(noisy)), self._focus).clamp_(0, 1)

@@ -1,8 +1,6 @@
 """GEADA's style-modulated generator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -10,21 +8,18 @@ from torch import Tensor, nn
 from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
 from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
-from sdg_transforms.nn.ops.strips import Plan, Renderer, Rows
+from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.stylemod.acquisition import (
     ACQUISITION_LAYOUT,
-    MARGIN,
-    acquired,
-    retoned,
-    with_edges_of,
 )
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
 from sdg_transforms.nn.stylemod.finishes import FINISHES
 from sdg_transforms.nn.stylemod.finishing import Finishing, finishing_of
 from sdg_transforms.nn.stylemod.modulated import EqualLinear, MappingNetwork, StyleBlock
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner, between
-from sdg_transforms.nn.stylemod.synthesis import synthesise_fast
-from sdg_transforms.nn.stylemod.upsampling import guided_upsample
+from sdg_transforms.nn.stylemod.styler import GeneratorStyler, Request
+from sdg_transforms.nn.stylemod.synthesis import synthesise
+from sdg_transforms.nn.stylemod.upsampling import GuidedUpsampler
 from sdg_transforms.nn.subject.finder import CentredEllipse, SubjectFinder
 
 _MASK_GRID = 3
@@ -35,23 +30,6 @@ _LOGIT_SLOPE = 4
 _TINT = 0.5
 #: The phase and the rate of the sin² that bounds a style's difficulty. It starts near zero.
 _DIFFICULTY_PHASE, _DIFFICULTY_RATE = 0.2, 0.5
-
-
-@dataclass(frozen=True)
-class Request:
-    """What a call asks of its views, beyond their codes."""
-
-    strength: float = 1.0
-    #: The shares of views that become drawings, and of paintings that become negatives. None leaves
-    #: them as the weights have them.
-    drawings: float | None = None
-    inversion: float | None = None
-    #: Whether the images have masks, boxes or keypoints. No effect may then erase a part of them.
-    labelled: bool = False
-    #: How many successive images are the slices of one volume. Those get no finishes.
-    slices: int = 1
-    #: False leaves out the drawings, and keeps the layout of the codes.
-    drawn: bool = True
 
 
 class StyleGenerator(nn.Module):
@@ -157,12 +135,7 @@ class StyleGenerator(nn.Module):
     ) -> Tensor:
         """`drawn=False` leaves out the drawings."""
         code = self.draw(x) if code is None else code
-        return self.plan(x.shape, code, Request(strength, drawn=drawn)).run(x)
-
-    def plan(self, shape: Sequence[int], code: Tensor, request: Request) -> Plan:
-        """For a batch of this shape, (B, 3, H, W)."""
-        prepare = partial(self._prepare, code=code, request=request)
-        return Plan(self.working_size(shape), prepare, MARGIN if self.scanner else 0)
+        return GeneratorStyler(self, x.shape, code, Request(strength, drawn=drawn))(x)
 
     def working_size(self, shape: Sequence[int]) -> tuple[int, int]:
         """The height and width at which an image of this shape is painted."""
@@ -172,41 +145,6 @@ class StyleGenerator(nn.Module):
         """`code_size`, under another share of drawings."""
         return self.code_size - self._finishing().code_size + self._finishing(drawings).code_size
 
-    def _prepare(self, small: Tensor, code: Tensor, request: Request) -> Renderer:
-        """Style images that were shrunk to their `working_size`, for output at any size."""
-        finishing = self._finishing(request.drawings)
-        if request.labelled:
-            finishing = finishing.without(lambda finish: finish.drawing or finish.needs_subject)
-        elif not request.drawn:
-            finishing = finishing.without(lambda finish: finish.drawing)
-
-        def find(images: Tensor) -> Tensor:
-            # A subject that is found slice by slice would flicker through a volume.
-            if self.subject == "none" or request.slices > 1:
-                return images.new_zeros(()).expand_as(images[:, :1])
-            with torch.no_grad():
-                return self.finder(images.detach())
-
-        def paint(images: Tensor, codes: Tensor, subject: Tensor) -> Tensor:
-            return self._paint(images, codes, subject, request)[0]
-
-        if finishing.shares and request.slices == 1:
-            finish = (
-                finishing.apply_fast
-                if small.is_cpu and not torch.compiler.is_compiling()
-                else finishing.apply
-            )
-            view = finish(paint, find, small, code, min(request.strength, 1.0))
-        else:
-            view = paint(small, code, find(small))
-        if self.scanner is None:
-            return self._enlarger(view, small, request.slices)
-        draw, amount = self._unpacked(code), min(request.strength, 1.0)
-        view = retoned(view.clamp(0, 1), draw, self.scanner, amount)
-        view = with_edges_of(view, small, draw, self.scanner, amount, request.slices)
-        enlarged = self._enlarger(view, small, request.slices)
-        return acquired(enlarged, view, draw, self.scanner, amount, request.slices)
-
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """What a fit needs: views without finishes, which have no weights, and each style's
         painting before any texture, (B, styles, 3, h, w).
@@ -214,10 +152,10 @@ class StyleGenerator(nn.Module):
         small = resize(x, self.working_size(x.shape))
         with torch.no_grad():
             subject = small[:, :1] if self.subject == "none" else self.finder(small)
-        view, painted = self._paint(
+        view, painted = self._stylize(
             small, self.draw(x) if code is None else code, subject, Request()
         )
-        return self._enlarger(view, small, 1)(x, Rows.all_of(x)), painted
+        return self._upsampler(view, small, x.shape, 1)(x, Rows.all_of(x)), painted
 
     def draw(self, x: Tensor) -> Tensor:
         """A code for each image."""
@@ -226,18 +164,11 @@ class StyleGenerator(nn.Module):
     def _finishing(self, drawings: float | None = None) -> Finishing:
         return finishing_of(self.drawings, tuple(self.finishes.items()), self.pen, drawings)
 
-    def _enlarger(self, view: Tensor, small: Tensor, slices: int) -> Renderer:
+    def _upsampler(
+        self, view: Tensor, small: Tensor, shape: Sequence[int], slices: int
+    ) -> GuidedUpsampler:
         local = self.subject != "none" or self.scanner is not None
-        upsamplers: list[Renderer] = []
-
-        def render(strip: Tensor, rows: Rows) -> Tensor:
-            if (rows.height, strip.shape[-1]) == small.shape[-2:]:
-                return view[..., rows.top : rows.bottom, :].clamp(0, 1)
-            if not upsamplers:
-                upsamplers.append(guided_upsample(view, small, local, slices))
-            return upsamplers[0](strip, rows)
-
-        return render
+        return GuidedUpsampler(view, small, shape, local, slices)
 
     def _unpacked(self, code: Tensor) -> dict[str, Tensor]:
         """The draws that come before those of the finishes."""
@@ -245,12 +176,12 @@ class StyleGenerator(nn.Module):
         layout = {name: shape for name, shape in self._layout.items() if name not in finishes}
         return unpack(code[:, : layout_size(layout)], layout)
 
-    def _paint(
+    def _stylize(
         self, x: Tensor, code: Tensor, subject: Tensor, request: Request
     ) -> tuple[Tensor, Tensor]:
         draw = self._unpacked(code)
         styles = self.mapping(draw["z"])
-        painted = synthesise_fast(self.blocks, x, styles)
+        painted = synthesise(self.blocks, x, styles)
         if not self.standardise:
             return x.lerp(painted[:, 0].sigmoid(), request.strength), painted
         painted = painted.sub_(spatial_mean(painted, request.slices))

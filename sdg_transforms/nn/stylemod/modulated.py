@@ -54,15 +54,11 @@ class ModulatedConv2d(nn.Module):
         self.weight = nn.Parameter(torch.randn(outputs, inputs, 3, 3))
         self.bias = nn.Parameter(torch.zeros(outputs))
 
-    def modulation(self, style: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The shared kernel, with each sample's input scales (B, I) and output scales (B, O)."""
+    def forward(self, x: Tensor, style: Tensor) -> Tensor:
         scales = 1 + self.affine(style)
         kernel = self.weight * self.weight[0].numel() ** -0.5
         energy = scales.square() @ kernel.square().sum((2, 3)).T
-        return kernel, scales, (energy + self.epsilon).rsqrt()
-
-    def forward(self, x: Tensor, style: Tensor) -> Tensor:
-        kernel, scales, demodulation = self.modulation(style)
+        demodulation = (energy + self.epsilon).rsqrt()
         x = F.conv2d(F.pad(x * scales[:, :, None, None], [1] * 4, mode="replicate"), kernel)
         return x * demodulation[:, :, None, None] + self.bias[:, None, None]
 

@@ -6,10 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sdg_transforms._core.messages import warn
 from sdg_transforms.samples.containers.base import Container
 
 #: An axis of up to this length is taken for channels.
 _FEW = 4
+#: An axis that is longer than this could as well be the image's height or width.
+_BANDS = 16
 
 
 class ArrayContainer(Container):
@@ -43,8 +46,20 @@ class ArrayContainer(Container):
         return value.copy()
 
     def channels_last(self, value: np.ndarray, spatial_dims: int) -> bool:
-        """An image's do, and a volume's do not, unless the shape plainly says otherwise."""
+        """Tell from the shape. Images default to channels last, and volumes to channels first."""
         if value.ndim <= spatial_dims:
             return False
-        first, last = value.shape[-spatial_dims - 1], value.shape[-1]
-        return last <= _FEW < first if spatial_dims == 3 else not first <= _FEW < last // _FEW
+        first, middle, last = value.shape[-spatial_dims - 1], *value.shape[-2:]
+        if spatial_dims == 3:
+            return last <= _FEW < first
+        if last <= _FEW or (first == middle and not first <= _FEW < last // _FEW):
+            return True
+        if middle == last:
+            return False
+        if min(first, last) > _BANDS:
+            warn(
+                f"An array {value.shape} is read with its channels on its "
+                f"{'last' if last <= first else 'first'} axis, the shorter end. To be sure, pass a "
+                "tensor (C, H, W), or set spatial_dims=3 for a volume."
+            )
+        return last <= first

@@ -27,6 +27,11 @@ class PILContainer(Container):
         return torch.float32 if value.mode == "F" else deep
 
     def to_tensor(self, value: Image.Image) -> Tensor:
+        if value.mode == "RGB" and value.width * value.height:
+            # Separate planes are as quick to get as interleaved pixels, and quicker to compute on.
+            check_pixels(value.height, value.width)
+            planes = bytearray().join(value.tobytes("raw", band) for band in "RGB")
+            return torch.frombuffer(planes, dtype=torch.uint8).view(3, value.height, value.width)
         if value.mode.startswith("I"):
             return torch.from_numpy(np.array(value).astype(np.int32))[None]
         return from_pil(value)
@@ -58,7 +63,10 @@ def _is_grey(image: Image.Image) -> bool:
 
 
 def from_pil(image: Image.Image) -> Tensor:
-    """The colours without alpha: (1, H, W) for grey modes, else RGB. uint8, or float if deeper."""
+    """Return the colours without alpha: (1, H, W) for grey modes, else RGB.
+
+    They are uint8, or float32 for the deeper modes.
+    """
     check_pixels(image.height, image.width)
     if image.mode == "F":
         return torch.from_numpy(np.array(image))[None]
@@ -71,14 +79,19 @@ def from_pil(image: Image.Image) -> Tensor:
 
 
 def to_pil(pixels: Tensor, like: Image.Image) -> Image.Image:
-    """`pixels` in the mode of `like`, with its alpha."""
-    array = pixels.permute(1, 2, 0).squeeze(2).numpy()
+    """Make an image of `pixels`, (1 or 3, H, W), with the mode and the alpha of `like`."""
+    planes = pixels.contiguous().numpy()
+    array = planes[0]
     if like.mode == "F":
         return Image.fromarray(array)
     if like.mode.startswith("I"):
         deep = array.astype(ImageMode.getmode(like.mode).typestr)
         return Image.frombytes(like.mode, like.size, deep.tobytes())
-    image = Image.fromarray(array)
+    size = array.shape[::-1]
+    bands = [Image.frombuffer("L", size, plane, "raw", "L", 0, 1) for plane in planes]
+    image = Image.merge("RGB", bands) if len(bands) == 3 else bands[0].copy()
+    if image.mode == like.mode:
+        return image
     if like.mode == "P" and not like.has_transparency_data:
         return image.quantize()
     if like.mode in ("P", "PA", "RGBA", "LA"):

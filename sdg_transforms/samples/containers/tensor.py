@@ -4,11 +4,16 @@ import copy
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torchvision import tv_tensors
 
 from sdg_transforms.samples.containers.base import Container
 from sdg_transforms.samples.roles import Role
+
+
+def _is_torchs_own(value: Tensor) -> bool:
+    """Tell a plain tensor, a parameter or `torch.export`'s stand-in from a library's subclass."""
+    return type(value) is Tensor or type(value).__module__.startswith("torch.")
 
 
 class TensorContainer(Container):
@@ -22,13 +27,13 @@ class TensorContainer(Container):
         return self.to_tensor(value).dtype
 
     def to_tensor(self, value: Tensor) -> Tensor:
-        return value if type(value) is Tensor else value.as_subclass(Tensor)
+        return value if _is_torchs_own(value) else value.as_subclass(Tensor)
 
     def from_tensor(self, tensor: Tensor, like: Tensor) -> Tensor:
         last = like.ndim == 4 and not like.is_contiguous() and like.stride(1) == 1
         layout = torch.channels_last if last else torch.contiguous_format
         tensor = tensor.contiguous(memory_format=layout)
-        if type(like) in (Tensor, nn.Parameter):
+        if _is_torchs_own(like):
             return tensor
         if isinstance(like, tv_tensors.TVTensor):
             return tv_tensors.wrap(tensor, like=like)

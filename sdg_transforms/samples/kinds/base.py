@@ -34,7 +34,7 @@ class Format:
         return cls(*(getattr(settings, key.name, None) for key in fields(cls)))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class InputOptions:
     """What a transform's user has said of its inputs."""
 
@@ -45,6 +45,8 @@ class InputOptions:
     keep_zeros: bool = False
     #: A volume's axis of slices, from the end. By default it is the shortest.
     slice_axis: int | None = None
+    #: Whether the channels are known to be last. Otherwise the container and the shape decide.
+    channels_last: bool = False
     #: "clip" or "rescale" keeps a waveform within full scale.
     clipping: str | None = None
     #: Whether a waveform (B, T) is a batch, and not one clip's channels.
@@ -62,11 +64,15 @@ class Batch(ABC):
 
     @abstractmethod
     def map(self, augment: Any, samples: Tensor) -> Tensor:
-        """Some of the samples through `augment`, which works in float32. Each kind has its form."""
+        """Apply `augment`, which works in float32, to some of the samples."""
+
+    def skipped(self) -> Tensor:
+        """Return the samples as they come back when they are not chosen."""
+        return self.samples
 
     @abstractmethod
     def restore(self, samples: Tensor) -> Any:
-        """New `samples` as an input of the same type and shape."""
+        """Put new `samples` into the input's container, with its shape and layout."""
 
 
 class SampleKind(ABC):
@@ -87,6 +93,9 @@ class SampleKind(ABC):
     #: Whether a fit gets another part of a sample each time that it reads it.
     excerpted: ClassVar[bool] = False
 
+    #: Whether its samples can have masks.
+    has_masks: ClassVar[bool] = True
+
     # In a call.
 
     @abstractmethod
@@ -101,10 +110,10 @@ class SampleKind(ABC):
         """The spatial shape that a mask of this sample has, if the kind has masks."""
         return None
 
-    def facts(
+    def metadata(
         self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
     ) -> dict[str, Tensor]:
-        """What a call's keywords, and its items `under` the usual keys, say of its samples."""
+        """Collect the rate and lengths from a call's keywords and its items `under` usual keys."""
         return {}
 
     @abstractmethod

@@ -31,7 +31,7 @@ class Axes(NamedTuple):
         shape, video = container.shape(value), isinstance(value, tv_tensors.Video)
         if len(shape) == dims:
             shape, channel_axis = (1, *shape), None
-        elif container.channels_last(value, dims):
+        elif options.channels_last or container.channels_last(value, dims):
             shape, channel_axis = (*shape[: -dims - 1], shape[-1], *shape[-dims - 1 : -1]), -1
         else:
             channel_axis = -dims - 1

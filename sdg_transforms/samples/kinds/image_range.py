@@ -1,4 +1,4 @@
-"""Moving an image's values to floats in [0, 1], and back."""
+"""Convert an image's values to floats in [0, 1], and back."""
 
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from sdg_transforms.samples.values import (
     OVERSHOOT,
     UNUSED_BITS,
     comparable,
-    from_float,
+    quantized,
     saturated,
     to_float,
 )
@@ -20,42 +20,81 @@ from sdg_transforms.samples.values import (
 _FIX = 'value_range=(low, high) or "auto"'
 
 
+#: No CT scanner measures less than this, in Hounsfield units. Lower values are padding.
+_BELOW_AIR = -1024
+
+
 class Scaling(NamedTuple):
     """Values are `low + span * floats`. Without the two, the dtype gives the range."""
 
     low: Tensor | None = None
     span: Tensor | None = None
+    #: Under "auto", the highest real value. Values above it or under `low` mean "no data".
+    high: Tensor | None = None
+    keep_zeros: bool = False
 
     @classmethod
     def of(
         cls, samples: Tensor, options: InputOptions, usual: tuple[float, float] | None
     ) -> "Scaling":
-        """For samples (N, frames, C, H, W), whose container may have a `usual` range."""
-        exact = torch.float64 if samples.dtype in (torch.float64, torch.int64) else torch.float32
+        """Find the scaling of (N, frames, C, H, W), whose container may have a `usual` range."""
+        wide = samples.dtype in (torch.float64, torch.int64) and not samples.is_mps
+        exact = torch.float64 if wide else torch.float32
         if options.value_range == "auto":
-            # A colour picture has one range. Other channels may each be in their own units.
-            axes = (1, 2, 3, 4) if samples.shape[2] == 3 else (1, 3, 4)
-            values = comparable(samples.detach())
-            low, high = (bound(values, axes, True).to(exact) for bound in (torch.amin, torch.amax))
-            return cls(low, high - low)
+            low, high = own_range(samples.detach().to(exact))
+            return cls(low, high - low, high, options.keep_zeros)
         if options.mean is not None and options.std is not None:
             span = 1 / torch.tensor(options.std, dtype=exact)
             low = -torch.tensor(options.mean, dtype=exact) * span
         elif bounds := options.value_range or usual:
             low, span = torch.tensor([[bounds[0]], [bounds[1] - bounds[0]]], dtype=exact)
         else:
-            return cls()
-        return cls(*(send(x, samples.device)[:, None, None] for x in (low, span)))
+            return cls(keep_zeros=options.keep_zeros)
+        low, span = (send(x, samples.device)[:, None, None] for x in (low, span))
+        return cls(low, span, None, options.keep_zeros)
 
     def to_float(self, values: Tensor) -> Tensor:
+        """Map the range onto [0, 1], in float32. No-data values go to its nearer end."""
         if self.low is None or self.span is None:
             return to_float(values)
-        return ((values.to(self.low.dtype) - self.low) / self.span.where(self.span > 0, 1)).float()
+        values = values.to(self.low.dtype)
+        if self.high is not None:
+            values = values.clamp(self.low, self.high)
+        return ((values - self.low) / self.span.where(self.span > 0, 1)).float()
 
-    def from_float(self, floats: Tensor, dtype: torch.dtype) -> Tensor:
+    def clamped(self, values: Tensor) -> Tensor:
+        """Return `to_float(values)` within [0, 1], as a network takes it."""
+        floats = self.to_float(values)
+        return floats if self.low is None and not values.is_floating_point() else floats.clamp(0, 1)
+
+    def restored(self, views: Tensor, values: Tensor) -> Tensor:
+        """Give `views` the dtype and range of the `values` that they were made from."""
         if self.low is None or self.span is None:
-            return from_float(floats, dtype)
-        return saturated(torch.addcmul(self.low, floats.to(self.low.dtype), self.span), dtype)
+            views = quantized(views, values.dtype)
+        else:
+            views = torch.addcmul(self.low, views.to(self.low.dtype), self.span)
+            views = saturated(views, values.dtype)
+        if self.low is not None and self.high is not None:
+            exact = values.to(self.low.dtype)
+            views = views.where((exact >= self.low) & (exact <= self.high), values)
+        return views.where(values != 0, values) if self.keep_zeros else views
+
+
+def own_range(values: Tensor) -> tuple[Tensor, Tensor]:
+    """Return each sample's lowest and highest value, leaving out one no-data value at each end.
+
+    An extreme counts as no data if the gap to the next value is wider than the range of all the
+    others. CT padding needs only a fifth of that gap.
+    """
+    # A colour picture has one range. Other channels may each be in their own units.
+    axes = (1, 2, 3, 4) if values.shape[2] == 3 else (1, 3, 4)
+    low, high = values.amin(axes, True), values.amax(axes, True)
+    second_low = values.where(values > low, high).amin(axes, True)
+    second_high = values.where(values < high, low).amax(axes, True)
+    others_vary = second_low < second_high
+    high = second_high.where(others_vary & (high - second_high > second_high - low), high)
+    least_gap = (high - second_low) / torch.where(low < _BELOW_AIR, 5, 1)
+    return second_low.where(others_vary & (second_low - low > least_gap), low), high
 
 
 def check_range(samples: Tensor, options: InputOptions, usual: tuple[float, float] | None) -> None:

@@ -48,6 +48,7 @@ class WaveformKind(SampleKind):
     format_keys = ("sample_rate", "clip_seconds")
     option_keys = ("sample_rate", "lengths", "gain_db", "clipping")
     excerpted = True
+    has_masks = False
 
     def fault(self, value: Any, options: InputOptions) -> Exception | None:
         return waveform_fault(value)
@@ -59,11 +60,11 @@ class WaveformKind(SampleKind):
         flat = rows <= _MOST_CHANNELS or length > _LEAST_LENGTH * rows
         return length >= _LEAST_LENGTH, flat, container.dtype(value) != torch.int32
 
-    def facts(
+    def metadata(
         self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
     ) -> dict[str, Tensor]:
-        """The `rate`, and each clip's `length` before its padding."""
-        facts = {}
+        """Return the `rate`, and each clip's `length` before its padding."""
+        metadata = {}
         if rates := {
             integer("sample_rate", x, 4000, 192_000)
             for x in ([rate] if rate is not None else under("sample_rate", "sampling_rate"))
@@ -73,16 +74,16 @@ class WaveformKind(SampleKind):
                 raise ValueError(
                     f"The clips of one call have the rates {sorted(rates)}. Call once for each."
                 )
-            facts["rate"] = torch.tensor([rates.pop()])
+            metadata["rate"] = torch.tensor([rates.pop()])
         shape = container_of(value).shape(value)
         if lengths is not None:
-            return facts | {"length": _lengths(lengths, shape)}
+            return metadata | {"length": _lengths(lengths, shape)}
         for given in under("lengths") if len(shape) > 1 else ():
             # They may be a transcript's, so they count only if they mark zeros as the padding.
             with suppress(ValueError, TypeError):
                 ends, clips = _lengths(given, shape), container_of(value).to_tensor(value)
                 if not any(x[..., end:].any() for x, end in zip(clips, ends, strict=True)):
-                    facts["length"] = ends
+                    metadata["length"] = ends
         for mask in under("attention_mask"):
             if (
                 find_container(mask)
@@ -90,8 +91,8 @@ class WaveformKind(SampleKind):
                 and tuple(mask.shape) == (shape[0], shape[-1])
             ):
                 places = torch.as_tensor(mask).cpu().bool() * torch.arange(1, shape[-1] + 1)
-                facts["length"] = places.amax(1)
-        return facts
+                metadata["length"] = places.amax(1)
+        return metadata
 
     def count(self, value: Any, options: InputOptions) -> int:
         if fault := waveform_fault(value):

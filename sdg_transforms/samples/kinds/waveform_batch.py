@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.limits import check_clip
+from sdg_transforms._core.messages import warn
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, Tensors
 from sdg_transforms.samples.values import saturated
@@ -34,6 +35,11 @@ class WaveformBatch(Batch):
             else clips[(None,) * (3 - clips.ndim)]
         )
         check_layout(self.samples.shape)
+        if clips.ndim == 2 and len(clips) > 2 and not options.batched:
+            warn(
+                "A waveform of two axes is read as one clip, whose channels share one random draw. "
+                "Pass a batch as (B, 1, T), or a clip of many channels as (1, C, T)."
+            )
 
     def check(self) -> None:
         if self.samples.numel() and not all(map(math.isfinite, self.samples.detach().aminmax())):

@@ -7,8 +7,8 @@ from sdg_transforms.nn.ops.resizing import resize
 from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.stylemod.colouring import Colouring, blend
 from sdg_transforms.nn.stylemod.finishing import Finishing
-from sdg_transforms.nn.stylemod.synthesis import synthesise, synthesise_fast
-from sdg_transforms.nn.stylemod.upsampling import guided_upsample
+from sdg_transforms.nn.stylemod.synthesis import synthesise
+from sdg_transforms.nn.stylemod.upsampling import GuidedUpsampler
 from tests.helpers import float_photo
 
 
@@ -22,7 +22,7 @@ def test_batched_modulation_matches_per_sample_weights():
 
 
 @pytest.mark.parametrize("size", [(1, 1), (8, 12), (13, 7)])
-def test_both_forms_of_synthesis_are_the_plain_stack_of_modulated_layers(size):
+def test_synthesis_is_the_plain_stack_of_modulated_layers(size):
     blocks = StyleGenerator(blocks=3, convolutions=2, mapping_width=7).double().blocks
     for weight in blocks.parameters():
         weight.data.normal_()
@@ -38,8 +38,7 @@ def test_both_forms_of_synthesis_are_the_plain_stack_of_modulated_layers(size):
     image = images.pop()
     for finer in reversed(images):
         image = finer + F.interpolate(image, finer.shape[-2:], mode="bilinear")
-    for form in (synthesise, synthesise_fast):
-        torch.testing.assert_close(form(blocks, x, styles).flatten(1, 2), image)
+    torch.testing.assert_close(synthesise(blocks, x, styles).flatten(1, 2), image)
 
 
 @pytest.mark.parametrize("strength", [0.5, 1])
@@ -86,7 +85,8 @@ def test_a_large_view_is_the_small_one_with_the_inputs_detail():
     full = float_photo(192, 192)[None]
     small = resize(full, (48, 48))
     torch.testing.assert_close(
-        guided_upsample(0.9 - 0.5 * small, small)(full, Rows.all_of(full)), 0.9 - 0.5 * full
+        GuidedUpsampler(0.9 - 0.5 * small, small, full.shape, False, 1)(full, Rows.all_of(full)),
+        0.9 - 0.5 * full,
     )
     generator = StyleGenerator(resolution=48)
     code = torch.randn(1, generator.code_size)

@@ -1,0 +1,89 @@
+"""A view gives no label away, and no label is mistaken for an image."""
+
+import io
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms import InputWarning, StyleModAugment
+from tests.helpers import photo
+from tests.transforms.enrolled import IMAGE_STYLES, SIZE, each, seeded_call
+
+pytestmark = pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")
+STYLE = StyleModAugment.from_pretrained("scans", p=1)
+IMAGE = photo(48, 64)
+MASK = 255 * ((torch.arange(48)[:, None] - 20) ** 2 + (torch.arange(64) - 30) ** 2 < 200).byte()
+RGB_MASK = MASK.expand(3, -1, -1)
+
+
+def jpeg(tensor, quality=80):
+    tvf.to_pil_image(tensor).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return Image.open(file)
+
+
+def labels_at(left, top, side):
+    mask = torch.zeros(16, *SIZE, dtype=torch.long)
+    mask[:, top : top + side, left : left + side] = 1
+    corners = [[left, top, left + side, top + side]]
+    labels = [mask, tv_tensors.BoundingBoxes(corners, format="XYXY", canvas_size=SIZE)]
+    if hasattr(tv_tensors, "KeyPoints"):
+        labels.append(tv_tensors.KeyPoints([[left, top]], canvas_size=SIZE))
+    return labels
+
+
+@each(IMAGE_STYLES)
+def test_a_view_does_not_depend_on_where_the_labels_are_or_on_how_many(case):
+    transform, x = case.load(), case.batch(16)
+    expected = seeded_call(transform, {"image": x, "boxes": []})["image"]
+    for place in [(1, 1, 8), (18, 10, 12), (0, 0, 0)]:
+        for label in labels_at(*place):
+            assert torch.equal(seeded_call(transform, x, label)[0], expected)
+
+
+@pytest.mark.parametrize("key", ["mask_image", "gt_image", "segImg", "label_images", "target_img"])
+@pytest.mark.parametrize("mask", [RGB_MASK, tvf.to_pil_image(MASK), tv_tensors.Image(MASK)])
+@pytest.mark.parametrize("image_key", ["image", "scan"])
+def test_a_mask_under_a_key_that_also_says_image_is_left_alone(key, mask, image_key):
+    result = STYLE({key: mask, image_key: IMAGE})
+    assert result[key] is mask and not torch.equal(result[image_key], IMAGE)
+
+
+def test_a_target_image_of_many_values_shares_the_draw():
+    result = STYLE({"image": IMAGE, "gt_image": IMAGE})
+    assert torch.equal(result["image"], result["gt_image"])
+    assert not torch.equal(result["image"], IMAGE)
+    assert not torch.equal(STYLE({"target_image": RGB_MASK, "id": 1})["target_image"], RGB_MASK)
+
+
+def test_a_jpeg_mask_is_left_alone_with_a_warning():
+    image, mask = tvf.to_pil_image(IMAGE), jpeg(RGB_MASK)
+    for sample, key in [((image, mask), 1), ({"image": image, "gt_image": mask}, "gt_image")]:
+        with pytest.warns(InputWarning, match="masks="):
+            assert STYLE(sample)[key] is mask
+    assert STYLE({"image": image, "mask_image": mask})["mask_image"] is mask
+
+
+def test_unnamed_pictures_that_share_a_draw_get_a_warning():
+    with pytest.warns(InputWarning, match="keys="):
+        first, second = STYLE(jpeg(IMAGE), jpeg(IMAGE))
+    assert np.array_equal(first, second)
+
+
+def test_a_mask_that_to_image_has_made_an_image_is_left_alone():
+    image, mask = v2.ToImage()(tvf.to_pil_image(IMAGE), tvf.to_pil_image(MASK))
+    assert STYLE({"image": image, "mask": mask})["mask"] is mask
+    with pytest.warns(InputWarning, match="masks="):
+        assert STYLE(image, mask)[1] is mask
+
+
+def test_a_label_that_keys_names_is_left_alone_or_gets_a_warning():
+    sample = {"image": IMAGE, "label": MASK[None].long(), "y": RGB_MASK}
+    result = StyleModAugment.from_pretrained("scans", keys=["label", "image"])(sample)
+    assert result["label"] is sample["label"]
+    with pytest.warns(InputWarning, match=r"\['y'\] looks like a mask"):
+        StyleModAugment.from_pretrained("scans", keys=["image", "y"])(sample)
