@@ -110,6 +110,8 @@ class AppearanceTransform(FrozenTransform):
 
     def _groups(self, params: Params, samples: Tensor) -> list[list[int]]:
         """List the rows to transform, in the groups that are computed together."""
+        if samples.shape[0] == 1:
+            return [[0]] if params["apply"].item() else []
         groups, keys = defaultdict(list), self._group_keys(params, samples)
         for row, applied in enumerate(params["apply"].tolist()):
             if applied:

@@ -1,6 +1,6 @@
 """Augmentations that need no weights, which both recipes and benchmarks use.
 
-Batches are images (B, 3, H, W) in [0, 1], or clips (B, C, T). Each sample has its own draw.
+Batches are images (B, C, H, W) in [0, 1], or clips (B, C, T). Each sample has its own draw.
 """
 
 import itertools
@@ -20,12 +20,13 @@ def uniform(batch: Tensor) -> Tensor:
 
 def random_convolution(batch: Tensor) -> Tensor:
     """RandConv (Xu et al. 2021): each image's own kernel of size 1, 3, 5 or 7, and own blend."""
-    centred = 2 * batch - 1
+    centred, channels = 2 * batch - 1, batch.shape[1]
     filtered = torch.empty_like(centred)
     sizes = 1 + 2 * torch.randint(4, (len(batch),))
     for size in sizes.unique().tolist():
         chosen = centred[sizes == size]
-        weight = torch.randn(3 * len(chosen), 3, size, size).to(batch) / (3 * size**2) ** 0.5
+        weight = torch.randn(channels * len(chosen), channels, size, size).to(batch)
+        weight = weight / (channels * size**2) ** 0.5
         flat = F.conv2d(chosen.flatten(0, 1), weight, padding=size // 2, groups=len(chosen))
         filtered[sizes == size] = flat.reshape(chosen.shape)
     return (centred.lerp(filtered, uniform(batch)) + 1) / 2
@@ -37,8 +38,8 @@ def random_network(batch: Tensor, thumbnail: Tensor | None = None) -> Tensor:
     As in the paper, they act on z-scores. If `batch` is a strip of a large image, the statistics
     come from that image's `thumbnail`.
     """
-    count, layers = len(batch), []
-    for inputs, outputs in itertools.pairwise((3, 2, 2, 2, 3)):
+    (count, channels), layers = batch.shape[:2], []
+    for inputs, outputs in itertools.pairwise((channels, 2, 2, 2, channels)):
         weight = torch.randn(count, outputs, inputs, 3, 3).to(batch)
         pointwise = torch.rand(count, 1, 1, 1, 1).to(batch) < 0.5
         weight = torch.where(pointwise, F.pad(weight[..., 1:2, 1:2], [1] * 4), weight)

@@ -38,6 +38,8 @@ class PILContainer(Container):
 
     def from_tensor(self, tensor: Tensor, like: Image.Image) -> Image.Image:
         image = to_pil(tensor, like)
+        if not like.info:
+            return image
         # A new palette has its own transparent entry, if any.
         own = {key: x for key, x in like.info.items() if key != "transparency" or like.mode != "P"}
         image.info = copy.deepcopy(own) | image.info

@@ -48,6 +48,8 @@ class TensorContainer(Container):
         return self.from_tensor(self.to_tensor(value).clone(), value)
 
     def declared_role(self, value: Tensor) -> Role | None:
+        if type(value) is Tensor:
+            return None
         if isinstance(value, tv_tensors.Image | tv_tensors.Video):
             return Role.SAMPLE
         if isinstance(value, tv_tensors.Mask):

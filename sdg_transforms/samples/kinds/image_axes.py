@@ -7,13 +7,13 @@ from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
 
-from sdg_transforms._core.limits import check_pixels, check_voxels
+from sdg_transforms._core.limits import MAX_PIXELS, check_pixels, check_voxels
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.base import InputOptions
 
 
 class Axes(NamedTuple):
-    """`arrange` puts any input in the order (*leading, frames, C, H, W)."""
+    """The meaning of each axis of an input."""
 
     leading: tuple[int, ...]
     channels: int
@@ -44,6 +44,9 @@ class Axes(NamedTuple):
 
     @classmethod
     def checked(cls, value: Any, options: InputOptions) -> "Axes":
+        """Return the axes of `value`, or raise an error that says why it is no image."""
+        if usual := _usual_axes(value, options):
+            return usual
         if isinstance(axes := _axes_or_fault(value, options), Exception):
             raise axes
         check_pixels(*axes.plane)
@@ -58,31 +61,42 @@ class Axes(NamedTuple):
         )
 
     def arrange(self, tensor: Tensor) -> Tensor:
-        dims = len(self.grid)
-        tensor = (
-            tensor[None]
-            if self.channel_axis is None
-            else tensor.movedim(self.channel_axis, -dims - 1)
-        )
+        """View an input's values in the order (*leading, frames, C, H, W)."""
+        if self.channel_axis is None:
+            tensor = tensor[None]
+        elif self.channel_axis == -1:
+            tensor = tensor.movedim(-1, -len(self.grid) - 1)
         if self.slice_axis:
             return tensor.movedim(self.slice_axis, -4)
         return tensor if self.video else tensor.unsqueeze(-4)
 
     def restore(self, tensor: Tensor) -> Tensor:
-        """The inverse of `arrange`, for any height and width."""
+        """Undo `arrange`, for any height and width."""
         if self.slice_axis:
             tensor = tensor.movedim(-4, self.slice_axis)
         elif not self.video:
             tensor = tensor.squeeze(-4)
-        return (
-            tensor[0]
-            if self.channel_axis is None
-            else tensor.movedim(-len(self.grid) - 1, self.channel_axis)
-        )
+        if self.channel_axis is None:
+            return tensor[0]
+        return tensor.movedim(-len(self.grid) - 1, -1) if self.channel_axis == -1 else tensor
+
+
+def _usual_axes(value: Any, options: InputOptions) -> Axes | None:
+    """Recognise a grey or RGB tensor, or an RGB PIL image, without the general checks."""
+    if type(value) is Tensor and value.ndim > 2 and value.dtype in (torch.uint8, torch.float32):
+        *leading, channels, height, width = value.shape
+    elif isinstance(value, Image.Image) and value.mode == "RGB":
+        leading, channels, (width, height) = [], 3, value.size
+    else:
+        return None
+    usual = channels in (1, 3) and options.spatial_dims == 2 and not options.channels_last
+    if usual and 0 < height * width <= MAX_PIXELS:
+        return Axes(tuple(leading), channels, (height, width), -3, None, False)
+    return None
 
 
 def image_fault(value: Any, options: InputOptions) -> Exception | None:
-    """Why `value` is no image, if it is none."""
+    """Return the error that says why `value` is no image, or None if it is one."""
     return found if isinstance(found := _axes_or_fault(value, options), Exception) else None
 
 

@@ -1,6 +1,5 @@
 """An image input as a batch of floats in [0, 1], and back."""
 
-import math
 from typing import Any
 
 import torch
@@ -23,7 +22,7 @@ class ImageBatch(Batch):
         self.axes = Axes.checked(image, options)
         self._image, self._container, self._options = image, container_of(image), options
         pixels = self.axes.arrange(self._container.to_tensor(image))
-        self.samples = pixels.reshape(math.prod(self.axes.leading), *pixels.shape[-4:])
+        self.samples = pixels.flatten(0, -5) if self.axes.leading else pixels.unsqueeze(0)
         self._usual = self._container.full_range(image)
         if options.mean is not None and options.std is not None:
             if not pixels.is_floating_point() or isinstance(image, Image.Image):
@@ -68,5 +67,6 @@ class ImageBatch(Batch):
         return (clamped.where(values != 0, 0) if self._options.keep_zeros else clamped).to(samples)
 
     def restore(self, samples: Tensor) -> Any:
-        arranged = samples.reshape(*self.axes.leading, *samples.shape[1:])
+        leading = self.axes.leading
+        arranged = samples.unflatten(0, leading) if leading else samples.squeeze(0)
         return self._container.from_tensor(self.axes.restore(arranged), self._image)
