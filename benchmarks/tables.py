@@ -10,12 +10,14 @@ from pathlib import Path
 
 import accuracy_tables
 import front_page
+import nnunet_table
 import regret_table
 import speed_tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/weights/*/README.md")]
 TABLES = vars(accuracy_tables) | vars(speed_tables) | vars(front_page) | vars(regret_table)
+TABLES |= vars(nnunet_table)
 
 
 def filled(page: str) -> str:

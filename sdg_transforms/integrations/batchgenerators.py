@@ -7,9 +7,7 @@ import numpy as np
 import torch
 from batchgeneratorsv2.transforms.base.basic_transform import ImageOnlyTransform
 from torch import Tensor
-from torchvision import tv_tensors
 
-from sdg_transforms.integrations.seeding import drawing_from
 from sdg_transforms.samples.kinds.image import IMAGE
 
 _LABEL_KEYS = ("segmentation", "regression_target", "keypoints", "bbox")
@@ -19,8 +17,8 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
     """Transform one sample's `image`, a tensor (C, X, Y) or (C, X, Y, Z), and no other item.
 
     A channel that holds only 0 and 1, such as a cascade's one-hot channel, is a label and is left
-    as it is. A transform with neither `value_range` nor `mean` gets `value_range="auto"`, because
-    images in these pipelines are usually z-scored.
+    as it is. An augmentation with neither `value_range` nor `mean` gets `value_range="auto"`,
+    because images in these pipelines are usually z-scored.
 
     Args:
         transform: A transform or recipe for images that moves no pixels.
@@ -37,7 +35,7 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
                 raise ValueError(
                     "batchgenerators is for images. For audio, use to_audiomentations()."
                 )
-            if step.kind == "xcrop":
+            if getattr(step, "kind", None) == "xcrop":
                 raise ValueError(
                     "XCrop cannot be a batchgenerators step, since those pipelines choose their "
                     "own patches. Crop with batchgeneratorsv2's SpatialTransform."
@@ -64,14 +62,9 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
         is_intensity = ((img != 0) & (img != 1)).flatten(1).any(dim=1)
         if not is_intensity.any():
             return img
-        sample = {"image": img[is_intensity]}
-        if labelled:
-            # The presence of any mask turns off the effects that could erase a labelled structure.
-            sample["mask"] = tv_tensors.Mask(img.new_ones(img.shape[1:], dtype=torch.uint8))
-        with drawing_from(seed):
-            for step in self._steps():
-                sample = _configured(step, spatial_dims=img.ndim - 1)(sample)
-        view = sample["image"]
+        view = img[is_intensity]
+        for number, step in enumerate(self._steps()):
+            view = _configured(step, img.ndim - 1)._seeded(view, seed + number, labelled)
         if self.retain_stats:
             view = torch.stack(list(map(_with_stats_of, img[is_intensity], view)))
         result = img.to(view.dtype, copy=True)
@@ -82,8 +75,9 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
 def _configured(transform: Any, spatial_dims: int) -> Any:
     """Return a copy that shares the weights, with the options that describe this sample."""
     transform = copy.copy(transform)
-    transform.keys, transform.masks, transform.spatial_dims = ["image"], None, spatial_dims
-    if transform.value_range is None and transform.mean is None:
+    transform.keys, transform.masks, transform.spatial_dims = None, None, spatial_dims
+    is_augmentation = hasattr(transform, "p")  # LocalNormalize takes floats of any scale.
+    if is_augmentation and transform.value_range is None and transform.mean is None:
         transform.value_range = "auto"
     return transform
 
