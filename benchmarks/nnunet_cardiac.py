@@ -18,8 +18,6 @@ import nibabel
 import numpy as np
 from nnunet_table import RESULTS, read_runs
 
-from sdg_transforms.nnunet.nnUNetTrainerSDG import nnUNetTrainerSDG
-
 DATASET, CONFIGURATION = "Dataset501_Cardiac", "2d_reduced"
 #: The masks' values, in the order of nnU-Net's labels 1, 2 and 3.
 STRUCTURES = {"myocardium": 200, "left ventricle": 500, "right ventricle": 600}
@@ -164,6 +162,8 @@ def dice(predicted: np.ndarray, true: np.ndarray) -> dict[str, float]:
 
 
 def main() -> None:
+    from sdg_transforms.nnunet.nnUNetTrainerSDG import nnUNetTrainerSDG  # Imports nnU-Net.
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cardiac", type=Path, metavar="CARDIAC")
     parser.add_argument("work", type=Path, metavar="WORK")
