@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs speed gpu-bundle gpu-check
+.PHONY: demo test lint docs speed scoreboard gpu-bundle gpu-check
 
 demo: .venv/installed
 	$(BIN)/sdg-transforms demo
@@ -20,6 +20,15 @@ docs: .venv/installed
 
 speed: .venv/installed
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/tables.py
+
+# It skips the runs that RESULTS already holds. To run them all again, give another folder.
+RESULTS ?= benchmarks/results
+scoreboard: .venv/installed
+	$(if $(DATA),,$(error Say where the data is: make scoreboard DATA=FOLDER))
+	for suite in real-scans real-scans-batchnorm real-photos real-small real-speech; do \
+		$(BIN)/sdg-transforms bench "$(DATA)" --suite $$suite --out "$(RESULTS)/$$suite" || exit; \
+	done
 	$(BIN)/python benchmarks/tables.py
 
 gpu-bundle: .venv/installed

@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from sdg_transforms.checkpoint.hub import download
-from sdg_transforms.training.backbones import RESNET_REPOSITORY
+from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
 
 LIMIT = 60 * 2**20
 

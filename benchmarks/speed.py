@@ -20,7 +20,7 @@ import torch
 from speed_pipelines import images_per_second, operations
 from speed_works import Calls, Work, cpu_works, device_works, growths
 
-from sdg_transforms.training.devices import pick_device
+from sdg_transforms._core.devices import pick_device
 
 RESULTS = Path(__file__).parent / "results"
 _START = """

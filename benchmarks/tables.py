@@ -12,12 +12,13 @@ import accuracy_tables
 import front_page
 import nnunet_table
 import regret_table
+import scoreboard_tables
 import speed_tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/weights/*/README.md")]
 TABLES = vars(accuracy_tables) | vars(speed_tables) | vars(front_page) | vars(regret_table)
-TABLES |= vars(nnunet_table)
+TABLES |= vars(nnunet_table) | vars(scoreboard_tables)
 
 
 def filled(page: str) -> str:

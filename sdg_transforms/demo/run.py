@@ -9,6 +9,7 @@ from torch import nn
 from torch.utils.data import TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
+from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.settings import BenchSettings
@@ -25,7 +26,6 @@ from sdg_transforms.preview.training import demo_preview
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.kinds.base import Item
 from sdg_transforms.samples.values import to_float
-from sdg_transforms.training.devices import pick_device
 from sdg_transforms.training.progress import Progress
 from sdg_transforms.transforms.base import FrozenTransform
 from sdg_transforms.transforms.loading import load_transforms

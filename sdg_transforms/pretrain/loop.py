@@ -8,13 +8,14 @@ from typing import Any, ClassVar, Generic, TypeVar
 import torch
 from torch import Tensor
 
+from sdg_transforms._core.devices import pick_device
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.training.batches import worker_count
-from sdg_transforms.training.devices import pick_device, seeded_stage
+from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.processes import ProcessGroup
 from sdg_transforms.training.progress import Progress
 from sdg_transforms.training.resuming import FitFolder, FitReport

@@ -93,10 +93,10 @@ def write_sounds(root):
             root / TAU / f"evaluation_setup/fold1_{split}.csv",
             "\r\n".join([*rows, "\t"]).encode("utf-8-sig"),
         )
-    for speaker in ("jackson", "theo"):
+    for speaker in ("fsdd/jackson", "fsdd/theo", "speech-commands"):
         for number, label in enumerate(LABELS):
             wave = tone(300 + 900 * label, 16000, 0.1).numpy()
-            write(root / f"fsdd/{speaker}/{label}/{number}.wav", wave)
+            write(root / f"{speaker}/{label}/{number}.wav", wave)
     for number in range(4):
         write(root / f"micirp/{number}.wav", random.normal(0, 0.1, 16))
 
@@ -108,15 +108,24 @@ def root(tmp_path_factory):
         "pacs": ["photo", "art_painting", "cartoon", "sketch"],
         "office-home": ["Art", "Clipart", "Product", "Real_World"],
         "digits": ["mnist", "mnist_m", "usps"],
+        "office-caltech": ["amazon", "caltech", "dslr", "webcam"],
+        ".": ["meters"],
         "cifar10": ["train", "test"],
     }
     for folder in (root / top / name for top, names in folders.items() for name in names):
         for number, image in enumerate(pixels(32, 32, 3)):
             write(folder / f"{LABELS[number]}/{number:05}.jpg", image)
-    for name, digit in itertools.product(folders["digits"], range(2, 10)):
-        write(root / f"digits/{name}/{digit}/0.jpg", pixels(32, 32, 3)[0])
-    for name in ("retina/drive", "retina/stare", "retina/chase", "cardiac/bssfp", "cardiac/lge"):
-        write_shapes(root / name)
+    digits = ["meters", *(f"digits/{name}" for name in folders["digits"])]
+    for name, digit in itertools.product(digits, range(2, 10)):
+        write(root / f"{name}/{digit}/0.jpg", pixels(32, 32, 3)[0])
+    scans = {
+        "retina": ["drive", "stare", "chase"],
+        "cardiac": ["bssfp", "lge"],
+        "cells": ["tecom", "cellavision"],
+        "nuclei": ["fluorescence", "histology"],
+    }
+    for folder in (root / top / name for top, names in scans.items() for name in names):
+        write_shapes(folder)
     for writer in (write_digits, write_cifar, write_sounds):
         writer(root)
     return root
@@ -159,6 +168,22 @@ def test_published_images_arrive_upright_with_their_labels(root, suite, targets)
     for data in [*experiment.source_tensors, *experiment.target_tensors.values()]:
         top, bottom = (half.float().mean((1, 2, 3)) for half in data.inputs.chunk(2, dim=2))
         assert torch.equal((top - bottom > 120).long(), data.labels)
+
+
+@pytest.mark.parametrize(
+    ("suite", "source", "targets"),
+    [
+        ("real-scans", "stare", ["drive", "chase"]),
+        ("real-scans", "histology", ["fluorescence"]),
+        ("real-photos", "sketch", ["photo", "art_painting", "cartoon"]),
+        ("real-photos", "amazon", ["caltech", "dslr", "webcam"]),
+        ("real-small", "mnist", ["mnist_m", "usps", "optdigits", "meters"]),
+        ("real-speech", "fsdd", ["speech-commands"]),
+    ],
+)
+def test_a_scoreboard_task_is_tested_within_its_own_set(root, suite, source, targets):
+    settings = BenchSettings.over_suite(suite, None, None, {"sources": [source]})
+    assert list(load_experiments(root, settings)[0].targets) == targets
 
 
 def test_office_home_trains_on_the_other_three_domains(root):

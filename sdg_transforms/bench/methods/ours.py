@@ -48,8 +48,8 @@ def stylemod(
 ) -> Component:
     """Data with masks is fitted by `fit_stylemod`, and other data by `fit_geada`."""
     options = {"p": p, "strength": strength}
-    if weights and "drawings" in fit:
-        options["drawings"] = TypeAdapter(float).validate_python(fit.pop("drawings"))
+    if weights:
+        options |= _view_options(fit)
     plan = context.fits.stylemod if context.task.dense else context.fits.geada
     return _frozen(context, StyleModAugment, plan, weights, options, fit)
 
@@ -98,16 +98,26 @@ def untrained_generator(
 
 
 @method("untrained-copy", "image", "control")
-def untrained_copy(context: Context, weights: str = "photos") -> Component:
-    """The design and options of StyleMod weights, with a random generator and an ellipse for the
-    subject."""
-    fitted = StyleModAugment.from_pretrained(weights)
+def untrained_copy(context: Context, weights: str = "photos", **options: Any) -> Component:
+    """The design and options of StyleMod weights, with nothing learned.
+
+    An ellipse takes the place of a subject finder.
+    """
+    fitted = StyleModAugment.from_pretrained(weights, **_view_options(options))
+    if options:
+        raise ValueError(f"{min(options)} is a fit's setting, and untrained-copy makes no fit.")
     architecture = fitted.weights.architecture
-    if architecture.subject == "finder":
+    if getattr(architecture, "subject", None) == "finder":
         architecture = architecture.model_copy(update={"subject": "ellipse"})
     untrained = Weights(StyleModAugment.build_network(architecture), architecture, fitted.origin)
     transform = StyleModAugment(weights=untrained, **fitted._options())
     return _applying(context, transform, content=digest(architecture.model_dump(), repr(fitted)))
+
+
+def _view_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the options of a loaded `StyleModAugment` out of a method's further options."""
+    names = options.keys() & {"drawings", "inversion"}
+    return {name: TypeAdapter(float).validate_python(options.pop(name)) for name in names}
 
 
 def given_transform(context: Context, transform: FrozenTransform) -> Component:

@@ -35,8 +35,10 @@ def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
     reach = 0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5
     offsets = reach * torch.rand(()) * _smooth_fields(18, batch.shape[-1])
     window = torch.exp(-torch.tensor([1.0, 0, 1]) / (2 * (0.01 + torch.rand(())) ** 2))
-    weight = (torch.randn(3, 3, 3, 3) / 27**0.5 * window * window[:, None]).to(batch)
-    scale, shift = 0.5 * torch.randn(2, 3).to(batch)
+    channels = batch.shape[1]
+    weight = torch.randn(channels, channels, 3, 3) / (9 * channels) ** 0.5
+    weight = (weight * window * window[:, None]).to(batch)
+    scale, shift = 0.5 * torch.randn(2, channels).to(batch)
     convolve = DeformedConvolution(offsets.to(batch), weight)
     x = (2 * batch - 1).permute(2, 3, 1, 0).flatten(0, 1)
     for _ in range(int(torch.randint(repeats, ())) + 1):

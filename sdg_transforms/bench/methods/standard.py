@@ -55,6 +55,8 @@ def crop(context: Context) -> Component:
 
 @method("colorjitter", "image")
 def colorjitter(context: Context, amount: Share = 0.4) -> Component:
+    if context.settings.channels not in (None, 1, 3):
+        raise ValueError("colorjitter is for grey or RGB images, and these have other channels.")
     return Component(_on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)), per_sample=True)
 
 

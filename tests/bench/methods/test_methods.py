@@ -44,10 +44,14 @@ def test_every_method_changes_the_training_and_keeps_it_finite(
     (sounds.parent / "responses").mkdir()
     soundfile.write(sounds.parent / "responses/echo.wav", [0.5, 0, 0, -0.4, 0.2], 16000)
     specs = {"microphones": f"microphones:folder={sounds.parent}/responses", "jsd": "noise+jsd"}
+    # Many methods draw random numbers, which must not be all that changes the weights.
+    monkeypatch.setattr(torch.nn.Dropout2d, "forward", lambda _, x: x)
     plain = trained(data, "none")
-    assert same_weights(plain, trained(data, "noise:p=0")) or modality == "audio"  # Dropout draws.
+    assert same_weights(plain, trained(data, "noise:p=0"))
     for name, definition in DEFINITIONS.items():
-        if definition.modality in (modality, "any") and name != "none" and not definition.dense:
+        downloads = name == "xcrop-maps"  # test_crops.py tries it without a network.
+        suits = definition.modality in (modality, "any") and not definition.dense
+        if suits and name != "none" and not downloads:
             model = trained(data, specs.get(name, name))
             assert not same_weights(plain, model), name
             assert all(weight.isfinite().all() for weight in model.parameters()), name

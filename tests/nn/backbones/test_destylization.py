@@ -1,0 +1,76 @@
+import io
+
+import pytest
+import timm
+import torch
+from torch import nn
+from torchvision.models import resnet18
+
+from sdg_transforms.nn import Destylization, add_destylization
+
+BATCH = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0))
+
+
+def small_network():
+    return nn.Sequential(
+        nn.Conv2d(3, 5, 3), nn.BatchNorm2d(5), nn.Conv2d(5, 2, 3), nn.Flatten(), nn.Dropout()
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "name", "channels"),
+    [
+        (resnet18, "layer1", 64),
+        (lambda: nn.Sequential(nn.Identity(), timm.create_model("test_resnet")), "1.layer1", 32),
+        (lambda: timm.create_model("resnetv2_18"), "stages.0", 64),
+    ],
+)
+def test_it_follows_a_resnets_first_stage(build, name, channels):
+    model = build()
+    assert add_destylization(model, BATCH) is model
+    assert model.get_submodule(f"{name}.inserted").num_features == channels
+
+
+def test_it_starts_at_the_batchs_statistics_and_so_keeps_a_lone_images_output():
+    model = small_network().eval()
+    features, before = model[:2](BATCH), model(BATCH[:1])
+    layer = add_destylization(small_network().eval(), BATCH, after="1")[1].inserted
+    assert layer.num_features == 5
+    add_destylization(model, BATCH[:1], after="1")
+    torch.testing.assert_close(model[1].inserted.bias, features[0].mean((1, 2)))
+    torch.testing.assert_close(model(BATCH[:1]), before, atol=1e-5, rtol=0)
+    assert not torch.allclose(model[:2](BATCH)[1], features[1], atol=1e-4)
+
+
+def test_it_leaves_modes_and_running_statistics_alone():
+    model = small_network()
+    model[4].eval()
+    add_destylization(model, BATCH, after="0")
+    assert [x.training for x in model] == [True, True, True, True, False]
+    assert model[1].num_batches_tracked == 0
+
+
+def test_a_saved_model_loads_again():
+    trained = add_destylization(resnet18(num_classes=2), BATCH).eval()
+    torch.save(trained.state_dict(), file := io.BytesIO())
+    file.seek(0)
+    loaded = add_destylization(resnet18(num_classes=2), torch.zeros(1, 3, 32, 32)).eval()
+    loaded.load_state_dict(torch.load(file))
+    assert torch.equal(loaded(BATCH), trained(BATCH))
+
+
+@pytest.mark.parametrize("after", [None, "3", "missing"])
+def test_without_a_place_it_lists_the_choices(after):
+    model = small_network()
+    with pytest.raises(ValueError, match=r"choices are: '0', '1', '2'\.$"):
+        add_destylization(model, BATCH, after)
+    assert not any(isinstance(x, Destylization) for x in model.modules())
+
+
+def test_a_second_layer_or_a_bad_batch_is_refused():
+    with pytest.raises(ValueError, match="has a destylization layer"):
+        add_destylization(add_destylization(small_network(), BATCH, "0"), BATCH)
+    with pytest.raises(ValueError, match=r"tensor of images \(B, C, H, W\), not tuple"):
+        add_destylization(small_network(), (BATCH, torch.zeros(2)), "0")
+    with pytest.raises(ValueError, match="not finite"):
+        add_destylization(small_network(), BATCH / 0, "0")
