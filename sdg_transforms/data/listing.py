@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -108,13 +108,12 @@ def _beside_masks(images: Path, masks: list[Path]) -> list[Entry]:
     if not files:
         return _folder(images, None)
     arrays, entries = next(media(images), None) is None, []
-    tops: Mapping[str | None, Path] = {**_splits(images)} or {None: images}
-    for split, top in tops.items():
+    for split, top in (_splits(images) or {"": images}).items():
         paths = list(media(top, arrays))
         depth = len(Path(os.path.commonpath([x.parent for x in paths] or [top])).parts)
         for path in paths:
             patient = next(iter(path.parent.parts[depth:]), None)
-            entries.append(Entry(path, split=split, patient=patient))
+            entries.append(Entry(path, split=split or None, patient=patient))
     if not entries:
         raise ValueError(f"{images} holds no images.")
     return with_masks(entries, images, files)

@@ -64,8 +64,8 @@ def load_samples(
     else:
         samples = from_dataset(data, sample_rate, track)
     (samples,) = settle_labels([samples], ignore_index if masks else None)
-    track.report(samples)
     samples.check_size()
+    track.report(samples)
     return samples
 
 

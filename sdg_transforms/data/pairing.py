@@ -45,8 +45,8 @@ def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> l
         folders, stem = _key(entry.path, images if by_folder else entry.path.parent)
         names = (stem, _IMAGE_ENDING.sub("", stem), _CHANNEL.sub("", stem))
         name = next((x for x in names if (folders, x) in by_key), stem)
-        mask = _only_mask(entry.path, by_key.get((folders, name), []), root)
-        paired.append(replace(entry, mask=mask, numbered=name not in names[:2]))
+        found = _only_mask(entry.path, by_key.get((folders, name), []), root)
+        paired.append(replace(entry, mask=found, numbered=name not in names[:2]))
     if alone := [x.path.relative_to(images).as_posix() for x in paired if x.mask is None]:
         raise ValueError(
             f"{root} holds images beside masks, and these have no mask of the same name: "
@@ -72,7 +72,7 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
             f"{name_some(x.name for x in twins[0])}. "
             "Arrange them as DATA/images/ and DATA/masks/, or list them in a manifest."
         )
-    masks = defaultdict(list)
+    masks: dict[Path, list[Path]] = defaultdict(list)
     for (folder, stem), paths in stems.items():
         if (plain := _MASK_ENDING.sub("", stem)) != stem:
             for name in (plain, f"{plain}_image", f"{plain}_img") if plain else _BARE_NAMES:

@@ -145,4 +145,4 @@ def _upright(raster: Raster, orientation: int) -> Raster:
     values, axis = raster.values, raster.axes.index
     if 5 <= orientation <= 8:
         values = values.swapaxes(axis("Y"), axis("X"))
-    return raster._replace(values=np.flip(values, list(map(axis, _UPRIGHT.get(orientation, "")))))
+    return raster._replace(values=np.flip(values, tuple(map(axis, _UPRIGHT.get(orientation, "")))))
