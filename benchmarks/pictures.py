@@ -47,7 +47,7 @@ def front() -> list[Row]:
     other = tvf.to_pil_image(sample("chelsea"))
     cold = camera.SHIFTS["white balance"](other, np.random.default_rng(1))
     horse = Image.fromarray(import_extra("skimage.data", "corruptions").horse()).convert("L")
-    printed, scanned = unseen_digits._printed(), unseen_digits._optdigits()
+    printed, scanned = unseen_digits._printed(), unseen_digits.optical_digits()
     rows = {
         "Photos": (
             [paints, paints, draws_it, draws_it],

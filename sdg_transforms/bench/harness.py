@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.files import check_writable
 from sdg_transforms._core.messages import FitWarning, import_extra
 from sdg_transforms.bench import suites
@@ -22,7 +23,6 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.training.batches import worker_count
-from sdg_transforms.training.devices import pick_device
 from sdg_transforms.training.processes import ProcessGroup
 from sdg_transforms.training.progress import Progress
 

@@ -20,6 +20,10 @@ from sdg_transforms.cli.options import (
 )
 
 app = typer.Typer(help="Fit transforms on your own data.", no_args_is_help=True)
+Design = Annotated[
+    str | None,
+    typer.Option(help="The generator: convolutional, the default, or light, as in general."),
+]
 
 
 def _done(out: Path) -> None:
@@ -84,6 +88,7 @@ def geada(
         str | None,
         typer.Option(help="quick, or paper- and digits, cifar10, cifar100, pacs or officehome."),
     ] = None,
+    design: Design = None,
     config: Config = None,
     column: Column = None,
     seed: FitSeed = None,
@@ -106,6 +111,7 @@ def geada(
         epochs=epochs,
         backbone=backbone,
         loss=loss,
+        design=design,
         size=size,
         seed=seed,
     )
@@ -122,6 +128,7 @@ def stylemod(
     ] = None,
     size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
     preset: Annotated[str | None, typer.Option(help="quick.")] = None,
+    design: Design = None,
     config: Config = None,
     column: Column = None,
     seed: FitSeed = None,
@@ -130,7 +137,7 @@ def stylemod(
     overwrite: Overwrite = False,
     ignore_index: IgnoreIndex = None,
 ) -> None:
-    """Fit StyleModAugment as the photos weights were or, given masks, as scans were."""
+    """Fit StyleModAugment to make distant styles that keep the content of your images."""
     from sdg_transforms.pretrain import fit_stylemod
 
     fit_stylemod(
@@ -145,6 +152,7 @@ def stylemod(
         steps=steps,
         finder=finder,
         ignore_index=ignore_index,
+        design=design,
         size=size,
         seed=seed,
     )

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 import torch
 
-from sdg_transforms._core.devices import pick_device as pick_device
 from sdg_transforms._core.seeding import seeded
 
 

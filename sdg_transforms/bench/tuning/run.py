@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.options import number
 from sdg_transforms._core.seeding import seeded
@@ -31,7 +32,6 @@ from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.samples.kinds.image import SMALL_SIDE
 from sdg_transforms.training.backbones import TORCHVISION_RESNET
-from sdg_transforms.training.devices import pick_device
 from sdg_transforms.training.progress import Progress
 
 #: Larger data is thinned, since a proxy would not get through it anyway.

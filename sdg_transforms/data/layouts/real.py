@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import digits, folders, unseen_digits
-from sdg_transforms.data.layouts.domains import Domains, require
+from sdg_transforms.data.layouts.domains import Domains, Loader, require
 from sdg_transforms.data.loading import from_folder
 
 
@@ -33,7 +33,10 @@ def small(root: Path) -> Domains:
     usual = digits.in_folders(root)
     origin = "https://github.com/jomjol/neural-network-digital-counter-readout"
     meters = require(root / "meters", "The set of meter digits", origin, "meters/<digit>/<file>")
-    further = {"optdigits": unseen_digits.optical_digits, "meters": partial(from_folder, meters)}
+    further: dict[str, Loader] = {
+        "optdigits": unseen_digits.optical_digits,
+        "meters": partial(from_folder, meters),
+    }
     return Domains({"mnist": usual.sources["mnist"]}, usual.targets_of["mnist"] | further)
 
 
