@@ -1,4 +1,4 @@
-"""Module names that pickles of the first release refer to, and where their classes are now."""
+"""Keep the module names that the first release's pickles refer to importable."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""What the package's errors and warnings share."""
+"""Warning classes, and helpers for error messages."""
 
 import difflib
 import importlib
@@ -16,12 +16,12 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Python shows each distinct message once."""
+    """Issue an `InputWarning`. Python shows each distinct message once."""
     warnings.warn(message, InputWarning, stacklevel=2)
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:
-    """A message that refuses `name` and offers the nearest valid one."""
+    """Write a message that refuses `name` and offers the nearest valid one."""
     valid = sorted(valid)
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."

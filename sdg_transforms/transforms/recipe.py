@@ -21,7 +21,7 @@ _INPUT_OPTIONS = {
 
 
 class Recipe(nn.Module):
-    """Its `transforms`, one after another. With none, a call returns its input."""
+    """Apply `transforms` one after another. With none, a call returns its input."""
 
     def __init__(self, config: RecipeConfig, **options: Any) -> None:
         super().__init__()
@@ -32,11 +32,11 @@ class Recipe(nn.Module):
         self.config = config
         self.transforms = [_built(step, options) for step in config.steps]
 
-    def forward(self, *inputs: Any, **facts: Any) -> Any:
-        """For audio, `facts` are a call's `lengths` and `sample_rate`."""
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        """Run the steps. For audio, `options` are a call's `lengths` and `sample_rate`."""
         sample = inputs[0] if len(inputs) == 1 else inputs
         for transform in self.transforms:
-            sample = transform(sample, **facts)
+            sample = transform(sample, **options)
         return sample
 
     def to_albumentations(self) -> Any:
@@ -65,7 +65,7 @@ class Recipe(nn.Module):
 
 
 def load_recipe(source: Source, *, revision: str | None = None, **options: Any) -> Recipe:
-    """The transform that `sdg-transforms tune` chose, from its folder or a hub id.
+    """Load the transform that `sdg-transforms tune` chose, from its folder or a hub id.
 
     Args:
         source: The folder, or a hub id to which it was pushed.

@@ -13,7 +13,7 @@ from sdg_transforms.checkpoint.config import SLNPArchitecture
 from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.ops.triples import ByTriples, for_each_image, rgb_shape
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
-from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
+from sdg_transforms.nn.slnp.earlier.envelope import EnvelopePerturbation
 from sdg_transforms.nn.slnp.perturbation import (
     ImagePerturbation,
     Perturbation,

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from sdg_transforms.nn.light.generator import LightGenerator
-from sdg_transforms.nn.slnp import envelope
+from sdg_transforms.nn.slnp.earlier import envelope
 from sdg_transforms.samples.kinds import image_tiling
 from sdg_transforms.transforms.slnp import SLNPAugment
 from sdg_transforms.transforms.weightless import Weightless

@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torchvision import tv_tensors
 
 from sdg_transforms import StyleModAugment
-from sdg_transforms.nn.stylemod.finishes import FINISHES
-from sdg_transforms.nn.stylemod.finishing import Finishing
+from sdg_transforms.nn.stylemod.earlier.choosing import EffectChooser
+from sdg_transforms.nn.stylemod.earlier.effects import EFFECTS
 from sdg_transforms.nn.stylemod.generator import StyleGenerator
 from tests.helpers import digits, float_photo, photo
 
@@ -103,7 +103,7 @@ def test_inversion_is_the_share_of_negatives(name, share):
     assert negative.float().mean() == pytest.approx(share, abs=0.08 if 0 < share < 1 else 0)
 
 
-@pytest.mark.parametrize("name", FINISHES)
+@pytest.mark.parametrize("name", EFFECTS)
 def test_each_finish_is_the_same_by_both_paths_and_stays_in_range(name, monkeypatch):
     generator = StyleGenerator(regions=False, finishes={name: 0.6}, subject="ellipse")
     x = float_photo(20, 28) * torch.rand(12, 3, 1, 1)
@@ -112,6 +112,6 @@ def test_each_finish_is_the_same_by_both_paths_and_stays_in_range(name, monkeypa
     assert (
         not torch.equal(views, generator.render(x, code)[0]) and 0 <= views.min() < views.max() <= 1
     )
-    monkeypatch.setattr(Finishing, "apply_fast", Finishing.apply)
+    monkeypatch.setattr(EffectChooser, "apply_fast", EffectChooser.apply)
     assert (views - generator(x, code)).abs().mean() < 1e-4
     assert (weaker - generator(x, code, 0.7)).abs().mean() < 1e-4

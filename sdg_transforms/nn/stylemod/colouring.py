@@ -1,4 +1,4 @@
-"""From the generator's paintings to its views: contrast, regions, texture, and the blend."""
+"""Turn the generator's raw output into views: contrast, regions, texture, and the blend."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from sdg_transforms.nn.ops.slices import pooled, spatial_mean
 
 @dataclass
 class Colouring:
-    """Each view's parameters, shaped to broadcast over its painting."""
+    """Each view's parameters, shaped to broadcast over its styled image."""
 
     contrast: Tensor
     offset: Tensor
@@ -20,9 +20,9 @@ class Colouring:
     weight: Tensor
     #: Whether the result may be a negative of the input.
     negative: Tensor
-    #: Whether `negative` makes every channel one, and not only those that the painting inverts.
+    #: Whether `negative` makes every channel one, and not only those that the styled image inverts.
     inverts_all: bool = False
-    #: Where the second style is painted, from 0 to 1.
+    #: Where the second style applies, from 0 to 1.
     regions: Tensor | None = None
     texture: Tensor | None = None
     #: How far the view moves towards its own mean.
@@ -30,15 +30,15 @@ class Colouring:
 
 
 def colour(
-    x: Tensor, painted: Tensor, colouring: Colouring, slices: int = 1, apart: bool = False
+    x: Tensor, raw: Tensor, colouring: Colouring, slices: int = 1, apart: bool = False
 ) -> Tensor:
-    """From the centred paintings (B, styles, 3, H, W) of `x` to its views (B, 3, H, W).
+    """Turn the centred output (B, styles, 3, H, W) for `x` into its views (B, 3, H, W).
 
     With `apart`, each style is blended with `x` by itself, so that neither region cancels.
     """
-    energy = pooled(torch.linalg.vector_norm(painted, dim=(-2, -1), keepdim=True).square(), slices)
+    energy = pooled(torch.linalg.vector_norm(raw, dim=(-2, -1), keepdim=True).square(), slices)
     contrast = colouring.contrast * (energy / x.shape[-2:].numel() + 1e-6).rsqrt()
-    view, *others = (painted * contrast).add_(colouring.offset).unbind(1)
+    view, *others = (raw * contrast).add_(colouring.offset).unbind(1)
 
     def finished(logits: Tensor) -> Tensor:
         if colouring.texture is not None:

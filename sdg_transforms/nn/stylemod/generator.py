@@ -9,12 +9,12 @@ from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
 from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.ops.strips import Rows
-from sdg_transforms.nn.stylemod.acquisition import (
+from sdg_transforms.nn.stylemod.colouring import Colouring, colour
+from sdg_transforms.nn.stylemod.earlier.acquisition import (
     ACQUISITION_LAYOUT,
 )
-from sdg_transforms.nn.stylemod.colouring import Colouring, colour
-from sdg_transforms.nn.stylemod.finishes import FINISHES
-from sdg_transforms.nn.stylemod.finishing import Finishing, finishing_of
+from sdg_transforms.nn.stylemod.earlier.choosing import EffectChooser, chooser_for
+from sdg_transforms.nn.stylemod.earlier.effects import EFFECTS
 from sdg_transforms.nn.stylemod.modulated import EqualLinear, MappingNetwork, StyleBlock
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner, between
 from sdg_transforms.nn.stylemod.styler import GeneratorStyler, Request
@@ -33,7 +33,7 @@ _DIFFICULTY_PHASE, _DIFFICULTY_RATE = 0.2, 0.5
 
 
 class StyleGenerator(nn.Module):
-    """Restyles images in [0, 1] of any size: (B, 3, H, W), (B, code_size) → (B, 3, H, W).
+    """Restyle images in [0, 1] of any size: (B, 3, H, W), (B, code_size) → (B, 3, H, W).
 
     Each block works at half the resolution and twice the width of the one before, and their ToRGB
     images are summed. The sum is standardised, given a random contrast, offset and saturation,
@@ -45,16 +45,16 @@ class StyleGenerator(nn.Module):
         convolutions: Modulated convolutions in each block.
         mapping_width: Size of z, of the style code and of the mapping network's layers.
         mapping_depth: Layers of the mapping network.
-        regions: Paint two styles into each image, under a smooth random mask.
+        regions: Stylize two styles into each image, under a smooth random mask.
         texture: Largest amplitude of a random texture, beside content of unit deviation.
         min_blend: Each view is blended into its input with a weight from U(min_blend, 1).
         adaptive: Let the style fade a view, grow its second region and raise its texture.
-        drawings: The share of views that become cartoons or line drawings.
-        resolution: Larger images are painted at this side, and get their own detail back.
+        drawings: The probability that a view is a cartoon or a line drawing.
+        resolution: Larger images are styled at this side, and get their own detail back.
         colours, pen: The ranges of a view's colours, and of a drawing's strokes.
-        finishes: The shares of the views that get other finishes, by name.
-        subject: How the subject is found, to be painted apart from its ground and for the finishes:
-            by a "finder", by the untrained "ellipse", or "none".
+        finishes: The probability of each other effect, by its name.
+        subject: How the subject is found, for its own style and for the effects: by a
+            "finder", by the untrained "ellipse", or "none".
         standardise: False gives the published output: the sum's sigmoid, with no colouring.
         scanner: Put each view through another scanner's tone curve, bias, noise and focus.
     """
@@ -106,7 +106,7 @@ class StyleGenerator(nn.Module):
         self.subject, self.scanner = subject, scanner
         if subject != "none":
             self.finder = SubjectFinder() if subject == "finder" else CentredEllipse()
-        elif any(FINISHES[name].needs_subject for name in self._finishing().shares):
+        elif any(EFFECTS[name].needs_subject for name in self._chooser().probabilities):
             raise ValueError('These finishes need a subject: set subject to "finder".')
         styles = 2 if regions or subject != "none" else 1
         self._layout: dict[str, Sequence[int]] = {
@@ -126,43 +126,42 @@ class StyleGenerator(nn.Module):
             self._layout |= {"severity": (3, 1, 1)}
         if scanner:
             self._layout |= ACQUISITION_LAYOUT
-        self._layout |= self._finishing().layout
+        self._layout |= self._chooser().layout
         #: All the randomness of one view is one standard normal vector of this length.
         self.code_size = layout_size(self._layout)
 
     def forward(
         self, x: Tensor, code: Tensor | None = None, strength: float = 1.0, drawn: bool = True
     ) -> Tensor:
-        """`drawn=False` leaves out the drawings."""
+        """Style `x` under `code`. `drawn=False` leaves out the drawings."""
         code = self.draw(x) if code is None else code
         return GeneratorStyler(self, x.shape, code, Request(strength, drawn=drawn))(x)
 
     def working_size(self, shape: Sequence[int]) -> tuple[int, int]:
-        """The height and width at which an image of this shape is painted."""
+        """Return the height and width at which an image of this shape is styled."""
         return size_within(shape, self.resolution)
 
     def code_length(self, drawings: float | None = None) -> int:
-        """`code_size`, under another share of drawings."""
-        return self.code_size - self._finishing().code_size + self._finishing(drawings).code_size
+        """Return `code_size` under another probability of drawings."""
+        return self.code_size - self._chooser().code_size + self._chooser(drawings).code_size
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """What a fit needs: views without finishes, which have no weights, and each style's
-        painting before any texture, (B, styles, 3, h, w).
+        """Return what a fit needs: the views without effects, and the network's raw output.
+
+        The raw output has an image for each style, (B, styles, 3, h, w).
         """
         small = resize(x, self.working_size(x.shape))
         with torch.no_grad():
             subject = small[:, :1] if self.subject == "none" else self.finder(small)
-        view, painted = self._stylize(
-            small, self.draw(x) if code is None else code, subject, Request()
-        )
-        return self._upsampler(view, small, x.shape, 1)(x, Rows.all_of(x)), painted
+        view, raw = self._stylize(small, self.draw(x) if code is None else code, subject, Request())
+        return self._upsampler(view, small, x.shape, 1)(x, Rows.all_of(x)), raw
 
     def draw(self, x: Tensor) -> Tensor:
-        """A code for each image."""
+        """Sample a code for each image."""
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
-    def _finishing(self, drawings: float | None = None) -> Finishing:
-        return finishing_of(self.drawings, tuple(self.finishes.items()), self.pen, drawings)
+    def _chooser(self, drawings: float | None = None) -> EffectChooser:
+        return chooser_for(self.drawings, tuple(self.finishes.items()), self.pen, drawings)
 
     def _upsampler(
         self, view: Tensor, small: Tensor, shape: Sequence[int], slices: int
@@ -171,8 +170,8 @@ class StyleGenerator(nn.Module):
         return GuidedUpsampler(view, small, shape, local, slices)
 
     def _unpacked(self, code: Tensor) -> dict[str, Tensor]:
-        """The draws that come before those of the finishes."""
-        finishes = self._finishing().layout
+        """Name the parts of `code`, leaving out those of the effects."""
+        finishes = self._chooser().layout
         layout = {name: shape for name, shape in self._layout.items() if name not in finishes}
         return unpack(code[:, : layout_size(layout)], layout)
 
@@ -181,19 +180,19 @@ class StyleGenerator(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         draw = self._unpacked(code)
         styles = self.mapping(draw["z"])
-        painted = synthesise(self.blocks, x, styles)
+        raw = synthesise(self.blocks, x, styles)
         if not self.standardise:
-            return x.lerp(painted[:, 0].sigmoid(), request.strength), painted
-        painted = painted.sub_(spatial_mean(painted, request.slices))
+            return x.lerp(raw[:, 0].sigmoid(), request.strength), raw
+        raw = raw.sub_(spatial_mean(raw, request.slices))
         colouring = self._colouring(draw, styles[:, 0], request)
         if self.subject != "none":
             colouring.regions = subject
         elif colouring.regions is not None:
             colouring.regions = upsample_like(colouring.regions, x).sigmoid()
-        return colour(x, painted, colouring, request.slices, self.subject != "none"), painted
+        return colour(x, raw, colouring, request.slices, self.subject != "none"), raw
 
     def _colouring(self, draw: dict[str, Tensor], style: Tensor, request: Request) -> Colouring:
-        """How each painting is coloured and blended, from a standard normal `draw`."""
+        """Turn the standard normal `draw` into each view's colouring and blend."""
         uniform, ranges, strength = torch.special.ndtr, self.colours, request.strength
         inversion = ranges.inversion if request.inversion is None else request.inversion
         # The sign is drawn, not learned: a fitted generator would settle on one polarity.
@@ -231,7 +230,7 @@ class StyleGenerator(nn.Module):
 
 
 def _texture(draw: dict[str, Tensor], amounts: Tensor) -> Tensor:
-    """Noise at several scales. `amounts` has the grey and the coloured amount of each."""
+    """Sum noise at several scales. `amounts` has each scale's grey and coloured amount."""
     amounts = amounts / len(_TEXTURE_GRIDS) ** 0.5
     scales = []
     for side, amount in zip(_TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):

@@ -13,12 +13,12 @@ Range = tuple[Bounded, Bounded]
 
 
 def between(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
-    """Draws from U(0, 1), moved onto `bounds`."""
+    """Map numbers from U(0, 1) onto `bounds`."""
     return bounds[0] + (bounds[1] - bounds[0]) * uniform
 
 
 class ColourRanges(Record):
-    """How a painting of unit deviation becomes a view. Contrast and offset precede a sigmoid."""
+    """The ranges of a view's colours. Contrast and offset act on the logits of its pixels."""
 
     contrast: Range = (0.25, 2.0)
     #: The largest offset of a channel, either way.
@@ -27,27 +27,27 @@ class ColourRanges(Record):
     fade: Share = 0.8
     #: The steepness of the border between two regions.
     region_sharpness: Bounded = 8.0
-    #: The share of paintings that are negatives. With None, each channel has its own polarity, and
+    #: The probability of a negative. With None, each channel has its own polarity, and
     #: the stronger a view, the more often that may be negative.
     inversion: Share | None = None
 
 
 class Pen(Record):
-    """How drawings are made."""
+    """The line parameters of drawings."""
 
-    #: The share of drawings whose lines follow edges. The others follow dark ridges.
+    #: The probability that a drawing's lines follow edges, and not dark ridges.
     contours: Share = 0.6
     #: The crest height at which a line starts, in units of the image's RMS crest.
     threshold: Range = (0.3, 1.2)
     #: The ink for each unit of height above that.
     pressure: Range = (0.15, 0.65)
-    #: The share of drawings that lose what lies outside a wavy ellipse.
+    #: The probability that a drawing loses what lies outside a wavy ellipse.
     framed: Share = 0.6
     #: That ellipse's radius, where 1 touches the image's sides.
     radius: Range = (0.7, 1.1)
     #: A cartoon's gain on the standardised grey image.
     steepness: Range = (1.0, 4.0)
-    #: A cartoon's greatest brightening, and its greatest gain on the painting's chroma.
+    #: A cartoon's greatest brightening, and its greatest gain on the styled image's chroma.
     brightness: Bounded = 2.0
     vividness: Bounded = 16.0
 

@@ -9,7 +9,12 @@ from torch import Tensor
 
 from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.ops.triples import RGBStyler
-from sdg_transforms.nn.stylemod.acquisition import MARGIN, NoiseAndFocus, retoned, with_edges_of
+from sdg_transforms.nn.stylemod.earlier.acquisition import (
+    MARGIN,
+    NoiseAndFocus,
+    retoned,
+    with_edges_of,
+)
 
 
 @dataclass(frozen=True)
@@ -43,14 +48,14 @@ class GeneratorStyler(RGBStyler):
     def prepare(self, thumbnail: Tensor) -> None:
         generator, request, scanner = self._generator, self._request, self._generator.scanner
         amount, slices = min(request.strength, 1.0), request.slices
-        finishing = generator._finishing(request.drawings)
+        chooser = generator._chooser(request.drawings)
         if request.labelled:
-            finishing = finishing.without(lambda finish: finish.drawing or finish.needs_subject)
+            chooser = chooser.without(lambda effect: effect.drawing or effect.needs_subject)
         elif not request.drawn:
-            finishing = finishing.without(lambda finish: finish.drawing)
-        if finishing.shares and slices == 1:
+            chooser = chooser.without(lambda effect: effect.drawing)
+        if chooser.probabilities and slices == 1:
             eager = thumbnail.is_cpu and not torch.compiler.is_compiling()
-            apply = finishing.apply_fast if eager else finishing.apply
+            apply = chooser.apply_fast if eager else chooser.apply
             view = apply(self._stylize, self._find_subject, thumbnail, self._code, amount)
         else:
             view = self._stylize(thumbnail, self._code, self._find_subject(thumbnail))

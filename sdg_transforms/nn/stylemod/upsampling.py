@@ -11,7 +11,7 @@ from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.ops.slices import pooled
 from sdg_transforms.nn.ops.strips import Rows, upsample_rows
 
-#: The side of the windows in which a local slope is measured, at half the painted resolution.
+#: The side of the windows in which a local slope is measured, at half the styled resolution.
 _WINDOW = 3
 _STEEPEST = 2.0
 

@@ -1,1 +1,1 @@
-"""Finding a photo's subject. This is our extension: neither paper has it."""
+"""The subject finder, which only the earlier `photos` weights need. Neither paper has it."""

@@ -1,4 +1,4 @@
-"""What a container provides."""
+"""The interface of a container."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -15,46 +15,46 @@ class Container(ABC):
 
     @abstractmethod
     def holds(self, value: Any) -> bool:
-        """Whether `value` is of this type."""
+        """Tell whether `value` is of this type."""
 
     @abstractmethod
     def shape(self, value: Any) -> tuple[int, ...]:
-        """That of `to_tensor(value)`, without decoding anything."""
+        """Return the shape of `to_tensor(value)`, without decoding anything."""
 
     @abstractmethod
     def dtype(self, value: Any) -> torch.dtype:
-        """That of `to_tensor(value)`."""
+        """Return the dtype of `to_tensor(value)`."""
 
     @abstractmethod
     def to_tensor(self, value: Any) -> Tensor:
-        """The values, which may share memory with `value`."""
+        """Return the values as a tensor, which may share memory with `value`."""
 
     @abstractmethod
     def from_tensor(self, tensor: Tensor, like: Any) -> Any:
-        """The inverse of `to_tensor`, with the type, layout and metadata of `like`."""
+        """Undo `to_tensor`, with the type, layout and metadata of `like`."""
 
     @abstractmethod
     def copy(self, value: Any) -> Any:
-        """An equal value that shares no memory."""
+        """Return an equal value that shares no memory."""
 
     def channels_last(self, value: Any, spatial_dims: int) -> bool:
-        """Whether an image in it has its channels on the last axis."""
+        """Tell whether the image `value` has its channels on the last axis."""
         return False
 
     def slices_last(self, value: Any) -> bool:
-        """Whether a volume in it has its slices on the last axis, by its library's custom."""
+        """Tell whether the volume `value` has its slices last, by its library's convention."""
         return False
 
     def full_range(self, value: Any) -> tuple[float, float] | None:
-        """The values of black and white, where the dtype does not give them."""
+        """Return the values of black and white, where the dtype does not give them."""
         return None
 
     def declared_role(self, value: Any) -> Role | None:
-        """What the type alone says that `value` is. Only images are declared as samples."""
+        """Return the role that the type of `value` implies. Only image types imply a sample."""
         return None
 
     def resized_crop(
         self, value: Any, box: list[int], size: list[int], mode: InterpolationMode, antialias: bool
     ) -> Any | None:
-        """The container's own crop and resize, if it has one that a tensor cannot stand in for."""
+        """Crop and resize with the container's own library, or return None to use torch."""
         return None

@@ -13,7 +13,7 @@ KINDS: dict[str, SampleKind] = {kind.name: kind for kind in (WAVEFORM, IMAGE)}
 
 
 def kind_of_file(path: Path, arrays: bool = False) -> SampleKind | None:
-    """By its suffix. Files of bare `arrays` count only if asked for."""
+    """Find a file's kind by its suffix. Files of bare `arrays` count only if asked for."""
     name = path.name.lower()
     for kind in KINDS.values():
         if path.suffix.lower() in kind.suffixes or (arrays and name.endswith(kind.array_suffixes)):

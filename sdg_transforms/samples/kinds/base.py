@@ -1,4 +1,4 @@
-"""What a kind of sample provides."""
+"""The interface of a kind of sample: images, or sound."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -100,14 +100,14 @@ class SampleKind(ABC):
 
     @abstractmethod
     def fault(self, value: Any, options: InputOptions) -> Exception | None:
-        """Why `value` is no sample of this kind, if it is none."""
+        """Return the error that says why `value` is no sample of this kind, or None."""
 
     @abstractmethod
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """Of several items that could be samples, the one with the greatest of these is."""
+        """Score how much `value` looks like a sample. Among rivals, the highest score wins."""
 
     def grid(self, value: Any, options: InputOptions) -> tuple[int, ...] | None:
-        """The spatial shape that a mask of this sample has, if the kind has masks."""
+        """Return the spatial shape that a mask of this sample has, if the kind has masks."""
         return None
 
     def metadata(
@@ -118,7 +118,7 @@ class SampleKind(ABC):
 
     @abstractmethod
     def count(self, value: Any, options: InputOptions) -> int:
-        """How many samples one input holds."""
+        """Count the samples in one input."""
 
     @abstractmethod
     def batch(self, value: Any, options: InputOptions) -> Batch: ...
@@ -127,56 +127,56 @@ class SampleKind(ABC):
 
     @abstractmethod
     def read(self, path: Path, at_least: int | None = None) -> list[Item]:
-        """A file's sample, or a volume's slices. A picture may come reduced to side `at_least`."""
+        """Read a file's sample, or a volume's slices. A picture may be shrunk to `at_least`."""
 
     @abstractmethod
     def resembles(self, tensor: Tensor) -> bool:
-        """Whether a data set's bare tensor is taken for this kind."""
+        """Tell whether a data set's bare tensor is taken for this kind."""
 
     @abstractmethod
     def item(self, tensor: Tensor, rate: int | None) -> Item:
-        """Such a tensor, checked."""
+        """Validate a data set's tensor."""
 
     @abstractmethod
     def extent(self, item: Item) -> float:
-        """Its shorter side in pixels, or its duration in seconds."""
+        """Return the item's shorter side in pixels, or its duration in seconds."""
 
     # In training.
 
     @abstractmethod
     def default_format(self, extent: float, rate: int | None) -> dict[str, Any]:
-        """The `Format` in which to fit on data of this median extent and rate."""
+        """Choose the `Format` in which to fit on data of this median extent and rate."""
 
     @abstractmethod
     def formatted(self, item: Item, form: Format, start: float | None = None) -> Tensor:
-        """Float32 in `form`. An excerpt begins the share `start` of the way in, or at random."""
+        """Convert to float32 in `form`. A clip begins at the fraction `start`, or at random."""
 
     @abstractmethod
     def features(self, form: Format, device: torch.device) -> Tensors:
-        """From a formatted batch to maps (B, C, H, W) in which distances tell classes apart."""
+        """Return a function from a formatted batch to the maps (B, C, H, W) that a fit compares."""
 
     @abstractmethod
     def level(self, batch: Tensor) -> Tensor | float:
-        """The amplitude that an amount of noise is relative to."""
+        """Return the amplitude that an amount of noise is relative to."""
 
     def clamp(self, batch: Tensor) -> Tensor:
-        """A formatted batch, brought back into the range that the kind allows."""
+        """Clamp a formatted batch to the range that the kind allows."""
         return batch
 
     # In a preview.
 
     @abstractmethod
     def examples(self, form: Format) -> dict[str, Item]:
-        """Bundled samples that suit weights fitted in `form`, by their captions."""
+        """Return bundled samples that suit weights fitted in `form`, by their captions."""
 
     @abstractmethod
     def previewed(self, item: Item) -> Tensor:
-        """The part of a user's sample that a preview shows."""
+        """Return the part of a user's sample that a preview shows."""
 
     @abstractmethod
     def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
-        """A picture (1 or 3, H, W) of each."""
+        """Draw a picture (1 or 3, H, W) of each sample."""
 
     def files(self, samples: dict[str, Tensor], rate: int | None) -> dict[str, bytes]:
-        """Files that go beside the pictures, by the ends of their names."""
+        """Return the files that go beside the pictures, by the ends of their names."""
         return {}

@@ -6,7 +6,7 @@ from sdg_transforms.nn import ModulatedConv2d, StyleGenerator
 from sdg_transforms.nn.ops.resizing import resize
 from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.stylemod.colouring import Colouring, blend
-from sdg_transforms.nn.stylemod.finishing import Finishing
+from sdg_transforms.nn.stylemod.earlier.choosing import EffectChooser
 from sdg_transforms.nn.stylemod.synthesis import synthesise
 from sdg_transforms.nn.stylemod.upsampling import GuidedUpsampler
 from tests.helpers import float_photo
@@ -48,7 +48,7 @@ def test_sorted_drawings_skip_only_what_they_do_not_need(strength, batch, monkey
     code = generator.draw(x)
     parts = zip(x.split(batch), code.split(batch), strict=True)
     views = torch.cat([generator(*part, strength) for part in parts])
-    monkeypatch.setattr(Finishing, "apply_fast", Finishing.apply)
+    monkeypatch.setattr(EffectChooser, "apply_fast", EffectChooser.apply)
     torch.testing.assert_close(views, generator(x, code, strength), atol=1e-4, rtol=0)
 
 

@@ -1,4 +1,4 @@
-"""The photo itself, or its painting, under other light, tone, focus and grain."""
+"""Change the light, tone, focus and grain of a photo, or of its styled version."""
 
 from torch import Tensor
 
@@ -6,14 +6,14 @@ from sdg_transforms.nn.ops.filters import to_grey
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix, resize, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
-from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
+from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 
 _LAYOUT: NoiseLayout = {"relight": (9, 1, 1), "light": (1, 3, 3), "film": (1, 24, 24)}
 #: Deviations of the logs of the gain, of each channel's own, of the shading, and of the gamma.
 _GAIN, _CAST, _SHADING, _GAMMA = 0.4, 0.2, 0.2, 0.3
 #: The deviation of the saturation about 1, and the scales of the haze and the grain.
 _SATURATION, _HAZE, _GRAIN = 0.45, 0.2, 0.03
-#: The blurred picture has this share of the side.
+#: The blurred picture has this fraction of the side.
 _BLUR = 1 / 3
 #: A photo starts to count as bright at the first mean grey, and does so fully at the second.
 _BRIGHT = 0.7, 0.8
@@ -49,5 +49,5 @@ def relight_photo(canvas: Canvas) -> Tensor:
     return mix(relit, canvas.image, bright * (1 - amount).relu())
 
 
-RELIGHT = Finish(relight_photo, _LAYOUT, painted=False)
-RELIT_PAINTING = Finish(lambda canvas: relight(canvas.painting, canvas), _LAYOUT)
+RELIGHT = Effect(relight_photo, _LAYOUT, needs_style=False)
+RELIT_PAINTING = Effect(lambda canvas: relight(canvas.styled, canvas), _LAYOUT)

@@ -1,4 +1,4 @@
-"""The painting with thicker strokes, as another pen or font would make them."""
+"""Thicken the strokes of a styled image, as another pen or font would make them."""
 
 import torch
 import torch.nn.functional as F
@@ -7,16 +7,16 @@ from torch import Tensor
 from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
 from sdg_transforms.nn.ops.resizing import mix
 from sdg_transforms.nn.ops.slices import spatial_mean
-from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
+from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 
-#: The share of these views whose strokes grow by up to two pixels, and not by one.
+#: The probability that strokes grow by up to two pixels, and not by one.
 _TWICE = 0.3
 
 
 def bold(canvas: Canvas) -> Tensor:
     """Each pixel takes the colour of its neighbour that lies furthest from the image's mean."""
     weight, softness = torch.special.ndtr(canvas.noise["bold"]).split(1, dim=1)
-    grey, view = to_grey(canvas.image), canvas.painting
+    grey, view = to_grey(canvas.image), canvas.styled
     ink = (grey - spatial_mean(grey)).abs()
     for amount in (2 * weight).clamp(max=1), (weight - 1 + _TWICE).relu() / _TWICE:
         ink, places = F.max_pool2d(ink, 3, 1, 1, return_indices=True)
@@ -25,4 +25,4 @@ def bold(canvas: Canvas) -> Tensor:
     return mix(view, binomial_blur(view), softness)
 
 
-BOLD = Finish(bold, {"bold": (2, 1, 1)}, drawing=True)
+BOLD = Effect(bold, {"bold": (2, 1, 1)}, drawing=True)

@@ -1,4 +1,4 @@
-"""The subject on another ground: white, one colour, or a texture."""
+"""The subject on another background: white, one colour, or a texture."""
 
 import torch
 from torch import Tensor
@@ -6,8 +6,8 @@ from torch import Tensor
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
-from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
-from sdg_transforms.nn.stylemod.finishes.silhouette import kept
+from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
+from sdg_transforms.nn.stylemod.earlier.effects.silhouette import kept
 
 _LAYOUT: NoiseLayout = {
     "ground": (7, 1, 1),
@@ -15,13 +15,13 @@ _LAYOUT: NoiseLayout = {
     "ground12": (4, 12, 12),
     "ground36": (4, 36, 36),
 }
-#: The shares of grounds that are white, and that have no texture.
+#: The probabilities that a background is white, and that it has no texture.
 _WHITE, _PLAIN = 0.3, 0.45
-#: The deviation of the logits of a ground's colour, and the greatest of its texture's.
+#: The deviation of the logits of a background's colour, and the greatest of its texture's.
 _COLOUR, _TEXTURE = 0.6, 1.2
 
 
-def new_ground(canvas: Canvas) -> Tensor:
+def new_background(canvas: Canvas) -> Tensor:
     choices, tint, lightness = canvas.noise["ground"].split([3, 3, 1], dim=1)
     kind, restyled, tinted = torch.special.ndtr(choices).split(1, dim=1)
     coarse, middle, fine = (canvas.noise[name] for name in list(_LAYOUT)[1:])
@@ -29,13 +29,11 @@ def new_ground(canvas: Canvas) -> Tensor:
     texture = (texture[:, :1] + tinted * texture[:, 1:]) * (
         _TEXTURE * (kind - _PLAIN).relu() / (1 - _PLAIN)
     )
-    ground = (texture + _COLOUR * tint + lightness).sigmoid().maximum(kind < _WHITE)
+    background = (texture + _COLOUR * tint + lightness).sigmoid().maximum(kind < _WHITE)
     # An image and its negative would blend into grey.
-    agreement = ((canvas.image - spatial_mean(canvas.image)) * canvas.painting).mean(
-        (1, 2, 3), True
-    )
-    subject = mix(canvas.image, canvas.painting, restyled.maximum(agreement < 0))
-    return mix(upsample_like(ground, subject), subject, kept(canvas.subject))
+    agreement = ((canvas.image - spatial_mean(canvas.image)) * canvas.styled).mean((1, 2, 3), True)
+    subject = mix(canvas.image, canvas.styled, restyled.maximum(agreement < 0))
+    return mix(upsample_like(background, subject), subject, kept(canvas.subject))
 
 
-NEW_GROUND = Finish(new_ground, _LAYOUT, needs_subject=True)
+NEW_BACKGROUND = Effect(new_background, _LAYOUT, needs_subject=True)

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from sdg_transforms.nn.ops.filters import to_grey
-from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
-from sdg_transforms.nn.stylemod.finishes.drawing import DRAWING_LAYOUT, Strokes, ink, margin
+from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
+from sdg_transforms.nn.stylemod.earlier.effects.drawing import DRAWING_LAYOUT, Strokes, ink, margin
 
 
 def line_drawing(canvas: Canvas) -> Tensor:
@@ -13,4 +13,4 @@ def line_drawing(canvas: Canvas) -> Tensor:
     return (1 - lines * (1 - margin(canvas, strokes))).expand(-1, 3, -1, -1)
 
 
-LINE_DRAWING = Finish(line_drawing, DRAWING_LAYOUT, painted=False, drawing=True)
+LINE_DRAWING = Effect(line_drawing, DRAWING_LAYOUT, needs_style=False, drawing=True)

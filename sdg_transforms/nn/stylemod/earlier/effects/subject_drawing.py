@@ -3,14 +3,14 @@
 from torch import Tensor
 
 from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
-from sdg_transforms.nn.stylemod.finishes.base import Canvas, Finish
-from sdg_transforms.nn.stylemod.finishes.drawing import (
+from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
+from sdg_transforms.nn.stylemod.earlier.effects.drawing import (
     DRAWING_LAYOUT,
     Strokes,
     ink,
     outside_ellipse,
 )
-from sdg_transforms.nn.stylemod.finishes.silhouette import kept, outline
+from sdg_transforms.nn.stylemod.earlier.effects.silhouette import kept, outline
 
 
 def subject_drawing(canvas: Canvas) -> Tensor:
@@ -22,6 +22,6 @@ def subject_drawing(canvas: Canvas) -> Tensor:
     return (1 - lines).expand(-1, 3, -1, -1)
 
 
-SUBJECT_DRAWING = Finish(
-    subject_drawing, DRAWING_LAYOUT, painted=False, needs_subject=True, drawing=True
+SUBJECT_DRAWING = Effect(
+    subject_drawing, DRAWING_LAYOUT, needs_style=False, needs_subject=True, drawing=True
 )

@@ -1,4 +1,4 @@
-"""What drawings share: their random draws, their lines, and the loss of their margins."""
+"""The parts that all drawings use: their random parameters, their lines and their frames."""
 
 from typing import NamedTuple
 
@@ -9,10 +9,10 @@ from sdg_transforms.nn.ops.filters import binomial_blur, distance_from_centre, g
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import mix, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
-from sdg_transforms.nn.stylemod.finishes.base import Canvas
+from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas
 from sdg_transforms.nn.stylemod.ranges import Pen, between
 
-#: The first number of `finish` chooses the finish, and the others are a `Strokes`.
+#: The first number of `finish` chooses the effect, and the others are a `Strokes`.
 DRAWING_LAYOUT: NoiseLayout = {"finish": (11, 1, 1, 1), "outline": (1, 5, 5)}
 #: The deviation of the frame's waves, and the width of its edge, where 1 is half the image.
 _WAVES, _EDGE = 0.2, 0.1
@@ -38,7 +38,7 @@ class Strokes(NamedTuple):
 
 
 def ink(grey: Tensor, strokes: Strokes, pen: Pen, region: Tensor | None = None) -> Tensor:
-    """Lines from 0 to 1, (B, 1, H, W): along the contours of `grey`, or else its dark ridges.
+    """Draw lines from 0 to 1, (B, 1, H, W), along the contours or the dark ridges of `grey`.
 
     With a `region`, they are those that stand out within it.
     """
@@ -55,7 +55,7 @@ def ink(grey: Tensor, strokes: Strokes, pen: Pen, region: Tensor | None = None) 
 
 
 def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
-    """What a framed drawing loses, from 0 to 1: (B, 1, H, W)."""
+    """Mark what a framed drawing loses, from 0 to 1: (B, 1, H, W)."""
     return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.pen.framed)
 
 

@@ -1,4 +1,4 @@
-"""What the finishes that clear a ground make of the subject finder's mask."""
+"""Turn the subject finder's mask into a region to keep, and into an outline."""
 
 from torch import Tensor
 
@@ -6,7 +6,7 @@ from sdg_transforms.nn.ops.filters import binomial_blur, gradient_norm
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.ranges import between
 
-#: A subject that covers under this share of the image is taken for a miss.
+#: A subject that covers under this fraction of the image is taken for a miss.
 _LEAST_SUBJECT = 0.12
 #: Clearing takes what has under this chance to be subject, and keeps what has a little more.
 _DOUBT, _GENEROSITY = 0.03, 8.0
@@ -17,12 +17,12 @@ _OUTLINE_GAIN = 2.0, 3.2
 
 
 def kept(subject: Tensor, fallback: Tensor | float = 1.0) -> Tensor:
-    """Whatever may be subject, and `fallback` too where the finder missed: (B, 1, H, W)."""
+    """Mark all that may be subject, and `fallback` too if the finder missed: (B, 1, H, W)."""
     missed = spatial_mean((subject > 0.5).to(subject)) < _LEAST_SUBJECT
     return (_GENEROSITY * (subject - _DOUBT)).clamp_(0, 1).maximum(missed * fallback)
 
 
 def outline(subject: Tensor, width: Tensor) -> Tensor:
-    """Ink along the subject's smoothed border. `width` is from 0 to 1."""
+    """Draw a line along the subject's smoothed border. `width` is from 0 to 1."""
     shape = (binomial_blur(binomial_blur(subject)) > _OUTLINE_LEVEL).to(subject)
     return (between(_OUTLINE_GAIN, width) * gradient_norm(binomial_blur(shape)) - 1).clamp_(0, 1)

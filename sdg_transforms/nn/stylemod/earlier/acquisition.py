@@ -27,14 +27,14 @@ ACQUISITION_LAYOUT: NoiseLayout = {
 MARGIN = 2
 #: The tone curve's wave has from one half to one and a half periods.
 _FREQUENCIES = math.pi, 3 * math.pi
-#: The share of views that are blurred. The others are sharpened.
+#: The probability that a view is blurred. Otherwise it is sharpened.
 _BLURRED = 0.6
 #: The side of the windows in which a view's edges are compared with its image's.
 _WINDOW = 9
 
 
 def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
-    """Views (B, 3, h, w) in [0, 1] under a tone curve that varies over the image, and a bias."""
+    """Apply a tone curve that varies over the image, and a bias field, to (B, 3, h, w)."""
     depth, frequency = torch.special.ndtr(draw["scanner"][:, :2]).split(1, dim=1)
     frequency = between(_FREQUENCIES, frequency)
     phase = upsample_like(draw["wave"], view) + math.tau * draw["cast"][:, :1]
@@ -53,7 +53,7 @@ def with_edges_of(
     amount: float,
     slices: int,
 ) -> Tensor:
-    """Where the view has flattened the image's edges, they are put back.
+    """Put back the image's edges wherever the view has flattened them.
 
     Faint structures also stay about as faint, so that a network goes on learning to find them.
     """

@@ -1,0 +1,1 @@
+"""What only the earlier `speech` weights need: the envelope flow."""

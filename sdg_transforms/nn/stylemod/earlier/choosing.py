@@ -1,0 +1,133 @@
+"""Choosing each view's effect, and applying it."""
+
+import copy
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from sdg_transforms._core.messages import unknown
+from sdg_transforms.nn.ops.noise_layout import layout_size, unpack
+from sdg_transforms.nn.stylemod.earlier.effects import EFFECTS, PLAIN_DRAWINGS
+from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
+from sdg_transforms.nn.stylemod.ranges import Pen
+
+#: From images, their codes and their subjects to styled views.
+Stylize = Callable[[Tensor, Tensor, Tensor], Tensor]
+#: From images to their subjects.
+FindSubject = Callable[[Tensor], Tensor]
+
+
+class EffectChooser:
+    """Choose at most one effect for each view, by the effects' probabilities, and apply it.
+
+    The effects' random numbers come last in a view's code, and the first one chooses.
+    """
+
+    def __init__(self, probabilities: Mapping[str, float], pen: Pen) -> None:
+        if strays := probabilities.keys() - EFFECTS.keys():
+            raise ValueError(unknown("finish", min(strays), EFFECTS))
+        if sum(probabilities.values()) > 1 + 1e-6:
+            raise ValueError("The shares of the finishes and the drawings add up to more than 1.")
+        self.probabilities = {name: x for name, x in probabilities.items() if x}
+        self.pen = pen
+        self._refused: set[str] = set()
+        self.layout: dict[str, Sequence[int]] = (
+            {"finish": (1, 1, 1, 1)} if self.probabilities else {}
+        )
+        for name in self.probabilities:
+            self.layout |= EFFECTS[name].layout
+        self.code_size = layout_size(self.layout)
+
+    def with_drawings(self, total: float) -> "EffectChooser":
+        """Give the drawings together the probability `total`, and rescale the other effects."""
+        drawings = {name: x for name, x in self.probabilities.items() if EFFECTS[name].drawing}
+        others = {name: x for name, x in self.probabilities.items() if name not in drawings}
+        rest = max(1 - sum(drawings.values()), 1e-9)
+        drawings = drawings or dict.fromkeys(PLAIN_DRAWINGS, 1.0)
+        scaled = {name: x * total / sum(drawings.values()) for name, x in drawings.items()}
+        return EffectChooser(
+            scaled | {name: x * (1 - total) / rest for name, x in others.items()}, self.pen
+        )
+
+    def without(self, refused: Callable[[Effect], bool]) -> "EffectChooser":
+        """Return a chooser for the same codes that skips each refused effect."""
+        other = copy.copy(self)
+        other._refused = {name for name in self.probabilities if refused(EFFECTS[name])}
+        return other
+
+    def apply(
+        self, stylize: Stylize, find: FindSubject, x: Tensor, code: Tensor, amount: float
+    ) -> Tensor:
+        """Stylize `x`, (B, 3, H, W), and move each view towards its effect by `amount`, up to 1.
+
+        Every image goes through every effect, so the host never waits to learn which it gets.
+        """
+        choices, subject = self._choices(code)[:, None, None, None], find(x)
+        view = styled = stylize(x, code, subject)
+        for number, name in enumerate(self.probabilities):
+            if name not in self._refused:
+                changed = self._with_effect(EFFECTS[name], x, styled, subject, code)
+                if amount < 1:
+                    start = x if EFFECTS[name].fades_to_image else styled
+                    changed = start.lerp(changed, amount)
+                view = torch.where(choices == number, changed, view)
+        return view
+
+    def apply_fast(
+        self, stylize: Stylize, find: FindSubject, x: Tensor, code: Tensor, amount: float
+    ) -> Tensor:
+        """Do as `apply`, but run each image through its own effect alone, which suits a CPU."""
+        effects = [
+            None if name in self._refused else EFFECTS[name] for name in self.probabilities
+        ] + [None]
+        needs_style = [x is None or x.needs_style or (x.drawing and amount < 1) for x in effects]
+        needs_subject = [
+            p or bool(x and x.needs_subject) for p, x in zip(needs_style, effects, strict=True)
+        ]
+        # Sorted by effect: first the images to stylize, then the others that need their subject.
+        ranking = sorted(
+            range(len(effects)), key=lambda n: (not needs_style[n], not needs_subject[n])
+        )
+        places = torch.tensor([ranking.index(n) for n in range(len(ranking))])[self._choices(code)]
+        order, counts = places.argsort(), places.bincount(minlength=len(ranking)).tolist()
+        x, code = x.index_select(0, order), code.index_select(0, order)
+        to_stylize, to_find = (sum(counts[: sum(needs)]) for needs in (needs_style, needs_subject))
+        subject = find(x[:to_find]) if to_find else x[:0, :1]
+        styled = stylize(*(y[:to_stylize] for y in (x, code, subject))) if to_stylize else x
+        views = []
+        for number, count, end in zip(ranking, counts, itertools.accumulate(counts), strict=True):
+            if not count:
+                continue
+            rows = slice(end - count, end)
+            view = styled[rows] if needs_style[number] else x[rows]
+            if effect := effects[number]:
+                changed = self._with_effect(effect, x[rows], view, subject[rows], code[rows])
+                view = changed if amount == 1 else view.lerp(changed, amount)
+            views.append(view)
+        return torch.cat(views).index_select(0, order.argsort())
+
+    def _choices(self, code: Tensor) -> Tensor:
+        """Return the index of each code's effect, (B,). No effect is one past the last."""
+        place = torch.special.ndtr(code[:, -self.code_size])
+        passed = [place >= bound for bound in itertools.accumulate(self.probabilities.values())]
+        return torch.stack(passed).sum(0)
+
+    def _with_effect(
+        self, effect: Effect, x: Tensor, styled: Tensor, subject: Tensor, code: Tensor
+    ) -> Tensor:
+        noise = unpack(code[:, -self.code_size :], self.layout)
+        return effect.apply(Canvas(x, styled, noise, self.pen, subject))
+
+
+@lru_cache(maxsize=64)
+def chooser_for(
+    plain: float, others: tuple[tuple[str, float], ...], pen: Pen, drawings: float | None
+) -> EffectChooser:
+    """Build the chooser for the weights' own probabilities, and the option `drawings`."""
+    own = EffectChooser(
+        dict.fromkeys(PLAIN_DRAWINGS, plain / len(PLAIN_DRAWINGS)) | dict(others), pen
+    )
+    return own if drawings is None else own.with_drawings(drawings)

@@ -1,0 +1,42 @@
+"""What an effect is given, and how one is defined."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from sdg_transforms.nn.ops.noise_layout import NoiseLayout
+from sdg_transforms.nn.stylemod.ranges import Pen
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """The images that get one effect. Pictures are (B, 3, H, W) in [0, 1]."""
+
+    image: Tensor
+    #: The generator's view of it; the image itself unless the effect `needs_style`.
+    styled: Tensor
+    #: Standard normal draws, by the names in the effect's layout.
+    noise: dict[str, Tensor]
+    pen: Pen
+    #: From 0 on the background to 1 on the subject, (B, 1, H, W), for an effect that `needs_subject`.
+    subject: Tensor
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A last step without weights, which turns a styled image into another kind of picture."""
+
+    apply: Callable[[Canvas], Tensor]
+    #: Its random draws. Effects may share a part, since a view gets only one of them.
+    layout: NoiseLayout
+    #: Whether it reads the styled image. If not, a CPU skips the generator.
+    needs_style: bool = True
+    needs_subject: bool = False
+    #: Whether it may hide parts of the picture. Labelled images are only styled.
+    drawing: bool = False
+
+    @property
+    def fades_to_image(self) -> bool:
+        """Whether a strength under 1 blends it with the input, and not with the styled image."""
+        return not (self.needs_style or self.drawing)
