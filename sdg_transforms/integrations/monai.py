@@ -25,12 +25,11 @@ class MONAIAdapter(Randomizable, MapTransform):
         MapTransform.__init__(self, transform.keys, allow_missing_keys)
         self.transform = transform
 
-    def randomize(self, data: Any = None) -> int:
-        """Return the next seed. It is not stored, since threads may share this object."""
-        return int(self.R.randint(2**32, dtype=np.uint32))
+    def randomize(self, data: Any = None) -> None:
+        """Store nothing, since threads may share this object. Each call draws its own seed."""
 
     def __call__(self, data: Any) -> Any:
-        seed, transform = self.randomize(), copy.copy(self.transform)
+        seed, transform = int(self.R.randint(2**32, dtype=np.uint32)), copy.copy(self.transform)
         if not isinstance(data, Mapping):
             transform.keys, transform.masks = ["image"], None
             return _transformed(transform, {"image": data}, seed)["image"]

@@ -97,11 +97,10 @@ class Call:
 
     def has_labels(self) -> bool:
         """Tell whether the call has masks, boxes or keypoints. Empty ones count too."""
-        spatial = (Role.MASK, Role.COORDINATES)
-        return any(
-            role in spatial
-            or (role is Role.OTHER and item.named in spatial and item.value is not None)
+        return bool(self.having(Role.MASK) or self.having(Role.COORDINATES)) or any(
+            item.named in (Role.MASK, Role.COORDINATES) and _is_numeric(item.value)
             for item, role in zip(self.items, self.roles, strict=True)
+            if role is Role.OTHER
         )
 
     def map(self, function: Callable[[Any, Role], Any]) -> Any:
@@ -145,6 +144,10 @@ def is_lone_sample(value: Any) -> bool:
     """Tell whether `value` is one tensor, array or image, and not a label by its type."""
     container = find_container(value)
     return container is not None and container.declared_role(value) in (None, Role.SAMPLE)
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, int | float | list | tuple) or find_container(value) is not None
 
 
 def _is_empty_list(value: Any) -> bool:

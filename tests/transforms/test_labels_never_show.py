@@ -87,3 +87,9 @@ def test_a_label_that_keys_names_is_left_alone_or_gets_a_warning():
     assert result["label"] is sample["label"]
     with pytest.warns(InputWarning, match=r"\['y'\] looks like a mask"):
         StyleModAugment.from_pretrained("scans", keys=["image", "y"])(sample)
+
+
+def test_the_path_of_a_mask_is_no_label():
+    style, x = StyleModAugment.from_pretrained("photos", p=1, drawings=1), photo()
+    view = seeded_call(style, {"image": x, "mask_path": "a.png", "boxes": None})["image"]
+    assert torch.equal(view, seeded_call(style, x))

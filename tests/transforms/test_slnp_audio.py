@@ -142,10 +142,11 @@ def test_an_array_gives_the_sound_of_its_tensor(shape, dtype):
     [torch.rand(128, 100), torch.ones(2, 8000), torch.arange(9000).int(), torch.ones(8000).bool()],
 )
 def test_only_the_waveform_changes(other):
-    x, expected = vowel(8000), seeded_call(speech(), vowel(8000))
+    x, transform = vowel(8000), speech(sample_rate=8000)
+    expected = seeded_call(transform, x)
     for result in (
-        seeded_call(speech(), other, x),
-        seeded_call(speech(), {"mel": other, "waveform": x}).values(),
+        seeded_call(transform, other, x),
+        seeded_call(transform, {"mel": other, "waveform": x}).values(),
     ):
         same, y = result
         assert same is other and torch.equal(y, expected)

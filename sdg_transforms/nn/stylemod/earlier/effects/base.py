@@ -19,7 +19,7 @@ class Canvas:
     #: Standard normal draws, by the names in the effect's layout.
     noise: dict[str, Tensor]
     pen: Pen
-    #: From 0 on the background to 1 on the subject, (B, 1, H, W), for an effect that `needs_subject`.
+    #: 1 on the subject and 0 elsewhere, (B, 1, H, W), if the effect `needs_subject`.
     subject: Tensor
 
 
