@@ -36,8 +36,10 @@ class LightStyler(Styler):
         self._probe = probe[:, torch.linspace(0, blocks - 1, min(blocks, _MOST_BLOCKS)).long()]
 
     def render(self, strip: Tensor, rows: Rows, frame: int) -> Tensor:
-        # A code's first number places the grain, which must not repeat from frame to frame.
-        code = torch.cat([self.code[:, :1] + 0.618 * frame, self.code[:, 1:]], dim=1)
+        # A code's first number places the grain, which must not repeat from strip to strip.
+        code = torch.cat(
+            [self.code[:, :1] + 0.618 * frame + 0.00137 * rows.top, self.code[:, 1:]], dim=1
+        )
         return self.generator(
             strip, code, self.strength, self.drawings, self.inversion, rows, self._probe
         )

@@ -65,8 +65,6 @@ class StyleModAugment(AppearanceTransform):
         super().__init__(weights, p, strength, mean, std, keys, masks, value_range, spatial_dims)
         if weights is None:
             raise self._needs_weights()
-        if isinstance(weights.network, LightGenerator):
-            self._chunk *= 2  # It is fastest on about 256,000 pixels at a time.
         self.keep_zeros = bool(keep_zeros)
         self.drawings = None if drawings is None else number("drawings", drawings, 0, 1)
         self.inversion = None if inversion is None else number("inversion", inversion, 0, 1)

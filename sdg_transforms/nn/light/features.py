@@ -6,12 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sdg_transforms.nn.ops.noise_table import noise_table
 from sdg_transforms.nn.ops.strips import Rows
 
 #: A pixel's features depend on the pixels up to this far away.
 MARGIN = 2
-#: Grain is read from a table of noise. Each row of pixels starts this much further on in it.
-GRAIN_SIZE, _GRAIN_STEP = 2**16, 40503
 #: Slopes well under this count as flat, so that a drawing leaves out noise.
 _FLAT_SLOPE = 0.01
 #: An image's statistics are taken from about this many of its pixels.
@@ -21,21 +20,17 @@ _PROBE_GRID, _PROBE_SIDE = 12, 16
 
 
 def pixel_features(x: Tensor, grain: Tensor, shading: Tensor) -> Tensor:
-    """Stack the features of images (N, frames, 1 or 3, H, W) as (N, features, frames·H·W).
+    """Stack the features of images (N, frames, 1 or 3, H, W) as (N, FEATURES, frames·H·W).
 
-    They are grey, soft and blurred grey, the slopes across and down, the edges, `grain` and
-    `shading`. Colour images also get red less green, and blue less green.
+    Detail is read from the green channel alone, which carries most of a picture's.
     """
-    grey = (x := x.contiguous()).mean(2)
-    soft = _average(_average(F.pad(grey, [MARGIN] * 4, mode="replicate"), 1), 1)
-    slope_x = soft[..., 1:-1, 2:] - soft[..., 1:-1, :-2]
-    slope_y = soft[..., 2:, 1:-1] - soft[..., :-2, 1:-1]
+    red, green, blue = x.contiguous().expand(-1, -1, 3, -1, -1).unbind(2)
+    soft = _average(_average(F.pad(green, [MARGIN] * 4, mode="replicate"), 1), 1)
+    across = soft[..., 1:-1, 2:] - soft[..., 1:-1, :-2]
+    down = soft[..., 2:, 1:-1] - soft[..., :-2, 1:-1]
     # The root of the gradient's length, so that a drawing shows faint outlines beside strong ones.
-    edges = (slope_x * slope_x).addcmul_(slope_y, slope_y).add_(_FLAT_SLOPE**2).rsqrt_().rsqrt()
-    planes = [grey, soft[..., 1:-1, 1:-1], _average(soft, 2), slope_x, slope_y, edges, grain]
-    planes.append(shading.expand_as(grey))
-    if x.shape[2] == 3:
-        planes += (x[:, :, ::2] - x[:, :, 1:2]).unbind(2)
+    edges = across.square_().addcmul_(down, down).add_(_FLAT_SLOPE**2).rsqrt_().rsqrt()
+    planes = [red, green, blue, _average(soft, 2), edges, grain, shading.expand_as(green)]
     return torch.stack(planes, dim=1).flatten(2)
 
 
@@ -45,15 +40,15 @@ def _average(x: Tensor, apart: int) -> Tensor:
     return x[..., :-apart].lerp(x[..., apart:], 0.5)
 
 
-def grain_of(table: Tensor, starts: Tensor, x: Tensor, rows: Rows) -> Tensor:
-    """Read noise (N, frames, H, W) for `x` from `table`, at places that `starts` (N, 1) decide."""
+def grain_of(normal: Tensor, x: Tensor) -> Tensor:
+    """Read noise (N, frames, H, W) for `x` from a table, at places that `normal` (N,) decides."""
     count, frames, _, height, width = x.shape
-    lines = torch.arange(frames * rows.height, device=x.device).view(frames, -1)
-    places = starts[..., None].add(lines[:, rows.top : rows.bottom], alpha=_GRAIN_STEP) % GRAIN_SIZE
-    if width > len(table) - GRAIN_SIZE:
-        table = table.repeat(width // len(table) + 2)
-    windows = table.unfold(0, width, 1)
-    return windows.index_select(0, places.flatten()).view(count, frames, height, width)
+    table, length = noise_table(x.device), frames * height * width
+    if 3 * length > 2 * len(table):
+        table = table.repeat(length // len(table) + 2)
+    runs = table.unfold(0, length, 1)
+    starts = (normal * 2**20).long() % runs.shape[0]
+    return runs.index_select(0, starts).view(count, frames, height, width)
 
 
 def shading_of(field: Tensor, identity: Tensor, width: int, rows: Rows) -> Tensor:

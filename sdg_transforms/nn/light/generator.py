@@ -3,19 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms.nn.light.features import (
-    GRAIN_SIZE,
-    grain_of,
-    pixel_features,
-    sample_pixels,
-    shading_of,
-)
+from sdg_transforms.nn.light.features import grain_of, pixel_features, sample_pixels, shading_of
 from sdg_transforms.nn.light.mapping import StyleMapping
 from sdg_transforms.nn.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
 from sdg_transforms.nn.ops.strips import Rows
 
-#: The places of three features.
-_GREY, _EDGE, _RED = 0, 5, 8
 #: The least deviation that an image, its edges and the network's output are taken to have.
 _LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.01, 0.1
 
@@ -32,10 +24,8 @@ class LightGenerator(nn.Module):
         inversion: The probability that another view is a negative.
     """
 
-    noise: Tensor
     pooling: Tensor
     floors: Tensor
-    to_rgb: Tensor
     identity: Tensor
 
     def __init__(self, drawings: float = 0.0, inversion: float = 0.0) -> None:
@@ -45,18 +35,12 @@ class LightGenerator(nn.Module):
         #: All the randomness of one view is a standard normal vector of this length.
         self.code_size = self.mapping.code_size + 1
         # A feature is divided by the root of `floors + pooling @ variances`. That is the image's
-        # deviation for most, their own for the edges, and 1 for grain and shading.
-        pooling, floors = torch.zeros(FEATURES, FEATURES), torch.ones(FEATURES, 1)
-        pooling[:, _GREY], pooling[:, _RED:], floors[:] = 1, 0.15, _LEAST_CONTRAST**2
-        pooling[_EDGE:_RED], floors[_EDGE:_RED] = 0, 1
-        pooling[_EDGE, _EDGE], floors[_EDGE] = 1, _LEAST_EDGES**2
-        to_rgb = torch.zeros(3, FEATURES)
-        to_rgb[:, _GREY], to_rgb[:, _RED:] = 1, torch.tensor([[2, -1], [-1, -1], [-1, 2]]) / 3
-        seeded = torch.Generator().manual_seed(0)
-        noise = torch.randn(GRAIN_SIZE + 2**12, generator=seeded, device="cpu")
-        for name, values in {"pooling": pooling, "floors": floors, "to_rgb": to_rgb}.items():
-            self.register_buffer(name, values)
-        self.register_buffer("noise", noise)
+        # deviation for the first four, their own for the edges, and 1 for grain and shading.
+        pooling = torch.zeros(FEATURES, FEATURES)
+        pooling[:4, :3], pooling[4, 4] = 1 / 3, 1
+        floors = torch.tensor([_LEAST_CONTRAST] * 4 + [_LEAST_EDGES, 1, 1]).square()
+        self.register_buffer("pooling", pooling)
+        self.register_buffer("floors", floors[:, None])
         self.register_buffer("identity", torch.eye(SHADING_GRID)[None])
 
     def draw(self, x: Tensor) -> Tensor:
@@ -91,19 +75,18 @@ class LightGenerator(nn.Module):
         style = self.mapping(
             code[:, 1:], self.drawings if drawings is None else drawings, inversion
         )
-        grain_start = (code[:, :1] * GRAIN_SIZE).long()
-        images, bands = x if x.ndim == 5 else x[:, None], x.shape[-3]
+        images, grain, bands = x if x.ndim == 5 else x[:, None], code[:, 0], x.shape[-3]
         if bands != 3:  # Each band is a grey image with its own statistics.
-            style, grain_start = style.for_bands(bands), grain_start.repeat_interleave(bands, dim=0)
+            style, grain = style.for_bands(bands), grain.repeat_interleave(bands)
             images, probe = _as_bands(images), probe if probe is None else _as_bands(probe)
 
-        features = self._features(images, style, grain_start, rows)
-        known = features if probe is None else self._features(probe, style, grain_start, None)
+        features = self._features(images, style, grain, rows)
+        known = features if probe is None else self._features(probe, style, grain, None)
         sample = sample_pixels(known, (x if probe is None else probe).shape[-1])
         views = self._stylize(features, sample, style).clamp_(0, 1)
 
-        views = views.view(len(x), bands, *images.shape[1:2], *x.shape[-2:]).transpose(1, 2)
-        views = views if x.ndim == 5 else views[:, 0]
+        views = views.view(x.shape[0], bands, -1, *x.shape[-2:])
+        views = views.transpose(1, 2) if x.ndim == 5 else views[:, :, 0]
         return views if strength == 1 else x.lerp(views, strength).clamp(0, 1)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -114,17 +97,16 @@ class LightGenerator(nn.Module):
         views = self(x, code, drawings=0.0, inversion=0.0)
         return views, views[:, None]
 
-    def _features(self, x: Tensor, style: Style, grain_start: Tensor, rows: Rows | None) -> Tensor:
-        rows = rows or Rows.all_of(x)
-        grain = grain_of(self.noise, grain_start, x, rows)
-        return pixel_features(x, grain, shading_of(style.shading, self.identity, x.shape[-1], rows))
+    def _features(self, x: Tensor, style: Style, grain: Tensor, rows: Rows | None) -> Tensor:
+        shading = shading_of(style.shading, self.identity, x.shape[-1], rows or Rows.all_of(x))
+        return pixel_features(x, grain_of(grain, x), shading)
 
     def _stylize(self, features: Tensor, sample: Tensor, style: Style) -> Tensor:
         """Run the network on (N, features, pixels), standardised in and out as `sample` says."""
-        count, mean = features.shape[1], sample.mean(2, keepdim=True)
+        mean = sample.mean(2, keepdim=True)
         variance = (sample - mean).square_().mean(2, keepdim=True)  # var_mean is slower on a CPU.
-        pooling = self.pooling[:count, :count].expand(len(sample), -1, -1)
-        scale = torch.baddbmm(self.floors[:count], pooling, variance).rsqrt_()
+        pooling = self.pooling.expand(mean.shape[0], -1, -1)
+        scale = torch.baddbmm(self.floors, pooling, variance).rsqrt_()
         # Changing the small matrices saves passes over the pixels.
         first = style.first * scale.mT
         bias = torch.baddbmm(style.bias, first, mean, alpha=-1)
@@ -134,9 +116,7 @@ class LightGenerator(nn.Module):
         spread = (output - centre).square_().mean((1, 2), keepdim=True).add_(_LEAST_OUTPUT**2)
         log_gain = torch.addcmul(style.log_contrast, style.standardise, spread.log(), value=-0.5)
         gain = log_gain.addcmul(style.follow_contrast, scale[:, :1].log(), value=-1).exp_()
-        colour = (
-            self.to_rgb.expand(len(mean), -1, -1).bmm(mean) if count == FEATURES else mean[:, :1]
-        )
+        colour = mean[:, : centre.shape[1]]
         offset = torch.addcmul(style.brightness, style.follow_brightness, colour)
         offset = offset.addcmul(style.standardise * gain, centre, value=-1)
         return torch.baddbmm(offset, gain * style.second, _hidden(features, first, bias))

@@ -1,7 +1,6 @@
 """The light generator's mapping network, from a random code to a style."""
 
 import math
-from statistics import NormalDist
 
 import torch
 from torch import Tensor, nn
@@ -60,23 +59,16 @@ class StyleMapping(nn.Module):
     def forward(self, code: Tensor, drawings: float, inversion: float) -> Style:
         """`drawings` and `inversion` are the probabilities of a drawing and of a negative."""
         count = len(self.sizes)
-        for_amounts, choices, normals = code.split_with_sizes([count, 2, len(self.directions)], 1)
-        uniform = (for_amounts * math.sqrt(0.5)).erf()  # From −1 to 1.
-        amounts = (
-            torch.addcmul(self.ramp_start, self.ramp_slope, uniform).relu_() ** self.ramp_power
-        )
+        # The code's first numbers become uniform from −1 to 1.
+        uniform = (code[:, : count + 2] * math.sqrt(0.5)).erf()
+        amounts = torch.addcmul(self.ramp_start, self.ramp_slope, uniform[:, :count])
+        amounts, normals = amounts.relu_() ** self.ramp_power, code[:, count + 2 :]
         sizes = (amounts @ self.sizes) * (amounts @ self.rescale).tanh().exp2()
         weights = sizes.index_select(1, self.effect_of) * normals.masked_fill(self.is_fixed, 1)
         numbers = torch.addmm(self.base, weights, self.directions)
         if inversion:
             negative = torch.addcmul(self.negative_shift, self.negative_signs, numbers)
-            numbers = negative.where(choices[:, :1] < _normal_quantile(inversion), numbers)
+            numbers = negative.where(uniform[:, -2:-1] <= 2 * inversion - 1, numbers)
         if drawings:
-            numbers = (amounts @ self.drawing).where(
-                choices[:, 1:] < _normal_quantile(drawings), numbers
-            )
+            numbers = (amounts @ self.drawing).where(uniform[:, -1:] <= 2 * drawings - 1, numbers)
         return Style.unpack(numbers)
-
-
-def _normal_quantile(probability: float) -> float:
-    return NormalDist().inv_cdf(probability) if probability < 1 else math.inf

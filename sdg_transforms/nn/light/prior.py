@@ -22,7 +22,6 @@ AMOUNTS = {
     "grey": (0.15, 0.1),
     "blur": (0.3, 1.0),
     "sharpen": (0.25, 1.0),
-    "outline": (0.15, 1.0),
     "grain": (1.0, 3.0),
     "shading": (1.0, 1.0),
     "clutter": (0.25, 1.0),
@@ -49,19 +48,23 @@ def _first(rows: np.ndarray, features: np.ndarray) -> Tensor:
     return direction(first=np.outer(rows, features))
 
 
+def _second(colours: np.ndarray, units: np.ndarray) -> Tensor:
+    return direction(second=np.outer(colours, units))
+
+
 def _coarse_shading() -> list[Tensor]:
     points = torch.eye(9, device="cpu").view(9, 1, 3, 3)
     fields = F.interpolate(points, SHADING_GRID, mode="bilinear", align_corners=True)
     return [direction(shading=field.numpy()) for field in fields]
 
 
-# The features, in the order of `features.pixel_features`, and two bands of detail.
-GREY, SOFT, BLURRED, SLOPE_X, SLOPE_Y, EDGE, GRAIN, SHADING, RED, BLUE = np.eye(FEATURES)
-FINE, MEDIUM = GREY - SOFT, SOFT - BLURRED
+# The features, and what is made of them.
+R, G, B, BLURRED, EDGE, GRAIN, SHADING = np.eye(FEATURES)
+GREY, RED, BLUE, DETAIL = (R + G + B) / 3, R - G, B - G, G - BLURRED
 # The hidden units: the clipped ones, and the skip to each colour channel or to all three.
 UNITS, CHANNELS = np.split(np.eye(HIDDEN), [CLIPPED])
 ALL = CHANNELS.sum(0)
-_RGB = np.eye(3)
+_RGB, _WHITE = np.eye(3), np.ones(3)
 
 _OWN_GREY = _first(ALL, GREY)
 _OWN_COLOUR = _first(CHANNELS[0] - ALL / 3, RED) + _first(CHANNELS[2] - ALL / 3, BLUE)
@@ -75,10 +78,9 @@ EFFECTS = {
     "move to mid-grey": Effect({"wild": 1}, [_MID_GREY - _FOLLOW], random=False),
     "fade the original": Effect({"wild": 0.6}, [-_OWN_GREY - _OWN_COLOUR], random=False),
     "desaturate": Effect({"grey": 1}, [-_OWN_COLOUR], random=False),
-    "blur": Effect({"blur": 1, "wild": -0.1}, [_first(ALL, BLURRED - GREY)], random=False),
-    "sharpen": Effect({"sharpen": 1.5}, [_first(ALL, GREY - BLURRED)], random=False),
-    "outline": Effect({"outline": 1}, [_first(ALL, -EDGE)], random=False),
-    "grain": Effect({"grain": 0.25}, [_first(ALL, GRAIN)], random=False),
+    "blur": Effect({"blur": 1, "wild": -0.1}, [_first(ALL, -DETAIL)], random=False),
+    "sharpen": Effect({"sharpen": 1.5}, [_first(ALL, DETAIL)], random=False),
+    "grain": Effect({"grain": 0.15}, [_first(ALL, GRAIN)], random=False),
     "shade": Effect({"shading": 0.4}, [_first(ALL, SHADING)], random=False),
     "shading field": Effect({"always": 1}, _coarse_shading()),
     "clutter field": Effect(
@@ -91,19 +93,21 @@ EFFECTS = {
         {"colour": 0.3, "wild": 0.3}, [_first(x, y) for x in CHANNELS for y in (RED, BLUE)]
     ),
     "tint": Effect({"wild": 0.15}, [_first(x, GREY) for x in CHANNELS]),
-    "filter": Effect(
-        {"wild": 0.5}, [_first(ALL, x) for x in (2 * FINE, 2 * MEDIUM, SLOPE_X / 2, SLOPE_Y / 2)]
+    "filter": Effect({"wild": 0.7}, [_first(ALL, DETAIL)]),
+    # Each clipped unit is a step in the tone curve. Most steps rise, since a curve that falls again
+    # gives two tissues one tone, and so erases the border between them.
+    "steps": Effect({"always": 1.2}, [_first(UNITS.sum(0), GREY)], random=False),
+    "step steepness": Effect({"always": 0.4}, [_first(x, GREY) for x in UNITS]),
+    "step position": Effect({"always": 1.5}, [direction(bias=x[:, None]) for x in UNITS]),
+    "steps on colour": Effect({"always": 0.4}, [_first(x, y) for x in UNITS for y in (RED, BLUE)]),
+    "steps on detail": Effect({"wild": 0.3}, [_first(x, DETAIL) for x in UNITS]),
+    "steps on shading": Effect({"clutter": 0.3}, [_first(x, SHADING) for x in UNITS]),
+    "rising curve": Effect(
+        {"tone": 0.13, "wild": 0.45}, [_second(_WHITE, UNITS.sum(0))], random=False
     ),
-    "curve steepness": Effect({"always": 0.9}, [_first(x, GREY) for x in UNITS]),
-    "curve position": Effect({"always": 0.8}, [direction(bias=x[:, None]) for x in UNITS]),
-    "curve on colour": Effect({"always": 0.4}, [_first(x, y) for x in UNITS for y in (RED, BLUE)]),
-    "curve on detail": Effect({"wild": 0.7}, [_first(x, GREY - BLURRED) for x in UNITS]),
-    "curve on shading": Effect({"clutter": 0.3}, [_first(x, SHADING) for x in UNITS]),
-    "tone curves": Effect(
-        {"tone": 0.2, "wild": 0.4}, [direction(second=np.outer(_RGB.sum(0), x)) for x in UNITS]
-    ),
+    "tone curve": Effect({"tone": 0.17, "wild": 0.35}, [_second(_WHITE, x) for x in UNITS]),
     "colour curves": Effect(
-        {"tone": 0.1, "wild": 0.25}, [direction(second=np.outer(x, y)) for x in _RGB for y in UNITS]
+        {"tone": 0.09, "wild": 0.23}, [_second(x, y) for x in _RGB for y in UNITS]
     ),
     "contrast": Effect({"always": 0.3}, [direction(log_contrast=1.0)]),
     "brightness": Effect({"always": 0.065, "wild": 0.065}, [direction(brightness=1.0)]),
@@ -116,7 +120,7 @@ EFFECTS = {
 DRAWING = direction(
     first=np.outer(UNITS[0], 1.5 * EDGE),
     bias=-1.6 * UNITS[0][:, None],
-    second=np.outer(_RGB.sum(0), -0.5 * UNITS[0]),
+    second=np.outer(_WHITE, -0.5 * UNITS[0]),
     brightness=0.5,
 )
 #: How a drawing varies with each unit of these amounts: fewer lines, and sharper ones.

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-#: The network's inputs at each pixel. A grey image lacks the last two, its colour differences.
-FEATURES = 10
+#: The network's inputs at each pixel: red, green, blue, blurred green, edges, grain and shading.
+FEATURES = 7
 #: Its hidden layer has this many clipped units, and then three linear ones, which act as a skip.
-CLIPPED = 4
+CLIPPED = 3
 HIDDEN = CLIPPED + 3
 SHADING_GRID = 9
 
@@ -45,7 +45,7 @@ class Style(NamedTuple):
         second, brightness = (
             x[:, rows].flatten(0, 1)[:, None] for x in (self.second, self.brightness)
         )
-        return shared._replace(first=shared.first[..., :-2], second=second, brightness=brightness)
+        return shared._replace(second=second, brightness=brightness)
 
 
 _SHAPES = [

@@ -28,4 +28,7 @@ def _local_mean(x: Tensor, cell: int) -> Tensor:
     cells = F.avg_pool2d(x, cell, ceil_mode=True)
     means = F.avg_pool2d(cells, _CELLS, 1, _CELLS // 2, count_include_pad=False)
     enlarged = F.interpolate(means, scale_factor=float(cell), mode="bilinear")
-    return enlarged[..., : x.shape[-2], : x.shape[-1]]
+    # Negative padding crops, and unlike a slice it exports with a dynamic size.
+    return F.pad(
+        enlarged, [0, x.shape[-1] - enlarged.shape[-1], 0, x.shape[-2] - enlarged.shape[-2]]
+    )

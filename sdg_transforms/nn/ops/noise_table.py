@@ -37,13 +37,14 @@ def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 
     place, stride, curve = (seeds[:, None] // _STARTS**digit % _STARTS for digit in range(3))
     steps = torch.arange(first, first - (-(skipped + length) // run), device=seeds.device)
     starts = (place + steps * (stride + steps * curve % _STARTS)) % _STARTS
-    windows = _table(device).unfold(0, run, 1)
+    windows = noise_table(device).unfold(0, run, 1)
     runs = windows[send(starts, device)]
     return runs.flatten(1)[:, skipped : skipped + length]
 
 
 @torch.compiler.assume_constant_result
-def _table(device: torch.device) -> Tensor:
+def noise_table(device: torch.device) -> Tensor:
+    """Return the table itself: about a million values."""
     return _drawn_table(device)
 
 

@@ -10,6 +10,11 @@ GENERATOR = LightGenerator()
 IMAGE = photo()[None, :, :48, :40] / 255
 
 
+@pytest.fixture
+def no_grain(monkeypatch):
+    monkeypatch.setattr(features, "noise_table", lambda _: torch.zeros(10_000))
+
+
 def test_the_base_style_changes_nothing():
     plain = LightGenerator()
     plain.mapping.sizes.zero_()
@@ -43,17 +48,15 @@ def test_a_drawing_is_dark_outlines_on_clean_white_paper():
     assert views[..., 15:17, 20:44].max() < 0.1
 
 
-def test_a_volumes_slices_share_their_style_and_statistics():
-    smooth = LightGenerator()
-    smooth.noise.zero_()
+def test_a_volumes_slices_share_their_style_and_statistics(no_grain):
     volume = torch.rand(1, 1, 1, 16, 16).repeat(4, 3, 1, 1, 1)
     volume[:, 2, :, 8:] = 1  # It would shift the slice's own statistics.
-    views = smooth(volume)
+    views = GENERATOR(volume)
     torch.testing.assert_close(views[:, 2, :, :6], views[:, 0, :, :6])
 
 
 @pytest.mark.parametrize("channels", [1, 3, 5])
-def test_strips_leave_no_seam(channels):
+def test_strips_leave_no_seam(channels, no_grain):
     image = torch.rand(2, 2, channels, 40, 24)
     code, probe = GENERATOR.draw(image), features.probe_of(image)
     strip = GENERATOR(image[..., 10:30, :], code, rows=Rows(10, 30, 40), probe=probe)
@@ -63,7 +66,7 @@ def test_strips_leave_no_seam(channels):
     )
 
 
-@pytest.mark.parametrize("shape", [(2, 3, 1, 1), (1, 13, 7, 5), (1, 1, 1, 70_000), (2, 3, 9, 9)])
+@pytest.mark.parametrize("shape", [(2, 3, 1, 1), (1, 13, 7, 5), (1, 1, 1, 700_000), (2, 3, 9, 9)])
 def test_flat_images_of_any_shape_give_finite_views_and_gradients(shape):
     generator, image = LightGenerator(), torch.full(shape, 0.5, requires_grad=True)
     views = generator(image)
