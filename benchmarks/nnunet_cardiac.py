@@ -44,7 +44,7 @@ def convert(cardiac: Path, raw: Path) -> None:
         for number, path in enumerate(paths, 1):
             split = "Tr" if sequence == "bssfp" and number % 5 else "Ts"
             case = f"{sequence}_{path.name.removesuffix('.nii.gz')}"
-            image = nibabel.Nifti1Image.load(path)
+            image: Any = nibabel.load(path)
             mask = read_volume(cardiac / sequence / "masks" / path.name)
             labels = np.select([mask == x for x in STRUCTURES.values()], [1, 2, 3]).astype(np.uint8)
             # The headers' in-plane spacing is the uncropped scan's. nnU-Net would resample by it,
@@ -65,7 +65,8 @@ def convert(cardiac: Path, raw: Path) -> None:
 
 
 def read_volume(path: Path) -> np.ndarray:
-    return np.asarray(nibabel.Nifti1Image.load(path).dataobj)
+    image: Any = nibabel.load(path)
+    return np.asarray(image.dataobj)
 
 
 def add_reduced_configuration(path: Path) -> None:
