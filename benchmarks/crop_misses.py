@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
@@ -31,27 +32,26 @@ RESULTS = Path(__file__).parent / "results/crop_misses.json"
 PHOTOS, CROPS, SEEDS, SCALE, RATIO = 250, 100, 3, (0.08, 0.3), (3 / 4, 4 / 3)
 #: A crop misses if less than this fraction of it is subject.
 LEAST_SUBJECT = 0.03
-#: This bump spreads its centres about as widely as the maps do on the other 250 photos.
-NARROW = 0.14
 ROUNDS, CALLS = 100, 20
 
-#: From a photo to the top, left, height and width of one crop.
-Cropper = Callable[[Image.Image], list[int]]
+#: From a photo to the top, left, height and width of each of its crops.
+Cropper = Callable[[Image.Image], list[list[int]]]
 
 
-def torchvision_box(crop: v2.RandomResizedCrop, photo: Image.Image) -> list[int]:
-    params = crop.make_params([photo])
-    return [params[name] for name in ("top", "left", "height", "width")]
+def torchvision_boxes(crop: v2.RandomResizedCrop, photo: Image.Image) -> list[list[int]]:
+    samples = (crop.make_params([photo]) for _ in range(CROPS))
+    return [[x[name] for name in ("top", "left", "height", "width")] for x in samples]
 
 
-def xcrop_box(crop: XCrop, photo: Image.Image) -> list[int]:
-    return pixel_box(crop.make_params([photo])["boxes"].tolist(), photo.height, photo.width)
+def xcrop_boxes(crop: XCrop, photo: Image.Image) -> list[list[int]]:
+    samples = (crop.make_params([photo])["boxes"].tolist() for _ in range(CROPS))
+    return [pixel_box(box, photo.height, photo.width) for box in samples]
 
 
-def fixed_map_box(weights: np.ndarray, photo: Image.Image) -> list[int]:
-    patch = torch.multinomial(torch.from_numpy(weights), 1)
-    box = draw_boxes(patch, GRID, photo.width / photo.height, SCALE, RATIO)[0]
-    return pixel_box(box.tolist(), photo.height, photo.width)
+def map_boxes(weights: Tensor, photo: Image.Image) -> list[list[int]]:
+    patches = torch.multinomial(weights.flatten(), CROPS, replacement=True)
+    boxes = draw_boxes(patches, len(weights), photo.width / photo.height, SCALE, RATIO)
+    return [pixel_box(box, photo.height, photo.width) for box in boxes.tolist()]
 
 
 def score(cropper: Cropper, photos: list[Image.Image], masks: list[np.ndarray]) -> dict[str, Any]:
@@ -61,7 +61,7 @@ def score(cropper: Cropper, photos: list[Image.Image], masks: list[np.ndarray]) 
         torch.manual_seed(seed)
         missed = []
         for photo, mask in zip(photos, masks, strict=True):
-            boxes = np.array([cropper(photo) for _ in range(CROPS)])
+            boxes = np.array(cropper(photo))
             missed += [mask[y : y + h, x : x + w].mean() < LEAST_SUBJECT for y, x, h, w in boxes]
             centres = (boxes[:, :2] + boxes[:, 2:] / 2) / mask.shape
             spreads.append(centres.std(0).mean())
@@ -101,12 +101,12 @@ def main() -> None:
     start = time.process_time()
     maps = XCrop.for_dataset(photos, scale=SCALE)
     map_seconds = time.process_time() - start
+    scorer = XCrop.from_pretrained("photos")
     croppers: dict[str, Cropper] = {
-        "RandomResizedCrop": partial(torchvision_box, v2.RandomResizedCrop(224, SCALE)),
-        "XCrop photos": partial(xcrop_box, XCrop.from_pretrained("photos", scale=SCALE)),
-        "centre bump": partial(fixed_map_box, centre_bump(GRID)),
-        "narrow centre bump": partial(fixed_map_box, centre_bump(GRID, NARROW)),
-        "XCrop.for_dataset": partial(xcrop_box, maps),
+        "RandomResizedCrop": partial(torchvision_boxes, v2.RandomResizedCrop(224, SCALE)),
+        "XCrop photos": lambda photo: map_boxes(scorer.probabilities(photo), photo),
+        "centre bump": partial(map_boxes, torch.from_numpy(centre_bump(GRID)).view(GRID, GRID)),
+        "XCrop.for_dataset": partial(xcrop_boxes, maps),
     }
     masks = [masks[index] for index in smallest]
     record = {

@@ -38,7 +38,10 @@ def crop_image(
         ) is not None:
             return own
     resize = partial(_resized, size=size, interpolation=interpolation, antialias=antialias)
-    crops = _each_cropped(axes.arrange(container.to_tensor(image)), boxes, size, resize)
+    pixels = container.to_tensor(image)
+    if axes.channel_axis == -3:  # Its axes are in order already.
+        return container.from_tensor(_each_cropped(pixels, boxes, size, resize), image)
+    crops = _each_cropped(axes.arrange(pixels), boxes, size, resize)
     return container.from_tensor(axes.restore(crops), image)
 
 
@@ -114,20 +117,17 @@ def _resized(
     # Antialiasing has no half-precision or uint16 kernel on the CPU.
     exact = pixels if pixels.dtype == torch.float64 else pixels.float()
     with no_autocast(pixels.device):
-        reduced = (
-            exact
-            if exact.is_cpu or not antialias
-            else within_reach(exact.flatten(0, -4) if exact.ndim > 3 else exact[None], size)
-        )
-        resized = tvf.resize(
-            reduced.reshape(*exact.shape[:-2], *reduced.shape[-2:]),
-            size,
-            interpolation,
-            antialias=antialias,
-        )
-    if resized.numel():
+        reduced = exact
+        if antialias and not exact.is_cpu:
+            reduced = within_reach(exact.flatten(0, -4) if exact.ndim > 3 else exact[None], size)
+            reduced = reduced.reshape(*exact.shape[:-2], *reduced.shape[-2:])
+        resized = tvf.resize(reduced, size, interpolation, antialias=antialias)
+    if resized.numel() and interpolation is InterpolationMode.BILINEAR:
+        # Only rounding overshoots, and it matters only where white would become 1.0000002.
+        peak = resized.detach().amax()
+        resized = resized.clamp_max_(peak.where(peak > 1.00001, 1))
+    elif resized.numel():
         # Filters overshoot. The crop's own range bounds them, whether it is normalised or not.
         values = exact.detach()
-        low, high = values.amin((-2, -1), True), values.amax((-2, -1), True)
-        resized = resized.clamp_min_(low).clamp_max_(high)  # Faster than one clamp.
+        resized = resized.clamp(values.amin((-2, -1), True), values.amax((-2, -1), True))
     return saturated(resized, pixels.dtype)

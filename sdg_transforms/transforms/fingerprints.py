@@ -18,14 +18,14 @@ from sdg_transforms.samples.values import from_float
 _SIDE = 32
 
 
-def fingerprints(image: Any, options: InputOptions) -> list[int]:
+def fingerprints(image: Any, options: InputOptions, axes: Axes | None = None) -> list[int]:
     """Hash each sample of an image or a batch to a signed 64-bit number.
 
     Only the green channel counts, at 8 bits. So one picture has one fingerprint as a PIL image, a
     tensor or an array, as bytes or floats, as RGB, BGR or RGBA, and as grey in one channel or
-    three. Of a video or a volume, the middle frame counts.
+    three. Of a video or a volume, the middle frame counts. Pass the image's `axes` if known.
     """
-    axes = Axes.checked(image, options)
+    axes = axes or Axes.checked(image, options)
     if isinstance(image, Image.Image):  # Converting the whole picture would cost more than a crop.
         image = image.resize((_SIDE, _SIDE), Image.Resampling.NEAREST)
     usual = _usual_green(image, axes) if options.mean is options.value_range is None else None
@@ -53,7 +53,7 @@ def _usual_green(image: Any, axes: Axes) -> bytes | None:
     plane = pixels.numpy()[..., 1] if axes.channel_axis == -1 else pixels.numpy()[1]
     green = plane[_grid_lines(plane.shape[0])].take(_grid_lines(plane.shape[1]), axis=1)
     if pixels.dtype == torch.float32:
-        green = np.rint(green.clip(0, 1) * 255).astype(np.uint8)
+        green = np.rint(np.minimum(np.maximum(green, 0), 1) * 255).astype(np.uint8)
     return green.tobytes()
 
 

@@ -342,7 +342,7 @@ class XCrop(FrozenTransform):
         axes = Axes.checked(image, options)
         height, width = axes.plane
         if count == 1 and not (source or axes.leading) and (maps := self._maps) is not None:
-            weights = maps.look_up(fingerprints(image, options)[0])
+            weights = maps.look_up(fingerprints(image, options, axes)[0])
             return [self._draw_one(weights, maps.grid, width / height)]
         probabilities = self.probabilities(image, **source)
         *leading, _, grid = probabilities.shape

@@ -140,3 +140,11 @@ def test_a_modules_method_leaves_its_batch_statistics_alone():
 def test_an_unusable_classifier_is_refused(classifier, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         XCrop(8)(torch.rand(2, 3, 8, 8), classifier=classifier, labels=torch.arange(2))
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_white_stays_white_and_larger_values_are_kept(mode):
+    crop, params = XCrop(224, interpolation=mode), {"boxes": torch.tensor([0.0, 0, 1, 1])}
+    white = torch.ones(1, 262, 350)
+    assert crop.transform(white, params).max() == 1
+    torch.testing.assert_close(crop.transform(3 * white, params), torch.full((1, 224, 224), 3.0))

@@ -11,8 +11,9 @@ from sdg_transforms._core.messages import warn
 
 #: Sharpens a feature map. A higher power misses fewer subjects, and gives less varied crops.
 _POWER = 6
-#: The standard deviation of the map for unknown images, as a fraction of the image's side.
-_CENTRE_WIDTH = 0.2
+#: The standard deviation of the map for unknown images, as a fraction of the image's side. It
+#: spreads crops about as widely as the default maps do.
+_CENTRE_WIDTH = 0.14
 
 
 def feature_saliency(features: Tensor, grid: int) -> Tensor:
@@ -23,9 +24,9 @@ def feature_saliency(features: Tensor, grid: int) -> Tensor:
     return torch.where(high > low, (maps - low) / (high - low), 1.0) ** _POWER
 
 
-def centre_bump(grid: int, width: float = _CENTRE_WIDTH) -> np.ndarray:
+def centre_bump(grid: int) -> np.ndarray:
     """Compute the patch weights (grid²,) of a Gaussian in the middle of the image."""
-    line = np.exp(-0.5 * (((np.arange(grid) + 0.5) / grid - 0.5) / width) ** 2)
+    line = np.exp(-0.5 * (((np.arange(grid) + 0.5) / grid - 0.5) / _CENTRE_WIDTH) ** 2)
     return np.outer(line, line).ravel()
 
 
