@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from sdg_transforms._core.limits import MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms._core.messages import unknown
-from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY as RESNET_REPOSITORY
 from sdg_transforms.checkpoint.resnet import resnet18_weights
 from sdg_transforms.nn.backbones import LeNet, WideResNet
 from sdg_transforms.nn.xcrop.saliency import device_of, evaluating
