@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import accuracy_tables
+import crop_tables
 import front_page
 import nnunet_table
 import regret_table
@@ -18,7 +19,7 @@ import speed_tables
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/weights/*/README.md")]
 TABLES = vars(accuracy_tables) | vars(speed_tables) | vars(front_page) | vars(regret_table)
-TABLES |= vars(nnunet_table) | vars(scoreboard_tables)
+TABLES |= vars(nnunet_table) | vars(crop_tables) | vars(scoreboard_tables)
 
 
 def filled(page: str) -> str:
