@@ -1,4 +1,4 @@
-"""The share of `scans` views in which a labelled structure can no longer be seen.
+"""The share of views in which a labelled structure can no longer be seen.
 
 DATA holds retina/ and cardiac/. A structure's visibility is `border_contrast` less one: how much
 more two pixels differ across its border than beside it. It is lost under 0.05, and has faded if
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.data.layouts import LAYOUTS
+from sdg_transforms.data.segmentation import settle_labels
 from sdg_transforms.nn.ops.weightless import two_random_networks
 from sdg_transforms.pretrain.stylemod.borders import border_contrast
 from sdg_transforms.training.patches import Patches
@@ -22,8 +23,9 @@ from sdg_transforms.training.patches import Patches
 RESULTS = Path(__file__).parent / "results/lost_structures.json"
 PATCHES = 500
 AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "StyleModAugment": StyleModAugment.from_pretrained("scans", p=1),
-    "SLNPAugment": SLNPAugment.from_pretrained("scans", p=1),
+    "StyleModAugment general": StyleModAugment.from_pretrained("general", p=1, drawings=0),
+    "StyleModAugment scans": StyleModAugment.from_pretrained("scans", p=1),
+    "SLNPAugment scans": SLNPAugment.from_pretrained("scans", p=1),
     "GIN": two_random_networks,
 }
 
@@ -35,7 +37,7 @@ def main() -> None:
     torch.manual_seed(0)
     for layout, shrink, channels in (("cardiac", 3, slice(1, 2)), ("retina", 1, slice(None))):
         for site, load in LAYOUTS[layout](data).sources.items():
-            patches = Patches(load(), 64, shrink)
+            patches = Patches(settle_labels([load()], None)[0], 64, shrink)
             images, masks = patches.batch(
                 torch.randint(len(patches), (PATCHES,)), torch.device("cpu")
             )

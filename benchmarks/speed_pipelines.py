@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from speed_works import photo, photos, restylers
+from speed_works import general, photo, photos, restylers
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
@@ -23,6 +23,7 @@ def images_per_second() -> dict[str, float]:
     """From 500×375 JPEG files to normalised batches, with two workers. The first epoch warms up."""
     augmentations = {
         "torchvision TrivialAugmentWide": v2.TrivialAugmentWide(),
+        "StyleModAugment general": StyleModAugment.from_pretrained("general"),
         "SLNPAugment photos": SLNPAugment.from_pretrained("photos"),
         "StyleModAugment photos": StyleModAugment.from_pretrained("photos"),
     }
@@ -62,13 +63,11 @@ class _Counter(TorchDispatchMode):
 def operations() -> dict[str, dict[str, int]]:
     """Of one call on 128 images, along an accelerator's path. The meta device stands in for one."""
     batch, counts = photos(128, 224).to("meta"), {}
-    for name in ("photos", "natural-images"):
-        for key, transform in (
-            restylers(name) | {f"XCrop {name}": XCrop.from_pretrained(name)}
-        ).items():
-            transform._checked_devices.add(batch.device)
+    crop = {"XCrop photos": XCrop.from_pretrained("photos")}
+    for name, transform in (general() | restylers("photos") | crop).items():
+        transform._checked_devices.add(batch.device)
+        transform(batch)
+        with (counter := _Counter()):
             transform(batch)
-            with (counter := _Counter()):
-                transform(batch)
-            counts[key] = {"dispatched": counter.dispatched, "on the device": counter.launched}
+        counts[name] = {"dispatched": counter.dispatched, "on the device": counter.launched}
     return counts

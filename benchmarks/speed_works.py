@@ -18,9 +18,12 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.methods.audio_chain import typical_chain
+from sdg_transforms.bench.methods.gin import blended_pair
 from sdg_transforms.bench.methods.randconv import progressive_convolution
+from sdg_transforms.bench.methods.slaug import remap_regions, remap_tones
+from sdg_transforms.bench.methods.standard import on_bytes
+from sdg_transforms.nn.ops.weightless import random_convolution, random_network, uniform
 from sdg_transforms.samples import bundled
-from sdg_transforms.transforms.weightless import Weightless
 
 Calls = dict[str, Callable[[], object]]
 JITTER = 0.4, 0.4, 0.4, 0.1
@@ -52,6 +55,10 @@ def restylers(weights: str, **options: Any) -> dict[str, Any]:
     return {f"{x.__name__} {weights}": x.from_pretrained(weights, p=1, **options) for x in classes}
 
 
+def general(**options: Any) -> dict[str, Any]:
+    return {"StyleModAugment general": StyleModAugment.from_pretrained("general", p=1, **options)}
+
+
 def on(sample: Tensor, transforms: Mapping[str, Callable[..., object]]) -> Calls:
     return {name: partial(transform, sample) for name, transform in transforms.items()}
 
@@ -65,19 +72,13 @@ def cpu_works() -> dict[str, Work]:
     image, wide, clip = photo(224, 224), photo(375, 500), speech(10)
     array, wide_array = (x.permute(1, 2, 0).contiguous().numpy() for x in (image, wide))
     per_sample = {"kornia ColorJitter": kornia.ColorJitter(*JITTER, p=1.0)}
-    batch_peers = per_sample | {
+    color_jitter = {"torchvision ColorJitter": v2.ColorJitter(*JITTER)}
+    batch_peers = {
         "torchvision ColorJitter, one draw for all": v2.ColorJitter(*JITTER)
-    }
-    image_peers = {
-        "torchvision ColorJitter": v2.ColorJitter(*JITTER),
+    } | per_sample
+    image_peers = color_jitter | {
         "torchvision AugMix": v2.AugMix(),
         "torchvision TrivialAugmentWide": v2.TrivialAugmentWide(),
-        "RandConv": Weightless("randconv"),
-        "TrivialAugment, then RandConv": v2.Compose(
-            [v2.TrivialAugmentWide(), Weightless("randconv")]
-        ),
-        "Pro-RandConv": lambda x: progressive_convolution(x[None] / 255),
-        "GIN": Weightless("gin"),
     }
     jitter = partial(albumentations.ColorJitter(*JITTER, p=1), image=array)
     crop = partial(albumentations.RandomResizedCrop((224, 224), p=1), image=wide_array)
@@ -91,41 +92,96 @@ def cpu_works() -> dict[str, Work]:
         ),
         "torchaudio MelSpectrogram, 64 bins": MelSpectrogram(n_mels=64),
     }
+    picture = tvf.to_pil_image(image)
     large, small = photos(64, 224), photos(256, 32)
-    return {
-        "one 224 px uint8 image": Work(
-            on(image, restylers("photos") | restylers("scans")),
-            on(image, image_peers)
-            | on(image / 255, per_sample)
-            | {"albumentations ColorJitter": jitter},
-            calls=20,
-        ),
-        "500×375 to 224 px": Work(on(wide, xcrop), on(wide, resized_crop), calls=50),
-        "the same, channels-last, as decoded": Work(
-            on(decoded, xcrop),
-            on(decoded, resized_crop) | {"albumentations RandomResizedCrop": crop},
-            calls=50,
-        ),
-        "256 float images of 32 px": Work(
-            on(
-                small,
-                restylers("photos")
-                | {"StyleModAugment digits-v2": StyleModAugment.from_pretrained("digits-v2", p=1)},
+    return (
+        {
+            "one 224 px uint8 image": Work(
+                on(image, general() | restylers("photos") | restylers("scans")),
+                on(image, image_peers)
+                | on(image / 255, per_sample)
+                | {"albumentations ColorJitter": jitter},
+                calls=20,
             ),
-            on(small, batch_peers),
-            calls=3,
+            "the same as a PIL image": Work(
+                on(picture, general()), on(picture, color_jitter), calls=20
+            ),
+            "500×375 to 224 px": Work(on(wide, xcrop), on(wide, resized_crop), calls=50),
+            "the same, channels-last, as decoded": Work(
+                on(decoded, xcrop),
+                on(decoded, resized_crop) | {"albumentations RandomResizedCrop": crop},
+                calls=50,
+            ),
+            "256 float images of 32 px": Work(
+                on(
+                    small,
+                    general()
+                    | restylers("photos")
+                    | {
+                        "StyleModAugment digits-v2": StyleModAugment.from_pretrained(
+                            "digits-v2", p=1
+                        )
+                    },
+                ),
+                on(small, batch_peers),
+                calls=3,
+            ),
+            "64 float images of 224 px": Work(
+                on(large, general() | restylers("photos")), on(large, batch_peers), calls=1
+            ),
+            "10 s at 16 kHz": Work(
+                on(clip, {"SLNPAugment speech-v2": voice}),
+                on(clip, spectrograms)
+                | {
+                    "audiomentations chain, as scored": partial(
+                        typical_chain(16000, 0.6), clip[0].numpy(), 16000
+                    )
+                },
+                calls=10,
+            ),
+            "a 128³ volume": volume_work(),
+        }
+        | container_works(image, array)
+        | scoreboard_works()
+    )
+
+
+def scoreboard_works() -> dict[str, Work]:
+    """Time the scoreboard's augmentations on its batches, at the `p` that it scores."""
+    batch, patches = photos(16, 96), photos(8, 64)
+    trivial = on_bytes(v2.TrivialAugmentWide())
+    masks = (patches[:, 0] > 0.5).long()
+
+    def trivial_then_randconv(x: Tensor) -> Tensor:
+        x = trivial(x)
+        return random_convolution(x).where(uniform(x) < 0.5, x)
+
+    def slaug(x: Tensor) -> object:
+        return [
+            (remap_tones(y, 0), remap_regions(y, mask)) for y, mask in zip(x, masks, strict=True)
+        ]
+
+    def ours(*names: str) -> dict[str, Any]:
+        return {f"StyleModAugment {x}": StyleModAugment.from_pretrained(x) for x in names}
+
+    photo_peers = {
+        "TrivialAugment": trivial,
+        "TrivialAugment, then RandConv": trivial_then_randconv,
+        "Pro-RandConv": progressive_convolution,
+    }
+    scan_peers = {
+        "GIN, one view": partial(blended_pair, grid=4),
+        "GIN, three views": lambda x: (blended_pair(x, 4), random_network(x)),
+        "SLAug's two views, without their fusion": slaug,
+    }
+    return {
+        "a batch of real-photos": Work(
+            on(batch, ours("general", "photos")), on(batch, photo_peers), 5
         ),
-        "64 float images of 224 px": Work(
-            on(large, restylers("photos")), on(large, batch_peers), calls=1
+        "a batch of real-scans": Work(
+            on(patches, ours("general", "scans")), on(patches, scan_peers), 5
         ),
-        "10 s at 16 kHz": Work(
-            on(clip, {"SLNPAugment speech-v2": voice}),
-            on(clip, spectrograms)
-            | {"audiomentations chain": partial(typical_chain(16000), clip[0].numpy(), 16000)},
-            calls=10,
-        ),
-        "a 128³ volume": volume_work(),
-    } | container_works(image, array)
+    }
 
 
 def volume_work() -> Work:
@@ -133,7 +189,8 @@ def volume_work() -> Work:
     steps = "RandBiasField", "RandAdjustContrast", "RandGaussianSmooth", "RandGaussianNoise"
     chain = monai.Compose([getattr(monai, name)(prob=1) for name in steps])
     volume = F.interpolate(torch.rand(1, 1, 16, 16, 16), scale_factor=8, mode="trilinear")[0]
-    ours = restylers("scans", spatial_dims=3, value_range="auto")
+    options: dict[str, Any] = {"spatial_dims": 3, "value_range": "auto"}
+    ours = general(**options) | restylers("scans", **options)
     peer = {"MONAI bias field, contrast, smoothing and noise": chain}
     return Work(on(volume, ours), on(volume, peer), calls=1)
 
@@ -142,7 +199,7 @@ def container_works(image: Tensor, array: np.ndarray) -> dict[str, Work]:
     """Each container and adapter, beside the same call on a plain tensor."""
     meta = import_extra("monai.data", "peers").MetaTensor(image)
     works = {}
-    for name, transform in restylers("photos").items():
+    for name, transform in general().items():
         ours: Calls = {
             "array": partial(transform, array),
             "to_albumentations": partial(transform.to_albumentations(), image=array),
@@ -172,7 +229,11 @@ def device_works(
         "ResNet-18 training step": partial(step, False),
         "ResNet-18 training step, bfloat16": partial(step, True),
     }
-    ours = restylers("photos") | {"XCrop photos": XCrop.from_pretrained("photos", size=side)}
+    ours = (
+        general()
+        | restylers("photos")
+        | {"XCrop photos": XCrop.from_pretrained("photos", size=side)}
+    )
     jitter = import_extra("kornia.augmentation", "peers").ColorJitter(*JITTER, p=1.0)
     work = Work(on(images, ours), steps | on(images, {"kornia ColorJitter": jitter}), calls=calls)
     return {f"{count} float images of {side} px": work}
@@ -180,7 +241,7 @@ def device_works(
 
 def growths() -> dict[str, tuple[Callable[[], object], Callable[[], object]]]:
     """Each transform on an input, and on one of ten times the size."""
-    images = restylers("photos")
+    images = general() | restylers("photos")
     images["XCrop photos"] = XCrop.from_pretrained("photos", p=1)
     audio: dict[str, Callable[..., object]] = {
         "SLNPAugment speech-v2": SLNPAugment.from_pretrained("speech-v2", p=1, sample_rate=16000)

@@ -28,6 +28,7 @@ SOURCES = {
     "natural-images": "pacs/photo",
     "speech": "fsdd/jackson",
     "photos": "open-photos",
+    "general": "open-photos",
     "digits-v2": "digits/mnist",
     "scans": "phantoms",
     "speech-v2": "fsdd/jackson",

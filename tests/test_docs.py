@@ -1,5 +1,6 @@
 import importlib
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -58,3 +59,18 @@ def test_the_tables_are_those_of_the_committed_results(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     filled = importlib.import_module("tables").filled
     assert [page.name for page, text in PAGES.items() if filled(text) != text] == []
+
+
+def test_the_package_indexs_readme_has_no_relative_link():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    text = PAGES[ROOT / "README.md"]
+    for rule in project["tool"]["hatch"]["metadata"]["hooks"]["fancy-pypi-readme"]["substitutions"]:
+        text = re.sub(rule["pattern"], rule["replacement"], text)
+    assert "(`docs/speed.md`)" in text and not re.findall(r"\]\((?!http)", text)
+
+
+def test_the_notice_gives_every_weight_sets_terms():
+    lines = (ROOT / "NOTICE.md").read_text(encoding="utf-8").splitlines()
+    for weights in sdg_transforms.list_pretrained():
+        (line,) = (x for x in lines if f"`{weights.name}`" in x)
+        assert weights.licence in line

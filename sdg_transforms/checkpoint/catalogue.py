@@ -8,6 +8,7 @@ from sdg_transforms.checkpoint.source import SHIPPED, open_checkpoint
 
 #: Each one's use and licence. Those to take come first.
 _SETS = {
+    "general": ("any images: photos, scans, volumes and digits; the fastest", "CC BY 2.0"),
     "photos": ("photos, from other cameras or as drawings", "CC BY 2.0"),
     "scans": ("medical and microscope images, slices and volumes", "MIT"),
     "digits-v2": ("digits, and other small symbols", "CC BY-SA 3.0"),

@@ -4,6 +4,7 @@ from sdg_transforms.nn.backbones import LeNet, WideResNet
 from sdg_transforms.nn.backbones.bcresnet import BCResNet
 from sdg_transforms.nn.backbones.destylization import add_destylization
 from sdg_transforms.nn.backbones.norms import RFN, Destylization, insert_after
+from sdg_transforms.nn.light.generator import LightGenerator
 from sdg_transforms.nn.ops.spectral import LogMel
 from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
 from sdg_transforms.nn.slnp.image_flow import ImageFlow
@@ -34,6 +35,7 @@ __all__ = [
     "ImageFlow",
     "ImagePerturbation",
     "LeNet",
+    "LightGenerator",
     "LogMel",
     "ModulatedConv2d",
     "PatchCache",

@@ -8,7 +8,7 @@ from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
 from sdg_transforms.samples.kinds.image import IMAGE
 
-_LIGHT = {"drawings": 0.1, "inversion": 0.2, "default_p": 0.8}
+_LIGHT = {"drawings": 0.15, "inversion": 0.15, "default_p": 0.8}
 
 
 class GeneratorDesign(Record):

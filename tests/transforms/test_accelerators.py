@@ -11,6 +11,7 @@ from tests.transforms.enrolled import seeded_call
 
 COMPILED = [
     (SLNPAugment, "photos"),
+    (StyleModAugment, "general"),
     (StyleModAugment, "photos"),
     (StyleModAugment, "scans"),
     (XCrop, "photos"),

@@ -57,29 +57,29 @@ def crop(context: Context) -> Component:
 def colorjitter(context: Context, amount: Share = 0.4) -> Component:
     if context.settings.channels not in (None, 1, 3):
         raise ValueError("colorjitter is for grey or RGB images, and these have other channels.")
-    return Component(_on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)), per_sample=True)
+    return Component(on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)), per_sample=True)
 
 
 @method("autoaugment", "image", dense=False)
 def autoaugment(context: Context, policy: v2.AutoAugmentPolicy = "imagenet") -> Component:
-    return Component(_on_bytes(v2.AutoAugment(policy)), per_sample=True)
+    return Component(on_bytes(v2.AutoAugment(policy)), per_sample=True)
 
 
 @method("randaugment", "image", dense=False)
 def randaugment(context: Context, operations: int = 2, magnitude: int = 9) -> Component:
     if operations < 1 or not 0 <= magnitude <= 30:
         raise ValueError("randaugment needs operations of 1 or more, and magnitude from 0 to 30.")
-    return Component(_on_bytes(v2.RandAugment(operations, magnitude)), per_sample=True)
+    return Component(on_bytes(v2.RandAugment(operations, magnitude)), per_sample=True)
 
 
 @method("trivialaugment", "image", dense=False)
 def trivialaugment(context: Context) -> Component:
-    return Component(_on_bytes(v2.TrivialAugmentWide()), per_sample=True)
+    return Component(on_bytes(v2.TrivialAugmentWide()), per_sample=True)
 
 
 @method("augmix", "image", dense=False)
 def augmix(context: Context, severity: int = 3) -> Component:
-    return Component(_on_bytes(v2.AugMix(severity)), per_sample=True)
+    return Component(on_bytes(v2.AugMix(severity)), per_sample=True)
 
 
 @method("jsd", "any", dense=False)
@@ -114,5 +114,6 @@ def _mixing(mix: v2.Transform) -> Component:
     return Component(objective=objective)
 
 
-def _on_bytes(transform: Callable[[Tensor], Tensor]) -> Augment:
+def on_bytes(transform: Callable[[Tensor], Tensor]) -> Augment:
+    """Apply a transform of uint8 images to each sample of a float batch."""
     return lambda batch: per_sample(transform)((255 * batch.clamp(0, 1)).round().byte()) / 255

@@ -152,3 +152,9 @@ def test_a_timm_model_gets_its_own_normalisation_and_is_pooled(name):
 def test_an_unusable_module_is_refused(module, error, cause):
     with pytest.raises(error, match=cause):
         quick_geada(digits(), backbone=module)
+
+
+def test_the_light_design_trains_against_the_classifier():
+    fit = quick_geada(digits(), design="light", drawings=0.2, inversion=0.3)
+    assert fit.augment.weights.network.mapping.rescale.any()
+    assert fit.augment.weights.architecture.inversion == 0.3

@@ -92,3 +92,16 @@ def test_bad_requests_name_the_cause(tmp_path):
     ]:
         with pytest.raises(ValueError, match=cause):
             fit_stylemod(data, **QUICK | settings)
+
+
+def test_the_light_design_is_fitted_saved_and_loaded(tmp_path):
+    fit = fit_stylemod(list(discs(12)[0]), design="light", out=tmp_path, **QUICK)
+    loaded = StyleModAugment.from_pretrained(tmp_path)
+    assert fit.crop is None and same_weights(loaded, fit.augment)
+    assert loaded.weights.network.mapping.rescale.any() and "blocks" not in loaded.origin.settings
+
+
+@pytest.mark.parametrize("settings", [{"design": "light", "blocks": 1}, {"inversion": 0.2}])
+def test_a_setting_of_the_other_design_is_refused(settings):
+    with pytest.raises(ValueError, match=r"design has no setting (blocks|inversion)"):
+        fit_stylemod(list(discs(12)[0]), **QUICK | settings)
