@@ -164,12 +164,12 @@ def scoreboard_works() -> dict[str, Work]:
     def ours(*names: str) -> dict[str, Any]:
         return {f"StyleModAugment {x}": StyleModAugment.from_pretrained(x) for x in names}
 
-    photo_peers = {
+    photo_peers: dict[str, Any] = {
         "TrivialAugment": trivial,
         "TrivialAugment, then RandConv": trivial_then_randconv,
         "Pro-RandConv": progressive_convolution,
     }
-    scan_peers = {
+    scan_peers: dict[str, Any] = {
         "GIN, one view": partial(blended_pair, grid=4),
         "GIN, three views": lambda x: (blended_pair(x, 4), random_network(x)),
         "SLAug's two views, without their fusion": slaug,

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sdg_transforms._core.options import PerChannel, number
 from sdg_transforms.checkpoint.config import LightArchitecture, StyleModArchitecture
@@ -20,8 +20,9 @@ from sdg_transforms.transforms.light_styler import LightStyler
 from sdg_transforms.transforms.weights import Weights
 
 Architecture = LightArchitecture | StyleModArchitecture
+Generator = LightGenerator | StyleGenerator
 #: The network that each kind of architecture record describes.
-GENERATORS: dict[type, type[nn.Module]] = {
+GENERATORS: dict[type, type[Generator]] = {
     LightArchitecture: LightGenerator,
     StyleModArchitecture: StyleGenerator,
 }
@@ -70,7 +71,7 @@ class StyleModAugment(AppearanceTransform):
         self.inversion = None if inversion is None else number("inversion", inversion, 0, 1)
 
     @staticmethod
-    def build_network(architecture: Architecture) -> nn.Module:
+    def build_network(architecture: Architecture) -> Generator:
         fields = {name: x for name, x in architecture if name not in ("kind", "design")}
         return GENERATORS[type(architecture)](**fields)
 

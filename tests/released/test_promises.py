@@ -24,7 +24,9 @@ def expected(name):
 def test_the_public_interface_is_the_pinned_one():
     pinned = set((Path(__file__).parent / "interface.txt").read_text(encoding="utf-8").splitlines())
     current = set(interface.lines())
-    assert not pinned - current, "These were released, and must stay."
+    # A parameter that was required may gain a default.
+    kept = current | {line.partition("=")[0] for line in current}
+    assert not pinned - kept, "These were released, and must stay."
     assert not current - pinned, "Add these to interface.txt. A new parameter needs a default."
 
 

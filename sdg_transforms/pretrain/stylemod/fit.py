@@ -188,7 +188,9 @@ class StyleObjective(Objective[StyleModSettings, StyleModFit]):
         networks = ", ".join(filter(None, outside)) or None
         origin = self.origin(size=settings.size, pretrained_network=networks)
         weights = Weights(self.generator, settings.generator_architecture(), origin)
-        crop = _subject_crop(self.generator.finder, finder_origin) if finder_origin else None
+        crop = finder_origin and _subject_crop(
+            self.generator.get_submodule("finder"), finder_origin
+        )
         return StyleModFit(StyleModAugment(weights=weights, p=settings.default_p), crop)
 
 

@@ -7,16 +7,14 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.nn.light.generator import LightGenerator
-from sdg_transforms.nn.stylemod.generator import StyleGenerator
 from sdg_transforms.pretrain.stylemod.borders import measure_borders
 from sdg_transforms.pretrain.stylemod.objective import Measures, Perception, measure
 from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.batches import BatchLoader
 from sdg_transforms.training.patches import Patches, usual_shrink
+from sdg_transforms.transforms.stylemod import Generator
 
-Generator = StyleGenerator | LightGenerator
 #: From the generator and one of the loader's batches to the measures of two views of each image.
 Measure = Callable[[Generator, Tensor], Measures]
 
