@@ -68,7 +68,7 @@ class LabelMap:
             )
         pixels = self._pixels()
         thin = [] if self._binary else sorted(pixels.keys() - self._region_labels())
-        if not self._binary and (lossy := [x.name for x in self._files if x.lossy]):
+        if lossy := [x.name for x in self._files if x.lossy and not self._restores(x)]:
             raise ValueError(
                 f"JPEG has blurred the classes of {name_some(lossy, 3)}, and only black and white "
                 "can be restored. Save the masks again from their source, as PNG."
@@ -82,6 +82,9 @@ class LabelMap:
             )
         for doubt in self._doubts(thin):
             warnings.warn(f"The masks of {name} {doubt}", FitWarning, stacklevel=2)
+
+    def _restores(self, jpeg: MaskFile) -> bool:
+        return self._binary and (self._threshold is not None or jpeg.pixels.keys() <= {0, 255})
 
     def _doubts(self, thin: list[int]) -> list[str]:
         doubts, others = [], [x for x in self._classes if x != 255]
@@ -120,9 +123,13 @@ class LabelMap:
         return {x for x in self._labels[file].values() if x is not None}
 
     def _resolved(self, file: MaskFile) -> dict[int, int | None]:
-        palette = None if self._by_index else file.palette
-        shown = {x: palette[x] if palette else x for x in file.pixels}
-        return {x: None if {x, y} & self._ignored else y for x, y in shown.items()}
+        colours = {x: file.palette[x] if file.palette else x for x in file.pixels}
+        # With indices as the labels, an index is never taken for the grey of that level.
+        ignored = self._ignored - set(range(256)) if self._by_index else self._ignored
+        return {
+            x: None if x in self._ignored or colour in ignored else x if self._by_index else colour
+            for x, colour in colours.items()
+        }
 
     def _pixels(self, interior: bool = False, but_ones: bool = False) -> Counter[int]:
         """Count each label's pixels. `but_ones` leaves out the lossless files of 0 and 1."""

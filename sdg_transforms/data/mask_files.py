@@ -74,7 +74,7 @@ def _one_number(mask: Raster) -> np.ndarray:
     whole = (values.round() if values.dtype.kind == "f" else values).astype(np.int32)
     labels = whole[..., 0] if whole.shape[-1] == 1 else _colour_numbers(whole)
     if mask.alpha is not None and mask.palette is None:
-        opaque = mask.alpha[:, :, 0] > np.iinfo(mask.alpha.dtype).max // 2
+        opaque = mask.alpha[:, :, 0] > mask.alpha.max() // 2  # Overlays are often half clear.
         # Black on a transparent background is drawn by its alpha alone.
         labels = np.where(opaque, labels if labels.any() or opaque.all() else 255, 0)
     return np.ascontiguousarray(labels, np.int32)

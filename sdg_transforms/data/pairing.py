@@ -84,6 +84,13 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
         for x in entries
         if x.path not in taken
     ]
+    strays = {x.path.parent: x.path for x in paired if _MASK_ENDING.search(plain_stem(x.path))}
+    if len(strays) == len({x.path.parent for x in paired}) > 1 and _is_mask(min(strays.values())):
+        raise ValueError(
+            f"Each folder of {root} seems to hold a mask, such as {min(strays.values()).name}, and "
+            "no image of its name. Pair the files in a manifest or, if a case's channels are "
+            "separate files, arrange them in nnU-Net's raw layout."
+        )
     if all(x.mask and plain_stem(x.path) in _BARE_NAMES for x in paired):  # The folders are cases.
         return [replace(x, label=None, patient=x.label) for x in paired]
     if root.name.lower() in _NNUNET_FOLDERS:

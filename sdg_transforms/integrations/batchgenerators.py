@@ -45,6 +45,8 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
         return getattr(self.transform, "transforms", [self.transform])
 
     def get_parameters(self, **data_dict: Any) -> dict[str, Any]:
+        if data_dict.get("image") is None:
+            raise ValueError(f"The step needs an item called image, and got {list(data_dict)}.")
         # nnU-Net's workers reseed NumPy but not torch, whose draws would repeat in every worker.
         return {
             "seed": int(np.random.randint(2**32, dtype=np.uint32)),

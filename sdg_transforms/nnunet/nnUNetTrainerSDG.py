@@ -34,3 +34,7 @@ class nnUNetTrainerSDG(nnUNetTrainer):
         position = max(spatial, default=-1) + 1
         pipeline.transforms.insert(position, BatchgeneratorsAdapter(style, retain_stats=True))
         return pipeline
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        self.print_to_log_file(f"Training with StyleModAugment, with the weights {self.weights}")

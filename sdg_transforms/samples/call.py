@@ -98,7 +98,7 @@ class Call:
     def has_labels(self) -> bool:
         """Tell whether the call has masks, boxes or keypoints. Empty ones count too."""
         return bool(self.having(Role.MASK) or self.having(Role.COORDINATES)) or any(
-            item.named in (Role.MASK, Role.COORDINATES) and _is_numeric(item.value)
+            _marks_places(item)
             for item, role in zip(self.items, self.roles, strict=True)
             if role is Role.OTHER
         )
@@ -146,8 +146,15 @@ def is_lone_sample(value: Any) -> bool:
     return container is not None and container.declared_role(value) in (None, Role.SAMPLE)
 
 
-def _is_numeric(value: Any) -> bool:
-    return isinstance(value, int | float | list | tuple) or find_container(value) is not None
+def _marks_places(item: CallItem) -> bool:
+    """Tell whether an item is named as masks or coordinates and holds numbers, or is bare boxes."""
+    value, container = item.value, find_container(item.value)
+    if item.named in (Role.MASK, Role.COORDINATES):  # Pascal VOC's numbers are text.
+        digits = isinstance(value, str) and value.isdecimal()
+        return digits or container is not None or isinstance(value, int | float | list | tuple)
+    if item.named is Role.LABEL:
+        return _is_empty_list(value)
+    return item.named is None and container is not None and container.shape(value)[1:] == (4,)
 
 
 def _is_empty_list(value: Any) -> bool:

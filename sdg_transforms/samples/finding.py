@@ -95,6 +95,9 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
         chosen = sure + [item for item, rank in ranks.items() if rank.varied and rank.colour]
     else:
         chosen, doubtful = _likeliest(ranks)
+        # The image usually comes first. Passing over it is safe only if it looks like a mask.
+        passed = rivals[: rivals.index(chosen[0])] if kind.has_masks else []
+        doubtful += [x for x in passed if ranks[x].varied or ranks[x].colour or _is_blank(x)]
     doubtful += [
         x
         for x, rank in ranks.items()
@@ -102,6 +105,10 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
     ]
     if len(chosen) > 1:
         masks = _possible_masks(chosen, kind)
+        # A grey `gt_image` may be a clean copy, or a map of many instances.
+        doubtful += [
+            x for x in chosen if label_word(x.path) and not kind.likelihood(x.value, options)[0]
+        ]
         doubtful += masks + [x for x in chosen if not x.named and isinstance(x.value, Image.Image)]
         chosen = [item for item in chosen if item not in masks]
     if doubtful:
@@ -170,6 +177,10 @@ def _rank(value: Any, kind: SampleKind, options: InputOptions) -> _Rank:
     palette = getattr(value, "mode", None) == "P"
     few = palette or has_few_values(container_of(value).to_tensor(value))
     return _Rank(not few, kind.likelihood(value, options))
+
+
+def _is_blank(item: CallItem) -> bool:
+    return bool((tensor := item.tensor).eq(tensor.flatten()[0]).all())
 
 
 def _is_declared(value: Any) -> bool:

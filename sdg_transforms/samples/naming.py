@@ -12,12 +12,16 @@ Key = str | int
 
 _WORDS = {
     "mask masks seg segs segmentation segmentations": Role.MASK,
-    "label labels target targets gt annotation annotations": Role.LABEL,
-    "box boxes bbox bboxes keypoint keypoints landmarks": Role.COORDINATES,
+    "label labels target targets gt annotation annotations "
+    "instance instances heatmap heatmaps weight weights": Role.LABEL,
+    "box boxes bbox bboxes bndbox obb rois polygon polygons "
+    "keypoint keypoints kpts joints landmarks points": Role.COORDINATES,
     "mel spectrogram spec features meta depth "
     "id ids size sizes shape length lengths len rate": Role.OTHER,
 }
 _ROLES = {word: role for words, role in _WORDS.items() for word in words.split()}
+#: These may also name a clean copy of the image.
+_COPY_WORDS = {"gt", "target", "targets"}
 #: Masks of a sequence, which mark no pixels.
 _SEQUENCE_WORDS = {"attention", "padding", "pad"}
 
@@ -41,9 +45,14 @@ def _role(key: str, kind: SampleKind) -> Role | None:
 
 
 def label_word(path: Sequence[Key]) -> Role | None:
-    """Return MASK or LABEL if any word of any key mentions one, as in `mask_image`."""
-    roles = {_ROLES.get(word) for key in path if isinstance(key, str) for word in _words(key)}
-    return next((role for role in (Role.MASK, Role.LABEL) if role in roles), None)
+    """Return MASK if a word of any key names a label, as in `mask_image` or `label_image`.
+
+    Return LABEL if the word may also name a clean copy, as in `gt_image`.
+    """
+    words = {word for key in path if isinstance(key, str) for word in _words(key)}
+    if any(_ROLES.get(word) in (Role.MASK, Role.LABEL) for word in words - _COPY_WORDS):
+        return Role.MASK
+    return Role.LABEL if words & _COPY_WORDS else None
 
 
 def _words(key: str) -> list[str]:

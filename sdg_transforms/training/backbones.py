@@ -80,6 +80,11 @@ class CustomBackbone(NamedTuple):
                 f"{error}. If it needs another side, set size=."
             ) from error
         features = _pooled(output)
+        if output.ndim == 4 and output.shape[1] == output.shape[2] != output.shape[3]:
+            raise ValueError(
+                f"The backbone's output {tuple(output.shape)} has its channels last. Let it pool "
+                "its own features, or move them with .permute(0, 3, 1, 2)."
+            )
         if len(features) != 2:
             raise ValueError("The backbone must return features for each image of a batch.")
         return cls(module, features.shape[1], device)

@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision.models import resnet18
@@ -84,6 +82,9 @@ class MapMaker:
             collate_fn=_collate,
             generator=torch.Generator(),  # It would otherwise draw from the user's.
         )
+        from rich.console import Console  # Importing the package leaves rich unloaded.
+        from rich.progress import track
+
         keys, maps, unreadable = [], [], []
         shown = {"console": Console(stderr=True), "disable": not self.progress}
         for batch in track(iter(loader), "XCrop's maps", len(loader), **shown):  # type: ignore[arg-type]
@@ -159,7 +160,8 @@ class _Reader(Dataset[_Read]):
         if [fingerprints(*x) for x in first] != [fingerprints(*x) for x in second]:
             raise ValueError(
                 "The data set gives other pixels each time an image is read, so XCrop could not "
-                "recognise them. Give it without its random transforms, and put the crop first."
+                "recognise them. Give it their folder, or a second data set that has no random "
+                "transforms. This crop is a random transform too."
             )
         if self.for_classifier:
             self.channels = max(ImageBatch(*x).axes.channels for x in first)

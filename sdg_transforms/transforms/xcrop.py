@@ -130,7 +130,8 @@ class XCrop(FrozenTransform):
             **options: `scale`, `ratio` and the other options of `XCrop`.
         """
         if strays := options.keys() - set(cls._option_names()):
-            raise TypeError(unknown("XCrop option", min(strays), cls._option_names()))
+            valid = [*cls._option_names(), "batch_size", "device", "workers", "progress"]
+            raise TypeError(unknown("XCrop option", min(strays), valid))
         bare = cls(size, **options)
         batch_size, workers = integer("batch_size", batch_size, 1), integer("workers", workers, 0)
         maker = MapMaker(

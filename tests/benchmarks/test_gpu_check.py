@@ -52,7 +52,7 @@ def test_every_stage_runs_and_a_later_call_goes_on(tmp_path, monkeypatch):
     assert call() == {"tests", "speed", "fit-slnp", "fit-stylemod", "fit-geada", "pacs"}
     assert len(started) == 7 and 'skipped="0"' in (out / "tests.xml").read_text()
     (work,) = json.loads((out / "speed-cpu.json").read_text())["milliseconds"].values()
-    assert len(work["ours"]) == 3 and "kornia ColorJitter" in work["peers"]
+    assert len(work["ours"]) == 4 and "kornia ColorJitter" in work["peers"]
     assert len(read_results(out / "pacs")) == 2
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from sdg_transforms.bench.experiment import load_experiments
@@ -125,3 +126,26 @@ def test_domains_that_declare_a_structure_under_different_values_are_refused(tmp
         path.write_text(f'{{"labels": {{"wall": {wall}, "blood": {blood}}}}}')
     with pytest.raises(ValueError, match="number their labels differently"):
         load_experiments(tmp_path, BenchSettings(sources=["a"]))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8])
+def test_a_tiff_that_shows_zero_as_white_keeps_its_stored_values(tmp_path, dtype):
+    with_images(tmp_path, [disc()], ".tif")
+    tifffile.imwrite(tmp_path / "masks/0.tif", disc().astype(dtype), photometric="miniswhite")
+    assert (read(tmp_path)[2] == disc()).all()
+
+
+def test_zero_and_one_in_a_jpeg_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="JPEG has blurred"):
+        read(with_images(tmp_path, [disc()], ".jpg"))
+
+
+def test_a_palettes_colour_can_be_ignored(tmp_path):
+    with_images(tmp_path, [indexed(LABELS, BLACK, RED, (224, 224, 192))])
+    samples, _, masks = read(tmp_path, ignore_index=0xE0E0C0)
+    assert len(samples.mask_classes) == 2 and (masks == LABELS).all()
+
+
+def test_a_half_clear_overlay_is_a_mask(tmp_path):
+    overlay = np.uint8([(0, 0, 0, 0), (*RED, 100), (*GREEN, 100)])[LABELS]
+    assert (read(with_images(tmp_path, [overlay]))[2] == np.array([0, 2, 1])[LABELS]).all()

@@ -25,6 +25,7 @@ def manifest(root, header, row):
         ("label,Patient ID", lambda n: f"{n % 2},{n // 4}{'.0' * (n % 2)}"),
         ("label,patient", lambda n: f"{min(n // 4, 1)},{n // 4}"),
         ("patient", lambda n: n // 4),
+        ("subject_id", lambda n: n // 4),
     ],
 )
 def test_a_fit_keeps_each_patient_on_one_side_and_every_class_in_training(tmp_path, header, row):

@@ -125,3 +125,33 @@ def test_what_a_tiff_mask_does_not_span_is_channels(tmp_path, image, mask, optio
     assert np.array_equal(images, labels(*expected)) and np.array_equal(
         masks.squeeze(), labels(*mask)
     )
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_one_hot_mask_has_a_class_for_each_volume(tmp_path, first):
+    classes = np.arange(6 * 5 * 2).reshape(6, 5, 2) % 3
+    one_hot = np.eye(3, dtype=np.uint8)[classes][..., first:]
+    _, images, masks = read(write(tmp_path, np.zeros(one_hot.shape, np.int16), one_hot))
+    assert images.shape[1] == 3 - first and (masks == classes.transpose(2, 0, 1)).all()
+
+
+@pytest.mark.parametrize(
+    ("bands", "top", "no_data"), [(6, 0.7, -9999), (1, 0.7, -9999), (3, 3000, 65535)]
+)
+def test_no_data_leaves_a_files_tones_as_they_are(tmp_path, bands, top, no_data):
+    values = np.random.default_rng(0).uniform(0, top, (40, 40, bands)).squeeze()
+    values = values.astype(np.float32 if top < 1 else np.uint16)
+    options = {"photometric": "rgb" if bands == 3 else "minisblack"}
+    options |= {"planarconfig": "contig"} if bands > 1 else {}
+    tifffile.imwrite(tmp_path / "clean.tif", values[8:], **options)
+    values[:8] = no_data
+    tifffile.imwrite(tmp_path / "bordered.tif", values, **options)
+    clean, bordered = (read_case([tmp_path / x]).image for x in ("clean.tif", "bordered.tif"))
+    assert (bordered[..., 8:, :] - clean).abs().max() < 1e-6
+
+
+def test_a_folder_of_sequences_for_each_patient_is_not_taken_for_classes(tmp_path):
+    for patient, name in itertools.product("ab", ("t1", "t2", "seg")):
+        save(tmp_path / f"{patient}/{patient}_{name}.nii", labels(6, 6, 3), THICK)
+    with pytest.raises(ValueError, match=r"hold a mask, such as a_seg\.nii"):
+        load_samples(tmp_path)

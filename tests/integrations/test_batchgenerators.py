@@ -137,3 +137,8 @@ def test_other_inputs_are_refused_with_the_fix():
         step(image=z_scored(2, 1, 4, 8, 8))
     with pytest.raises(ValueError, match="NaN"):
         step(image=torch.full((1, 8, 8), torch.nan))
+
+
+def test_a_call_without_an_image_is_refused():
+    with pytest.raises(ValueError, match=r"item called image, and got \['data'\]"):
+        scans().to_batchgenerators()(data=torch.randn(1, 8, 8))

@@ -99,3 +99,23 @@ def test_an_assumed_sample_rate_is_stated_once():
     with pytest.warns(InputWarning, match="8000 Hz.*sample_rate="):
         speech(clip())
     speech(clip())
+
+
+@pytest.mark.parametrize(("scale", "no_data"), [(1, (-9999, -32768)), (1500, (-2048, -3024))])
+def test_two_no_data_values_are_both_left_out(scale, no_data):
+    image = scale * (torch.rand(1, 24, 24) - 0.5)
+    image[:, :2], image[:, 2:4] = no_data
+    view = StyleModAugment.from_pretrained("general", p=1, value_range="auto")(image)
+    assert torch.equal(view[:, :4], image[:, :4]) and view[:, 4:].abs().max() <= scale / 2
+
+
+def test_a_volumes_three_sequences_keep_their_own_ranges():
+    scales = torch.tensor([1500, 400, 0.003])
+    style = StyleModAugment.from_pretrained("scans", p=1, value_range="auto", spatial_dims=3)
+    view = style(torch.rand(3, 4, 16, 16) * scales.view(3, 1, 1, 1))
+    assert (view.amax((1, 2, 3)) <= scales).all() and (view.std((1, 2, 3)) > scales / 200).all()
+
+
+def test_a_tensor_with_many_bands_last_gets_a_warning():
+    with pytest.warns(InputWarning, match=r"with 32 channels.*movedim"):
+        StyleModAugment.from_pretrained("general")(torch.rand(32, 32, 13))

@@ -93,3 +93,39 @@ def test_the_path_of_a_mask_is_no_label():
     style, x = StyleModAugment.from_pretrained("photos", p=1, drawings=1), photo()
     view = seeded_call(style, {"image": x, "mask_path": "a.png", "boxes": None})["image"]
     assert torch.equal(view, seeded_call(style, x))
+
+
+INSTANCES = (torch.arange(48 * 64) % 41).byte().view(1, 48, 64)
+
+
+@pytest.mark.parametrize("key", ["label_image", "instance_image", "image_weights"])
+def test_a_map_of_many_instances_under_a_labels_key_is_left_alone(key):
+    result = STYLE({"image": IMAGE, key: INSTANCES})
+    assert torch.equal(result[key], INSTANCES) and not torch.equal(result["image"], IMAGE)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        (torch.rand(1, 48, 64), torch.rand(3, 48, 64)),  # A scan and three heatmaps.
+        (torch.zeros(1, 48, 64, dtype=torch.uint8), INSTANCES),
+        {"image": IMAGE, "gt_image": INSTANCES},
+    ],
+)
+def test_what_may_be_a_label_is_never_augmented_silently(call):
+    with pytest.warns(InputWarning, match="keys="):
+        STYLE(call)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        torch.tensor([[1.0, 2, 30, 40]]),
+        {"annotation": {"object": [{"name": "cat", "bndbox": {"xmin": "12"}}]}},
+        {"kpts": [[3, 4]]},
+        {"annotations": []},
+    ],
+)
+def test_other_forms_of_boxes_and_points_turn_drawings_off(target):
+    style = StyleModAugment.from_pretrained("general", p=1, drawings=1)
+    assert torch.equal(seeded_call(style, IMAGE, target)[0], seeded_call(style, IMAGE, MASK)[0])

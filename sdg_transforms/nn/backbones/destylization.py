@@ -1,6 +1,8 @@
 """Adding the SLNP paper's destylization layer to a pretrained network."""
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -74,7 +76,7 @@ def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tens
     calls: dict[str, list[Any]] = defaultdict(list)
 
     def record(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-        is_map = isinstance(output, Tensor) and output.ndim == 4 and output[0, 0].numel() > 1
+        is_map = isinstance(output, Tensor) and is_feature_map(output.shape, batch.shape)
         calls[name].append(torch.var_mean(output.float(), (2, 3), correction=0) if is_map else None)
 
     with ExitStack() as undo:
@@ -83,3 +85,14 @@ def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tens
             undo.enter_context(module.register_forward_hook(partial(record, name)))
         model.eval()(batch)
     return {name: x[0] for name, x in calls.items() if name and len(x) == 1 and x[0]}
+
+
+def is_feature_map(shape: Sequence[int], images: Sequence[int]) -> bool:
+    """Tell (B, C, H, W) from a transformer's (B, H, W, C), by the proportions of its images."""
+    if len(shape) != 4 or shape[2] * shape[3] < 2:
+        return False
+    first, last = (
+        abs(math.log(height * images[3] / (width * images[2])))
+        for height, width in (shape[2:], shape[1:3])
+    )
+    return first <= min(last, math.log(1.5))

@@ -144,7 +144,8 @@ def _unit_features(name: str, features: Tensor, axes: str) -> Tensor:
     if features.ndim != len(axes.split(",")) or not features.numel():
         hint = " Use .unflatten(0, (N, M)), or [:, None] for one view." if "M" in axes else ""
         raise ValueError(f"{name} must have the shape ({axes}), not {tuple(features.shape)}.{hint}")
-    return F.normalize(features, dim=-1)
+    # Features from under autocast may meet float32 ones.
+    return F.normalize(features.to(torch.promote_types(features.dtype, torch.float32)), dim=-1)
 
 
 def _class_numbers(labels: Tensor, views: Tensor) -> Tensor:

@@ -57,7 +57,10 @@ def _gradient(classifier: ImageClassifier, images: Tensor, labels: Tensor) -> Te
         found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         raise ValueError(f"The classifier must return logits ({len(images)}, K), not {found}.")
     if labels.min() < 0 or labels.max() >= logits.shape[1]:
-        raise ValueError(f"labels must be class numbers from 0 to {logits.shape[1] - 1}.")
+        raise ValueError(
+            f"The classifier gives {logits.shape[1]} logits, so labels must be class numbers from "
+            f"0 to {logits.shape[1] - 1}, and these run from {labels.min()} to {labels.max()}."
+        )
     score = logits.gather(1, labels[:, None]).sum()
     gradient = (
         torch.autograd.grad(score, images, allow_unused=True)[0] if score.requires_grad else None

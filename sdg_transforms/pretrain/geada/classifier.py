@@ -33,6 +33,11 @@ class Classifier(ImageNetwork):
         return F.normalize(embeddings, dim=1).unflatten(0, images.shape[:-3])
 
     def forward(self, images: Tensor) -> Tensor:
+        if not (isinstance(images, Tensor) and images.is_floating_point() and images.ndim > 3):
+            raise TypeError(
+                "The classifier takes a float batch (B, 3, H, W) in [0, 1]. Convert images with "
+                "v2.ToImage() and v2.ToDtype(torch.float32, scale=True), and stack them."
+            )
         return self.head(self.embed(images)) / self.architecture.temperature
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 
 from sdg_transforms._core.limits import MAX_PIXELS, check_pixels, check_voxels
+from sdg_transforms._core.messages import warn
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.base import InputOptions
 
@@ -49,6 +50,17 @@ class Axes(NamedTuple):
             return usual
         if isinstance(axes := _axes_or_fault(value, options), Exception):
             raise axes
+        bands, *sides = axes.channels, *axes.grid
+        if (
+            type(value) is Tensor
+            and len(sides) == 2
+            and bands > 2 * sides[1]
+            and sides[0] >= bands / 2
+        ):
+            warn(
+                f"Shape {tuple(value.shape)} is read as (C, H, W), with {bands} channels. If the "
+                "bands are last, use x.movedim(-1, -3)."
+            )
         check_pixels(*axes.plane)
         check_voxels((axes.channels, *axes.grid))
         return axes

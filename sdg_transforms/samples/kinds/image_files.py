@@ -61,7 +61,7 @@ def read_case(
     reference, mask = rasters[0].nifti, None
     if mask_path:
         with reading(mask_path):
-            mask = _arranged_mask(open_raster(mask_path), reference)
+            mask = _arranged_mask(open_raster(mask_path, is_mask=True), reference)
     parts = []
     for path, raster in zip(paths, rasters, strict=True):
         with reading(path):
@@ -98,11 +98,22 @@ def _arranged_mask(mask: Raster, reference: object) -> Raster:
         )
     if reference is not None:
         values = to_slices(mask.values, mask.nifti or reference, reference)
-        return Raster(values, "TZCYX", palette=mask.palette)
+        return Raster(_from_one_hot(values), "TZCYX", palette=mask.palette)
     # ImageJ's format calls an unnamed stack's pages channels, which a mask does not have.
     axes = "ZYX" if mask.axes == "CYX" else mask.axes
     mask = mask if axes else Raster(mask.values.squeeze())
     return _arranged(mask, axes or _array_axes(mask.values.shape, None))
+
+
+def _from_one_hot(values: np.ndarray) -> np.ndarray:
+    """Number the volumes of a 4D mask of 0 and 1 as classes, if no two of them overlap.
+
+    The frames of a moving structure do overlap. A first volume that fills the rest is background.
+    """
+    binary = len(values) > 1 and np.isin(values, (0, 1)).all()
+    if not binary or values.any((1, 2, 3, 4)).sum() < 2 or (cover := values.sum(0)).max() > 1:
+        return values
+    return (values.argmax(0) + (0 if cover.all() else cover))[None]
 
 
 def _arranged_nifti(image: Raster, reference: object, mask: Raster | None) -> Raster:

@@ -41,7 +41,9 @@ class Scaling(NamedTuple):
         wide = samples.dtype in (torch.float64, torch.int64) and not samples.is_mps
         exact = torch.float64 if wide else torch.float32
         if options.value_range == "auto":
-            low, high = own_range(samples.detach().to(exact))
+            # A volume's three channels are sequences, and no colours.
+            colour = samples.shape[2] == 3 and options.spatial_dims == 2
+            low, high = own_range(samples.detach().to(exact), colour)
             return cls(low, high - low, high, options.keep_zeros)
         if options.mean is not None and options.std is not None:
             span = 1 / torch.tensor(options.std, dtype=exact)
@@ -80,14 +82,24 @@ class Scaling(NamedTuple):
         return views.where(values != 0, values) if self.keep_zeros else views
 
 
-def own_range(values: Tensor) -> tuple[Tensor, Tensor]:
-    """Return each sample's lowest and highest value, leaving out one no-data value at each end.
+def own_range(values: Tensor, colour: bool) -> tuple[Tensor, Tensor]:
+    """Return each sample's lowest and highest value, leaving out two no-data values at each end.
 
-    An extreme counts as no data if the gap to the next value is wider than the range of all the
-    others. CT padding needs only a fifth of that gap.
+    `values` is (N, frames, C, H, W). With `colour` the channels share one range. Otherwise each
+    may be in its own units, and has its own.
     """
-    # A colour picture has one range. Other channels may each be in their own units.
-    axes = (1, 2, 3, 4) if values.shape[2] == 3 else (1, 3, 4)
+    axes = (1, 2, 3, 4) if colour else (1, 3, 4)
+    low, high = _without_isolated_ends(values, axes)
+    readable = values.is_cpu and not torch.compiler.is_compiling()  # A GPU would have to wait.
+    if readable and low.equal(values.amin(axes, True)) and high.equal(values.amax(axes, True)):
+        return low, high
+    return _without_isolated_ends(values.clamp(low, high), axes)
+
+
+def _without_isolated_ends(values: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
+    """Find the range without an extreme whose gap to the next value is wider than the range of all
+    the others. CT padding needs only a fifth of that gap.
+    """
     low, high = values.amin(axes, True), values.amax(axes, True)
     second_low = values.where(values > low, high).amin(axes, True)
     second_high = values.where(values < high, low).amax(axes, True)

@@ -29,8 +29,11 @@ class Raster(NamedTuple):
     palette: np.ndarray | None = None
 
 
-def open_raster(path: Path, at_least: int | None = None) -> Raster:
-    """Read a file upright. A JPEG may be decoded at a reduced size, down to `at_least` pixels."""
+def open_raster(path: Path, at_least: int | None = None, is_mask: bool = False) -> Raster:
+    """Read a file upright. A JPEG may be decoded at a reduced size, down to `at_least` pixels.
+
+    A mask keeps its stored values, even where its TIFF says to show 0 as white.
+    """
     name = path.name.lower()
     if name.endswith(".npy"):
         return Raster(_loaded(np.load(path, mmap_mode="r")).squeeze())
@@ -46,7 +49,10 @@ def open_raster(path: Path, at_least: int | None = None) -> Raster:
             return _open_deep_png(path, image.getexif().get(ExifTags.Base.Orientation, 1))
         if at_least:
             image.draft(None, (at_least, at_least))
-        return pillow_raster(ImageOps.exif_transpose(image))
+        white_is_zero = image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0
+        inverted = white_is_zero and image.format == "TIFF" and image.mode in ("1", "L")
+        upright = ImageOps.exif_transpose(image)
+        return pillow_raster(ImageOps.invert(upright) if inverted and is_mask else upright)
 
 
 def pillow_raster(image: Image.Image) -> Raster:

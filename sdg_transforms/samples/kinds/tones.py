@@ -1,7 +1,9 @@
 """Map a file's stored values onto [0, 1]."""
 
 import numpy as np
+import torch
 
+from sdg_transforms.samples.kinds.image_range import own_range
 from sdg_transforms.samples.values import OVERSHOOT, UNUSED_BITS
 
 _PERCENTILES = (0.5, 99.5)
@@ -12,16 +14,17 @@ def scaled_scan(values: np.ndarray) -> np.ndarray:
     """Scale each channel of (T, Z, C, H, W) by its own percentiles, unless it is within [0, 1]."""
     scaled = values.astype(np.float32)
     for channel in np.moveaxis(scaled, 2, 0):
-        if channel.min() < 0 or channel.max() > 1:
-            channel[:] = _stretched(channel, *_percentiles(channel))
+        real = _real_values(channel)
+        bounds = (0, 1) if real.min() >= 0 and real.max() <= 1 else _percentiles(real)
+        channel[:] = _stretched(channel, *bounds)
     return scaled
 
 
 def scaled_picture(values: np.ndarray) -> np.ndarray:
     """Scale a picture's channels together, which keeps its colours, and clip only outliers."""
     floats = values.astype(np.float32)
-    low, high = _percentiles(floats)
-    usual = floats[(floats >= 2 * low - high) & (floats <= 2 * high - low)]
+    low, high = _percentiles(real := _real_values(floats))
+    usual = real[(real >= 2 * low - high) & (real <= 2 * high - low)]
     low, high = usual.min(), usual.max()
     if values.dtype.kind == "f":
         if low >= 0 and high <= 1 + OVERSHOOT:
@@ -38,6 +41,14 @@ def on_background(values: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     background = white if ((values < white) & (alpha > 0)).any() or not alpha.any() else 0
     mixed = values * opacity + background * (1 - opacity)
     return mixed.round().astype(np.uint8) if white == 255 else mixed
+
+
+def _real_values(floats: np.ndarray) -> np.ndarray:
+    """Leave out the values that mark no data, such as −9999, as `value_range="auto"` does."""
+    low, high = own_range(torch.from_numpy(floats.reshape(1, 1, 1, 1, -1)), colour=False)
+    real = floats[(floats >= low.item()) & (floats <= high.item())]
+    # The percentiles already pass over so few, and do not depend on how far out they lie.
+    return real if 100 * (1 - real.size / floats.size) >= _PERCENTILES[0] else floats
 
 
 def _percentiles(values: np.ndarray) -> tuple[float, float]:

@@ -4,7 +4,7 @@ import pytest
 import timm
 import torch
 from torch import nn
-from torchvision.models import resnet18
+from torchvision.models import SwinTransformer, resnet18
 
 from sdg_transforms.nn import Destylization, add_destylization
 
@@ -74,3 +74,9 @@ def test_a_second_layer_or_a_bad_batch_is_refused():
         add_destylization(small_network(), (BATCH, torch.zeros(2)), "0")
     with pytest.raises(ValueError, match="not finite"):
         add_destylization(small_network(), BATCH / 0, "0")
+
+
+def test_a_transformers_channels_last_layers_are_neither_taken_nor_offered():
+    swin = SwinTransformer([4, 4], 12, [1, 1], [1, 1], [4, 4])
+    with pytest.raises(ValueError, match=r"choices are: 'features\.0\.0', 'permute'\.$"):
+        add_destylization(swin, BATCH, "features.1")

@@ -118,3 +118,10 @@ VIEWS, LABELS, CENTROIDS = torch.ones(3, 2, 4), torch.tensor([0, 1, 1]), torch.e
 def test_bad_arguments_name_the_cause(loss, arguments, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         loss(*arguments)
+
+
+def test_features_from_under_autocast_give_the_float32_loss():
+    views, others = torch.randn(4, 2, 8).bfloat16(), torch.randn(4, 8)
+    labels = torch.arange(4)
+    assert supcent_loss(views, labels, others) == supcent_loss(views.float(), labels, others)
+    assert advcon_loss(others, views) == advcon_loss(others, views.float())

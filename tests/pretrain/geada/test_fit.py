@@ -4,12 +4,14 @@ import pytest
 import timm
 import torch
 from torch import nn
+from torchvision.ops import Permute
 
 from sdg_transforms import StyleModAugment, XCrop
 from sdg_transforms.pretrain import FitWarning, load_classifier
 from sdg_transforms.pretrain.geada import monitor
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from tests.helpers import audio_folder, digits, quick_geada, same_weights
+from tests.released.stored import FOLDER
 
 pytestmark = pytest.mark.filterwarnings("ignore::sdg_transforms.pretrain.FitWarning")
 
@@ -158,3 +160,16 @@ def test_the_light_design_trains_against_the_classifier():
     fit = quick_geada(digits(), design="light", drawings=0.2, inversion=0.3)
     assert fit.augment.weights.network.mapping.rescale.any()
     assert fit.augment.weights.architecture.inversion == 0.3
+
+
+def test_a_backbone_with_its_channels_last_is_refused():
+    backbone = torch.nn.Sequential(torch.nn.Conv2d(3, 6, 8, 8), Permute([0, 2, 3, 1]))
+    with pytest.raises(ValueError, match="channels last"):
+        quick_geada(digits(), backbone=backbone)
+
+
+def test_the_classifier_refuses_bytes_and_a_lone_image():
+    classifier = load_classifier(FOLDER / "images")
+    for images in (torch.zeros(1, 3, 32, 32).byte(), torch.zeros(3, 32, 32)):
+        with pytest.raises(TypeError, match="float batch"):
+            classifier(images)
