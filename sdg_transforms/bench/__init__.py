@@ -1,4 +1,4 @@
-"""Seeing and measuring what the transforms do."""
+"""Benchmark augmentation methods, and choose one for a dataset."""
 
 from sdg_transforms.bench.harness import run_bench
 from sdg_transforms.bench.report.render import Report

@@ -28,7 +28,7 @@ _HALVES = {"development": slice(0, None, 2), "kept": slice(1, None, 2), "all": s
 class Experiment:
     source: str
     task: Task
-    #: With the defaults that depend on the data filled in.
+    #: The settings, with the data-dependent defaults filled in.
     settings: BenchSettings
     train: SampleSet
     validation: SampleSet
@@ -52,7 +52,10 @@ class Experiment:
         } | targets
 
     def _scored(self, target: SampleSet) -> SampleSet:
-        """The chosen half of a target, thinned evenly to at most `test_samples` or patients."""
+        """Select the chosen half of a target, evenly subsampled to at most `test_samples`.
+
+        A patient's slices stay together, and count as one sample.
+        """
         groups = target.groups("patient")[_HALVES[self.settings.half]]
         if not groups:
             raise ValueError(f"{target.name} is too small to have two halves. Set half to all.")
@@ -78,9 +81,9 @@ def load_experiments(
         )
     targets = {name for group in (domains.targets, *domains.targets_of.values()) for name in group}
     for names, known in ((settings.sources, set(domains.sources)), (settings.targets, targets)):
-        if strays := [name for name in names if name not in known]:
-            hint = " For several, repeat --source." if "," in strays[0] else ""
-            raise ValueError(unknown("domain", strays[0], known) + hint)
+        if invalid := [name for name in names if name not in known]:
+            hint = " For several, repeat --source." if "," in invalid[0] else ""
+            raise ValueError(unknown("domain", invalid[0], known) + hint)
     return [
         _experiment(x, domains, settings, track or Tracker())
         for x in dict.fromkeys(settings.sources)

@@ -1,4 +1,4 @@
-"""Fits on the source's training split, made once and kept in the output folder."""
+"""Fit a method's weights on the source's training split, and cache them in the output folder."""
 
 import time
 from collections.abc import Callable
@@ -30,11 +30,11 @@ class Fit:
 
     @property
     def seconds(self) -> float:
-        """What the finished fit took."""
+        """Return how long the finished fit took."""
         return float((self.folder / _RECORD).read_text())
 
     def ensure(self, processes: ProcessGroup, progress: bool) -> None:
-        """Fit with all the processes, unless that has been done."""
+        """Run the fit on all processes, unless its folder already holds a finished one."""
         if not (self.folder / _RECORD).exists():
             start = time.monotonic()
             self.function(
@@ -53,7 +53,10 @@ class Fit:
 
 @dataclass(frozen=True)
 class Fits:
-    """A method's `options` override the benchmark's `slnp` or `geada` table."""
+    """Plans the fits of one run.
+
+    A method's `options` override the benchmark's `slnp` or `geada` settings.
+    """
 
     train: SampleSet
     settings: BenchSettings
@@ -79,7 +82,7 @@ class Fits:
         return self._fit(fit_stylemod, given.for_data(self.train))
 
     def joint(self, options: dict[str, Any]) -> Fit:
-        """GEADA with the benchmark's backbone and size, and about its number of steps."""
+        """Plan a GEADA fit with the benchmark's backbone, size and approximate number of steps."""
         shared = self.settings.model_dump(
             include={"backbone", "size", "pretrained", "mixed_precision"}
         )
@@ -87,9 +90,8 @@ class Fits:
         assert isinstance(usual, GEADASettings) and self.settings.steps
         epochs = max(round(self.settings.steps * usual.batch_size / len(self.train)), 1)
         given = GEADASettings.resolve(None, None, self.settings.geada | options)
-        shared["seed"] = options.get(
-            "seed", self.seed
-        )  # The fit is the run, so it is never shared.
+        # Each seed needs its own fit, since its classifier is the run's result.
+        shared["seed"] = options.get("seed", self.seed)
         return self.geada(options | shared | {"epochs": given.with_defaults(epochs=epochs).epochs})
 
     def _fit(self, function: Callable[..., object], settings: Settings) -> Fit:

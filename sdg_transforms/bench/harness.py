@@ -1,4 +1,4 @@
-"""`run_bench`: every method and seed that has no result yet, and then the report."""
+"""`run_bench`: run every method and seed that has no result yet, and write the report."""
 
 import statistics
 import warnings
@@ -103,7 +103,7 @@ def run_bench(
     report = Report([x for x in results if x.source in sources], current=keys)
     if processes.is_main:
         report.save(out)
-        _warn_of_twins(report.results)
+        _warn_of_identical_results(report.results)
     processes.barrier()
     return report
 
@@ -139,13 +139,13 @@ def _specs(experiment: Experiment, callables: Callables) -> list[str]:
     return list(dict.fromkeys([*specs, *(name for name in callables if name not in used)]))
 
 
-def _warn_of_twins(results: list[Result]) -> None:
-    """Two methods that agree to the last digit most likely do not differ in what they name."""
-    twins = defaultdict(list)
+def _warn_of_identical_results(results: list[Result]) -> None:
+    """Warn of methods with identical results, since their difference probably had no effect."""
+    by_scores = defaultdict(list)
     for x in results:
         if 0 < statistics.fmean(x.targets.values()) < 100:
-            twins[x.protocol, x.seed, x.source_accuracy, *x.targets.values()].append(x.method)
-    for methods in {tuple(x) for x in twins.values() if len(x) > 1}:
+            by_scores[x.protocol, x.seed, x.source_accuracy, *x.targets.values()].append(x.method)
+    for methods in {tuple(x) for x in by_scores.values() if len(x) > 1}:
         warnings.warn(
             f"The methods {' and '.join(methods)} gave identical results. Either their difference "
             "never took effect, or the runs are too short or the tests too few to show it.",

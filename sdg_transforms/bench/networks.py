@@ -34,7 +34,7 @@ def build_network(
 
 
 def on_device(model: nn.Module, settings: BenchSettings, device: torch.device) -> nn.Module:
-    """With the precision that the settings and the device call for."""
+    """Move the model to the device, and turn mixed precision on or off as the settings ask."""
     if isinstance(model, ImageNetwork | UNet):
         model.mixed = mixes_precision(settings.mixed_precision, device)
     return model.to(device)

@@ -24,7 +24,7 @@ class Result(Record):
     method: str
     seed: int
     kind: Kind
-    #: Per cent: on the source's validation split, and on each target.
+    #: Scores in per cent, on the source's validation split and on each target.
     source_accuracy: float
     targets: dict[str, float]
     #: How many samples were scored, over all the targets.
@@ -48,15 +48,15 @@ class Result(Record):
     settings: dict[str, JsonValue]
     #: Each part of the base augmentation and the method, with all its options and fit settings.
     parts: list[dict[str, JsonValue]]
-    #: The training's CPU time, which other jobs on the machine affect far less than `seconds`.
+    #: The training's CPU time. Other jobs on the machine affect it far less than `seconds`.
     cpu_seconds: Annotated[float | None, ADDED] = None
-    #: What the per cent figures measure, and for Dice each target's cases with their classes'.
+    #: The name of the metric. For Dice, `cases` holds the scores by target, case and class.
     metric: Annotated[str, ADDED] = "accuracy"
     cases: Annotated[dict[str, dict[str, dict[str, float]]], ADDED] = {}
 
     @property
     def counted(self) -> list[str]:
-        """The targets that make up the mean: all but those of the group that is set `apart`."""
+        """List the targets that count towards the mean: all except the group named by `apart`."""
         apart = self.settings.get("apart")
         return [x for x in self.targets if x.partition("/")[0] != apart] or list(self.targets)
 
@@ -97,7 +97,7 @@ def append_result(folder: Path, result: Result) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / RESULTS_FILE).open("a+b") as file:
         file.seek(max(file.tell() - 1, 0))
-        # A kill can leave half a line, and this one must not be joined to it.
+        # A killed process can leave half a line, so start a new one if necessary.
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"
         file.write(start + result.model_dump_json().encode() + b"\n")
         file.flush()

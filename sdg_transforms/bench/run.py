@@ -47,7 +47,7 @@ class Run:
     def plan(
         cls, experiment: Experiment, spec: str, seed: int, callables: Callables, out: Path
     ) -> "Run":
-        """Check the method against the data, and fit nothing yet."""
+        """Build the method and check that it suits the data, without fitting anything."""
         fits = Fits(experiment.train, experiment.settings, seed, out / "fits")
         context = Context(experiment.task, experiment.settings, fits, experiment.responses, [])
         with seeded("method", seed):
@@ -60,14 +60,14 @@ class Run:
 
     @property
     def required_fits(self) -> list[Fit]:
-        """Those that must be made before `execute`."""
+        """List the fits that must finish before `execute` is called."""
         return self._method_fits() + (
             [self.fits.slnp({})] if self.experiment.settings.drift else []
         )
 
     @cached_property
     def key(self) -> tuple[str, str, str, int]:
-        """That of its `Result`."""
+        """Return the key that this run's `Result` will have."""
         protocol = digest(
             self.experiment.source,
             self.experiment.settings.protocol(),
@@ -78,7 +78,11 @@ class Run:
     def trained(
         self, device: torch.device, display: Progress, workers: int = 0
     ) -> tuple[nn.Module, int | None]:
-        """The classifier, and the step that was kept. Its fits must have been made."""
+        """Train the classifier, and return it with the step of the selected checkpoint.
+
+        `required_fits` must have finished. A joint fit's classifier is only loaded, and has no
+        step.
+        """
         for part in self.method.parts:
             if part.joint and part.fit:
                 return load_classifier(part.fit.folder).to(device), None
@@ -121,7 +125,7 @@ class Run:
                 len(scores[x].cases or y) for x, y in experiment.target_tensors.items()
             )
             targets = {name: score.mean for name, score in scores.items()}
-            self._draw_worst(scores)
+            self._save_worst_cases(scores)
         given = [part.origin for part in self.method.parts if part.origin]
         made = [open_checkpoint(fit.folder).config.parts[0].origin for fit in fits]
         protocol, _, variant, _ = self.key
@@ -165,7 +169,7 @@ class Run:
         rows = torch.arange(0, len(training), -(-len(training) // 32))
         return training.held(torch.device("cpu")).batch(rows, device)[0]
 
-    def _draw_worst(self, scores: dict[str, Score]) -> None:
+    def _save_worst_cases(self, scores: dict[str, Score]) -> None:
         rows = [Row(f"{name}: {OUTLINE_LEGEND}", x.worst) for name, x in scores.items() if x.worst]
         if rows:
             name = re.sub(r"[^\w.=+-]+", "_", f"{self.experiment.source}-{self.spec}")[:150]
@@ -181,7 +185,7 @@ class Run:
         return [term.describe() for term in self.method.base + self.method.own]
 
     def _drift(self, model: nn.Module, device: torch.device) -> dict[str, float]:
-        """Accuracy on the source's validation split under each SLNP level alone."""
+        """Measure accuracy on the source's validation split under each SLNP level in turn."""
         slnp = SLNPAugment.from_pretrained(self.fits.slnp({}).folder)
         count = slnp.weights.architecture.levels
 

@@ -75,7 +75,7 @@ class Training(Record):
     validations: Count = 4
 
 
-#: These choose and describe runs, and change the result of none.
+#: The settings that select and describe runs without affecting any run's result.
 _PLAN = set(Runs.model_fields)
 
 
@@ -104,7 +104,7 @@ class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
     def over_suite(
         cls, suite: str | None, preset: str | None, file: Source | None, given: dict[str, Any]
     ) -> Self:
-        """The description says where these depart from the suite's protocol."""
+        """Resolve the settings on top of a suite's, and note any changes in the description."""
         beneath = suites.read_suite(suite) if suite else {}
         chosen, own = cls.resolve(preset, file, given, beneath), cls.resolve("default", file, given)
         if own.epochs and not own.steps:
@@ -115,6 +115,6 @@ class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
         return chosen.model_copy(update={"description": chosen.description + note})
 
     def protocol(self) -> dict[str, JsonValue]:
-        """What every row of one table shares."""
+        """Return the settings that must be equal for runs to share a table."""
         fits = {"geada"} if self.drift else {"slnp", "geada"}
         return self.model_dump(mode="json", exclude=_PLAN | fits, exclude_none=True)

@@ -17,7 +17,7 @@ def names() -> list[str]:
 
 
 def read_suite(name: str) -> dict[str, Any]:
-    """Its settings, over those of the suite that it `extends`."""
+    """Read a suite's settings, including those inherited through `extends`."""
     if name not in names():
         raise ValueError(unknown("suite", name, names()))
     values = read_toml(FOLDER / f"{name}.toml")
@@ -26,7 +26,7 @@ def read_suite(name: str) -> dict[str, Any]:
 
 
 def read_published(name: str) -> tuple[str, list[list[str]]]:
-    """The table's title, and its rows from the header down."""
+    """Read a published table, and return its title and its rows, header first."""
     tables = {path.stem: path for path in FOLDER.glob("published/*.csv")}
     if name not in tables:
         raise ValueError(unknown("published table", name, tables))

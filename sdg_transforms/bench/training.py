@@ -18,21 +18,22 @@ from sdg_transforms.training.batches import SeededBatches, worker_loader
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
 from sdg_transforms.training.progress import Progress
 
-#: The share of a run over which the learning rate rises.
+#: The fraction of a run spent on learning-rate warm-up.
 _WARM_UP = 0.05
 
-#: The loss from a model, a batch under the base augmentation, its labels, and the method's own.
+#: Computes the loss from the model, a base-augmented batch, its labels, and the method's
+#: augmentation.
 Objective = Callable[[nn.Module, Tensor, Tensor, Augment], Tensor]
 
 
 @dataclass(frozen=True)
 class TrainingMethod:
-    #: A dense task gives it the batch's `masks` too.
+    #: In segmentation, it also receives the batch's `masks`.
     augment: Callable[..., Tensor] = unchanged
     base: Augment = unchanged
-    #: It takes the place of the task's own loss.
+    #: Replaces the task's loss.
     objective: Objective | None = None
-    #: What comes before `base`, and runs on the CPU in this many DataLoader workers.
+    #: The augmentation that runs before `base`, on the CPU, in `workers` DataLoader workers.
     in_workers: Callable[..., Tensor] | None = None
     workers: int = 0
 
@@ -46,9 +47,9 @@ def train(
     settings: BenchSettings,
     display: Progress | None = None,
 ) -> int:
-    """Leave in `model` the latest weights with the best validation score; return their step.
+    """Train `model`, restore the checkpoint with the best validation score, and return its step.
 
-    Without `validation`, those are the last.
+    A tie goes to the later checkpoint. Without `validation`, the final weights are kept.
     """
     steps = settings.steps
     assert steps
@@ -83,7 +84,7 @@ def train(
 def evaluate(
     task: Task, model: nn.Module, data: TrainingData, augment: Augment = unchanged
 ) -> float:
-    """The task's metric in per cent, in eval mode."""
+    """Compute the task's metric in per cent, in eval mode."""
     return task.score(model.eval(), data, augment).mean
 
 
@@ -133,6 +134,6 @@ def _optimiser(model: nn.Module, settings: BenchSettings) -> torch.optim.Optimiz
 def _schedule(optimiser: torch.optim.Optimizer, settings: BenchSettings, steps: int) -> LRScheduler:
     if not settings.decay_at:
         return cosine_schedule(optimiser, steps, _WARM_UP)
-    # A step decays once its middle has passed the share.
-    milestones = [math.ceil(share * steps - 0.5) for share in settings.decay_at]
+    # `decay_at` holds fractions of the run. Round each to the nearest step.
+    milestones = [math.ceil(fraction * steps - 0.5) for fraction in settings.decay_at]
     return MultiStepLR(optimiser, milestones, settings.decay)

@@ -12,9 +12,10 @@ from sdg_transforms.nn.ops.weightless import uniform
 
 @method("ada", "image", dense=False)
 def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Component:
-    """ADA (Volpi et al. 2018), online: every tenth batch adds its adversarial copy to a pool.
+    """Apply ADA (Volpi et al. 2018) online.
 
-    From then on, half of each batch comes from the pool, which keeps the latest 100 copies.
+    Every tenth batch adds its adversarial copy to a pool of the latest 100. Once the pool is not
+    empty, about half of each batch comes from it.
     """
     pool: list[tuple[Tensor, Tensor]] = []
     step = 0
@@ -35,7 +36,10 @@ def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Comp
 
 
 def _ascend(model: nn.Module, inputs: Tensor, labels: Tensor, steps: int, gamma: float) -> Tensor:
-    """Raise the loss, less γ times the squared move of the last layer's input."""
+    """Run gradient ascent on the inputs, and return the adversarial batch.
+
+    The objective is the loss minus γ times the mean squared change of the last layer's input.
+    """
     features: list[Tensor] = []
     head = [module for module in model.eval().modules() if isinstance(module, nn.Linear)][-1]
     with head.register_forward_pre_hook(lambda _, given: features.append(given[0])):

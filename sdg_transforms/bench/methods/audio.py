@@ -18,27 +18,27 @@ from sdg_transforms.nn.ops.weightless import gain_and_noise
 
 @method("gain-noise", "audio")
 def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Component:
-    """A gain within ±`decibels`, and white noise 10 to 50 dB under the clip's RMS."""
+    """Apply a gain within ±`decibels`, and add white noise 10 to 50 dB below the clip's RMS."""
     return Component(partial(gain_and_noise, decibels=decibels))
 
 
 class _Masks(nn.Module):
-    """torchaudio's SpecAugment on (B, F, T), with each clip's own masks, in training only."""
+    """Applies torchaudio's SpecAugment to (B, F, T) in training, with separate masks per clip."""
 
-    def __init__(self, share: float) -> None:
+    def __init__(self, fraction: float) -> None:
         super().__init__()
-        self.share = share
+        self.fraction = fraction
 
     def forward(self, x: Tensor) -> Tensor:
         from torchaudio.transforms import SpecAugment  # Image users never load torchaudio.
 
-        bins, frames = (round(self.share * side) for side in x.shape[1:])
+        bins, frames = (round(self.fraction * side) for side in x.shape[1:])
         return SpecAugment(2, frames, 2, bins)(x[:, None])[:, 0] if self.training else x
 
 
 @method("specaugment", "audio")
 def specaugment(context: Context, share: Share = 0.15) -> Component:
-    """Two masks in time and two in frequency, each up to `share` of its axis."""
+    """Mask two spans of time and two of frequency, each up to the fraction `share` of its axis."""
     return Component(insertions=[("spectrogram", lambda _: _Masks(share))])
 
 
@@ -57,7 +57,10 @@ def rfn(context: Context, relaxation: Share = 0.5) -> Component:
 
 @method("microphones", "audio")
 def microphones(context: Context, folder: Path | None = None) -> Component:
-    """Each clip through one of the impulse responses in `folder`, or of those the suite spares."""
+    """Convolve each clip with a random impulse response.
+
+    The responses come from `folder`, or else are those that the suite sets aside for training.
+    """
     files = list_audio(folder.expanduser()) if folder else context.responses
     if not files:
         raise ValueError("microphones needs impulse responses: use microphones:folder=FOLDER.")

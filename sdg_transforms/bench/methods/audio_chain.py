@@ -1,4 +1,4 @@
-"""What a speech engineer runs today: a chain of audiomentations' own transforms."""
+"""A typical speech augmentation baseline, built from audiomentations' transforms."""
 
 from functools import cache
 from typing import Annotated, Any
@@ -12,7 +12,7 @@ from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 
 _ROOMS = 48
-#: The equaliser's bands, in shares of the sample rate.
+#: The range of each equaliser band's centre frequency, as fractions of the sample rate.
 _BANDS = (0.01, 0.05), (0.05, 0.17), (0.17, 0.42)
 
 Often = Annotated[float, Field(ge=0, le=1.6)]
@@ -20,7 +20,7 @@ Often = Annotated[float, Field(ge=0, le=1.6)]
 
 @method("audiomentations", "audio")
 def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0) -> Component:
-    """`often` scales each step's chance, and the noise is from `least_snr` to 30 dB down."""
+    """Apply `typical_chain` to each clip."""
     rate = context.settings.sample_rate
     assert rate
     import_extra("audiomentations", "audio")
@@ -33,7 +33,10 @@ def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0
 
 
 def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
-    """Room, equaliser, filters, noise, clipping and gain."""
+    """Compose room simulation, an equaliser, filters, noise, clipping and gain.
+
+    `often` scales each step's probability. The signal-to-noise ratio is `least_snr` to 30 dB.
+    """
     steps = import_extra("audiomentations", "audio")
     return steps.Compose(
         [
@@ -54,7 +57,7 @@ def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
 
 @cache
 def _rooms(rate: int) -> list[Any]:
-    """Frozen `RoomSimulator`s, since simulating a new room takes 0.2 s for each clip."""
+    """Build frozen `RoomSimulator`s once, since simulating a new room for a clip takes 0.2 s."""
     import_extra("pyroomacoustics", "audio")
     simulator = import_extra("audiomentations", "audio").RoomSimulator
     rooms = [

@@ -1,4 +1,4 @@
-"""A user's own callable as the parts of a method."""
+"""Wrap a user's own callable as a benchmark method."""
 
 import hashlib
 import re
@@ -19,7 +19,11 @@ from sdg_transforms.transforms.base import FrozenTransform
 def callable_parts(
     name: str, function: Any, context: Context, probe: TrainingData
 ) -> list[Component]:
-    """`probe` is source data, on which its behaviour is recognised in a later command."""
+    """Validate a user's callable, and wrap it as components.
+
+    `probe` is source data. The callable's outputs on it are hashed, so that a resumed benchmark can
+    tell whether the callable has changed.
+    """
 
     def checked(sample: Tensor) -> Tensor:
         result = function(sample.clone())
@@ -35,7 +39,7 @@ def callable_parts(
         outputs = per_sample(checked)(
             probe.held(torch.device("cpu")).batch(rows, torch.device("cpu"))[0]
         )
-    # Noise may overshoot, so it is the typical sample that must be an image.
+    # Noise may push a few samples out of range, so check the median sample's bounds.
     bounds = outputs.flatten(1).aminmax(dim=1)
     typical = torch.stack([bound.median() for bound in bounds])
     if (
@@ -58,7 +62,7 @@ def callable_parts(
 
 
 def _ours_in(function: Any) -> list[FrozenTransform]:
-    """The fitted transforms in a `Compose` or `Sequential`, whose origins must be checked too."""
+    """Find the fitted transforms inside a `Compose` or `Sequential`, to check them for leaks."""
     if isinstance(function, FrozenTransform):
         return [function] if function._weights else []
     children = function.children() if isinstance(function, torch.nn.Module) else []

@@ -1,4 +1,4 @@
-"""From `a:key=value+b`, and a user's own callables, to one method."""
+"""Parse a specification such as `a:key=value+b`, and build the method that it names."""
 
 import inspect
 import re
@@ -35,7 +35,7 @@ class Term:
     parts: list[Component]
 
     def describe(self) -> dict[str, Any]:
-        """All that decides what the term does, but for the run's seed."""
+        """Describe everything that determines the term's behaviour, except the run's seed."""
         described: dict[str, Any] = {"name": self.name, "options": self.options}
         for part in self.parts:
             if part.fit:
@@ -66,9 +66,10 @@ class Method:
         return max((term.kind for term in self.own), key=_KINDS.index)
 
     def training(self, workers: int = 0) -> TrainingMethod:
-        """Workers take the parts up to the last that loops over samples. The device takes the rest.
+        """Split the components between DataLoader workers and the training device.
 
-        A method with its own loss makes its views inside it, so they take only its base.
+        Workers run everything up to the last component that loops over samples. A method with its
+        own loss augments inside that loss, so only its base augmentation can move to workers.
         """
         objective = next((part.objective for part in self.parts if part.objective), None)
         base, own = _parts(self.base), _parts(self.own)
@@ -127,16 +128,18 @@ def _defined(name: str, given: dict[str, str], context: Context, callables: Call
         raise ValueError(f"{name} {fault}. Leave it out.")
     _, *parameters = inspect.signature(definition.build).parameters.values()
     named = {x.name: x for x in parameters if x.kind is not x.VAR_KEYWORD}
-    chance = None if "p" in named or "p" not in given else _value(name, "p", Share, given.pop("p"))
+    probability = (
+        None if "p" in named or "p" not in given else _value(name, "p", Share, given.pop("p"))
+    )
     valid = {*named, "p", *(_FIT_SETTINGS if len(named) < len(parameters) else ())}
-    if strays := given.keys() - valid:
-        raise ValueError(unknown(f"{name} option", min(strays), valid))
+    if invalid := given.keys() - valid:
+        raise ValueError(unknown(f"{name} option", min(invalid), valid))
     options = given | {
         key: _value(name, key, x.annotation, given.get(key, x.default)) for key, x in named.items()
     }
     part = definition.build(context, **options)
-    if chance is not None:
-        part, options = _sometimes(name, part, chance), options | {"p": chance}
+    if probability is not None:
+        part, options = _with_probability(name, part, probability), options | {"p": probability}
     return Term(name, definition.kind, TypeAdapter(dict).dump_python(options, mode="json"), [part])
 
 
@@ -147,11 +150,11 @@ def _value(name: str, key: str, annotation: Any, value: Any) -> Any:
         raise ValueError(f"Invalid {name}:{key}={value}. {error.errors()[0]['msg']}.") from error
 
 
-def _sometimes(name: str, part: Component, chance: float) -> Component:
+def _with_probability(name: str, part: Component, probability: float) -> Component:
     augment = part.augment
     if augment is None:
         raise ValueError(f"{name} changes no input, so it has no option p.")
-    return replace(part, augment=lambda x: torch.where(uniform(x) < chance, augment(x), x))
+    return replace(part, augment=lambda x: torch.where(uniform(x) < probability, augment(x), x))
 
 
 def _callable(

@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def smooth_unit_field(points: Tensor, size: Sequence[int]) -> Tensor:
-    """Enlarge control points (B, 1, h, w) by a quadratic B-spline, and stretch each to 0–1."""
+    """Upsample control points (B, 1, h, w) by a quadratic B-spline, and rescale each to 0–1."""
     down, across = (
         _spline(*sides).to(points) for sides in zip(size, points.shape[2:], strict=True)
     )

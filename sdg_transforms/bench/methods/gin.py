@@ -18,19 +18,19 @@ Grid = Annotated[int, Field(ge=2, le=64)]
 
 @method("gin", "image")
 def gin(context: Context, ipa: bool = True) -> Component:
-    """A simplified GIN, as recipes use it: IPA's field is coarse and is not stretched."""
+    """Apply a simplified GIN, as recipes do: IPA's blending field is coarse and not rescaled."""
     return Component(two_random_networks if ipa else random_network)
 
 
 @method("gin-one-view", "image")
 def gin_one_view(context: Context, grid: Grid = 4) -> Component:
-    """The published augmentation alone: the one view on which the authors take the task's loss."""
+    """Apply the published augmentation alone: the one view that enters the task loss."""
     return Component(lambda batch: blended_pair(batch, grid)[0])
 
 
 @method("gin-published", "image")
 def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) -> Component:
-    """The whole published method: three views, and a loss that makes their predictions agree."""
+    """Train as published: on three views, with a loss that makes their predictions agree."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs)
@@ -42,7 +42,7 @@ def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) 
 
 
 def blended_pair(batch: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    """Apply IPA: blend two random networks' views under a smooth field, and under its opposite."""
+    """Apply IPA: blend two random networks' outputs by a smooth field, and by its complement."""
     first, second = random_network(batch), random_network(batch)
     field = smooth_unit_field(torch.randn(len(batch), 1, grid, grid).to(batch), batch.shape[-2:])
     return first.lerp(second, field), second.lerp(first, field)

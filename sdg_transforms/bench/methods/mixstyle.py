@@ -21,13 +21,13 @@ class MixStatistics(nn.Module):
             return x
         variance, mean = torch.var_mean(x.detach(), self.axes, correction=0, keepdim=True)
         deviation = (variance + 1e-6).sqrt()
-        share = self.beta.sample((len(x), *[1] * (x.ndim - 1))).to(x)
+        weight = self.beta.sample((len(x), *[1] * (x.ndim - 1))).to(x)
         other = torch.randperm(len(x))
-        mixed_mean, mixed_deviation = (y[other].lerp(y, share) for y in (mean, deviation))
+        mixed_mean, mixed_deviation = (y[other].lerp(y, weight) for y in (mean, deviation))
         return (x - mean) / deviation * mixed_deviation + mixed_mean
 
 
 @method("mixstyle", "image")
 def mixstyle(context: Context, alpha: Positive = 0.1, p: Share = 0.5) -> Component:
-    """MixStyle (Zhou et al. 2021), after the first two stages."""
+    """Insert MixStyle (Zhou et al. 2021) after each of the first two stages."""
     return Component(insertions=[("early", lambda _: MixStatistics((2, 3), alpha, p))])

@@ -12,7 +12,7 @@ from sdg_transforms.bench.methods.registry import Component, Context, method, pe
 
 @method("nnunet", "image")
 def nnunet(context: Context, often: Annotated[float, Field(ge=0, le=3)] = 1.0) -> Component:
-    """nnU-Net's intensity chain, from MONAI's transforms. `often` scales each step's chance."""
+    """Apply nnU-Net's intensity augmentation with MONAI. `often` scales each step's probability."""
     steps = import_extra("monai.transforms", "integrations")
     chain = steps.Compose(
         [
@@ -27,7 +27,7 @@ def nnunet(context: Context, often: Annotated[float, Field(ge=0, le=3)] = 1.0) -
     )
 
     def standardised(image: Tensor) -> Tensor:
-        """nnU-Net's steps expect z-scores."""
+        """Apply the chain to z-scores, as nnU-Net's steps expect, and restore the scale."""
         deviation, mean = torch.std_mean(image)
         return chain((image - mean) / (deviation + 1e-6)).as_subclass(Tensor) * deviation + mean
 

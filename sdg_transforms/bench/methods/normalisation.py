@@ -12,13 +12,13 @@ from sdg_transforms.nn.ops.local_norm import local_normalize
 
 @method("destylization", "image")
 def destylization(context: Context) -> Component:
-    """The paper's layer where the paper has it, with its scale and shift started at 1 and 0."""
+    """Insert the SLNP paper's layer at the paper's position, with initial scale 1 and shift 0."""
     return Component(insertions=[("style", Destylization)])
 
 
 @method("add-destylization", "image")
 def added_destylization(context: Context) -> Component:
-    """`add_destylization` after the first stage, started at the statistics of a source batch."""
+    """Call `add_destylization` after the first stage, initialised from a source batch."""
 
     def prepare(model: nn.Module, batch: Tensor) -> None:
         first_stage, *_ = context.task.sites(model, context.settings.backbone)["early"]
@@ -29,7 +29,7 @@ def added_destylization(context: Context) -> Component:
 
 @method("local-normalize", "image")
 def local_normalization(context: Context, window: Count = 40) -> Component:
-    """`LocalNormalize` as the network's first layer."""
+    """Apply `LocalNormalize` to the network's input."""
 
     def prepare(model: nn.Module, batch: Tensor) -> None:
         first = model.get_submodule("down.0" if isinstance(model, UNet) else "backbone")

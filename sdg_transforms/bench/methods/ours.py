@@ -1,6 +1,6 @@
 """This package's transforms, and their untrained controls.
 
-Options that a definition does not name are settings of its fit.
+Any option that a method's function does not list is passed to its fit as a setting.
 """
 
 from collections.abc import Callable
@@ -46,7 +46,10 @@ def stylemod(
     strength: Strength | None = None,
     **fit: Any,
 ) -> Component:
-    """Data with masks is fitted by `fit_stylemod`, and other data by `fit_geada`."""
+    """Apply `StyleModAugment`.
+
+    Without `weights`, fit it with `fit_stylemod` if the data has masks, and else with `fit_geada`.
+    """
     options = {"p": p, "strength": strength}
     if weights:
         options |= _view_options(fit)
@@ -64,7 +67,10 @@ def xcrop(
 
 @method("geada", "image", "ours", dense=False)
 def geada(context: Context, **fit: Any) -> Component:
-    """The joint fit's own classifier. It has a random affine if the method or the base has."""
+    """Score the classifier that the GEADA fit trains.
+
+    The fit uses random affine transforms if the method or the base augmentation names `affine`.
+    """
     return Component(
         fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True
     )
@@ -78,7 +84,7 @@ def untrained_geada(context: Context, **fit: Any) -> Component:
 
 @method("untrained-flow", "any", "control")
 def untrained_flow(context: Context, **fit: Any) -> Component:
-    """Random flows with the same noise, calibrated to the same MMD thresholds."""
+    """Apply untrained flows with SLNP's noise, calibrated to the same MMD thresholds."""
     fit["train_flow"] = False
     return slnp(context, **fit)
 
@@ -92,14 +98,14 @@ def untrained_generator(
     architecture = settings.generator_architecture()
     network = StyleModAugment.build_network(architecture)
     weights = Weights(network, architecture, settings.origin(context.fits.train))
-    chance = settings.default_p if p is None else p
-    transform = StyleModAugment(weights=weights, p=chance, strength=strength)
-    return _applying(context, transform, content=digest(architecture.model_dump(), chance))
+    probability = settings.default_p if p is None else p
+    transform = StyleModAugment(weights=weights, p=probability, strength=strength)
+    return _applying(context, transform, content=digest(architecture.model_dump(), probability))
 
 
 @method("untrained-copy", "image", "control")
 def untrained_copy(context: Context, weights: str = "photos", **options: Any) -> Component:
-    """The design and options of StyleMod weights, with nothing learned.
+    """Apply a randomly initialised generator with the architecture and options of `weights`.
 
     An ellipse takes the place of a subject finder.
     """
@@ -115,7 +121,7 @@ def untrained_copy(context: Context, weights: str = "photos", **options: Any) ->
 
 
 def _view_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Take the options of a loaded `StyleModAugment` out of a method's further options."""
+    """Pop the options of `StyleModAugment` from a method's extra options, and return them."""
     names = options.keys() & {"drawings", "inversion"}
     return {name: TypeAdapter(float).validate_python(options.pop(name)) for name in names}
 
@@ -154,7 +160,10 @@ def _frozen(
 
 
 def _applying(context: Context, transform: Callable[..., Any], **fields: Any) -> Component:
-    """RandConv and ADA leave [0, 1], which the transforms would refuse, so a batch is clamped."""
+    """Wrap a transform as a component that first clamps its input.
+
+    RandConv and ADA produce values outside [0, 1], which this package's transforms would refuse.
+    """
 
     def with_masks(batch: Tensor, masks: Tensor) -> Tensor:
         return transform(context.kind.clamp(batch), tv_tensors.Mask(masks))[0]

@@ -20,7 +20,7 @@ def randconv(context: Context) -> Component:
 
 @method("prorandconv", "image")
 def prorandconv(context: Context, repeats: Count = 10) -> Component:
-    """Pro-RandConv (Choi et al. 2023): one random block for a batch, trained with the clean one."""
+    """Train on each batch and on its Pro-RandConv view (Choi et al. 2023)."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         return context.task.loss(
@@ -31,7 +31,7 @@ def prorandconv(context: Context, repeats: Count = 10) -> Component:
 
 
 def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
-    """One random block, applied up to `repeats` times."""
+    """Sample one random convolution block for the batch, and apply it 1 to `repeats` times."""
     reach = 0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5
     offsets = reach * torch.rand(()) * _smooth_fields(18, batch.shape[-1])
     window = torch.exp(-torch.tensor([1.0, 0, 1]) / (2 * (0.01 + torch.rand(())) ** 2))
@@ -42,7 +42,7 @@ def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
     convolve = DeformedConvolution(offsets.to(batch), weight)
     x = (2 * batch - 1).permute(2, 3, 1, 0).flatten(0, 1)
     for _ in range(int(torch.randint(repeats, ())) + 1):
-        # With pixels first, batch norm standardises each image's each channel.
+        # With pixels on the first axis, batch norm standardises each channel of each image.
         x = F.batch_norm(convolve(x).flatten(1), None, None, training=True).view(x.shape)
         x = torch.addcmul(shift[:, None], x, scale[:, None]).tanh_()
     return (x.permute(2, 1, 0).reshape(batch.shape) + 1) / 2

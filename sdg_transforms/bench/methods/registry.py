@@ -1,4 +1,4 @@
-"""What a method is made of, and how one is defined."""
+"""The components of a benchmark method, and the decorator that registers one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ Modality = str
 
 @dataclass(frozen=True)
 class Context:
-    """All that a method may know. It holds no target."""
+    """Everything that a method may use. It holds no target data."""
 
     task: Task
     settings: BenchSettings
@@ -42,22 +42,22 @@ class Component:
     """One term of `a+b`. Batches are float images (B, 3, H, W) or clips (B, 1, T)."""
 
     augment: Augment | None = None
-    #: It takes the place of `augment` in a dense task, and gets the masks (B, H, W) too.
+    #: Replaces `augment` in segmentation, and also receives the masks (B, H, W).
     with_masks: Callable[[Tensor, Tensor], Tensor] | None = None
     insertions: list[Insertion] = field(default_factory=list)
     #: Changes the new network in place, given a batch of source samples.
     prepare: Callable[[nn.Module, Tensor], None] | None = None
     objective: Objective | None = None
-    #: It loops over the samples on the CPU, and so belongs in a worker if there are any.
+    #: Whether it loops over samples on the CPU, and so should run in a DataLoader worker.
     per_sample: bool = False
-    #: It takes the place of the base augmentation's crop.
+    #: Whether it replaces the base augmentation's crop.
     crops: bool = False
-    #: Made before the run. With `joint`, its classifier is the run's result.
+    #: A fit to run first. With `joint`, the fit's classifier is scored and no other is trained.
     fit: Fit | None = None
     joint: bool = False
-    #: Where given weights came from.
+    #: How pretrained weights were fitted, and on what data.
     origin: Origin | None = None
-    #: A digest of whatever decides the result and is no option, such as a file's content.
+    #: A hash of anything besides the options that affects the result, such as a file's content.
     content: str | None = None
 
 
@@ -86,5 +86,8 @@ def method(
 
 
 def per_sample(transform: Callable[[Any], Tensor]) -> Augment:
-    """One call for each sample, as in a `Dataset`: torchvision would draw once for a batch."""
+    """Apply a transform to each sample separately, as a `Dataset` does.
+
+    Given a whole batch, torchvision would use the same random parameters for every sample.
+    """
     return lambda batch: torch.stack([transform(x) for x in batch.cpu()]).to(batch.device)

@@ -16,14 +16,14 @@ from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.nn.ops.resizing import mix, window_means
 
 Grid = Annotated[int, Field(ge=1, le=64)]
-#: The view of each region leaves pixels up to this value as they are.
+#: `remap_regions` leaves pixels at or below this value unchanged.
 _BLACK = 0.01
 _CURVE_POINTS = 256
 
 
 @method("slaug-published", "image", dense=True)
 def slaug_published(context: Context, grid: Grid = 18) -> Component:
-    """SLAug as its authors define it. `grid` is the side of the saliency map."""
+    """Apply SLAug as its authors define it. `grid` is the side length of the saliency map."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs).clamp(0, 1)
@@ -39,7 +39,7 @@ def slaug_published(context: Context, grid: Grid = 18) -> Component:
 
 
 def remap_regions(image: Tensor, mask: Tensor) -> Tensor:
-    """Give each class of (C, H, W) its own tones. The background's are always inverted."""
+    """Apply a separate tone curve to each class in (C, H, W), always inverting the background."""
     view = torch.empty_like(image)
     for label in mask.unique().tolist():
         region = mask == label
@@ -65,7 +65,7 @@ def remap_tones(values: Tensor, p_invert: float) -> Tensor:
 
 @method("slaug", "image", dense=True)
 def slaug(context: Context, grid: Grid = 3) -> Component:
-    """A weaker SLAug: curves over all of 0–1, a small shift, and a coarse saliency map."""
+    """Apply a weaker SLAug: curves over all of 0–1, a small shift, and a coarse saliency map."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs).clamp(0, 1)

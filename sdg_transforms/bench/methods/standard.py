@@ -21,7 +21,7 @@ def none(context: Context) -> Component:
 
 @method("noise", "any")
 def noise(context: Context, std: NonNegative = 0.1) -> Component:
-    """Gaussian noise. For audio, `std` is relative to each clip's RMS."""
+    """Add Gaussian noise. For audio, `std` is relative to each clip's RMS."""
 
     def augment(batch: Tensor) -> Tensor:
         return context.kind.clamp(batch + std * context.kind.level(batch) * torch.randn_like(batch))
@@ -36,7 +36,7 @@ def flip(context: Context) -> Component:
 
 @method("shift", "image", dense=False)
 def shift(context: Context) -> Component:
-    """CIFAR's usual crop from an image padded by 4 px."""
+    """Pad by 4 px and take a random crop, as is usual for CIFAR."""
     return Component(per_sample(v2.RandomCrop(context.settings.size, padding=4)), per_sample=True)
 
 
@@ -84,7 +84,7 @@ def augmix(context: Context, severity: int = 3) -> Component:
 
 @method("jsd", "any", dense=False)
 def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
-    """AugMix's consistency loss, between a batch and two views by the method's other parts."""
+    """Add AugMix's Jensen–Shannon consistency loss between a batch and two augmented views."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         logits = model(torch.cat([inputs, augment(inputs), augment(inputs)]))
@@ -108,8 +108,8 @@ def cutmix(context: Context, alpha: Positive = 1.0) -> Component:
 
 def _mixing(mix: v2.Transform) -> Component:
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
-        mixed, shares = mix(augment(inputs), labels)
-        return F.cross_entropy(model(mixed), shares)
+        mixed, soft_labels = mix(augment(inputs), labels)
+        return F.cross_entropy(model(mixed), soft_labels)
 
     return Component(objective=objective)
 

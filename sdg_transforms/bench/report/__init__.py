@@ -1,1 +1,1 @@
-"""From result lines to tables and a plot."""
+"""Turn benchmark results into tables and a plot."""

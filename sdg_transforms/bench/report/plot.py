@@ -1,4 +1,4 @@
-"""Accuracy against cost."""
+"""Plot accuracy against training time."""
 
 import io
 
@@ -9,7 +9,7 @@ _STYLES = {"ours": ("tab:red", "o"), "baseline": ("tab:blue", "s"), "control": (
 
 
 def cost_plot(tables: list[Table]) -> bytes:
-    """A PNG with one panel for each table. Points are numbered, since names would overlap."""
+    """Render a PNG with one panel per table. Points are numbered, since names would overlap."""
     heights = [max(4.5, 0.22 * len(table.rows) + 1) for table in tables]
     figure = import_extra("matplotlib.figure", "bench").Figure(
         (11, sum(heights)), layout="constrained"

@@ -57,18 +57,19 @@ class Report:
 
     @classmethod
     def read(cls, folder: Source) -> Self:
-        """From an output folder's results, under the settings that were run last."""
+        """Read a report from an output folder, showing the runs with the most recent settings."""
         if results := read_results(Path(folder).expanduser()):
             return cls(results)
         raise FileNotFoundError(f"{folder} has no {RESULTS_FILE} with a finished run.")
 
     def measured(self) -> list[Section]:
         return [
-            (table.title, _method(table), _cells(table, table.columns)) for table in self.tables
+            (table.title, _describe_protocol(table), _cells(table, table.columns))
+            for table in self.tables
         ]
 
     def by_class(self) -> list[Section]:
-        """For segmentation, each structure's Dice over all the targets' cases."""
+        """Tabulate each structure's mean Dice over all target cases, for segmentation."""
         return [(f"{x.title}, by class", "", cells) for x in self.tables if (cells := _by_class(x))]
 
     def published(self) -> list[Section]:
@@ -81,7 +82,7 @@ class Report:
         return "\n\n".join(["# Benchmark", self._legend, *sections]) + "\n"
 
     def csv(self) -> str:
-        """One figure on each line."""
+        """Return the report as CSV text, with one score per line."""
         return _csv(_CSV_COLUMNS, (line for table in self.tables for line in _figures(table)))
 
     def save(self, folder: Source) -> None:
@@ -104,7 +105,10 @@ class Report:
         for table in self.tables:
             # Targets get their own table, so that each fits a terminal.
             grids = _cells(table, []), _by_target(table)
-            blocks += [f"{table.title}\n{textwrap.fill(_method(table), 100)}", *map(_grid, grids)]
+            blocks += [
+                f"{table.title}\n{textwrap.fill(_describe_protocol(table), 100)}",
+                *map(_grid, grids),
+            ]
         for title, note, rows in self.by_class() + self.published():
             blocks += [f"{title}\n{note}", _grid(rows)]
         return "\n\n".join([*blocks, textwrap.fill(self._legend, 100)])
@@ -112,7 +116,7 @@ class Report:
 
 def _csv(header: str, lines: Iterable[list[object]]) -> str:
     buffer = io.StringIO()
-    csv.writer(buffer).writerows([header.split(), *(map(_inert, line) for line in lines)])
+    csv.writer(buffer).writerows([header.split(), *(map(_escape_formula, line) for line in lines)])
     return buffer.getvalue()
 
 
@@ -161,7 +165,7 @@ def figure(series: Series, sign: str = "") -> str:
     return f"{mean(series):{sign}.1f}" + ("" if deviation is None else f" ± {deviation:.1f}")
 
 
-def _method(table: Table) -> str:
+def _describe_protocol(table: Table) -> str:
     results = [result for row in table.rows for result in row.results]
     first = results[0]
 
@@ -218,6 +222,6 @@ def _figures(table: Table) -> Iterator[list[object]]:
                 yield [table.title, row.method, row.kind, name, *numbers, verdict, *times]
 
 
-def _inert(cell: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+def _escape_formula(cell: object) -> object:
+    """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith((*"=+-@",)) else cell

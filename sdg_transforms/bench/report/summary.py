@@ -1,4 +1,4 @@
-"""From result lines to tables of means, spreads and paired differences."""
+"""Summarise results as tables of means, standard deviations and paired differences."""
 
 import statistics
 from collections import defaultdict
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.results import Result, digest
 
-#: A figure for each seed.
+#: A score for each seed.
 Series = dict[int, float]
 
 
@@ -17,7 +17,7 @@ def mean(series: Series) -> float:
 
 
 def spread(series: Series) -> float | None:
-    """The sample standard deviation."""
+    """Return the sample standard deviation, or None for a single seed."""
     return statistics.stdev(series.values()) if len(series) > 1 else None
 
 
@@ -49,7 +49,7 @@ class Row:
 
     @property
     def seconds(self) -> float:
-        """Of training the classifier, which a joint fit does itself."""
+        """Return the mean time to train the classifier. For a joint fit, this is the fit's time."""
         return statistics.fmean(x.seconds if x.kept_step else x.fit_seconds for x in self.results)
 
     @property
@@ -75,7 +75,7 @@ class Table:
         return {row.method: row for row in self.rows}[method]
 
     def compare(self, row: Row) -> tuple[Series, str]:
-        """The differences to the best baseline under equal seeds, and a verdict on them."""
+        """Return the row's difference from the best baseline for each seed, and a verdict."""
         best = self.best_baseline
         if row.leaks:
             return {}, f"INVALID: its weights saw {', '.join(row.leaks)}"
@@ -89,7 +89,7 @@ class Table:
         if (deviation := spread(paired)) is None:
             return paired, "one seed: may be noise" if paired else "nothing to pair with"
         critical = import_extra("scipy.stats", "bench").t.ppf(0.975, len(paired) - 1)
-        # Seeds can agree by chance, and they all share one sample of test files.
+        # Seeds share one test set and can agree by chance, so allow for its sampling error too.
         sampling = 100 / row.test_samples**0.5 if row.results[0].metric == "accuracy" else 0
         margin = max(critical * deviation / len(paired) ** 0.5, sampling)
         if abs(mean(paired)) <= margin:
@@ -98,10 +98,10 @@ class Table:
 
 
 def tables(results: list[Result], current: Collection[object] = ()) -> list[Table]:
-    """One for each source, and one for their mean.
+    """Build a table for each source and, if there are several, one for their mean.
 
-    Runs under different settings are never mixed. Those whose key is in `current` decide which
-    settings are shown, and otherwise the latest do.
+    Runs with different settings are never mixed. The settings shown are those of the runs whose key
+    is in `current`, or else those of the latest runs.
     """
     ranked = sorted(results, key=lambda result: result.key in current)
     protocols = {result.source: result.protocol for result in ranked}
@@ -122,7 +122,10 @@ def tables(results: list[Result], current: Collection[object] = ()) -> list[Tabl
 
 
 def _contents(result: Result) -> dict[str, object]:
-    """Its callables and given weights. Once one changes, every row that used it is out of date."""
+    """Collect the hashes of the callables and pretrained weights that a run used.
+
+    When one of them changes, every row that used it is out of date.
+    """
     return {
         digest(result.protocol, part["name"], part["options"]): part["content"]
         for part in result.parts
@@ -153,7 +156,7 @@ def _row(method: str, runs: dict[int, Result]) -> Row:
 
 
 def _across(method: str, by_source: dict[str, Table]) -> Row | None:
-    """Over the seeds that every source has."""
+    """Average a method over the sources, using only the seeds that every source has."""
     rows = {name: row for name, x in by_source.items() for row in x.rows if row.method == method}
     if len(rows) < len(by_source):
         return None

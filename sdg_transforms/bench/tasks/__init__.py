@@ -1,4 +1,4 @@
-"""What a benchmark can learn, a file each."""
+"""The tasks that a benchmark can train, one per file."""
 
 from sdg_transforms.bench.tasks.audio_classification import AudioClassification
 from sdg_transforms.bench.tasks.base import Task

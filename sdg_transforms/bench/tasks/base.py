@@ -1,4 +1,4 @@
-"""What a task provides."""
+"""The interface that every benchmark task implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from sdg_transforms.samples.kinds import check_format
 from sdg_transforms.samples.kinds.base import Format
 
 Site = Literal["style", "early", "spectrogram", "stages"]
-#: The layers after which each site lies, with their channels.
+#: For each insertion site, the layers to insert after and their numbers of output channels.
 Sites = dict[Site, dict[str, int]]
 
 
@@ -30,19 +30,19 @@ class TrainingData(Protocol):
     def __len__(self) -> int: ...
 
     def held(self, device: torch.device) -> "TrainingData":
-        """Ready for one run on the device."""
+        """Prepare the data for one run on the device."""
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Float inputs, and their targets."""
+        """Return the float inputs and the targets at `rows`, on the device."""
 
 
 @dataclass(frozen=True)
 class Score:
     #: In per cent.
     mean: float
-    #: Where cases are scored one by one: each one's figure for each class.
+    #: The score by case and class, for tasks that score each case separately.
     cases: dict[str, dict[str, float]] = field(default_factory=dict)
-    #: The worst of them, as a preview's tiles.
+    #: The lowest-scoring cases, as preview tiles.
     worst: list[Tile] = field(default_factory=list)
 
 
@@ -51,7 +51,7 @@ class Task(ABC):
 
     #: The methods that are compared when none are named.
     methods: ClassVar[list[str]]
-    #: The usual length of a run.
+    #: The default length of a run.
     epochs: ClassVar[int]
     metric: ClassVar[str] = "accuracy"
     #: Whether each pixel has a target, so that no method may move or mix pixels.
@@ -62,32 +62,32 @@ class Task(ABC):
 
     @abstractmethod
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
-        """Fill in the format, backbone and optimiser that nobody has set."""
+        """Fill in defaults for the input format, backbone and optimiser."""
 
     @abstractmethod
     def load(self, samples: SampleSet, settings: BenchSettings) -> TrainingData:
-        """The samples, cached in the form that training and scoring take."""
+        """Load and cache the samples in the form that training and scoring need."""
 
     @abstractmethod
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module: ...
 
     @abstractmethod
     def sites(self, model: nn.Module, backbone: str) -> Sites:
-        """Where methods may insert their layers."""
+        """Return the places in the model where methods may insert layers."""
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
 
     @abstractmethod
     def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
-        """The metric in per cent, on one batch like those of training."""
+        """Compute the metric, in per cent, on one training-style batch."""
 
     @abstractmethod
     def score(self, model: nn.Module, data: Any, augment: Augment = unchanged) -> Score:
-        """The metric on what `load` returned. The model is in eval mode."""
+        """Compute the metric on data from `load`. The model must be in eval mode."""
 
     def settings_for(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
-        """Scale whatever nobody has set to the size and the number of the training samples."""
+        """Fill in unset settings from the size and number of the training samples."""
         check_format(train.kind, Format.of(settings), train.name)
         scaled = self.with_defaults(settings, train)
         epoch = len(train) / scaled.batch_size

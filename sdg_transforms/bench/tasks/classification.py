@@ -30,7 +30,7 @@ class LabelledTensors:
         return to_float(self.inputs[rows].to(device)), self.labels[rows].to(device)
 
     def held(self, device: torch.device) -> "LabelledTensors":
-        """On the device, if it is small enough to stay there."""
+        """Move the tensors to the device, if they are small enough to stay there."""
         if self.inputs.nbytes > MOST_HELD_BYTES:
             return self
         return LabelledTensors(self.inputs.to(device), self.labels.to(device))
@@ -39,13 +39,13 @@ class LabelledTensors:
 class Classification(Task):
     @abstractmethod
     def example(self, samples: SampleSet, index: int, form: Format) -> Tensor:
-        """One input, as it is cached."""
+        """Read one sample in the format in which it is cached."""
 
     def load(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
-        """Backed by a temporary file, so that a set may be larger than memory."""
+        """Load the samples into a memory-mapped temporary file, so they need not fit in memory."""
         form = Format.of(settings)
         with tempfile.TemporaryFile() as file:
-            # Writing through the map would meet a full disk with a crash, and not an error.
+            # On a full disk, `write` raises an error, whereas writing to a memory map would crash.
             for index in range(len(samples)):
                 file.write((array := self.example(samples, index, form).numpy()).tobytes())
             file.flush()

@@ -25,7 +25,7 @@ _UNET = re.compile(r"unet-(?P<width>\d{1,2})(-(?P<norm>instance|batch))?")
 #: The network is convolutional, so it is tested in windows larger than its patches.
 _WINDOW = 640
 _OVERLAP = 64
-#: Small windows are scored in batches of up to this many, and of no more pixels than a large one.
+#: The largest batch of small windows. A batch also has no more pixels than one large window.
 _MOST_WINDOWS = 32
 _WORST_CASES = 4
 
@@ -82,42 +82,41 @@ class Segmentation(Task):
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Add cross-entropy and the structures' soft Dice loss over the whole batch.
 
-        Pixels whose target is the number after the last class are ignored.
+        Pixels whose target equals the number of classes are ignored.
         """
         classes = outputs.shape[1]
         counted = targets < classes
-        chances = outputs.softmax(1) * counted[:, None]
+        probs = outputs.softmax(1) * counted[:, None]
         true = F.one_hot(targets, classes + 1)[..., :classes].movedim(3, 1)
-        dice = (2 * (chances * true).sum((0, 2, 3)) + 1) / ((chances + true).sum((0, 2, 3)) + 1)
+        dice = (2 * (probs * true).sum((0, 2, 3)) + 1) / ((probs + true).sum((0, 2, 3)) + 1)
         entropy = F.cross_entropy(outputs, targets, ignore_index=classes, reduction="sum")
         return entropy / counted.sum().clamp(min=1) + 1 - dice[1:].mean()
 
     def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
-        shared, both = _overlap(outputs.max(1).indices, targets, outputs.shape[1])[:, 1:]
-        return (200 * shared / both).nanmean().nan_to_num(100).item()
+        intersection, area = _overlap(outputs.max(1).indices, targets, outputs.shape[1])[:, 1:]
+        return (200 * intersection / area).nanmean().nan_to_num(100).item()
 
     def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
-        """The mean over the cases of each one's mean Dice over the structures.
+        """Compute each case's mean Dice over its structures, and average over the cases.
 
-        A structure that is neither in a case nor found in it is left out.
+        A structure that is absent from both a case's mask and its prediction is left out.
         """
         samples, cases, worst = data.samples, {}, list[tuple[float, Tile]]()
         _, *structures = samples.mask_classes
-        # Instance norm's statistics depend on the window, so it is scored as it was trained.
+        # Instance and group norm depend on the window's size, so use the training patch size.
         per_window = any(isinstance(x, nn.InstanceNorm2d | nn.GroupNorm) for x in model.modules())
         window = (data.size, data.size // 4) if per_window else (_WINDOW, _OVERLAP)
         for rows in samples.groups("case"):
             counts, errors, shown = torch.zeros(2, len(structures) + 1), -1, None
             for row in rows.tolist():
                 image, true = data.whole(row)
-                chances = sliding_window(model, augment(data.reduced(image)[None])[0], *window)
-                found = upsample_like(chances[None], true)[0].cpu().max(0).indices
-                counts += _overlap(found, true, len(samples.mask_classes))
-                found = found.where(
-                    true <= len(structures), true
-                )  # Ignored pixels are never wrong.
-                if (wrong := int((found != true).sum())) > errors:
-                    errors, shown = wrong, (as_rgb(image), true, found)
+                probs = sliding_window(model, augment(data.reduced(image)[None])[0], *window)
+                predicted = upsample_like(probs[None], true)[0].cpu().max(0).indices
+                counts += _overlap(predicted, true, len(samples.mask_classes))
+                # Ignored pixels never count as wrong.
+                predicted = predicted.where(true <= len(structures), true)
+                if (wrong := int((predicted != true).sum())) > errors:
+                    errors, shown = wrong, (as_rgb(image), true, predicted)
             name, figures = (
                 samples.cases[int(rows[0])],
                 (200 * counts[0] / counts[1]).tolist()[1:],
@@ -135,16 +134,16 @@ class Segmentation(Task):
         return Score(statistics.fmean(means or [100]), cases, [tile for _, tile in worst])
 
 
-def _overlap(found: Tensor, true: Tensor, classes: int) -> Tensor:
-    """Count each class's pixels in both maps, and in the two together: (2, classes)."""
+def _overlap(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
+    """Count each class's intersection and its summed area in the two maps: (2, classes)."""
     counted = true < classes
-    found, true = found[counted], true[counted].long()
-    pixels = (true[found == true], torch.cat([found, true]))
+    predicted, true = predicted[counted], true[counted].long()
+    pixels = (true[predicted == true], torch.cat([predicted, true]))
     return torch.stack([x.bincount(minlength=classes) for x in pixels])
 
 
 def sliding_window(model: nn.Module, image: Tensor, side: int, overlap: int) -> Tensor:
-    """Predict probabilities (classes, H, W) in overlapping windows, trusting their centres most."""
+    """Predict probabilities (classes, H, W) from overlapping windows, weighting centres most."""
     image = image.to(next(model.parameters()).device)
     starts = [[*range(0, x - side, side - overlap), max(x - side, 0)] for x in image.shape[1:]]
     windows = [
@@ -154,10 +153,10 @@ def sliding_window(model: nn.Module, image: Tensor, side: int, overlap: int) -> 
     count, total = min(max(_WINDOW**2 // side**2, 1), _MOST_WINDOWS), None
     for first in range(0, len(windows), count):
         some = windows[first : first + count]
-        chances = model(torch.stack([image[x] for x in some])).softmax(1)
-        chances = chances * (1.5 - distance_from_centre(chances[0]))
-        total = chances.new_zeros(chances.shape[1], *image.shape[1:]) if total is None else total
-        for window, weighted in zip(some, chances, strict=True):
+        probs = model(torch.stack([image[x] for x in some])).softmax(1)
+        probs = probs * (1.5 - distance_from_centre(probs[0]))
+        total = probs.new_zeros(probs.shape[1], *image.shape[1:]) if total is None else total
+        for window, weighted in zip(some, probs, strict=True):
             total[window] += weighted
     assert total is not None
     return total / total.sum(0)
