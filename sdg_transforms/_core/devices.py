@@ -6,7 +6,7 @@ import torch
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
-    """Pick the named device, or else CUDA, MPS or the CPU, whichever is present first."""
+    """Return the named device. By default, return the first available of CUDA, MPS and CPU."""
     if name is None or name == "auto":
         cuda, mps = torch.cuda.is_available(), torch.backends.mps.is_available()
         name = "cuda" if cuda else "mps" if mps else "cpu"

@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk damages nothing."""
+"""Write files so that a killed process or a full disk cannot corrupt them."""
 
 import os
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """Afterwards `path` holds its old content or all of `content`, whatever happens in between."""
+    """Write `content` to `path`. If that fails or is interrupted, the old file stays intact."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
@@ -24,13 +24,13 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Those that `write_atomically` left when it was killed."""
+    """Delete the temporary files that an interrupted `write_atomically` left in `folder`."""
     for path in folder.glob(".*.[0-9]*.partial"):
         path.unlink(missing_ok=True)
 
 
 def check_writable(folder: Path) -> None:
-    """Fail now, and create nothing, if files could not be written into `folder` later."""
+    """Raise OSError if files could not be written into `folder`. The folder is not created."""
     existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
     try:
         tempfile.TemporaryFile(dir=existing).close()

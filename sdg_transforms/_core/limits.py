@@ -1,4 +1,4 @@
-"""The largest inputs that are taken. Each is checked before anything of that size is made."""
+"""Size limits for inputs. Each is checked before the memory is allocated."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def check_pixels(height: int, width: int) -> None:
 
 
 def check_voxels(shape: Sequence[int]) -> None:
-    """Of one sample, with all its channels and slices."""
+    """Raise ValueError if one sample, with all its channels and slices, has too many values."""
     if math.prod(shape) > MAX_VOXELS:
         raise ValueError(
             f"A sample of shape {tuple(shape)} is over the limit of {MAX_VOXELS:,} values. Shrink "

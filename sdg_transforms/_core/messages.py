@@ -8,11 +8,11 @@ from typing import Any
 
 
 class FitWarning(UserWarning):
-    """The fit went on, but its data or its result needs a look."""
+    """A fit continued, but its data or its result should be checked."""
 
 
 class InputWarning(UserWarning):
-    """A transform went on, but may have misread what it was given."""
+    """A transform continued, but may have misinterpreted its input."""
 
 
 def warn(message: str) -> None:
@@ -21,7 +21,7 @@ def warn(message: str) -> None:
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:
-    """Write a message that refuses `name` and offers the nearest valid one."""
+    """Return an error message for an unknown `name`, which suggests the closest valid one."""
     valid = sorted(valid)
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."
@@ -29,7 +29,7 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
 
 
 def import_extra(module: str, name: str) -> Any:
-    """Import a module that the extra `name` installs."""
+    """Import `module`. If that fails, tell the user to install the optional extra `name`."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Validated, immutable records, and the bounded numbers that they are made of."""
+"""The base class of validated, immutable configs, and bounded number types for their fields."""
 
 from typing import Annotated, Any
 
@@ -16,8 +16,8 @@ NonNegative = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 
-#: Marks a field that the first release lacked, as in `Annotated[int, ADDED] = 0`. Its default keeps
-#: the meaning of older files, and is not written, so their digests do not change either.
+#: Marks a field added after the first release, as in `Annotated[int, ADDED] = 0`. Its default must
+#: keep older files' meaning. The default is not saved, so their hashes do not change either.
 ADDED = "added after the first release"
 
 
@@ -34,7 +34,7 @@ class Record(BaseModel):
         }
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """An older pickle gets the defaults of the fields that it lacks."""
+        """Restore a pickle, and fill in the defaults of fields that were added after it."""
         added = {
             name: x.default for name, x in type(self).model_fields.items() if ADDED in x.metadata
         }
@@ -42,6 +42,6 @@ class Record(BaseModel):
 
 
 def explain(error: ValidationError) -> str:
-    """A validation error on one line."""
+    """Summarise a validation error's first five problems on one line."""
     faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:5])
     return "; ".join(faults) + "."

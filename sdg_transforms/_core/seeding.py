@@ -11,9 +11,9 @@ import torch
 
 @contextmanager
 def seeded(*keys: object) -> Iterator[None]:
-    """Seed the CPU generators of torch, NumPy and Python from `keys`, for the block alone.
+    """Seed torch (CPU), NumPy and Python from `keys`, and restore their states on exit.
 
-    Each stage of a fit has its own keys, so a resumed fit draws what an unbroken one would.
+    Each stage of a fit has its own keys, so resuming a fit does not change its random numbers.
     """
     seed = int.from_bytes(hashlib.sha256(repr(keys).encode()).digest()[:4])
     python_state, numpy_state = random.getstate(), np.random.get_state()

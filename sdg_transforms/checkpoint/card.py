@@ -6,7 +6,7 @@ from sdg_transforms._core.markdown import plain, table
 from sdg_transforms.checkpoint.config import ClassifierArchitecture, Config, PartConfig
 
 CARD_FILE = "README.md"
-#: Stands for the checkpoint in usage snippets until a push knows its repository.
+#: The checkpoint's path in usage snippets. A push replaces it with the repository's id.
 FOLDER_PLACEHOLDER = "path/to/this/folder"
 
 _HEADER = """\
@@ -31,10 +31,10 @@ def model_card(config: Config) -> str:
 def merged_card(
     published: str, old: Config | None, local: str, own: Config, config: Config, repo: str
 ) -> str:
-    """The README of `repo` after a push: the card of `config`, and all that people have written.
+    """Build the README for a push to `repo`: the card of `config`, plus any hand-written text.
 
-    `published` is its README now, generated from `old`. `local` is the pushed folder's, generated
-    from `own`. A paragraph is someone's own if its config does not generate it.
+    `published` is the hub's current README, generated from `old`. `local` is the pushed folder's,
+    generated from `own`. A paragraph counts as hand-written if its config does not generate it.
     """
 
     def named(card: str) -> str:
@@ -49,13 +49,13 @@ def merged_card(
 
 
 def _split(card: str) -> tuple[str, str]:
-    """The front matter, and the rest."""
+    """Split a card into its YAML front matter and its body."""
     front = re.match(r"---\n.*?\n---\n", card, re.DOTALL)
     return (front[0], card[front.end() :]) if front else ("", card)
 
 
 def _written(card: str, generated: str) -> list[str]:
-    """The paragraphs of `card` that `generated` lacks. An edited one counts whole."""
+    """Return the paragraphs of `card` that are not in `generated`: the added and edited ones."""
     known = {x.strip() for x in _split(generated)[1].split("\n\n")}
     return [
         x.strip("\n") for x in _split(card)[1].split("\n\n") if x.strip() and x.strip() not in known
@@ -80,7 +80,7 @@ def _section(part: PartConfig) -> str:
         rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
         head = list(origin.report[0])
         if getattr(part.architecture, "drawings", 0) and "painting_accuracy" not in head:
-            # The first release measured it without the drawings.
+            # The first release measured `view_accuracy` without drawings, so show its current name.
             head = [name.replace("view_accuracy", "painting_accuracy") for name in head]
         blocks += ["Measured on held-out source samples:", table([head, *rows])]
     return "\n\n".join(blocks) + "\n"

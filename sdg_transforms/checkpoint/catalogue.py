@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sdg_transforms.checkpoint.card import CLASSES
 from sdg_transforms.checkpoint.source import SHIPPED, open_checkpoint
 
-#: Each one's use and licence. Those to take come first.
+#: The use and licence of each weight set. The recommended sets come first.
 _SETS = {
     "general": ("any images: photos, scans, volumes and digits; the fastest", "CC BY 2.0"),
     "photos": ("photos, from other cameras or as drawings", "CC BY 2.0"),
@@ -20,20 +20,20 @@ _SETS = {
 
 
 class Pretrained(NamedTuple):
-    #: What `from_pretrained` takes.
+    #: The name to pass to `from_pretrained`.
     name: str
     use: str
     #: The classes that load it.
     transforms: tuple[str, ...]
     data: str
-    #: That of its data. Its model card has the terms in full.
+    #: The licence of the training data. The model card has the full terms.
     licence: str
-    #: Of its weights.
+    #: The size of the weight files.
     megabytes: float
 
 
 def list_pretrained(pattern: str = "*") -> list[Pretrained]:
-    """The weight sets that come with the package, or those whose names match, as "digits*"."""
+    """List the weight sets that ship with the package, filtered by a glob such as "digits*"."""
     return [_described(name) for name in _SETS if fnmatch(name, pattern)]
 
 

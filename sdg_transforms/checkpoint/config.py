@@ -1,4 +1,4 @@
-"""The schema of `config.json`. Its bounds keep a stranger's file from asking for a huge model."""
+"""The schema of `config.json`. Its bounds stop an untrusted file from requesting a huge model."""
 
 import json
 from pathlib import Path
@@ -14,7 +14,7 @@ from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
 CONFIG_FILE = "config.json"
 FORMAT_VERSION = 1
 
-#: Factors of a network, bounded so that its outputs stay finite.
+#: A network's multipliers, bounded so that its outputs stay finite.
 Factor = Annotated[float, Field(ge=1e-4, le=1e4)]
 Amount = Annotated[float, Field(ge=0, le=100)]
 LogScale = Annotated[float, Field(ge=1e-4, le=7)]
@@ -43,12 +43,12 @@ class SLNPArchitecture(Record):
     multiscale: bool
     min_blend: Share
     level_spread: Amount = 0.0
-    #: What a multi-scale level's scales refer to: `size` for images, `sample_rate` for audio.
+    #: The resolution that a multi-scale level was fitted at: `size` (images) or `sample_rate`.
     size: ImageSize = 96
     sample_rate: SampleRate = 16000
-    #: Whether an audio level's latent is a recording channel.
+    #: Whether an audio level simulates a recording channel (room, microphone and line).
     channel: Annotated[bool, ADDED] = False
-    #: Departures from the published flows, which a multi-scale level always makes.
+    #: Our changes to the published flows. A multi-scale level always has them on.
     soft_clamp: Annotated[bool, ADDED] = True
     alternate: Annotated[bool, ADDED] = True
     relative_level: Annotated[bool, ADDED] = True
@@ -76,7 +76,7 @@ class StyleModArchitecture(Record):
 
 
 class LightArchitecture(Record):
-    """The light generator. Its size is fixed, so these are only its default probabilities."""
+    """The light generator's config. Its size is fixed, so it holds only default probabilities."""
 
     kind: Literal["stylemod"] = "stylemod"
     design: Literal["light"] = "light"
@@ -91,7 +91,7 @@ class XCropArchitecture(Record):
     grid: Grid
     quantile: Share
     temperature: Factor
-    #: Whether the network is a subject finder, and not a distilled gradient.
+    #: Whether the network is a subject finder, rather than a predictor of gradient saliency.
     subject: Annotated[bool, ADDED] = False
     #: How many images have a stored map (`XCrop.for_dataset`). With 0, a network scores each image.
     images: Annotated[int, Field(ge=0, le=2**25), ADDED] = 0
@@ -105,7 +105,7 @@ class ClassifierArchitecture(Record):
     classes: Annotated[list[str], Field(min_length=2, max_length=100_000)]
 
 
-#: Every record that a checkpoint may hold, under its `design` if it has one, or else its `kind`.
+#: Every architecture that a checkpoint may hold, tagged by its `design`, or else by its `kind`.
 Architecture = (
     Annotated[SLNPArchitecture, Tag("slnp")]
     | Annotated[StyleModArchitecture, Tag("stylemod")]
@@ -121,20 +121,20 @@ def _tag_of(architecture: Any) -> str:
 
 
 class Origin(Record):
-    """What a part was fitted on, how, and what the fit measured."""
+    """The data, settings and measurements of the fit that produced a network."""
 
     data: str
     terms: str
     samples: int
-    #: Hashes of a few of the samples, by which a benchmark recognises the data among its targets.
-    #: Read it as `sample_hashes`: this is the key in the file.
+    #: Hashes of a few training samples, so that a benchmark can detect them in a target domain.
+    #: `sketch` is the stored key; in code, use `sample_hashes`.
     sketch: Annotated[str, Field(pattern=r"^([0-9a-f]{12}( |$))*$")] = ""
     size: ImageSize | None = None
     sample_rate: SampleRate | None = None
     pretrained_network: str | None = None
     settings: dict[str, JsonValue] = {}
     report: list[dict[str, float | int]] = []
-    #: A digest of the settings and the data, by which a repeated fit knows that it is done.
+    #: A hash of the settings and data. Running the same fit again finds it, and skips the work.
     fit_digest: Annotated[str, ADDED] = ""
     package_version: str = __version__
 
@@ -144,7 +144,7 @@ class Origin(Record):
 
     @property
     def modality(self) -> str:
-        """The name of the kind of sample, which the format implies and does not store."""
+        """Either "audio" or "image". It is not stored, but inferred from `sample_rate`."""
         return "audio" if self.sample_rate else "image"
 
 
@@ -173,7 +173,7 @@ class Config(Record):
     parts: Annotated[list[PartConfig], Field(min_length=1)]
 
     def updated(self, parts: list[PartConfig]) -> "Config":
-        """This config with `parts` in place of those of the same kinds."""
+        """Return a copy with `parts` added. Each replaces any existing part of the same kind."""
         return Config(parts=list({part.kind: part for part in self.parts + parts}.values()))
 
     def to_bytes(self) -> bytes:
@@ -181,7 +181,7 @@ class Config(Record):
 
 
 def read_config(path: Path, source: object) -> Config:
-    """Parse and validate a config; errors call its checkpoint `source`."""
+    """Parse and validate a config. `source` is the checkpoint's name in error messages."""
     check_bytes(f"The {CONFIG_FILE} of {source}", path.stat().st_size, MAX_CONFIG_BYTES)
     try:
         raw = json.loads(path.read_bytes())

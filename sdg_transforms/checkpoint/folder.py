@@ -31,7 +31,7 @@ class SavedNetwork:
 
 
 def check_destination(folder: Path, overwrite: bool) -> Config | None:
-    """Raise unless a checkpoint may be saved in `folder`; return the one that is there."""
+    """Check that a checkpoint may be saved in `folder`, and return its existing config, if any."""
     check_writable(folder)
     refuse_existing([folder / CONFIG_FILE, folder / CARD_FILE], overwrite)
     return read_config(folder / CONFIG_FILE, folder) if (folder / CONFIG_FILE).exists() else None
@@ -40,8 +40,8 @@ def check_destination(folder: Path, overwrite: bool) -> Config | None:
 def save(folder: Path, parts: list[SavedNetwork], overwrite: bool) -> None:
     """Write `parts`, keeping the folder's other parts and files.
 
-    Weights are named after their content and the config is replaced after them, in one step. So
-    at every moment the folder loads as the whole old checkpoint or the whole new one.
+    Weight files are named by their hash, and the config is replaced atomically after they are
+    written. So an interrupted save leaves either the old checkpoint or the new one, never a mix.
     """
     old = check_destination(folder, overwrite)
     weights, previews, entries = {}, {}, []

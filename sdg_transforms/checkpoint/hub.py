@@ -1,4 +1,4 @@
-"""The Hugging Face hub client, with its failures put as a cause and a fix."""
+"""Download from the Hugging Face hub, with error messages that give a cause and a fix."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,7 +13,7 @@ _LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 
 @contextmanager
 def hub_errors(repo: str, note: str = "") -> Iterator[None]:
-    """`note` ends the message of a refusal."""
+    """Translate the hub client's errors into built-in ones. `note` is added to HTTP errors."""
     try:
         yield
     except errors.HFValidationError as error:
@@ -21,7 +21,7 @@ def hub_errors(repo: str, note: str = "") -> Iterator[None]:
     except errors.RevisionNotFoundError as error:
         raise FileNotFoundError(f"{repo} has no such revision. Check revision=.") from error
     except errors.LocalEntryNotFoundError as error:
-        # The client reports a refusal as a miss in its cache, with the refusal as the cause.
+        # The client reports an HTTP error as a cache miss, with the HTTP error as its cause.
         if isinstance(error.__cause__, errors.HfHubHTTPError):
             raise _refusal(repo, error.__cause__, note) from error
         raise ConnectionError(
@@ -72,7 +72,7 @@ def _refusal(repo: str, error: errors.HfHubHTTPError, note: str = "") -> OSError
 
 
 def download(repo: str, file: str, revision: str | None) -> Path:
-    """The cached path of one file, which lies in a folder named after its commit."""
+    """Download one file, and return its path in the cache. Its folder is named after the commit."""
     with hub_errors(repo, " If you meant a folder, there is none of that name here."):
         # Older clients refuse a dry run offline, where nothing can be downloaded anyway.
         with suppress(errors.DryRunError):

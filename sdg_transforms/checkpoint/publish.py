@@ -19,15 +19,14 @@ from sdg_transforms.checkpoint.recipe import RECIPE_FILE, read_recipe
 from sdg_transforms.checkpoint.source import open_folder
 from sdg_transforms.checkpoint.tensors import check_content
 
-#: How often a push is made again on top of another one that came between.
+#: How many times to try a push that conflicts with someone else's commit.
 _ATTEMPTS = 5
 
 
 def push(folder: Path, repo: str, private: bool = False) -> str:
-    """Upload the checkpoint's own files in one commit, and return the repository's address.
+    """Upload the checkpoint's files in one commit, and return the repository's URL.
 
-    As in a folder, parts of other kinds that the repository already holds are kept. So is
-    whatever people have written in its README.
+    The repository keeps its parts of other kinds, and any hand-written text in its README.
     """
     if not folder.exists():
         raise FileNotFoundError(f"No such folder: {folder}.")
@@ -53,7 +52,7 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
 
 
 def _contents(folder: Path) -> tuple[Config | None, dict[str, bytes]]:
-    """A checkpoint's config, if the folder has one, and the files of it and of a recipe."""
+    """Return the folder's config, if it has one, and the checkpoint and recipe files to upload."""
     files = {}
     if (folder / RECIPE_FILE).is_file():
         read_recipe(folder)  # Its preview and report stay here, since they show the user's data.
@@ -70,7 +69,7 @@ def _contents(folder: Path) -> tuple[Config | None, dict[str, bytes]]:
 def _commit(
     api: HfApi, repo: str, private: bool, own: Config | None, files: dict[str, bytes], own_card: str
 ) -> None:
-    """Merge with the repository as it stands. The hub refuses the commit if that has changed."""
+    """Merge with the latest commit, and push. The hub rejects this if a newer commit appears."""
     parent, names = _head(api, repo, private)
     replaced: set[str] = set()
     if own:
@@ -96,7 +95,7 @@ def _commit(
 
 
 def _head(api: HfApi, repo: str, private: bool) -> tuple[str | None, set[str]]:
-    """The latest commit, and its files' names."""
+    """Return the latest commit's hash and its file names."""
     try:
         info = api.model_info(repo, revision="main")
     except (errors.RevisionNotFoundError, errors.RepositoryNotFoundError):

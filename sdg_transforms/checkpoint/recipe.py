@@ -28,9 +28,9 @@ class RecipeConfig(Record):
     format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
     modality: Literal["image", "audio"]
     steps: Annotated[list[Step], Field(max_length=16)]
-    #: That of the clips on which it was chosen.
+    #: The sample rate of the clips that the recipe was tuned on.
     sample_rate: SampleRate | None = None
-    #: What the tuner was asked, and what it measured. Loading ignores it.
+    #: The tuner's settings and measurements. Loading ignores them.
     tuning: dict[str, JsonValue] = {}
 
     def to_bytes(self) -> bytes:
@@ -38,7 +38,7 @@ class RecipeConfig(Record):
 
 
 def read_recipe(source: Source, revision: str | None = None) -> RecipeConfig:
-    """From a folder, its `recipe.json`, or a hub id."""
+    """Read and validate a recipe from a folder, the path of a `recipe.json`, or a hub id."""
     path = Path(source).expanduser()
     if not path.exists() and is_hub_id(source):
         from sdg_transforms.checkpoint.hub import download  # The client is slow to import.

@@ -1,4 +1,4 @@
-"""torchvision's ResNet-18, the papers' backbone, which the hub holds under other key names."""
+"""Download the papers' backbone, ResNet-18, from the hub, and rename its keys for torchvision."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ RESNET_REPOSITORY = "microsoft/resnet-18"
 def resnet18_weights(alternative: str) -> dict[str, Tensor]:
     """Download the ImageNet weights without the head, under torchvision's and timm's names.
 
-    `alternative` tells the user what to do in place of a download that fails.
+    `alternative` is the advice that ends the error message if the download fails.
     """
     from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
 

@@ -18,7 +18,7 @@ Source = str | os.PathLike[str]
 class Checkpoint:
     name: str
     config: Config
-    #: The local path of one of the checkpoint's files, downloaded if need be.
+    #: Returns the local path of one of the checkpoint's files, and downloads it if needed.
     file: Callable[[str], Path]
 
     def part(self, kind: str) -> PartConfig:
@@ -41,7 +41,7 @@ def is_hub_id(source: Source) -> bool:
 
 
 def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
-    """A string is a shipped name first, then a folder, then a hub id. A `Path` is a folder."""
+    """Open a string as a shipped name, else a folder, else a hub id. Open a `Path` as a folder."""
     name = os.fspath(source)
     text = isinstance(source, str)
     folder = SHIPPED / name if text and name in shipped_names() else Path(name).expanduser()

@@ -1,4 +1,4 @@
-"""Weights to and from safetensors, strictly."""
+"""Save and load weights as safetensors, checking their shapes, values and checksum."""
 
 import hashlib
 from collections.abc import Callable, Mapping
@@ -27,7 +27,7 @@ def file_name(kind: str, content: bytes) -> str:
 
 
 def check_content(name: str, content: bytes, source: object) -> None:
-    """safetensors has no checksum, so the one in the file's name serves."""
+    """Check `content` against the hash in its file name, since safetensors has no checksum."""
     if name != file_name(name.partition("-")[0], content):
         raise ValueError(
             f"{source} is damaged: its content does not have the hash in its name. Copy or "
@@ -36,10 +36,10 @@ def check_content(name: str, content: bytes, source: object) -> None:
 
 
 def load_network(build: Callable[[], Network], path: Path) -> Network:
-    """The network that `build` makes, with exactly the weights in `path`.
+    """Build a network, and load the weights in `path`, which must match it exactly.
 
-    It is first built without memory or random numbers, so a config cannot ask for more than its
-    weights file really holds.
+    It is first built on the meta device. That uses no random numbers, and stops a config from
+    allocating more memory than its weights file holds.
     """
     check_bytes(path, path.stat().st_size, MAX_WEIGHT_BYTES)
     content = path.read_bytes()

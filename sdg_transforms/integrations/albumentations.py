@@ -26,7 +26,7 @@ def adapt(transform: Any) -> Any:
 
 
 def _taken_over(transform: Any, p: float | None) -> tuple[Any, float]:
-    """Return a copy that always applies, and the probability, which albumentations handles.
+    """Return a copy of `transform` with p=1, and the probability for albumentations to apply.
 
     `transform` is a description if the step comes from a saved pipeline or a replay record.
     """
@@ -39,7 +39,7 @@ def _taken_over(transform: Any, p: float | None) -> tuple[Any, float]:
 
 
 def _next_seed(step: albumentations.BasicTransform) -> int:
-    """Draw a seed from the pipeline's generator.
+    """Get a seed from the pipeline's random generator.
 
     DataLoader workers inherit copies of that generator. If the user gave no seed, the worker's own
     is added, so that workers and epochs do not repeat each other.
@@ -82,7 +82,7 @@ class AppearanceAdapter(_Described, albumentations.ImageOnlyTransform):
         super().__init__(p=p)
 
     def add_targets(self, additional_targets: dict[str, str]) -> None:
-        """Remember the extra labels too, which an image-only step would otherwise ignore."""
+        """Record additional label targets too, which an image-only step would ignore."""
         super().add_targets(additional_targets)
         self._additional_targets.update(additional_targets)
 

@@ -11,7 +11,7 @@ from sdg_transforms.integrations.seeding import drawing_from
 
 
 class AudiomentationsAdapter(BaseWaveformTransform):
-    """Take the seed from Python's `random`, and keep it in `parameters`, which can be frozen."""
+    """An audiomentations step. Its seed is in `parameters`, so `freeze_parameters` works."""
 
     supports_multichannel = True
 

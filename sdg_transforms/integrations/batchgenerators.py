@@ -47,7 +47,7 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
     def get_parameters(self, **data_dict: Any) -> dict[str, Any]:
         if data_dict.get("image") is None:
             raise ValueError(f"The step needs an item called image, and got {list(data_dict)}.")
-        # nnU-Net's workers reseed NumPy but not torch, whose draws would repeat in every worker.
+        # nnU-Net's workers reseed NumPy but not torch, so torch would give them all one seed.
         return {
             "seed": int(np.random.randint(2**32, dtype=np.uint32)),
             "labelled": any(data_dict.get(key) is not None for key in _LABEL_KEYS),

@@ -13,7 +13,7 @@ _IN_MEMORY: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 def describe(transform: Any) -> dict[str, Any]:
-    """Return the class, the options and the place of the weights, but not the weights."""
+    """Describe a transform by its class, its options and where its weights can be found."""
     cls = type(transform)
     description = {"class": f"{cls.__module__}.{cls.__qualname__}", "options": transform._options()}
     if weights := getattr(transform, "_weights", None):

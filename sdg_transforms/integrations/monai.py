@@ -17,7 +17,7 @@ from sdg_transforms.samples.roles import Role
 
 
 class MONAIAdapter(Randomizable, MapTransform):
-    """Transform a dict, or a bare image. MONAI has no batch axis, so four axes are (C, H, W, D)."""
+    """A MONAI transform of a dict or an image. Four axes mean (C, H, W, D), never a batch."""
 
     def __init__(self, transform: Any, allow_missing_keys: bool = False) -> None:
         if transform._sample_kind is not IMAGE:
@@ -26,7 +26,7 @@ class MONAIAdapter(Randomizable, MapTransform):
         self.transform = transform
 
     def randomize(self, data: Any = None) -> None:
-        """Store nothing, since threads may share this object. Each call draws its own seed."""
+        """Do nothing: threads may share this object, so each call generates its own seed."""
 
     def __call__(self, data: Any) -> Any:
         seed, transform = int(self.R.randint(2**32, dtype=np.uint32)), copy.copy(self.transform)
@@ -40,7 +40,7 @@ class MONAIAdapter(Randomizable, MapTransform):
 
 
 def _transformed(transform: Any, items: dict[Any, Any], seed: int) -> dict[Any, Any]:
-    # Metadata is left out, since it holds tensors that are no part of the sample.
+    # Leave out MONAI's metadata, whose tensors could be mistaken for samples or masks.
     given = {
         key: x
         for key, x in items.items()

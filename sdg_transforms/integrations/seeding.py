@@ -16,7 +16,7 @@ _SAMPLERS = {
 
 
 class _PrivateGenerator(TorchFunctionMode):
-    """Pass `generator=` to torch's sampling functions, which also reaches torchvision's calls."""
+    """Makes torch's random functions use a private generator, even inside torchvision."""
 
     def __init__(self, seed: int) -> None:
         super().__init__()

@@ -13,20 +13,20 @@ _ASSETS = Path(__file__).parent / "assets"
 
 
 def photo() -> Tensor:
-    """A cat: uint8 (3, 256, 256)."""
+    """Load a photo of a cat, as uint8 (3, 256, 256)."""
     with Image.open(_ASSETS / "cat.jpg") as image:
         return tvf.pil_to_tensor(image)
 
 
 def mnist_sample() -> tuple[Tensor, Tensor]:
-    """3,000 digits as uint8 (N, 1, 28, 28), and their labels."""
+    """Load 3,000 MNIST digits as uint8 (N, 1, 28, 28), and their labels."""
     with np.load(_ASSETS / "mnist-sample.npz") as arrays:
         images, labels = torch.from_numpy(arrays["x"]), torch.from_numpy(arrays["y"])
     return images.view(-1, 1, 28, 28), labels.long()
 
 
 def vowel(sample_rate: int) -> Tensor:
-    """One second of a synthetic vowel with a wavering pitch: (1, sample_rate)."""
+    """Synthesise one second of a vowel with a wavering pitch, of shape (1, sample_rate)."""
     time = torch.arange(sample_rate) / sample_rate
     pitch = 130 + 30 * torch.sin(2 * math.pi * 1.5 * time)
     harmonics = torch.arange(1, 12)[:, None]

@@ -1,4 +1,4 @@
-"""The items of a call: which are samples, and what each other one is."""
+"""Flatten a transform's inputs, and give each item a role: sample, mask, coordinates or other."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -76,7 +76,7 @@ class Call:
         return [item.value for item in self.items if set(item.keys[-1:]) & set(names)]
 
     def unplaced(self) -> list[str]:
-        """List the items that are named as masks, boxes or keypoints but fit no sample."""
+        """List the items whose keys say mask, box or keypoint, but that got no such role."""
         places = (
             item.path if find_container(item.value) else item.keys
             for item, role in zip(self.items, self.roles, strict=True)
@@ -87,7 +87,7 @@ class Call:
         return list(dict.fromkeys(map(describe_path, places)))
 
     def warn_of_shared_draw(self) -> None:
-        """Warn if the samples may really be a batch, in which each one needs its own draw."""
+        """Warn if the samples, which share their random parameters, may really be a batch."""
         roles = zip(self.items, self.roles, strict=True)
         if len(listed := [x for x, role in roles if role is Role.SAMPLE and x.is_listed]) > 1:
             warn(
@@ -109,7 +109,7 @@ class Call:
         return results[0] if self._structure is None else tree_unflatten(results, self._structure)
 
     def _selected(self, keys: Sequence[Key], option: str) -> list[CallItem]:
-        """Find the items that `keys` names. A position is an argument; a dict key may be nested."""
+        """Find the items that `keys` names: an int by position, and a string at any depth."""
         selected = []
         for key in keys:
             under = (
@@ -121,7 +121,7 @@ class Call:
                     f"{option}= names {key!r}, and the call has no such tensor, array or image: "
                     f"{items}."
                 )
-            # A dict under the key may hold more than its samples.
+            # If the key holds a dict, prefer the entries in it that are named as samples.
             named = [x for x in held if named_role(x.path[-1:], self._kind) is Role.SAMPLE]
             selected += named or held
         return selected
@@ -141,13 +141,13 @@ class Call:
 
 
 def is_lone_sample(value: Any) -> bool:
-    """Tell whether `value` is one tensor, array or image, and not a label by its type."""
+    """Tell whether `value` is a single tensor, array or image, and not a mask or box type."""
     container = find_container(value)
     return container is not None and container.declared_role(value) in (None, Role.SAMPLE)
 
 
 def _marks_places(item: CallItem) -> bool:
-    """Tell whether an item is named as masks or coordinates and holds numbers, or is bare boxes."""
+    """Tell whether an item annotates positions, by its key and numbers or by an (N, 4) shape."""
     value, container = item.value, find_container(item.value)
     if item.named in (Role.MASK, Role.COORDINATES):  # Pascal VOC's numbers are text.
         digits = isinstance(value, str) and value.isdecimal()

@@ -1,7 +1,7 @@
-"""Tell a call's samples from its labels.
+"""Decide which of a call's items are samples to augment, and which are labels.
 
-Types decide first, then the usual key names, then whether the values could be labels, and then
-shapes. Whatever stays in doubt gets a warning.
+The evidence, in order: an item's type, its key, its number of distinct values, and its shape. An
+ambiguous choice gets a warning.
 """
 
 import math
@@ -50,7 +50,7 @@ class CallItem:
 class _Rank(NamedTuple):
     """How much an item looks like a sample. The greatest rank wins."""
 
-    #: It has too many values to be a map of labels.
+    #: Whether it has too many distinct values to be a mask.
     varied: bool
     likelihood: tuple[int, ...]
 
@@ -74,7 +74,7 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
     if len(fitting) > 1 and kind.has_masks:
         labels = set(fitting) - set(_without_named_labels(fitting))
         free, fitting = ([x for x in group if x not in labels] for group in (free, fitting))
-    # A faulty item under one of the usual keys is reported, and not passed over.
+    # An invalid item under a key such as "image" is kept, so that it raises an error later.
     sure = [
         item
         for item in free
@@ -87,7 +87,7 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
         raise (largest and kind.fault(largest.value, options)) or _nothing_found(items, kind)
     if not sure and len(fitting) == 1:
         return fitting
-    # Beside a known sample, a bare tensor is a label, as in torchvision. A PIL image may be either.
+    # Next to a known sample, a plain tensor is a label, as in torchvision. PIL is ambiguous.
     rivals = [x for x in fitting if x not in sure and (declared_role(x.value) or not sure)]
     ranks = {item: _rank(item.value, kind, options) for item in rivals}
     doubtful: list[CallItem] = []
@@ -95,7 +95,7 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
         chosen = sure + [item for item, rank in ranks.items() if rank.varied and rank.colour]
     else:
         chosen, doubtful = _likeliest(ranks)
-        # The image usually comes first. Passing over it is safe only if it looks like a mask.
+        # The image usually comes first, so warn on skipping an earlier item that is not mask-like.
         passed = rivals[: rivals.index(chosen[0])] if kind.has_masks else []
         doubtful += [x for x in passed if ranks[x].varied or ranks[x].colour or _is_blank(x)]
     doubtful += [
@@ -105,7 +105,7 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
     ]
     if len(chosen) > 1:
         masks = _possible_masks(chosen, kind)
-        # A grey `gt_image` may be a clean copy, or a map of many instances.
+        # A grey `gt_image` may be a clean copy of the image, or an instance mask with many ids.
         doubtful += [
             x for x in chosen if label_word(x.path) and not kind.likelihood(x.value, options)[0]
         ]
@@ -137,7 +137,7 @@ def samples_among(named: list[CallItem], kind: SampleKind) -> list[CallItem]:
 
 
 def _likeliest(ranks: dict[CallItem, _Rank]) -> tuple[list[CallItem], list[CallItem]]:
-    """Return the chosen items and the doubtful ones. A tie takes all PIL images, or one tensor."""
+    """Return the chosen top-ranked items (all PIL images, else the largest), and the other ties."""
     best = [item for item, rank in ranks.items() if rank == max(ranks.values())]
     pictures = [item for item in best if declared_role(item.value)]
     chosen = pictures or [max(best, key=lambda item: item.size)]
@@ -147,7 +147,7 @@ def _likeliest(ranks: dict[CallItem, _Rank]) -> tuple[list[CallItem], list[CallI
 def _without_named_labels(items: list[CallItem]) -> list[CallItem]:
     """Drop the items whose keys mention a label, unless no other item would remain.
 
-    `mask_image` is always a mask. `gt_image` or `target` is one only if it has few values, since
+    `mask_image` is always a mask. `gt_image` or `target` is a mask only if it has few values:
     it may also be a clean copy of the image.
     """
     samples = [
@@ -160,7 +160,7 @@ def _without_named_labels(items: list[CallItem]) -> list[CallItem]:
 
 
 def _possible_masks(chosen: list[CallItem], kind: SampleKind) -> list[CallItem]:
-    """Return the images that look like masks, if another one does not. A GPU is never read."""
+    """Return the items that look like masks, unless all do. GPU tensors are not inspected."""
     if not kind.has_masks:
         return []
     masks = [

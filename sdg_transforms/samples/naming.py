@@ -20,9 +20,9 @@ _WORDS = {
     "id ids size sizes shape length lengths len rate": Role.OTHER,
 }
 _ROLES = {word: role for words, role in _WORDS.items() for word in words.split()}
-#: These may also name a clean copy of the image.
+#: Label words that may also name a clean copy of the image, as in `gt_image`.
 _COPY_WORDS = {"gt", "target", "targets"}
-#: Masks of a sequence, which mark no pixels.
+#: Words for a sequence's masks, as in `attention_mask`, which are not segmentation masks.
 _SEQUENCE_WORDS = {"attention", "padding", "pad"}
 
 

@@ -8,7 +8,7 @@ class Role(Enum):
     MASK = "mask"
     #: Boxes or keypoints.
     COORDINATES = "coordinates"
-    #: A mask if it has the sample's spatial shape, and else a class. Only a key says this.
+    #: Named as a label: a mask if it has the sample's spatial shape, and otherwise a class.
     LABEL = "label"
     #: A class label, an id, or anything else that passes through.
     OTHER = "other"

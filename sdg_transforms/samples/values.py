@@ -7,7 +7,7 @@ from torch import Tensor
 
 #: How far outside [0, 1] a bicubic resize can push a pixel.
 OVERSHOOT = 0.45
-#: 16-bit data that stays under this share of its range has 14 bits or fewer.
+#: 16-bit data that stays below this fraction of its range uses 14 bits or fewer.
 UNUSED_BITS = 0.25
 _MOST_LABELS = 32
 
@@ -21,7 +21,7 @@ def to_float(pixels: Tensor) -> Tensor:
 
 
 def out_of_range(floats: Tensor) -> str | None:
-    """Describe the values' span if they are no image in [0, 1], allowing for overshoot."""
+    """Return the values' range as text if it is well outside [0, 1], and otherwise None."""
     low, high = (bound.item() for bound in floats.detach().aminmax())
     if math.isnan(low):
         raise ValueError("The image holds NaN. Repair it or leave it out.")
@@ -36,7 +36,7 @@ def from_float(floats: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def quantized(floats: Tensor, dtype: torch.dtype) -> Tensor:
-    """Do as `from_float`, for floats that lie in [0, 1] already and may be overwritten."""
+    """Convert like `from_float`, without clamping. `floats` may be overwritten."""
     if dtype.is_floating_point:
         return floats.to(dtype)
     rounded = floats.mul_(torch.iinfo(dtype).max).round_()
@@ -45,13 +45,13 @@ def quantized(floats: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def has_few_values(tensor: Tensor) -> bool:
-    """Tell whether it has at most 32 distinct values, as a mask does."""
+    """Tell whether a subsample of `tensor` has at most 32 distinct values, as a mask does."""
     some = _some_values(tensor)
     return len(some.unique()) <= min(_MOST_LABELS, max(len(some) // 8, 2))
 
 
 def has_few_tones(tensor: Tensor) -> bool:
-    """Tell whether it looks like a mask, even after JPEG compression or a smooth resize."""
+    """Tell whether `tensor` looks like a mask, even after JPEG compression or a smooth resize."""
     if has_few_values(tensor):
         return True
     tones = (stretched(_some_values(tensor)) * _MOST_LABELS).round().nan_to_num().long()
@@ -59,7 +59,7 @@ def has_few_tones(tensor: Tensor) -> bool:
 
 
 def _some_values(tensor: Tensor) -> Tensor:
-    """Return a few thousand of its values, on the CPU, since MPS has no float64."""
+    """Subsample a few thousand values as float64, on the CPU, since MPS has no float64."""
     flat = tensor.detach().flatten()
     return flat[:: len(flat) // 4096 | 1].cpu().double()
 
@@ -71,7 +71,7 @@ def stretched(values: Tensor) -> Tensor:
 
 
 def comparable(values: Tensor) -> Tensor:
-    """Convert the wider unsigned types, which torch cannot order, to a type that it can."""
+    """Convert uint16, uint32 and uint64, which torch cannot compare, to a type that it can."""
     wider = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.float64}
     return values.to(wider.get(values.dtype, values.dtype))
 

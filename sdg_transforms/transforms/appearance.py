@@ -1,6 +1,6 @@
 """The base of the transforms that change how a sample looks or sounds, and move nothing.
 
-A call takes four steps: `forward` finds the samples, `make_params` draws their random parameters,
+A call takes four steps: `forward` finds the samples, `make_params` picks their random parameters,
 `_computed` runs the network, and the `Batch` restores the input's container.
 """
 
@@ -25,14 +25,17 @@ from sdg_transforms.transforms.base import FrozenTransform, Params, is_plain
 
 
 class AppearanceTransform(FrozenTransform):
-    """Parameters are CPU tensors with a row for each sample. `apply` marks the rows to compute."""
+    """A transform that moves no pixels, with separate random parameters for each sample.
 
-    #: A CPU thread takes about this many values at a time. Larger temporaries leave its cache, and
-    #: go back to the system between calls.
+    Parameters are CPU tensors with a row for each sample. `params["apply"]` marks those to change.
+    """
+
+    #: How many values a CPU thread processes at a time. Larger temporaries overflow its cache, and
+    #: must be allocated from the system again on every call.
     _chunk = 3 * 2**17
 
     def _draw(self, count: int) -> dict[str, Tensor]:
-        """Draw the random parameters of `count` samples."""
+        """Generate random parameters for `count` samples."""
         raise NotImplementedError
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
@@ -70,7 +73,7 @@ class AppearanceTransform(FrozenTransform):
         return {"apply": torch.rand(count, dtype=torch.float32) < self.p} | self._draw(count)
 
     def _call_params(self, call: Call, lengths: Any, sample_rate: int | None) -> Params:
-        """Draw the parameters, and add what the call's other items say about its samples."""
+        """Generate random parameters, and add the call's rate, lengths and label flags."""
         sample = call.having(Role.SAMPLE)[0]
         metadata = self._sample_kind.metadata(call.under, sample, lengths, sample_rate)
         if "length" in metadata:
@@ -124,7 +127,7 @@ class AppearanceTransform(FrozenTransform):
         return chunks
 
     def _group_keys(self, params: Params, samples: Tensor) -> list[Any] | None:
-        """Return a key for each sample, if only those with equal keys can be computed together."""
+        """Return a key for each sample, so that equal keys are batched. None batches them all."""
         return params["length"].tolist() if "length" in params else None
 
     def _group_by_group(self, batch: Batch, params: Params, groups: list[list[int]]) -> Tensor:
@@ -145,7 +148,7 @@ class AppearanceTransform(FrozenTransform):
         return result
 
     def _traced(self, tensor: Tensor) -> Tensor:
-        """Compute every sample, so that under `torch.compile` no shape depends on the draw."""
+        """Transform every sample and then select, so that `torch.compile` sees static shapes."""
         torch._dynamo.mark_static(tensor)
         batch = self._sample_kind.batch(tensor, self._options_for({}))
         samples, params = batch.samples, self._params(len(batch.samples))

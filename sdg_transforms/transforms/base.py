@@ -27,7 +27,7 @@ __all__ = ["FrozenTransform", "Keys", "Params", "ValueRange", "is_plain"]
 
 
 class FrozenTransform(SampleTransform, Publishable):
-    """A transform with fitted weights that stays active and frozen, and draws for each sample.
+    """A frozen transform with fitted weights. It stays active in eval mode.
 
     A subclass names its `kind` of checkpoint part, and defines `build_network`, `make_params` and
     `transform`. Every random choice is made in `make_params`, from torch's global generator.
@@ -105,7 +105,7 @@ class FrozenTransform(SampleTransform, Publishable):
 
     @property
     def strength(self) -> float:
-        """0 changes nothing, 1 is as fitted, and up to 10 exaggerates."""
+        """The size of the change: 0 is none, 1 is as fitted, and up to 10 exaggerates."""
         return self._strength
 
     @strength.setter
@@ -137,7 +137,7 @@ class FrozenTransform(SampleTransform, Publishable):
         return call
 
     def _check(self, batch: Batch) -> None:
-        """Check values on every CPU call, but once on an accelerator, where it forces a wait."""
+        """Validate values on every CPU call, but only once on a GPU, where it synchronises."""
         device = batch.samples.device
         if device.type == "cpu":
             batch.check()
@@ -158,5 +158,5 @@ class FrozenTransform(SampleTransform, Publishable):
 
 
 def is_plain(inputs: tuple[Any, ...]) -> bool:
-    """Whether a call's arguments are one ordinary tensor."""
+    """Tell whether a call's arguments are a single plain tensor."""
     return len(inputs) == 1 and type(inputs[0]) is torch.Tensor

@@ -25,7 +25,7 @@ ValueRange = Sequence[float] | Literal["auto"]
 class SampleTransform(v2.Transform):
     """A transform that tells a call's samples from its labels, and works in other libraries."""
 
-    # Options that the first release lacked. Its pickles get these, and a save leaves them out.
+    # Options added after the first release. Old pickles get these defaults, and saves omit them.
     keys: list[Key] | None = None
     masks: list[Key] | None = None
     value_range: tuple[float, float] | Literal["auto"] | None = None
@@ -111,17 +111,17 @@ class SampleTransform(v2.Transform):
         )
 
     def _call(self, inputs: tuple[Any, ...]) -> Call:
-        """Sort a call's arguments into samples and labels."""
+        """Give each of a call's arguments its role, such as sample or mask."""
         sample = inputs[0] if len(inputs) == 1 else inputs
         return Call(sample, self._sample_kind, self._input_options, self.keys, self.masks)
 
     def _flat_call(self, flat_inputs: list[Any]) -> Call:
-        """Sort the list that `make_params` gets, in which `keys` and `masks` mean nothing."""
+        """Assign roles in the flat list that `make_params` gets, without `keys` and `masks`."""
         sample = flat_inputs[0] if len(flat_inputs) == 1 else flat_inputs
         return Call(sample, self._sample_kind, self._input_options)
 
     def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
-        """Transform one sample for an adapter. `labelled` says that its labels lie elsewhere."""
+        """Transform one sample for an adapter. `labelled` says that it has masks or boxes."""
         with drawing_from(seed):
             return self(sample)
 
@@ -139,7 +139,7 @@ class SampleTransform(v2.Transform):
         return [name for name in names if name != "weights"]
 
     def _options(self) -> dict[str, Any]:
-        """Return the options as JSON values, without those that equal a class attribute."""
+        """Return the options as JSON values, omitting those that equal a class-level default."""
         values = {name: getattr(self, name) for name in self._option_names() if hasattr(self, name)}
         return {
             name: list(x) if isinstance(x, tuple) else x

@@ -1,4 +1,4 @@
-"""One call of the light generator."""
+"""Run the light generator on whole images, or on strips of large ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,8 @@ from sdg_transforms.nn.light.features import MARGIN, probe_of
 from sdg_transforms.nn.light.generator import LightGenerator
 from sdg_transforms.nn.ops.strips import Rows, Styler
 
-#: The generator reads the probe again for every strip, so it is cut down to this many blocks.
+#: The probe (pixel blocks that give the image's statistics) is read again for every strip, so it is
+#: subsampled to this many blocks.
 _MOST_BLOCKS = 150
 
 
@@ -36,7 +37,7 @@ class LightStyler(Styler):
         self._probe = probe[:, torch.linspace(0, blocks - 1, min(blocks, _MOST_BLOCKS)).long()]
 
     def render(self, strip: Tensor, rows: Rows, frame: int) -> Tensor:
-        # A code's first number places the grain, which must not repeat from strip to strip.
+        # A code's first number is the offset of the grain. Shift it, so that strips' grain differs.
         code = torch.cat(
             [self.code[:, :1] + 0.618 * frame + 0.00137 * rows.top, self.code[:, 1:]], dim=1
         )

@@ -22,7 +22,7 @@ from sdg_transforms.transforms.inputs import Keys, Params, SampleTransform, Valu
 class LocalNormalize(SampleTransform):
     """Remove each neighbourhood's mean and contrast. Use it in training and at test time.
 
-    It takes the place of `Normalize`, has no weights, draws nothing, and returns floats.
+    It takes the place of `Normalize`, has no weights, is not random, and returns floats.
 
     Args:
         window: The side of a neighbourhood, in pixels or voxels.
@@ -33,7 +33,7 @@ class LocalNormalize(SampleTransform):
         spatial_dims: 3 for volumes.
     """
 
-    # A volume's neighbourhood is a cube, so any axis will do for the slices.
+    # A volume's neighbourhood is a cube, so any axis can serve as the slice axis.
     _slice_axis = -3
 
     def __init__(
@@ -61,7 +61,7 @@ class LocalNormalize(SampleTransform):
         if declared_role(inpt) in (Role.MASK, Role.COORDINATES):
             return inpt
         container, options = container_of(inpt), self._input_options
-        # Checking a shape would tie an exported model to it.
+        # Validating the shape would fix it as a constant in an exported model.
         axes = (Axes.of if torch.compiler.is_compiling() else Axes.checked)(inpt, options)
         pixels = axes.arrange(container.to_tensor(inpt))
         samples = pixels[None].flatten(0, -5)

@@ -8,13 +8,13 @@ from sdg_transforms.checkpoint.source import Source
 
 
 class Publishable:
-    """Saving and publishing, for anything that can list its checkpoint parts."""
+    """A mixin that adds `save_pretrained` and `push_to_hub` to any class that defines `_parts`."""
 
     def _parts(self) -> list[SavedNetwork]:
         raise NotImplementedError
 
     def save_pretrained(self, folder: Source, *, overwrite: bool = False) -> None:
-        """Write the weights, the options as they stand, a model card and a preview.
+        """Write the weights, the current options, a model card and a preview.
 
         A folder that holds a checkpoint needs `overwrite=True`, and keeps its other transforms.
         """

@@ -1,4 +1,4 @@
-"""What `tune` chose, as one transform."""
+"""Load the recipe that `tune` chose as a single transform."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weightless import BASELINES, Weightless
 
 _FITTED: dict[str, type[FrozenTransform]] = {"slnp": SLNPAugment, "stylemod": StyleModAugment}
-#: What describes a user's inputs, and so goes to every step that takes it.
+#: The options that describe a user's inputs. They are passed on to every step that takes them.
 _INPUT_OPTIONS = {
     "image": {"mean", "std", "keys", "masks", "value_range", "spatial_dims", "keep_zeros"},
     "audio": {"keys", "sample_rate"},
@@ -70,7 +70,7 @@ def load_recipe(source: Source, *, revision: str | None = None, **options: Any) 
     Args:
         source: The folder, or a hub id to which it was pushed.
         revision: A hub branch, tag or commit.
-        **options: What the inputs are, as for any transform: `keys`, `masks`, `mean`, `std`,
+        **options: Options that describe the inputs: `keys`, `masks`, `mean`, `std`,
             `value_range`, `spatial_dims`, `keep_zeros` or `sample_rate`.
     """
     return Recipe(read_recipe(source, revision), **options)

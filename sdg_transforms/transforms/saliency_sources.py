@@ -1,4 +1,4 @@
-"""The saliency that a caller gives `XCrop` in place of its scorer's."""
+"""Saliency maps from a caller's own classifier or arrays, which `XCrop` uses over its own."""
 
 import math
 from collections.abc import Callable

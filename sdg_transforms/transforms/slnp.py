@@ -28,7 +28,8 @@ from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Keys, Params, ValueRange
 from sdg_transforms.transforms.weights import Weights
 
-#: Each modality's level as published, and its multi-scale one with the fields that it also takes.
+#: For each modality: the published level's class, the multi-scale class, and the latter's extra
+#: fields.
 _LEVELS: dict[str, tuple[Any, Any, set[str]]] = {
     "image": (ImagePerturbation, PyramidPerturbation, {"size"}),
     "audio": (WaveformPerturbation, EnvelopePerturbation, {"sample_rate", "level_spread"}),
@@ -57,20 +58,20 @@ def draw_blend(least: float, count: int) -> Tensor:
 class SLNPAugment(AppearanceTransform):
     """Encode a sample with a fitted flow, add noise to the latent, and decode it.
 
-    Each sample draws its own level, noise and blend with its input. The weights say whether it
+    Each sample gets its own random level, noise and blend weight. The weights decide whether it
     takes images or waveforms. Get one from `from_pretrained` or `fit_slnp`.
 
     Args:
         p: The probability that a sample is transformed.
         strength: Scales the step in latent space.
-        mean, std: Those of a `Normalize` that comes before this transform.
+        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
         keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
+        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
         spatial_dims: 3 for volumes.
         keep_zeros: Leave every value that is exactly zero in the input at zero.
         sample_rate: The waveforms' rate, if it is not the one that the weights were fitted at.
-        gain_db: The most that a clip's loudness changes, either way; by default the weights' own.
-        clipping: What becomes of a clip that passes full scale: "allow", "clip" or "rescale".
+        gain_db: The largest change in loudness, up or down. The default comes from the weights.
+        clipping: What to do if a clip exceeds full scale: "allow", "clip" or "rescale".
     """
 
     kind = "slnp"

@@ -34,13 +34,14 @@ class StyleModAugment(AppearanceTransform):
     Args:
         p: The probability that a sample is transformed.
         strength: Scales the blend from the input to its styled view.
-        mean, std: Those of a `Normalize` that comes before this transform.
+        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
         keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
+        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
         spatial_dims: 3 for volumes.
         keep_zeros: Leave every value that is exactly zero in the input at zero.
-        drawings: The probability that a view is a drawing. Labelled images and volumes get none.
-        inversion: The probability that another view has its tones inverted.
+        drawings: The probability of a sketch or cartoon. Volumes get none, and neither do images
+            that come with masks, boxes or keypoints.
+        inversion: The probability that a view that is not a drawing has its tones inverted.
     """
 
     kind = "stylemod"
@@ -88,7 +89,7 @@ class StyleModAugment(AppearanceTransform):
         assert isinstance(batch, ImageBatch)
         generator, code = self.weights.on(samples.device), send(params["code"], samples.device)
         labelled = "labelled" in params
-        # A drawing is a picture in grey or colour, and would wipe out other channels.
+        # Drawings are grey or RGB pictures, so they would destroy volumes and other channels.
         drawable = self.spatial_dims == 2 and samples.shape[2] in (1, 3)
         if isinstance(generator, LightGenerator):
             drawings = self.drawings if drawable and not labelled else 0.0

@@ -1,4 +1,4 @@
-"""The baselines that a recipe may hold, with the calls and containers of the fitted transforms."""
+"""Baseline augmentations for recipes, which accept the same inputs as the fitted transforms."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ from sdg_transforms.transforms.base import Params
 
 @dataclass(frozen=True)
 class Baseline:
-    #: Takes a float batch, and draws for each sample.
+    #: Augments a float batch, with separate random parameters for each sample.
     augment: Callable[[Tensor], Tensor]
     #: The same for a strip of a large image, given that image's thumbnail and the strip's rows.
     on_strip: Callable[[Tensor, Tensor, Rows], Tensor] | None = None
@@ -71,7 +71,7 @@ def _trivial_augment(batch: Tensor) -> Tensor:
     return torch.stack([_TRIVIAL(x) for x in (255 * batch).round().byte()]) / 255
 
 
-#: By their names in a benchmark, and at their defaults there.
+#: Keyed by their benchmark names, with the benchmark's default settings.
 BASELINES = {
     "noise": Baseline(_noise, _noise_on_strip),
     "colorjitter": Baseline(_jitter, _jitter_on_strip),
@@ -86,7 +86,7 @@ BASELINES = {
 
 
 class Weightless(AppearanceTransform):
-    """One of `BASELINES`. Views are clamped to the input's range."""
+    """A transform that applies one of `BASELINES`. Images are clamped to the input's range."""
 
     kind = "weightless"
 

@@ -12,7 +12,7 @@ A = TypeVar("A", bound=Architecture)
 
 
 class Weights(Generic[A]):
-    """A frozen network with its description.
+    """A frozen network with its architecture and origin.
 
     This is not an `nn.Module`, so no optimiser, `state_dict`, `.half()` or `.requires_grad_()` of
     a parent sees it. The network stays on the CPU, which makes it safe in forked workers; other

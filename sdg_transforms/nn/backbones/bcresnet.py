@@ -8,13 +8,13 @@ from sdg_transforms.nn.ops.spectral import LogMel
 
 
 class BCResNet(nn.Module):
-    """Waveforms (B, T) or (B, C, T), with channels averaged, → logits (B, classes).
+    """Classify waveforms (B, T) or (B, C, T) into logits (B, classes). Channels are averaged.
 
     Args:
-        classes: Outputs.
+        classes: The number of classes.
         front_end: Makes the spectrogram; by default the paper's 256 log-mel bins at 16 kHz.
         rfn: Put RFN on the spectrogram and after each stage.
-        dropout: Share of channels dropped in each block's temporal branch.
+        dropout: The probability of dropping a channel in each block's temporal branch.
     """
 
     def __init__(
@@ -45,7 +45,7 @@ class BCResNet(nn.Module):
 
 
 class _SubSpectralNorm(nn.Module):
-    """Batch norm with its own statistics in each band: five, or fewer where five do not divide."""
+    """Batch norm with separate statistics for each of up to five equal frequency bands."""
 
     def __init__(self, channels: int, bins: int) -> None:
         super().__init__()
@@ -57,7 +57,7 @@ class _SubSpectralNorm(nn.Module):
 
 
 class _BroadcastBlock(nn.Module):
-    """x + f₂(x) + broadcast(f₁(mean over frequency of f₂(x))); a change of width drops the x."""
+    """Computes x + f₂(x) + f₁(mean over frequency of f₂(x)), without x if the width changes."""
 
     def __init__(self, inputs: int, width: int, bins: int, dropout: float) -> None:
         super().__init__()

@@ -71,7 +71,7 @@ def _first_stage(model: nn.Module) -> str | None:
 def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
     """Measure the variances and means (B, C) of each layer that runs once and gives feature maps.
 
-    The model runs in eval mode, so that batch norm learns nothing, and then gets its modes back.
+    The model runs in eval mode, so that batch norm is not updated. Its modes are then restored.
     """
     calls: dict[str, list[Any]] = defaultdict(list)
 
@@ -88,7 +88,7 @@ def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tens
 
 
 def is_feature_map(shape: Sequence[int], images: Sequence[int]) -> bool:
-    """Tell (B, C, H, W) from a transformer's (B, H, W, C), by the proportions of its images."""
+    """Tell (B, C, H, W) from a transformer's (B, H, W, C), by the input images' aspect ratio."""
     if len(shape) != 4 or shape[2] * shape[3] < 2:
         return False
     first, last = (

@@ -11,7 +11,7 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 class Destylization(nn.InstanceNorm2d):
-    """γ·(x − μ)/σ + β, with μ and σ of each sample and channel, in training and at test time."""
+    """Instance norm: γ·(x − μ)/σ + β, with μ and σ per sample and channel, also at test time."""
 
     def __init__(self, channels: int, eps: float = 1e-5) -> None:
         super().__init__(channels, eps=eps, affine=True)
@@ -56,7 +56,7 @@ def insert_after(model: Model, name: str, layer: nn.Module) -> Model:
     if (parameter := next(model.parameters(), None)) is not None:
         layer.to(parameter.device, parameter.dtype)
     target.add_module("inserted", layer.train(target.training))
-    # A plain Sequential runs its new last child by itself.
+    # nn.Sequential runs its new last child automatically. Other modules need a hook.
     if type(target).forward is not nn.Sequential.forward:
         target.register_forward_hook(_run_inserted)
     return model

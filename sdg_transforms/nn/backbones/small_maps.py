@@ -1,4 +1,4 @@
-"""Convolutions of small feature maps as one matrix product, which a CPU is far quicker at."""
+"""Convolve small feature maps with one matrix product, which is much faster on a CPU."""
 
 import torch
 import torch.nn.functional as F

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.filters import box_blur
 
-#: With `detail`, the network also sees each pixel less the mean of this window, times this gain.
+#: With `detail`, the network also gets `_DETAIL_GAIN` × (image − its mean in a `_DETAIL` window).
 _DETAIL, _DETAIL_GAIN = 9, 16
 
 
@@ -18,7 +18,7 @@ class UNet(nn.Module):
 
     Args:
         width: The channels of the first level. Each further level doubles them.
-        grey: Read one channel of three, so that no augmentation can tint what has no colour.
+        grey: Use only the green channel, so that augmentations cannot add colour to grey data.
         instance_norm: Use instance norm, as nnU-Net and MONAI do, in place of batch norm.
         detail: Add the image's fine detail as further input channels. It helps a short run with
             batch norm to find faint vessels.
@@ -63,7 +63,7 @@ class UNet(nn.Module):
 
 
 class _InstanceNorm(nn.GroupNorm):
-    """Unlike `nn.InstanceNorm2d`, this takes a map of one pixel, and keeps channels last."""
+    """Instance norm that, unlike torch's, accepts 1×1 maps and returns channels-last memory."""
 
     def forward(self, x: Tensor) -> Tensor:
         # On a CPU, the backward pass is faster with channels first.

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def soft_bound(x: Tensor, bound: float) -> Tensor:
-    """b·tanh(x/b): like a clamp to ±b, but with a gradient everywhere."""
+    """Compute bound·tanh(x/bound), which is like a clamp to ±bound but always has a gradient."""
     return x.tanh() if bound == 1 else bound * torch.tanh(x / bound)
 
 

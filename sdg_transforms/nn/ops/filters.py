@@ -8,13 +8,13 @@ from sdg_transforms.nn.ops.transfers import constant
 
 
 def to_grey(x: Tensor) -> Tensor:
-    """The mean of three channels, which `mean` is slower at."""
+    """Average three channels. This is faster than `mean`."""
     red, green, blue = x.split(1, dim=1)
     return (red + green).add_(blue).mul_(1 / 3)
 
 
 def binomial_blur(x: Tensor) -> Tensor:
-    """The 3×3 binomial filter."""
+    """Blur with the 3×3 binomial filter."""
     x = F.pad(x, [1] * 4, mode="replicate")
     x = x[..., 1:] + x[..., :-1]
     x = x[..., 1:] + x[..., :-1]
@@ -23,7 +23,7 @@ def binomial_blur(x: Tensor) -> Tensor:
 
 
 def gradient_norm(x: Tensor) -> Tensor:
-    """The length of the central differences, which is smooth at zero."""
+    """Compute the gradient's magnitude by central differences. It is differentiable at zero."""
     padded = F.pad(x, [1] * 4, mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
@@ -31,7 +31,10 @@ def gradient_norm(x: Tensor) -> Tensor:
 
 
 def distance_from_centre(like: Tensor) -> Tensor:
-    """(H, W), which is 1 at the middle of each side. It is shared, so never change it."""
+    """Return each pixel's distance from the centre, (H, W), with 1 at the middle of each edge.
+
+    The result may be cached, so never modify it in place.
+    """
     height, width = like.shape[-2:]
     distances = _cached_distances if height * width <= 2**14 else _distances
     return distances(height, width, like.device, like.dtype)
@@ -46,7 +49,7 @@ _cached_distances = constant(_distances)
 
 
 def box_blur(x: Tensor, window: int) -> Tensor:
-    """The mean over the part of an odd window that lies in the image. It suits small maps."""
+    """Average over an odd `window`, ignoring pixels outside the image. Use it on small maps."""
     down, across = (_box_matrix(side, window, x.device, x.dtype) for side in x.shape[-2:])
     return down @ x @ across.T
 

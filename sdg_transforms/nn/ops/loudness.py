@@ -1,4 +1,4 @@
-"""The level of a clip."""
+"""Measure and normalise the loudness of clips."""
 
 import torch
 from torch import Tensor
@@ -7,7 +7,7 @@ _CHUNK = 2**20
 
 
 def clip_rms(clips: Tensor) -> Tensor:
-    """(B, C, T) → (B, 1, 1), without a gradient."""
+    """Compute each clip's RMS, without a gradient: (B, C, T) → (B, 1, 1)."""
     chunks = clips.detach().split(_CHUNK, dim=2)
     # Dividing by the peak first keeps the squares of very quiet and very loud clips in range.
     peak = torch.stack([x.abs().amax((1, 2), keepdim=True) for x in chunks]).amax(0)
@@ -17,6 +17,6 @@ def clip_rms(clips: Tensor) -> Tensor:
 
 
 def normalise_rms(clips: Tensor) -> tuple[Tensor, Tensor]:
-    """Clips (B, C, T) at unit RMS, and that RMS (B, 1, 1). Silence stays silent."""
+    """Scale clips (B, C, T) to unit RMS. Return them and their old RMS. Silence stays silent."""
     rms = clip_rms(clips)
     return clips / rms.clamp(min=torch.finfo(clips.dtype).tiny), rms

@@ -14,7 +14,7 @@ def layout_size(layout: NoiseLayout) -> int:
 
 
 def unpack(noise: Tensor, layout: NoiseLayout) -> dict[str, Tensor]:
-    """(B, size) → views of it, each (B, *shape)."""
+    """Split noise (B, size) into the layout's named parts, each a tensor view (B, *shape)."""
     count = noise.shape[0]
     pieces = noise.split_with_sizes([math.prod(shape) for shape in layout.values()], dim=1)
     return {

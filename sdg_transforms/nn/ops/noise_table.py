@@ -1,6 +1,6 @@
 """Standard normal noise from seeds, read out of one fixed table.
 
-Copying takes a tenth of the time of drawing. It is one operation for a whole batch, and gives the
+Reading the table is ten times faster than sampling. It is one operation for a batch, and gives the
 same noise on every device.
 """
 
@@ -17,7 +17,7 @@ _STARTS = 2**20
 _RUN = 2**12
 
 
-#: From a start and a length to that part of each sample's noise, (B, length).
+#: A function from (start, length) to that part of each sample's noise, (B, length).
 NoiseReader = Callable[[int, int], Tensor]
 
 
@@ -31,7 +31,7 @@ def tensor_reader(noise: Tensor) -> NoiseReader:
 
 
 def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 0) -> Tensor:
-    """(B,) seeds → (B, length), from `start` on. Each seed gives one endless noise."""
+    """Return `length` values of each seed's endless noise, from `start` on: (B,) → (B, length)."""
     first, skipped = divmod(start, _RUN)
     run = min(skipped + length, _RUN)
     place, stride, curve = (seeds[:, None] // _STARTS**digit % _STARTS for digit in range(3))
@@ -44,7 +44,7 @@ def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 
 
 @torch.compiler.assume_constant_result
 def noise_table(device: torch.device) -> Tensor:
-    """Return the table itself: about a million values."""
+    """Return the fixed table of about a million standard normal values."""
     return _drawn_table(device)
 
 

@@ -1,6 +1,6 @@
 """Small maps with few channels, packed as (C, H·W·B) so that a convolution is one matrix product.
 
-On thumbnails, the convolution kernels spend far longer on setting up than on arithmetic.
+On thumbnails, torch's convolutions spend far longer on setup than on arithmetic.
 """
 
 from collections.abc import Callable
@@ -15,7 +15,7 @@ Shape = tuple[int, int, int]
 
 
 def pack(maps: Tensor) -> tuple[Tensor, Shape]:
-    """(B, C, H, W) → (C, H·W·B), and the (H, W, B) that is needed to read it."""
+    """Pack (B, C, H, W) as (C, H·W·B). Also return (H, W, B), which `unpacked` needs."""
     count, channels, height, width = maps.shape
     return maps.permute(1, 2, 3, 0).reshape(channels, -1), (height, width, count)
 
@@ -25,7 +25,10 @@ def unpacked(rows: Tensor, shape: Shape) -> Tensor:
 
 
 def convolution(layer: Any, shape: Shape) -> tuple[Callable[[Tensor], Tensor], Shape]:
-    """A `Conv2d` that pads by repeating the edge, for packed maps; and its result's shape."""
+    """Return a function that applies `layer` to packed maps, and the shape of its output.
+
+    `layer` is a `Conv2d` with replicate padding.
+    """
     weight, bias = layer.weight.flatten(1), layer.bias.unsqueeze(1)
     side, stride, (height, width, count) = layer.kernel_size[0], layer.stride[0], shape
     if side == 1:
@@ -46,7 +49,7 @@ def convolution(layer: Any, shape: Shape) -> tuple[Callable[[Tensor], Tensor], S
 def _taps(
     height: int, width: int, side: int, stride: int, dilation: int, device: torch.device
 ) -> Tensor:
-    """The pixel that each tap of the kernel reads, at each position."""
+    """Return the flat index of the pixel that each kernel element reads at each output position."""
     taps = dilation * (torch.arange(side, device=device) - side // 2)[:, None]
     rows, columns = (
         (taps + torch.arange(0, n, stride, device=device)).clamp(0, n - 1) for n in (height, width)

@@ -5,7 +5,7 @@ from torch import Tensor
 
 
 def resample(waveform: Tensor, length: int) -> Tensor:
-    """Band-limited resampling of (..., T) to `length` samples, for any pair of rates."""
+    """Resample (..., T) to `length` samples by FFT, which is band-limited and takes any ratio."""
     if length == waveform.shape[-1]:
         return waveform
     return torch.fft.irfft(torch.fft.rfft(waveform, norm="forward"), length, norm="forward")

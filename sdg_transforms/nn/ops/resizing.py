@@ -8,19 +8,19 @@ from torch import Tensor
 
 from sdg_transforms.nn.ops.transfers import constant, send
 
-#: From up to this side, two matrix products resize faster than `interpolate` does. They enlarge
-#: faster from twice this side too, to up to four times it.
+#: For inputs up to this side, two matrix products resize faster than `interpolate`. That also holds
+#: for enlarging an input of up to twice this side to at most four times this side.
 _MATRIX_SIDE = 64
-#: And one product is faster than two, from up to this many pixels.
+#: For inputs of up to this many pixels, one matrix product is faster than two.
 _FEW_PIXELS = 25
-#: CUDA's antialiasing runs out of shared memory when it shrinks about three times as much.
+#: The most to shrink by in one step. CUDA's antialiasing runs out of shared memory near 100×.
 _MOST_SHRINK = 32
 
 Size = tuple[int, int]
 
 
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:
-    """Bilinear, and antialiased along an axis that shrinks."""
+    """Resize bilinearly, with antialiasing along any axis that shrinks."""
     (height, width), (rows, columns) = images.shape[-2:], size
     if (height, width) == (rows, columns):
         return images
@@ -40,7 +40,7 @@ def resize(images: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
-    """Shrunk in steps, until one more reaches `size`."""
+    """Shrink in steps, until `size` is at most `_MOST_SHRINK` times smaller."""
     while any(old > _MOST_SHRINK * new for old, new in zip(images.shape[-2:], size, strict=True)):
         sides = zip(images.shape[-2:], size, strict=True)
         step = [old // _MOST_SHRINK + 1 if old > _MOST_SHRINK * new else old for old, new in sides]
@@ -49,7 +49,7 @@ def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def window_means(x: Tensor, side: int) -> Tensor:
-    """`adaptive_avg_pool2d`, which MPS has only for sizes that divide."""
+    """Compute `adaptive_avg_pool2d`, even on MPS, where torch needs sizes that divide evenly."""
     if x.is_cpu:
         return F.adaptive_avg_pool2d(x, side)
     down, across = (_windows(old, side, x.device, x.dtype) for old in x.shape[-2:])
@@ -67,7 +67,7 @@ def upsample_like(field: Tensor, like: Tensor) -> Tensor:
 
 @constant
 def _matrix(old: Size, new: Size, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """What each old pixel gives to each new one, in reading order."""
+    """Build the bilinear resize as a matrix (old pixels, new pixels), in row-major order."""
     eyes = (torch.eye(side, dtype=torch.float64, device="cpu")[None, None] for side in old)
     lines = [
         F.interpolate(eye, (m, n), mode="bilinear", antialias=True)[0, 0]
@@ -77,12 +77,12 @@ def _matrix(old: Size, new: Size, device: torch.device, dtype: torch.dtype) -> T
 
 
 def mix(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
-    """`start.lerp(end, weight)`, which a CPU is slow at when the weight is broadcast."""
+    """Compute `start.lerp(end, weight)`. On a CPU, this is faster when `weight` is broadcast."""
     return (end - start).mul_(weight).add_(start)
 
 
 def size_within(shape: Sequence[int], side: int) -> Size:
-    """The (height, width) of `shape`, scaled down to no more pixels than a square of `side`."""
+    """Scale the (height, width) of `shape` down to about side² pixels, if it has more."""
     height, width = shape[-2:]
     scale = min(side / (height * width) ** 0.5, 1)
     return max(round(height * scale), 1), max(round(width * scale), 1)

@@ -11,7 +11,7 @@ from sdg_transforms.nn.ops.resizing import mix, upsample_like
 
 
 class Rows(NamedTuple):
-    """Rows `top` to `bottom` of an image that is `height` high."""
+    """The range of rows from `top` up to `bottom`, in an image of `height` rows."""
 
     top: int
     bottom: int
@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 
 def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
-    """Enlarge `field` bilinearly to the whole image, and return the rows of `strip`."""
+    """Upsample `field` bilinearly to the full image's size, but compute only the given `rows`."""
     if rows.bottom - rows.top == rows.height:
         return upsample_like(field, strip)
     last = field.shape[-2] - 1
@@ -36,10 +36,10 @@ def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
 
 
 class Styler(ABC):
-    """One call's styling of floats (N, frames, C, H, W), under parameters that are already drawn.
+    """Stylizes floats (N, frames, C, H, W) with one call's random parameters.
 
-    Calling it styles whole samples. For a large one, call `measure` once and `render` on each
-    strip. Inputs lie in [0, 1]. Results do too, and may be overwritten.
+    Call it to stylize whole samples. For a large sample, call `measure` once, and then `render` on
+    each strip. Inputs and results lie in [0, 1]. The caller may overwrite the results.
     """
 
     #: Whether it can work in strips at all, and whether a strip may hold only some of the frames.
@@ -53,8 +53,8 @@ class Styler(ABC):
 
     @abstractmethod
     def measure(self, samples: Tensor, to_float: Callable[[Tensor], Tensor], step: int) -> None:
-        """Take the statistics of `samples`, converting at most `step` rows to floats at a time."""
+        """Compute statistics of `samples`, converting at most `step` rows to floats at a time."""
 
     @abstractmethod
     def render(self, strip: Tensor, rows: Rows, frame: int) -> Tensor:
-        """Style `strip`, which holds those `rows` of the frames from `frame` on."""
+        """Stylize `strip`, which holds the given `rows` of the frames from `frame` onwards."""

@@ -1,4 +1,4 @@
-"""Getting small tensors and constants onto a device, without a wait where that is safe."""
+"""Move small tensors and constants to a device, asynchronously where that is safe."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -11,14 +11,14 @@ T = TypeVar("T")
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
-    """Only a copy from pinned memory to CUDA may run on. On MPS it could read freed memory."""
+    """Move `tensor` to `device`. Only copies to CUDA are asynchronous: on MPS that is unsafe."""
     if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
 def constant(make: Callable[..., T]) -> Callable[..., T]:
-    """Cache a function that makes a tensor from plain arguments. `torch.compile` traces it."""
+    """Cache a function that builds a constant tensor. `torch.compile` bypasses the cache."""
     cached = lru_cache(maxsize=64)(make)
 
     def made(*arguments: Any) -> T:

@@ -23,7 +23,7 @@ def for_each_image(rows: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 class RGBStyler(ABC):
-    """One call's styling of RGB images (B, 3, H, W), which is decided on a thumbnail."""
+    """Stylizes RGB images (B, 3, H, W): `prepare` reads a thumbnail, and `render` applies it."""
 
     #: The rows of context that a strip needs on each side.
     margin = 0
@@ -34,7 +34,7 @@ class RGBStyler(ABC):
 
     @abstractmethod
     def thumbnail_size(self) -> tuple[int, int]:
-        """Return the height and width that `prepare` takes. The full size rules out strips."""
+        """Return the (height, width) that `prepare` needs. The full size disables strips."""
 
     @abstractmethod
     def prepare(self, thumbnail: Tensor) -> None:
@@ -42,7 +42,7 @@ class RGBStyler(ABC):
 
     @abstractmethod
     def render(self, strip: Tensor, rows: Rows) -> Tensor:
-        """Style `strip`, which holds those `rows` of the images."""
+        """Stylize `strip`, which holds the given `rows` of the images."""
 
 
 class ByTriples(Styler):
@@ -66,7 +66,7 @@ class ByTriples(Styler):
 
 
 def _as_triples(x: Tensor) -> Tensor:
-    """(N, frames, C, H, W) → (N·triples·frames, 3, H, W). The last triple repeats channels."""
+    """Reshape (N, frames, C, H, W) to RGB images (B, 3, H, W), repeating channels to fill up."""
     channels = x.shape[2]
     if channels in (1, 3):
         return x.expand(-1, -1, 3, -1, -1).flatten(0, 1)
@@ -77,5 +77,5 @@ def _as_triples(x: Tensor) -> Tensor:
 def _from_triples(views: Tensor, shape: Sequence[int]) -> Tensor:
     count, frames, channels = shape[:3]
     stacked = views.unflatten(0, (count, -1, frames)).transpose(1, 2).flatten(2, 3)
-    # Grey takes one channel and not the luminance, in which channels could cancel.
+    # For grey, take one channel. Channels of opposite polarity could cancel in the luminance.
     return stacked[:, :, 1:2] if channels == 1 else stacked[:, :, :channels]

@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:
-    """Each box of (B, C, H, W) stretched to the whole image, in one bilinear pass."""
+    """Crop one box from each image (B, C, H, W), and stretch it bilinearly to the full size."""
     top, left, height, width = boxes.to(images).unbind(1)
     zero = torch.zeros_like(top)
     rows = [width, zero, 2 * left + width - 1, zero, height, 2 * top + height - 1]
@@ -20,7 +20,7 @@ def warp(images: Tensor, matrices: Tensor, padding: str = "border") -> Tensor:
 
 
 def random_affine(images: Tensor) -> Tensor:
-    """Each image's own rotation (±15°), zoom (0.8–1.5), stretch, shear and shift (±6%)."""
+    """Randomly rotate (±15°), zoom (0.8–1.5), stretch, shear and shift (±6%) each image."""
     turn, size, stretch, shear, right, down = 2 * torch.rand(6, len(images)) - 1
     cos, sin = (0.26 * turn).cos(), (0.26 * turn).sin()
     size, stretch = (0.3 * size - 0.1).exp(), (0.2 * stretch).exp()

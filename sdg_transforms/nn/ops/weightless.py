@@ -1,6 +1,6 @@
 """Augmentations that need no weights, which both recipes and benchmarks use.
 
-Batches are images (B, C, H, W) in [0, 1], or clips (B, C, T). Each sample has its own draw.
+Batches are images (B, C, H, W) in [0, 1], or clips (B, C, T). Each has its own random parameters.
 """
 
 import itertools
@@ -14,12 +14,12 @@ from sdg_transforms.nn.ops.strips import Rows
 
 
 def uniform(batch: Tensor) -> Tensor:
-    """One draw from U(0, 1) for each sample, shaped to broadcast."""
+    """Sample one number from U(0, 1) for each item of `batch`, shaped to broadcast over it."""
     return torch.rand(len(batch), *[1] * (batch.ndim - 1), device=batch.device)
 
 
 def random_convolution(batch: Tensor) -> Tensor:
-    """RandConv (Xu et al. 2021): each image's own kernel of size 1, 3, 5 or 7, and own blend."""
+    """Apply RandConv (Xu et al. 2021): a random kernel of size 1, 3, 5 or 7, and a random blend."""
     centred, channels = 2 * batch - 1, batch.shape[1]
     filtered = torch.empty_like(centred)
     sizes = 1 + 2 * torch.randint(4, (len(batch),))
@@ -74,7 +74,7 @@ def two_random_networks(
 
 
 def gain_and_noise(batch: Tensor, decibels: float = 20.0) -> Tensor:
-    """A gain within ±`decibels`, and white noise 10 to 50 dB under the clip's RMS."""
+    """Add white noise 10 to 50 dB below each clip's RMS, and apply a gain within ±`decibels`."""
     level = batch.square().mean(-1, keepdim=True).sqrt() * 10 ** (-0.5 - 2 * uniform(batch))
     gain = 10 ** (decibels / 20 * (2 * uniform(batch) - 1))
     return gain * (batch + level * torch.randn(batch.shape, device=batch.device))

@@ -1,4 +1,4 @@
-"""The SLNP level for audio whose latent is a recording channel. This is our extension."""
+"""An SLNP level for audio that simulates a recording channel. It is not in the paper."""
 
 import math
 from collections.abc import Sequence
@@ -20,31 +20,32 @@ from sdg_transforms.nn.slnp.channel_parts import (
 )
 from sdg_transforms.nn.slnp.response_flow import BANDS, ResponseFlow, band_of
 
-#: Seconds: the longest reverberation, the ringing of a filter, and the period of the noise.
+#: In seconds: the longest reverberation, a filter's ringing, and the length of the looped noise.
 _TAIL, _RINGING, _PERIOD = 0.6, 0.02, 1.0
-#: Seconds between the knots of the compressor's gain, and of the noise's modulation.
+#: Seconds between the interpolation points of the compressor's gain and the noise's envelope.
 _KNOT = 0.06
-#: A curve is drawn at this many frequencies, and noise has this many colours that swell apart.
+#: The frequencies in a response curve, and the coloured noises that are modulated separately.
 _POINTS, _COLOURS = 192, 3
-#: The most that compression flattens the envelope's log, and the greatest drive into clipping.
+#: The strongest compression, as a fraction of the log envelope, and the highest clipping gain.
 _RATIO, _DRIVE = 0.5, 1.5
-#: The greatest deviation of a codec's noise, which follows the signal, and of the log modulation.
+#: The largest standard deviations of codec noise (relative to the signal), and of the log of the
+#: background noise's envelope.
 _ROUGHNESS, _MODULATION = 0.35, 0.9
-#: The bound on the log of the loudness, which is 17 dB.
+#: The largest change in log amplitude, which equals 17 dB.
 _LOUDNESS_BOUND = 2.0
-#: Samples of each channel that are worked on at a time.
+#: How many samples of each channel are processed at a time.
 _CHUNK = 2**18
 _COLOUR_KNOTS = 10
-#: The standard normal draws of one view.
+#: The sizes of the parts of one view's standard normal noise, in the order that `_views` uses.
 _SIZES = [BANDS, len(SHARES), len(Draws._fields), _COLOURS * _COLOUR_KNOTS, 1, 1]
 
 
 class ChannelPerturbation(nn.Module):
-    """Clips (B, C, T) through a room, a microphone and a line, with noise. No sound moves in time.
+    """Passes clips (B, C, T) through a simulated room, microphone and line. Timing is unchanged.
 
-    The microphone's response is f⁻¹(δ), where the flow f was fitted to real ones. The rest of δ
-    chooses the other parts, from fixed ranges. The gain g scales them all, and the fit calibrates
-    it. Loudness is outside the budget: its log has deviation `level_spread`.
+    The microphone's response is f⁻¹(δ), where the flow f was fitted to real microphones. The rest
+    of the noise δ sets the other parts, within fixed ranges. The fit calibrates one gain g that
+    scales them all. g does not scale the log loudness, whose standard deviation is `level_spread`.
     """
 
     def __init__(
@@ -116,7 +117,8 @@ class ChannelPerturbation(nn.Module):
         rms = clip_rms(x)
         heard = _filtered(x, rms, room, curve, rate)
 
-        # Each colour is a random curve over a common tilt, and half come through the line too.
+        # Each noise has a random spectrum with a shared tilt. Half the views also filter it by
+        # `line`.
         tints = F.interpolate(colours.view(len(x), _COLOURS, -1), _POINTS, mode="linear")
         tints = tints - 1.2 * draws.tilt * (hertz / 300).log1p() + line * (draws.filtered < 0.5)
         spectra = torch.complex(*spectra.reshape(len(x), _COLOURS, 2, -1).unbind(2))
@@ -138,7 +140,7 @@ class ChannelPerturbation(nn.Module):
 
 
 def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) -> Tensor:
-    """`x` at unit RMS through the response `room` and the zero-phase `curve`, by overlap-save."""
+    """Scale `x` to unit RMS, and filter it by `room` and the zero-phase `curve` (overlap-save)."""
     length, after = x.shape[-1], round(_RINGING * rate)
     reach = room.shape[-1] + 2 * after
     size = _power_of_two(reach + min(length, 2 * reach))
@@ -165,7 +167,10 @@ def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) ->
 def _shaped(
     heard: Tensor, hop: int, ratio: Tensor, drive: Tensor, loops: Sequence[Tensor], swell: Tensor
 ) -> Tensor:
-    """Compression, a codec's roughness, noise and clipping. `swell` has a knot every `hop`."""
+    """Apply compression, codec noise, background noise and clipping.
+
+    `swell` is the background noise's envelope, with one point every `hop` samples.
+    """
     length, step = heard.shape[-1], max(_CHUNK // hop, 1) * hop
 
     def framed(part: Tensor) -> Tensor:
@@ -197,13 +202,13 @@ def _looped(loop: Tensor, first: int, count: int) -> Tensor:
 
 
 def _on_bins(curve: Tensor, size: int, rate: int) -> Tensor:
-    """The amplitude of a curve on the bins of an FFT of this size."""
+    """Convert a log-amplitude curve to amplitudes at the bins of an FFT of length `size`."""
     hertz = torch.linspace(0, rate / 2, size // 2 + 1, device=curve.device, dtype=curve.dtype)
     return _at(curve.exp(), (_POINTS - 1) / math.log(rate / 80) * (hertz.clamp(min=40) / 40).log())
 
 
 def _at(curve: Tensor, places: Tensor) -> Tensor:
-    """(B, C, points) at fractional places, by linear interpolation."""
+    """Interpolate `curve`, (B, C, points), linearly at the fractional indices `places`."""
     below = places.long().clamp(max=curve.shape[2] - 2)
     index = below.expand(*curve.shape[:2], -1)
     return curve.gather(2, index).addcmul(curve.diff().gather(2, index), places - below)

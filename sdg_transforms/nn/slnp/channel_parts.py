@@ -1,6 +1,6 @@
-"""The parts of a recording channel, from draws of U(0, 1) shaped (B, 1, 1).
+"""The parts of a simulated recording channel, set by U(0, 1) numbers of shape (B, 1, 1).
 
-`amount`, (B, 1, 1), scales each: at 0 it does nothing. Curves are logs of amplitude on `hertz`.
+`amount`, (B, 1, 1), scales a part, and 0 disables it. Curves are log amplitudes at `hertz`.
 """
 
 import math
@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-#: The share of views that get each part.
+#: The probability that a view gets each part.
 SHARES = {
     "microphone": 0.7,
     "high_pass": 0.35,
@@ -24,15 +24,15 @@ SHARES = {
 #: A room's RT60 in seconds, and the ratio of its reverberant to its direct sound in decibels.
 _RT60, _WET_DB = (0.15, 1.2), (-10.0, 14.0)
 _HIGH_PASS, _LOWEST_LOW_PASS = (80.0, 600.0), 2000.0
-#: The slope of a band limit, where 1 is 6 dB an octave, and its greatest depth, which is 43 dB.
+#: The range of filter orders (each is 6 dB an octave), and the largest attenuation (43 dB).
 _ORDER, _DEPTH = (2.0, 16.0), 5.0
-#: A resonance's width in octaves, and its greatest height, which is 12 dB.
+#: The range of a resonance's width in octaves, and its largest log gain (12 dB).
 _OCTAVES, _HEIGHT = (0.08, 0.6), 1.4
 _SNR_DB = (-2.0, 28.0)
 
 
 class Draws(NamedTuple):
-    """One draw from U(0, 1) for each of a channel's choices."""
+    """A channel's random parameters, each from U(0, 1)."""
 
     rt60: Tensor
     wet: Tensor
@@ -60,7 +60,7 @@ def from_decibels(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
 
 
 def band_limits(hertz: Tensor, top: float, draws: Draws, amounts: dict[str, Tensor]) -> Tensor:
-    """A Butterworth high-pass and low-pass, for sound that reaches `top` hertz."""
+    """Return the curve of a Butterworth high-pass and low-pass. `top` is the Nyquist frequency."""
     order = 2 * log_uniform(_ORDER, draws.order)
     low = log_uniform(_HIGH_PASS, draws.high_pass)
     high = log_uniform((min(_LOWEST_LOW_PASS, top / 2), top), draws.low_pass)
@@ -73,7 +73,7 @@ def band_limits(hertz: Tensor, top: float, draws: Draws, amounts: dict[str, Tens
 
 
 def resonance(hertz: Tensor, top: float, draws: Draws, amount: Tensor) -> Tensor:
-    """One peak or dip."""
+    """Return the curve of one random peak or dip."""
     octaves = (hertz / log_uniform((200, top), draws.centre)).log2() / log_uniform(
         _OCTAVES, draws.width
     )
@@ -81,7 +81,7 @@ def resonance(hertz: Tensor, top: float, draws: Draws, amount: Tensor) -> Tensor
 
 
 def room_response(noise: Tensor, rate: int, draws: Draws, amount: Tensor) -> Tensor:
-    """The direct sound, and then white `noise` (B, 1, taps) that decays."""
+    """Build an impulse response: the direct sound, and then decaying `noise` (B, 1, taps)."""
     decay = math.log(1000) / (rate * log_uniform(_RT60, draws.rt60))
     taps = torch.arange(noise.shape[-1], device=noise.device, dtype=noise.dtype)
     wet = amount * from_decibels(_WET_DB, draws.wet) * (2 * decay).sqrt()
@@ -89,5 +89,5 @@ def room_response(noise: Tensor, rate: int, draws: Draws, amount: Tensor) -> Ten
 
 
 def noise_level(draws: Draws, amount: Tensor) -> Tensor:
-    """Its RMS, beside a clip's of 1."""
+    """Return the noise-to-signal ratio, as a ratio of RMS amplitudes."""
     return amount / from_decibels(_SNR_DB, draws.snr)

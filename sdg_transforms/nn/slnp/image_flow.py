@@ -7,7 +7,7 @@ from sdg_transforms.nn.ops.bounds import bounded
 
 
 class ChannelCoupling(nn.Module):
-    """[a, b, c] → [c, a·eˢ + t₁, b·eˢ + t₂], with s and t read off channel c.
+    """An affine coupling: [a, b, c] → [c, a·eˢ + t₁, b·eˢ + t₂], with s and t predicted from c.
 
     The conditioning channel moves to the front, so stacked layers rotate the roles.
     """
@@ -40,7 +40,7 @@ class ChannelCoupling(nn.Module):
 
 
 class ImageFlow(nn.Module):
-    """Couplings, then a global scale 1 + tanh θ for each channel, on (B, 3, H, W)."""
+    """A flow on (B, 3, H, W): coupling layers, and then a scale of 1 + tanh θ for each channel."""
 
     def __init__(
         self, layers: int = 4, width: int = 8, max_log_scale: float = 1.0, soft_clamp: bool = True

@@ -11,7 +11,7 @@ from torch import Tensor
 
 
 def squared_distances(x: Tensor) -> Tensor:
-    """‖xᵢ − xⱼ‖² in at least single precision: (N, ...) → (N, N)."""
+    """Compute all ‖xᵢ − xⱼ‖², in at least float32: (N, ...) → (N, N)."""
     dtype = torch.promote_types(x.dtype, torch.float32)
     gram = x.new_zeros(len(x), len(x), dtype=dtype)
     for columns in x.flatten(1).split(8192, dim=1):
@@ -22,7 +22,7 @@ def squared_distances(x: Tensor) -> Tensor:
 
 
 def mmd_squared(x: Tensor, y: Tensor, bandwidth: float) -> Tensor:
-    """MMD² between independent samples (N, ...) and (M, ...)."""
+    """Estimate MMD² between two independent sets of samples, (N, ...) and (M, ...)."""
     kernel = torch.exp(-squared_distances(torch.cat([x, y])) / bandwidth)
     n = len(x)
     within = _off_diagonal_mean(kernel[:n, :n]) + _off_diagonal_mean(kernel[n:, n:])
@@ -30,7 +30,7 @@ def mmd_squared(x: Tensor, y: Tensor, bandwidth: float) -> Tensor:
 
 
 def paired_mmd_squared(x: Tensor, views: Tensor, bandwidth: float) -> Tensor:
-    """MMD² between a batch (N, ...) and V rounds of views of it, (V·N, ...).
+    """Estimate MMD² between a batch (N, ...) and V augmented copies of it, (V·N, ...).
 
     Pairs that stem from one sample are left out of all three terms: they are not independent.
     """
@@ -43,7 +43,7 @@ def paired_mmd_squared(x: Tensor, views: Tensor, bandwidth: float) -> Tensor:
 
 @dataclass(frozen=True)
 class ClassGeometry:
-    """How far apart and how wide a data set's classes are, which sets SLNP's budget."""
+    """The distance between a dataset's classes and their spread, which set SLNP's MMD limit."""
 
     #: The median squared distance between two samples.
     bandwidth: float
@@ -78,7 +78,7 @@ def class_geometry(x: Tensor, labels: Tensor) -> ClassGeometry:
 
 
 def linear_levels(epsilon_max: float, count: int) -> list[float]:
-    """Equation 4: the K thresholds ε_k = ε_max·(K − k + 1)/K, strongest first."""
+    """Return the K thresholds of equation 4, ε_k = ε_max·(K − k + 1)/K, strongest first."""
     return [epsilon_max * (count - index) / count for index in range(count)]
 
 

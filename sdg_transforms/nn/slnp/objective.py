@@ -1,4 +1,4 @@
-"""What a level is trained to minimise."""
+"""The training loss of an SLNP level."""
 
 from torch import Tensor
 
@@ -12,13 +12,13 @@ def level_loss(
     relative: bool = True,
     mean: bool = True,
 ) -> Tensor:
-    """Equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|: ε (B, ...) and a scalar MMD² → a scalar.
+    """Compute equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|, from ε (B, ...) and a scalar MMD².
 
     With `relative`, the MMD's error is divided by the threshold ε_k. With `mean`, ‖ε‖² is divided
     by the number of its elements. The paper has neither.
     """
     ratio = squared_mmd / threshold**2
-    # MMD/ε_k, as a root that is smooth where the unbiased MMD² crosses zero.
+    # Approximate MMD/ε_k by a signed square root that is smooth where MMD² crosses zero.
     ratio = ratio / (ratio.square() + 0.01) ** 0.25
     error = (ratio - 1).abs() * (1 if relative else threshold)
     energy = epsilon.square().mean() * (1 if mean else epsilon.shape[1:].numel())

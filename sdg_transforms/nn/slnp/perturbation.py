@@ -19,9 +19,9 @@ from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
 
 
 class Perturbation(nn.Module):
-    """What every modality shares. A subclass supplies the flow f and the network S.
+    """The base class of SLNP levels. A subclass supplies the flow f and the shift network S.
 
-    The gain g is the one number that the fit calibrates to put the level on its MMD threshold.
+    The fit calibrates the scalar gain g, so that the level's MMD equals its threshold.
     """
 
     def __init__(
@@ -35,17 +35,17 @@ class Perturbation(nn.Module):
         self.log_gain = nn.Parameter(torch.zeros(()))
 
     def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
-        """That of one draw, for one sample of the given shape."""
+        """Return the shape of the noise δ for one sample of the given shape."""
         return shape
 
     def draw(self, like: Tensor) -> Tensor:
-        """Standard normal noise for each sample of the batch `like`."""
+        """Generate standard normal noise δ for each sample of the batch `like`."""
         return like.new_empty(len(like), *self.noise_shape(like.shape[1:])).normal_()
 
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        """The views as a user gets them, and their ε. `blend` weighs each x′ against its x."""
+        """Return the augmented views and their ε. `blend` interpolates from x (0) to x′ (1)."""
         raise NotImplementedError
 
     def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
@@ -53,20 +53,20 @@ class Perturbation(nn.Module):
         return seeded_noise(seeds, math.prod(shape), batch.device).unflatten(1, tuple(shape))
 
     def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
-        """Equation 2, x′ = f⁻¹(f(x) + g·α·ε). Returns x′ and ε, both shaped as x and δ are."""
+        """Apply equation 2, x′ = f⁻¹(f(x) + g·α·ε). Return x′ and ε, both shaped like x."""
         z = self.flow(x)
         epsilon = self.latent_noise(z, noise)
         return self.flow.inverse(z + self.step(strength) * epsilon), epsilon
 
     def latent_noise(self, z: Tensor, noise: Tensor) -> Tensor:
-        """Equation 1, ε = S(z) + δ, with S bounded. z, δ and ε are (B, 3, H, W) or (B, 1, T)."""
+        """Compute equation 1, ε = S(z) + δ, with S bounded. All are (B, 3, H, W) or (B, 1, T)."""
         return soft_bound(self.shift(z), self.bound) + noise
 
     def step(self, strength: float) -> Tensor:
         return strength * self.alpha * self.log_gain.exp()
 
     def entropy(self) -> Tensor:
-        """What the level's learned scales add to the entropy of δ, for each of them."""
+        """Return the mean entropy that a learned scale adds to δ, or 0 if the level has none."""
         return torch.zeros_like(self.log_gain)
 
 
@@ -104,7 +104,7 @@ class ImagePerturbation(Perturbation):
 
 @dataclass
 class _FullSizeStyler(RGBStyler):
-    """The published level needs the whole image at full size, and so gets no strips."""
+    """Runs the published level, which needs the whole image at full size and cannot use strips."""
 
     level: ImagePerturbation
     shape: Sequence[int]
@@ -172,10 +172,10 @@ class WaveformPerturbation(Perturbation):
         rate_ratio: float,
         gain_db: float | None = None,
     ) -> Tensor:
-        """The views of clips at `rate_ratio` times the fitted rate, with δ made from their seeds.
+        """Augment clips whose rate is `rate_ratio` times the fitted one. `seeds` determine δ.
 
-        The flow runs at its fitted rate. Only the change is resampled, so no band is lost. This
-        level leaves loudness alone, and so is within any `gain_db`.
+        The flow runs at its fitted rate. Only the change is resampled back, so no frequencies are
+        lost. This level does not change loudness, so it ignores `gain_db`.
         """
         length = samples.shape[-1]
         fitted = resample(samples, max(round(length / rate_ratio), 1))

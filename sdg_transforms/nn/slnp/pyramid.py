@@ -19,7 +19,7 @@ from sdg_transforms.nn.slnp.perturbation import ImagePerturbation
 from sdg_transforms.nn.slnp.scales import Scales
 from sdg_transforms.nn.slnp.stacked import SampleLevels
 
-#: The deviation of each part of δ before the fit, in units of g·α.
+#: The initial standard deviation of each part of the noise δ, in units of the step g·α.
 _PRIOR = {
     "constant": 1.0,
     "smooth": 0.7,
@@ -33,11 +33,11 @@ _PRIOR = {
 
 
 class PyramidPerturbation(ImagePerturbation):
-    """A level whose flow first factors out detail, as RealNVP's multi-scale architecture does.
+    """An SLNP level that splits off fine detail first, as RealNVP's multi-scale flow does.
 
     The couplings see a thumbnail at a quarter of the image's side, or of `size` if that is less.
-    The latent also holds the gain of the two finer bands, the contrast and the colour basis, so
-    δ multiplies as well as adds. The fit learns how much of δ each part gets.
+    The latent also holds the gains of two finer frequency bands, the contrast and a colour matrix,
+    so the noise δ multiplies as well as adds. The fit learns the scale of each part of δ.
     """
 
     def __init__(self, size: int = 96, **options: Any) -> None:
@@ -73,7 +73,7 @@ class PyramidPerturbation(ImagePerturbation):
     def perturb_fast(
         self, x: Tensor, noise: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        """`perturb` on packed thumbnails, where a batch costs a few matrix products."""
+        """Compute `perturb` on packed thumbnails, where a batch costs a few matrix products."""
         rows, shape = pack(x)
         couplings: list[Any] = list(self.flow.couplings)
         nets = [_packed(coupling.net, shape) for coupling in couplings]
@@ -97,7 +97,7 @@ class PyramidPerturbation(ImagePerturbation):
         return -(-height // divisor), -(-width // divisor)
 
     def _layout(self, shape: Sequence[int]) -> NoiseLayout:
-        """The coarse parts come first, so that one seed gives one style at every image size."""
+        """Lay out the noise, coarse parts first, so that a seed's style is alike at any size."""
         return {
             "amounts": (3, 1, 1, 1),
             "contrast": (1, 1, 1),
@@ -142,7 +142,7 @@ class _PyramidStyler(RGBStyler):
             + scale["coarse"] * coarse * draw["coarse"]
         )
         moved, self.epsilon = self.weights.perturb_fast(2 * low - 1, delta, self.strength)
-        # The middle band holds the shapes, so it never falls under half.
+        # The middle frequency band carries shapes, so its gain never falls below one half.
         contrast, middle, fine = (
             soft_bound(step * scale[name] * draw[name], bound)
             for name, bound in {"contrast": 1.2, "middle": 0.6, "fine": 1.2}.items()
@@ -172,7 +172,7 @@ class _PyramidStyler(RGBStyler):
 
 
 def _packed(net: Any, shape: Shape) -> Callable[[Tensor], Tensor]:
-    """A convolution, a ReLU and a convolution."""
+    """Return a function that applies `net` (convolution, ReLU, convolution) to packed maps."""
     first, _, last = net
     inner, outer = convolution(first, shape)[0], convolution(last, shape)[0]
     return lambda rows: outer(inner(rows).relu_())

@@ -9,23 +9,23 @@ from sdg_transforms.nn.ops.bounds import soft_bound
 
 #: A response is the log of its amplitude at this many frequencies, evenly spaced in octaves.
 BANDS, LOWEST, HIGHEST = 48, 50.0, 20_000.0
-#: Each band's deviation before the fit, which is 5 dB.
+#: Each band's initial standard deviation in log amplitude, which equals 5 dB.
 _PRIOR = 0.6
 
 
 def band_of(hertz: Tensor) -> Tensor:
-    """The fractional band, from 0 to `BANDS` − 1."""
+    """Convert frequencies to fractional band indices, from 0 to `BANDS` − 1."""
     return (BANDS - 1) * (hertz.clamp(LOWEST, HIGHEST) / LOWEST).log() / math.log(HIGHEST / LOWEST)
 
 
 class ResponseFlow(nn.Module):
-    """Responses (B, BANDS) ↔ standard normal latents: a whitening, then even/odd couplings.
+    """A flow from responses (B, BANDS) to normal latents: whitening, then even/odd couplings.
 
     Untrained, it is a random equaliser with independent bands.
     """
 
     mean: Tensor
-    #: Lower triangular. Its product with its transpose is the covariance of the responses.
+    #: The Cholesky factor of the responses' covariance.
     factor: Tensor
 
     def __init__(self, layers: int = 2, width: int = 8, max_log_scale: float = 1.0) -> None:
@@ -41,7 +41,7 @@ class ResponseFlow(nn.Module):
             self.couplings.append(nn.Sequential(nn.Linear(BANDS // 2, width), nn.Tanh(), last))
 
     def forward(self, responses: Tensor) -> tuple[Tensor, Tensor]:
-        """The latents, and the log density of each response."""
+        """Return the latents, and the log density of each response."""
         white = torch.linalg.solve_triangular(self.factor, (responses - self.mean).T, upper=False).T
         kept, moved = white[:, 0::2], white[:, 1::2]
         log_determinant = -self.factor.diagonal().log().sum()

@@ -1,4 +1,4 @@
-"""How much of δ each part of a multi-scale latent gets."""
+"""Learned scales for the parts of a multi-scale level's noise δ."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class Scales(nn.Module):
-    """The deviation of each part of a noise: its prior, times a learned factor from 1/e to e."""
+    """The standard deviation of each part: its prior, times a learned factor from 1/e to e."""
 
     def __init__(self, prior: Mapping[str, float]) -> None:
         super().__init__()
@@ -15,7 +15,7 @@ class Scales(nn.Module):
         self.weight = nn.Parameter(torch.zeros(len(prior)))
 
     def log_factors(self) -> Tensor:
-        # These few numbers have further to go than a network's weights, in as many steps.
+        # The 8 speeds up learning: these must move further than network weights in the same steps.
         return (8 * self.weight).tanh()
 
     def forward(self) -> dict[str, Tensor]:

@@ -1,6 +1,6 @@
-"""All the levels of multi-scale image SLNP at once, with each sample under its own level's weights.
+"""Run all levels of multi-scale image SLNP in one pass, each sample with its own level's weights.
 
-An accelerator then launches a quarter of the kernels, and the work does not depend on the draw.
+A GPU then launches a quarter as many kernels, and the work is the same whichever levels are chosen.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from sdg_transforms.nn.ops.noise_layout import unpack
 
 
 class LevelTable(nn.Module):
-    """One row for each `PyramidPerturbation`, with all that it has learned."""
+    """The learned weights of several `PyramidPerturbation` levels, flattened to one row each."""
 
     rows: Tensor
 
@@ -31,7 +31,7 @@ class LevelTable(nn.Module):
 
 
 class SampleLevels:
-    """What a pyramid asks of its level, for a batch whose samples each have their own."""
+    """Stands in for a `PyramidPerturbation`'s weights, with a different level for each sample."""
 
     def __init__(self, table: LevelTable, levels: Tensor) -> None:
         self._table, self._own = table, unpack(table.rows[levels], table.layout)
@@ -45,7 +45,7 @@ class SampleLevels:
     def perturb_fast(
         self, x: Tensor, noise: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        """Equations 1 and 2 on (B, 3, h, w)."""
+        """Apply equations 1 and 2 to (B, 3, h, w), and return x′ and ε."""
         nets = [self._network(f"coupling {n}") for n in range(self._table.layers)]
 
         def affine(net: Callable[[Tensor], Tensor], condition: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,7 +66,7 @@ class SampleLevels:
         return x, epsilon
 
     def _network(self, name: str) -> Callable[[Tensor], Tensor]:
-        """A convolution, a ReLU and a convolution, with one group for each sample."""
+        """Return the named network (convolution, ReLU, convolution), with a group per sample."""
         layers = [
             (self._own[f"{name} {n} weight"].flatten(0, 1), self._own[f"{name} {n} bias"].flatten())
             for n in (0, 2)

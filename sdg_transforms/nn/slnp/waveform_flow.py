@@ -7,7 +7,7 @@ from sdg_transforms.nn.ops.bounds import bounded
 
 
 class TemporalCoupling(nn.Module):
-    """An invertible 1×1 gain, then (a, b) → (b·eˢ + t, a), with s and t read off a.
+    """An invertible 1×1 gain, then (a, b) → (b·eˢ + t, a), with s and t predicted from a.
 
     a and b are the even and the odd samples. They swap places, so stacked layers alternate roles.
     """
@@ -38,9 +38,9 @@ class TemporalCoupling(nn.Module):
 
 
 class WaveformFlow(nn.Module):
-    """Even/odd couplings, then a global scale e^θ, on (B, 1, T) with T even.
+    """A flow on (B, 1, T), with T even: even/odd couplings, and then a global scale e^θ.
 
-    Without `alternate` the even samples condition every layer, as printed.
+    Without `alternate`, the even samples condition every layer, as in the paper.
     """
 
     alternate = True  # A pickle of the first release lacks it.

@@ -16,11 +16,11 @@ class Colouring:
     contrast: Tensor
     offset: Tensor
     saturation: Tensor
-    #: The view's weight against its input.
+    #: The blend weight: 0 gives the input, and 1 the styled image.
     weight: Tensor
     #: Whether the result may be a negative of the input.
     negative: Tensor
-    #: Whether `negative` makes every channel one, and not only those that the styled image inverts.
+    #: Whether `negative` inverts all channels, or only those that the styled image inverts.
     inverts_all: bool = False
     #: Where the second style applies, from 0 to 1.
     regions: Tensor | None = None
@@ -32,9 +32,9 @@ class Colouring:
 def colour(
     x: Tensor, raw: Tensor, colouring: Colouring, slices: int = 1, apart: bool = False
 ) -> Tensor:
-    """Turn the centred output (B, styles, 3, H, W) for `x` into its views (B, 3, H, W).
+    """Turn the generator's centred output (B, styles, 3, H, W) into views of `x`, (B, 3, H, W).
 
-    With `apart`, each style is blended with `x` by itself, so that neither region cancels.
+    With `apart`, each style is blended with `x` separately, so that neither region cancels to grey.
     """
     energy = pooled(torch.linalg.vector_norm(raw, dim=(-2, -1), keepdim=True).square(), slices)
     contrast = colouring.contrast * (energy / x.shape[-2:].numel() + 1e-6).rsqrt()
@@ -55,7 +55,7 @@ def colour(
 
 
 def blend(x: Tensor, view: Tensor, colouring: Colouring, slices: int = 1) -> Tensor:
-    """Move `x` towards the faded `view`, without the two cancelling into grey.
+    """Fade `view` towards its mean and blend it with `x`, without the two cancelling into grey.
 
     Where a channel of the view is a negative of the input, one of the two is inverted first: the
     input if the result may be a negative, and otherwise the view.

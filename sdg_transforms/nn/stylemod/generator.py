@@ -24,11 +24,11 @@ from sdg_transforms.nn.subject.finder import CentredEllipse, SubjectFinder
 
 _MASK_GRID = 3
 _TEXTURE_GRIDS = (4, 8, 16)
-#: The logit of a sigmoid moves this much for each unit of its output, at the middle.
+#: The inverse of a sigmoid's slope at its middle. It converts pixel amplitudes to logits.
 _LOGIT_SLOPE = 4
-#: The tinted part of a texture, relative to its grey part.
+#: The amplitude of a texture's coloured part, relative to its grey part.
 _TINT = 0.5
-#: The phase and the rate of the sin² that bounds a style's difficulty. It starts near zero.
+#: A style's highest difficulty is sin²(rate·x + phase), which starts near zero.
 _DIFFICULTY_PHASE, _DIFFICULTY_RATE = 0.2, 0.5
 
 
@@ -37,22 +37,22 @@ class StyleGenerator(nn.Module):
 
     Each block works at half the resolution and twice the width of the one before, and their ToRGB
     images are summed. The sum is standardised, given a random contrast, offset and saturation,
-    and squashed: a free output collapses into flat colours, and this one cannot.
+    and passed through a sigmoid. Without the standardising, the output collapses to flat colours.
 
     Args:
-        blocks: Style blocks, and so resolutions.
+        blocks: Number of style blocks, each at its own resolution.
         channels: Width of the first block.
         convolutions: Modulated convolutions in each block.
         mapping_width: Size of z, of the style code and of the mapping network's layers.
         mapping_depth: Layers of the mapping network.
-        regions: Stylize two styles into each image, under a smooth random mask.
-        texture: Largest amplitude of a random texture, beside content of unit deviation.
+        regions: Mix two styles in each image, with a smooth random mask.
+        texture: Largest amplitude of a random texture, relative to the standardised content.
         min_blend: Each view is blended into its input with a weight from U(min_blend, 1).
         adaptive: Let the style fade a view, grow its second region and raise its texture.
         drawings: The probability that a view is a cartoon or a line drawing.
-        resolution: Larger images are styled at this side, and get their own detail back.
+        resolution: Larger images are styled at this side, and their detail is then restored.
         colours, pen: The ranges of a view's colours, and of a drawing's strokes.
-        finishes: The probability of each other effect, by its name.
+        finishes: The probabilities of the other effects, keyed by name.
         subject: How the subject is found, for its own style and for the effects: by a
             "finder", by the untrained "ellipse", or "none".
         standardise: False gives the published output: the sum's sigmoid, with no colouring.
@@ -133,7 +133,7 @@ class StyleGenerator(nn.Module):
     def forward(
         self, x: Tensor, code: Tensor | None = None, strength: float = 1.0, drawn: bool = True
     ) -> Tensor:
-        """Style `x` under `code`. `drawn=False` leaves out the drawings."""
+        """Stylize `x` with `code`, which is random by default. `drawn=False` skips drawings."""
         code = self.draw(x) if code is None else code
         return GeneratorStyler(self, x.shape, code, Request(strength, drawn=drawn))(x)
 
@@ -142,7 +142,7 @@ class StyleGenerator(nn.Module):
         return size_within(shape, self.resolution)
 
     def code_length(self, drawings: float | None = None) -> int:
-        """Return `code_size` under another probability of drawings."""
+        """Return what `code_size` would be with the given probability of drawings."""
         return self.code_size - self._chooser().code_size + self._chooser(drawings).code_size
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -170,7 +170,7 @@ class StyleGenerator(nn.Module):
         return GuidedUpsampler(view, small, shape, local, slices)
 
     def _unpacked(self, code: Tensor) -> dict[str, Tensor]:
-        """Name the parts of `code`, leaving out those of the effects."""
+        """Split `code` into its named parts, leaving out those of the effects."""
         finishes = self._chooser().layout
         layout = {name: shape for name, shape in self._layout.items() if name not in finishes}
         return unpack(code[:, : layout_size(layout)], layout)
@@ -192,10 +192,10 @@ class StyleGenerator(nn.Module):
         return colour(x, raw, colouring, request.slices, self.subject != "none"), raw
 
     def _colouring(self, draw: dict[str, Tensor], style: Tensor, request: Request) -> Colouring:
-        """Turn the standard normal `draw` into each view's colouring and blend."""
+        """Turn the standard normal `noise` into each view's colouring and blend weight."""
         uniform, ranges, strength = torch.special.ndtr, self.colours, request.strength
         inversion = ranges.inversion if request.inversion is None else request.inversion
-        # The sign is drawn, not learned: a fitted generator would settle on one polarity.
+        # The sign is random, not learned: a fitted generator would settle on one polarity.
         signed = 2 * uniform(draw["contrast"]) - 1
         share, polarity = uniform(draw["blend"]).unbind(1)
         weight = between((strength * self.min_blend, strength), share)
@@ -204,7 +204,7 @@ class StyleGenerator(nn.Module):
             offset=between((-ranges.offset, ranges.offset), uniform(draw["offset"])),
             saturation=uniform(draw["saturation"]).sqrt(),
             weight=weight,
-            # A negative is a large change at any weight, so half the strength or less makes none.
+            # Inverting is a large change at any weight, so it never happens at strength ≤ 0.5.
             negative=polarity
             < (weight if inversion is None else inversion) * min(2 * strength - 1, 1),
             inverts_all=inversion is not None,
@@ -212,9 +212,9 @@ class StyleGenerator(nn.Module):
         region: Tensor | float = 0.0
         clutter: Tensor | float = 1.0
         if self.difficulty is not None:
-            # The style sets the most, from 0 to 1, and the view draws its share of that. So the
-            # fit adds hard views, and cannot take the easy ones away. A sigmoid would saturate at
-            # zero while the classifier is weak, and never come back.
+            # The style sets an upper limit from 0 to 1, and each view's difficulty is uniform below
+            # it. So the fit can add hard views, but cannot remove easy ones. sin² is used because a
+            # sigmoid would saturate at zero while the classifier is weak, and never recover.
             most = (_DIFFICULTY_RATE * self.difficulty(style) + _DIFFICULTY_PHASE).sin().square()
             severity = most[:, :, None, None] * uniform(draw["severity"])
             fade, region, clutter = severity.split(1, dim=1)

@@ -144,7 +144,7 @@ def _unit_features(name: str, features: Tensor, axes: str) -> Tensor:
     if features.ndim != len(axes.split(",")) or not features.numel():
         hint = " Use .unflatten(0, (N, M)), or [:, None] for one view." if "M" in axes else ""
         raise ValueError(f"{name} must have the shape ({axes}), not {tuple(features.shape)}.{hint}")
-    # Features from under autocast may meet float32 ones.
+    # Under autocast, half-precision features may be multiplied with float32 ones.
     return F.normalize(features.to(torch.promote_types(features.dtype, torch.float32)), dim=-1)
 
 

@@ -9,9 +9,7 @@ LEAK = 0.2
 
 
 class EqualLinear(nn.Module):
-    """A linear layer on (N, inputs), stored at unit variance, that learns at `rate` times the pace
-    of its optimiser.
-    """
+    """A linear layer on (N, inputs) with an equalised learning rate, multiplied by `rate`."""
 
     def __init__(self, inputs: int, outputs: int, rate: float = 1.0) -> None:
         super().__init__()
@@ -64,7 +62,7 @@ class ModulatedConv2d(nn.Module):
 
 
 class ToRGB(nn.Module):
-    """The weights of a modulated 1×1 convolution under S styles: (B, S, w) → (B, 3·S, C).
+    """Computes the weights of a modulated 1×1 convolution for S styles: (B, S, w) → (B, 3·S, C).
 
     It has no bias, which standardising the image would remove.
     """
@@ -81,7 +79,7 @@ class ToRGB(nn.Module):
 
 
 class StyleBlock(nn.Module):
-    """Modulated convolutions with leaky ReLUs, and the ToRGB layer that reads an image off them."""
+    """Modulated convolutions with leaky ReLUs, and the ToRGB layer that makes an image of them."""
 
     def __init__(self, inputs: int, outputs: int, style_width: int, convolutions: int) -> None:
         super().__init__()

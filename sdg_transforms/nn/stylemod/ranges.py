@@ -1,4 +1,4 @@
-"""The ranges that a view's colours and strokes are drawn from. A weight set stores its own."""
+"""The ranges of a view's random colour and line parameters. Each weight set stores its own."""
 
 from typing import Annotated
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from sdg_transforms._core.records import Record, Share
 
 Bounded = Annotated[float, Field(ge=0, le=100)]
-#: The least and the greatest value of a uniform draw.
+#: The bounds of a uniform distribution.
 Range = tuple[Bounded, Bounded]
 
 
@@ -27,8 +27,8 @@ class ColourRanges(Record):
     fade: Share = 0.8
     #: The steepness of the border between two regions.
     region_sharpness: Bounded = 8.0
-    #: The probability of a negative. With None, each channel has its own polarity, and
-    #: the stronger a view, the more often that may be negative.
+    #: The probability of inverting a view. With None, each channel has its own polarity, and
+    #: stronger views are inverted more often.
     inversion: Share | None = None
 
 
@@ -37,11 +37,11 @@ class Pen(Record):
 
     #: The probability that a drawing's lines follow edges, and not dark ridges.
     contours: Share = 0.6
-    #: The crest height at which a line starts, in units of the image's RMS crest.
+    #: The edge strength at which a line starts, relative to the image's RMS edge strength.
     threshold: Range = (0.3, 1.2)
-    #: The ink for each unit of height above that.
+    #: How much darker a line gets for each unit of edge strength above the threshold.
     pressure: Range = (0.15, 0.65)
-    #: The probability that a drawing loses what lies outside a wavy ellipse.
+    #: The probability that a drawing is blank outside a wavy ellipse.
     framed: Share = 0.6
     #: That ellipse's radius, where 1 touches the image's sides.
     radius: Range = (0.7, 1.1)
@@ -53,21 +53,21 @@ class Pen(Record):
 
 
 class Scanner(Record):
-    """What another scanner, stain or camera does to a view."""
+    """The ranges of the changes that simulate another scanner, stain or camera."""
 
     #: The most that a wave in the tone curve adds to its slope.
     fold: Bounded = 0.7
-    #: The deviations of the logit's smooth bias field, and of each channel's own offset.
+    #: The standard deviations, in logits, of the smooth bias field and of each channel's offset.
     bias: Bounded = 0.3
     cast: Bounded = 0.2
-    #: The least gain on the image's edges at any place, relative to the view's mean gain.
+    #: The lowest local gain on the image's edges, relative to the view's mean gain.
     least_edges: Bounded = 1.2
-    #: The deviation of the log of a view's edge contrast, about its image's.
+    #: The standard deviation of the log ratio of a view's edge contrast to its image's.
     contrast: Bounded = 0.4
-    #: How far a view of more contrast than that is brought down to it.
+    #: How far a view with more contrast than that target is reduced to it: 1 is all the way.
     faintness: Share = 0.75
-    #: The greatest deviation of the noise, relative to the view's mean edge.
+    #: The noise's largest standard deviation, relative to the view's mean edge strength.
     noise: Bounded = 0.6
-    #: The greatest weight of the blurred picture, and of the sharpened one.
+    #: The largest amounts of blur and of sharpening.
     blur: Share = 0.6
     sharpen: Bounded = 0.8

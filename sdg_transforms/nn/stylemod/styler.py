@@ -27,9 +27,9 @@ class Request:
     inversion: float | None = None
     #: Whether the images have masks, boxes or keypoints. No effect may then erase a part of them.
     labelled: bool = False
-    #: How many successive images are the slices of one volume. Those get no effects.
+    #: How many consecutive images are the slices of one volume. Volumes get no effects.
     slices: int = 1
-    #: False leaves out the drawings, and keeps the layout of the codes.
+    #: False skips the drawings, without changing the layout of the codes.
     drawn: bool = True
 
 

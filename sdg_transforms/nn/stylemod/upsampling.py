@@ -19,8 +19,8 @@ _STEEPEST = 2.0
 class GuidedUpsampler:
     """Enlarge `view`, the styled version of the thumbnail `small`, to an image of `shape`.
 
-    Each channel gets back the detail that shrinking lost, as far as the view follows its edges:
-    over the whole image or, if `local`, around each place. So a cleared background stays clear.
+    The detail lost in shrinking is added back, scaled by how strongly the view follows the image's
+    edges. With `local`, that scale varies over the image, so a blank background stays blank.
     """
 
     def __init__(

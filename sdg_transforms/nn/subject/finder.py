@@ -1,4 +1,4 @@
-"""A small network that separates a photo's subject from its ground."""
+"""A small network that separates a photo's subject from its background."""
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,7 @@ from sdg_transforms.nn.subject.refining import guided_filter
 
 #: The side of the thumbnail that the network sees. Its map has a quarter of that.
 THUMBNAIL = 64
-#: The map is compared with the colours at this side, in windows of this many pixels.
+#: The side of the guided filter's guide image, and of its windows, in pixels.
 _GUIDE, _WINDOW = 32, 7
 #: Colour differences with a variance under this are not taken for edges.
 _EDGE_VARIANCE = 0.002
@@ -19,7 +19,7 @@ _SHARPNESS = 12.0
 
 
 class SubjectFinder(nn.Module):
-    """Images in [0, 1] of any size, (B, 3, H, W) → the subject from 0 to 1, (B, 1, H, W).
+    """Predicts a soft subject mask (B, 1, H, W) for images (B, 3, H, W) in [0, 1], of any size.
 
     An encoder and decoder of about 100,000 weights reads a thumbnail. A guided filter then moves
     the edges of its coarse map onto those of the image.
@@ -45,7 +45,7 @@ class SubjectFinder(nn.Module):
         return refined.sub_(0.5).mul_(_SHARPNESS).sigmoid_()
 
     def coarse(self, thumbnails: Tensor) -> Tensor:
-        """Each cell's chance to be of the subject: (B, 3, 64, 64) → (B, 1, 16, 16)."""
+        """Predict each cell's probability of being subject: (B, 3, 64, 64) → (B, 1, 16, 16)."""
         return self.head(self.features(thumbnails)).sigmoid()
 
     def features(self, thumbnails: Tensor) -> Tensor:
@@ -57,13 +57,13 @@ class SubjectFinder(nn.Module):
         deep = self.down(fine)
         for layer in self.context:
             deep = deep + layer(deep)
-        # The subject is what differs from the rest of its own picture.
+        # Subtract part of the mean feature, since a subject differs from the rest of its image.
         deep = self.up(deep - deep.mean((2, 3), keepdim=True) / 2)
         return self.decoder(fine + F.interpolate(deep, scale_factor=2.0, mode="bilinear"))
 
 
 class CentredEllipse(nn.Module):
-    """The control for `SubjectFinder`, with nothing learned. A radius of 1 touches the sides."""
+    """An untrained baseline for `SubjectFinder`: a central ellipse. Radius 1 touches the sides."""
 
     def __init__(self, radius: float = 0.7) -> None:
         super().__init__()

@@ -10,7 +10,7 @@ from sdg_transforms.nn.ops.resizing import upsample_like
 def guided_filter(
     mask: Tensor, guide: Tensor, full: Tensor, window: int, variance: float
 ) -> Tensor:
-    """The fast guided filter (He and Sun 2015): (B, 1, h, w) → (B, 1, H, W).
+    """Apply the fast guided filter (He and Sun 2015) to a mask: (B, 1, h, w) → (B, 1, H, W).
 
     In each window, the mask is regressed on the colours of `guide`, (B, 3, h, w), with the ridge
     `variance`. The coefficients are then applied to the same picture at its `full` size.
@@ -21,7 +21,7 @@ def guided_filter(
     covariance = moments.unflatten(1, (3, 4)) - mean[:, :3, None] * mean[:, None]
     ridge = variance * torch.eye(3, device=mask.device, dtype=mask.dtype)[:, :, None, None]
     rows, shared = covariance[:, :, :3] + ridge, covariance[:, :, 3:]
-    # Cramer's rule, since linalg.solve is slow on many small systems, and waits for a GPU.
+    # Use Cramer's rule: linalg.solve is slow on many small systems, and synchronises a GPU.
     adjugate = torch.linalg.cross(rows.roll(-1, 1), rows.roll(-2, 1), dim=2)
     slopes = (adjugate * shared).sum(1) / (adjugate[:, 0] * rows[:, 0]).sum(1, keepdim=True)
     offset = mean[:, 3:] - (slopes * mean[:, :3]).sum(1, keepdim=True)

@@ -1,6 +1,6 @@
-"""XCrop for a whole batch on its own device, with no wait for the host.
+"""XCrop for a whole batch on its own device, without synchronising with the CPU.
 
-Under one seed it draws the boxes that `draw_patches` and `draw_boxes` do.
+With the same seed, it gives the same boxes as `draw_patches` and `draw_boxes`.
 """
 
 import torch
@@ -16,7 +16,7 @@ def draw_boxes_batched(
     scale: tuple[float, float],
     ratio: tuple[float, float],
 ) -> Tensor:
-    """From each patch's chance, (B, grid²), to boxes (B, 4)."""
+    """Sample one box for each row of patch probabilities: (B, grid²) → (B, 4)."""
     count, device = len(probabilities), probabilities.device
     races = torch.empty(probabilities.shape, dtype=torch.float32).exponential_()
     cells = (probabilities.clamp(min=1e-30) / send(races, device)).argmax(1)
@@ -32,7 +32,7 @@ def draw_boxes_batched(
 
 
 def resized_crops(images: Tensor, boxes: Tensor, size: tuple[int, ...], antialias: bool) -> Tensor:
-    """Each box of floats (B, C, H, W), in whole pixels, resized bilinearly to `size`."""
+    """Crop each float image (B, C, H, W) to its box, rounded to pixels, and resize to `size`."""
     down, across = (
         _filters(boxes[:, axis], boxes[:, axis + 2], images.shape[2 + axis], size[axis], antialias)
         for axis in (0, 1)
@@ -41,7 +41,7 @@ def resized_crops(images: Tensor, boxes: Tensor, size: tuple[int, ...], antialia
 
 
 def _filters(start: Tensor, length: Tensor, old: int, new: int, antialias: bool) -> Tensor:
-    """What each old pixel gives to each new one along an axis, (B, new, old)."""
+    """Build the matrices (B, new, old) that crop and resize bilinearly along one axis."""
     length = (length * old).round().clamp(min=1)[:, None, None]
     start = (start * old).round()[:, None, None].minimum(old - length)
     pixels, centres = (torch.arange(n, device=start.device) + 0.5 for n in (old, new))

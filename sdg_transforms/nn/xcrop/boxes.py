@@ -8,7 +8,7 @@ from torch import Tensor
 
 #: As in RandomResizedCrop, a shape that does not fit is sampled again, up to this many times.
 ATTEMPTS = 10
-#: The uniform numbers behind one box: each attempt's area, each attempt's ratio, and the centre.
+#: How many uniform numbers a box needs: an area and a ratio for each attempt, and the centre.
 BOX_NUMBERS = 2 * ATTEMPTS + 2
 
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sdg_transforms._core.messages import warn
 
-#: Sharpens a feature map. A higher power misses fewer subjects, and gives less varied crops.
+#: The exponent that sharpens a map. A higher one misses fewer subjects, but varies crops less.
 _POWER = 6
 #: The standard deviation of the map for unknown images, as a fraction of the image's side. It
 #: spreads crops about as widely as the default maps do.
@@ -44,7 +44,7 @@ class StoredMaps(nn.Module):
 
     fingerprints: Tensor
     maps: Tensor
-    #: Whether any process has warned of an unknown image.
+    #: Whether any process has already warned of an unknown image.
     warned: Tensor
 
     def __init__(self, images: int, grid: int) -> None:
@@ -56,7 +56,7 @@ class StoredMaps(nn.Module):
 
     @classmethod
     def of(cls, fingerprints: np.ndarray, maps: np.ndarray, grid: int) -> "StoredMaps":
-        """Store uint8 `maps` (N, grid²). Of images with one fingerprint, the first counts."""
+        """Store uint8 `maps` (N, grid²). If several share a fingerprint, keep the first."""
         unique, first = np.unique(fingerprints, return_index=True)
         stored = cls(len(unique), grid)
         stored.fingerprints.numpy()[:], stored.maps.numpy()[:] = unique, maps[first]

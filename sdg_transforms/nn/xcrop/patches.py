@@ -10,7 +10,7 @@ from sdg_transforms.nn.xcrop.saliency import keep_salient
 
 
 def patch_logits(saliency: Tensor, grid: int, temperature: float) -> Tensor:
-    """Patch sums over the largest of them and over τ: (N, H, W) → (N, grid²).
+    """Average each patch, and divide by the largest average and by τ: (N, H, W) → (N, grid²).
 
     The division removes the gradient's scale. A flat map gives equal logits.
     """
@@ -25,9 +25,9 @@ def patch_probabilities(
     temperature: float = 0.3,
     relative: bool = True,
 ) -> Tensor:
-    """The paper's q = softmax(sⱼ/τ) of section 3.2, in reading order: (N, H, W) → (N, grid²).
+    """Compute the paper's q = softmax(sⱼ/τ) (section 3.2): (N, H, W) → (N, grid²), row by row.
 
-    If `relative`, the sums sⱼ are first divided by the largest.
+    sⱼ is patch j's sum of the saliency above `quantile`. `relative` divides them by the largest.
     """
     kept = keep_salient(saliency, quantile)
     if relative:
@@ -37,7 +37,7 @@ def patch_probabilities(
 
 
 def draw_patches(probabilities: Tensor, count: int) -> Tensor:
-    """`count` distinct patches for each row: (N, P) → (N, count)."""
+    """Sample `count` distinct patches for each row of probabilities: (N, P) → (N, count)."""
     if count > probabilities.shape[1]:
         raise ValueError(
             f"{count} views need as many distinct patches, and there are "
@@ -47,7 +47,7 @@ def draw_patches(probabilities: Tensor, count: int) -> Tensor:
 
 
 class PatchCache:
-    """Each sample's q, computed again once it is `interval` epochs (or steps) old."""
+    """Caches each sample's patch probabilities, until they are `interval` epochs or steps old."""
 
     def __init__(self, samples: int, patches: int, interval: int) -> None:
         self.interval = interval
@@ -55,7 +55,7 @@ class PatchCache:
         self.updated = torch.full((samples,), -interval)
 
     def get(self, indices: Tensor, now: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        """q for `indices`. `compute` gets a mask of those that are stale, and returns their q."""
+        """Return the rows for `indices`. `compute` takes a stale-row mask, and returns those."""
         stale = now - self.updated[indices] >= self.interval
         if stale.any():
             self.probabilities[indices[stale]] = compute(stale).detach().cpu()

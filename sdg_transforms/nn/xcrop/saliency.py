@@ -13,7 +13,7 @@ ImageClassifier = Callable[[Tensor], Any]
 
 
 def gradient_saliency(classifier: ImageClassifier, views: Tensor, labels: Tensor) -> Tensor:
-    """Average the true class's gradient over M views, then its size over channels (section 3.2).
+    """Average the true class's gradient over M views, then its magnitude over channels (§3.2).
 
     (N, M, C, H, W), (N,) → (N, H, W). The classifier is any callable that returns logits, or an
     object with `.logits`. A module runs in eval mode, and its modes, gradients and batch statistics
@@ -74,7 +74,7 @@ def _gradient(classifier: ImageClassifier, images: Tensor, labels: Tensor) -> Te
 
 
 def keep_salient(saliency: Tensor, quantile: float) -> Tensor:
-    """Zero what lies below each map's quantile: (N, H, W) → (N, H, W)."""
+    """Set the values below each map's `quantile` to zero: (N, H, W) → (N, H, W)."""
     flat = saliency.flatten(1)
     rank = 1 + math.ceil(quantile * (flat.shape[1] - 1))
     return saliency * (saliency >= flat.kthvalue(rank).values[:, None, None])

@@ -1,4 +1,4 @@
-"""The label-free stand-in for XCrop's gradient attribution."""
+"""Networks that predict XCrop's patch probabilities without labels or a classifier."""
 
 import torch
 import torch.nn.functional as F
@@ -13,9 +13,9 @@ from sdg_transforms.nn.xcrop.patches import patch_logits
 class CropScorer(nn.Module):
     """Predicts patch logits from a thumbnail in [0, 1]: (B, 3, h, w) → (B, grid²).
 
-    A convolutional map of the content is scaled by a learned weight for each position, and goes
-    through the same patch sums as a gradient's. As a factor, position cannot make an empty centre
-    beat a subject in a corner. A flat picture gets a uniform draw.
+    A convolutional saliency map is multiplied by a learned weight for each position, and passed to
+    `patch_logits`. Since position only multiplies, an empty centre cannot outscore a subject in a
+    corner. A flat image gets equal logits.
     """
 
     def __init__(self, width: int = 16, grid: int = 4, temperature: float = 0.3) -> None:
@@ -42,7 +42,7 @@ class CropScorer(nn.Module):
         return patch_logits(saliency[:, 0], self.grid, self.temperature)
 
     def _features(self, x: Tensor) -> Tensor:
-        """`self.net(x)`. One image, as a `Compose` brings it, is faster packed."""
+        """Compute `self.net(x)`. A single image, as in a `Compose`, takes a faster packed path."""
         if x.shape[0] > 1:
             return self.net(x)
         rows, shape = pack(x)
@@ -56,9 +56,9 @@ class CropScorer(nn.Module):
 
 
 class SubjectScorer(nn.Module):
-    """Patch logits that follow a `SubjectFinder`: (B, 3, 64, 64) in [0, 1] → (B, grid²).
+    """Predicts patch logits with a `SubjectFinder`: (B, 3, 64, 64) in [0, 1] → (B, grid²).
 
-    A patch's chance is its share of the subject, to the power 1/`temperature`.
+    A patch's probability is proportional to its subject coverage to the power 1/`temperature`.
     """
 
     def __init__(self, width: int, grid: int, temperature: float) -> None:
@@ -73,13 +73,13 @@ class SubjectScorer(nn.Module):
 
 
 def thumbnail(images: Tensor, side: int) -> Tensor:
-    """(B, C, H, W) squeezed to (B, C, side, side), in its own dtype."""
+    """Resize (B, C, H, W) to (B, C, side, side), in its own dtype."""
     return F.interpolate(
         thinned(images, side).contiguous(), (side, side), mode="bilinear", antialias=True
     )
 
 
 def thinned(images: Tensor, side: int) -> Tensor:
-    """Every few pixels, leaving no fewer than 1.5 for each of a thumbnail's."""
+    """Subsample with a stride that leaves at least 1.5 × `side` pixels along each longer axis."""
     down, across = (max(int(length / (1.5 * side)), 1) for length in images.shape[-2:])
     return images[..., down // 2 :: down, across // 2 :: across]

@@ -1,4 +1,4 @@
-"""The types in which users hold samples, a file each."""
+"""The types that a sample can come in: tensors, PIL images and NumPy arrays."""
 
 from typing import Any
 

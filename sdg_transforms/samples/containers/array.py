@@ -11,7 +11,7 @@ from sdg_transforms.samples.containers.base import Container
 
 #: An axis of up to this length is taken for channels.
 _FEW = 4
-#: An axis that is longer than this could as well be the image's height or width.
+#: If both the first and the last axis are longer than this, the channel axis is ambiguous.
 _BANDS = 16
 
 
@@ -26,7 +26,7 @@ class ArrayContainer(Container):
         return getattr(torch, value.dtype.name)
 
     def to_tensor(self, value: np.ndarray) -> Tensor:
-        # torch takes neither flipped, read-only nor byte-swapped memory.
+        # torch cannot wrap arrays that have negative strides, are read-only or are byte-swapped.
         if min(value.strides, default=0) < 0 or not (
             value.flags.writeable and value.dtype.isnative
         ):
@@ -46,7 +46,7 @@ class ArrayContainer(Container):
         return value.copy()
 
     def channels_last(self, value: np.ndarray, spatial_dims: int) -> bool:
-        """Tell from the shape. Images default to channels last, and volumes to channels first."""
+        """Guess from the shape. Images default to channels last, and volumes to channels first."""
         if value.ndim <= spatial_dims:
             return False
         first, middle, last = value.shape[-spatial_dims - 1], *value.shape[-2:]

@@ -11,7 +11,7 @@ from sdg_transforms.samples.roles import Role
 
 
 class Container(ABC):
-    """A type in which users hold samples. The transforms compute on plain tensors alone."""
+    """Converts one input type to and from the plain tensors that the transforms compute on."""
 
     @abstractmethod
     def holds(self, value: Any) -> bool:
@@ -46,7 +46,7 @@ class Container(ABC):
         return False
 
     def full_range(self, value: Any) -> tuple[float, float] | None:
-        """Return the values of black and white, where the dtype does not give them."""
+        """Return the values of black and white, or None if the dtype determines them."""
         return None
 
     def declared_role(self, value: Any) -> Role | None:

@@ -28,7 +28,7 @@ class PILContainer(Container):
 
     def to_tensor(self, value: Image.Image) -> Tensor:
         if value.mode == "RGB" and value.width * value.height:
-            # Separate planes are as quick to get as interleaved pixels, and quicker to compute on.
+            # Reading planar RGB is as fast as reading interleaved RGB, and faster to compute on.
             check_pixels(value.height, value.width)
             planes = bytearray().join(value.tobytes("raw", band) for band in "RGB")
             return torch.frombuffer(planes, dtype=torch.uint8).view(3, value.height, value.width)
@@ -40,7 +40,7 @@ class PILContainer(Container):
         image = to_pil(tensor, like)
         if not like.info:
             return image
-        # A new palette has its own transparent entry, if any.
+        # A re-quantized image has a new palette, so the old transparent index does not apply.
         own = {key: x for key, x in like.info.items() if key != "transparency" or like.mode != "P"}
         image.info = copy.deepcopy(own) | image.info
         return image
@@ -65,9 +65,9 @@ def _is_grey(image: Image.Image) -> bool:
 
 
 def from_pil(image: Image.Image) -> Tensor:
-    """Return the colours without alpha: (1, H, W) for grey modes, else RGB.
+    """Convert to a tensor without alpha: (1, H, W) for grey modes, and otherwise (3, H, W).
 
-    They are uint8, or float32 for the deeper modes.
+    The dtype is uint8, or float32 for modes with more than 8 bits.
     """
     check_pixels(image.height, image.width)
     if image.mode == "F":

@@ -12,7 +12,7 @@ from sdg_transforms.samples.roles import Role
 
 
 def _is_torchs_own(value: Tensor) -> bool:
-    """Tell a plain tensor, a parameter or `torch.export`'s stand-in from a library's subclass."""
+    """Tell whether the type is torch's own (tensor, parameter, fake tensor), not a library's."""
     return type(value) is Tensor or type(value).__module__.startswith("torch.")
 
 

@@ -1,4 +1,4 @@
-"""The kinds of sample. Other code asks a kind, and never tests which one it has."""
+"""The kinds of sample: images and audio. Other code uses them through `SampleKind`."""
 
 from pathlib import Path
 
@@ -8,12 +8,12 @@ from sdg_transforms.samples.kinds.base import Format, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.kinds.waveform import WAVEFORM
 
-#: A data set's bare tensor is of the first kind that it resembles.
+#: The order matters: a dataset's tensor gets the first kind whose `resembles` accepts it.
 KINDS: dict[str, SampleKind] = {kind.name: kind for kind in (WAVEFORM, IMAGE)}
 
 
 def kind_of_file(path: Path, arrays: bool = False) -> SampleKind | None:
-    """Find a file's kind by its suffix. Files of bare `arrays` count only if asked for."""
+    """Find a file's kind by its suffix. NIfTI and .npy files count only if `arrays` is set."""
     name = path.name.lower()
     for kind in KINDS.values():
         if path.suffix.lower() in kind.suffixes or (arrays and name.endswith(kind.array_suffixes)):
@@ -26,7 +26,7 @@ def kind_of_tensor(tensor: Tensor) -> SampleKind:
 
 
 def check_format(kind: SampleKind, form: Format, data: str) -> None:
-    """Refuse settings that belong to another kind than the one that `data` holds."""
+    """Raise ValueError if `form` has audio settings for image data, or the reverse."""
     for other in KINDS.values():
         if any(getattr(form, key) for key in other.format_keys if key not in kind.format_keys):
             raise ValueError(
@@ -36,7 +36,7 @@ def check_format(kind: SampleKind, form: Format, data: str) -> None:
 
 
 def check_option(kind: SampleKind, name: str) -> None:
-    """Refuse a transform's option that belongs to another kind than its weights are for."""
+    """Raise ValueError if the option `name` is for audio and `kind` is image, or the reverse."""
     owner = WAVEFORM if name in WAVEFORM.option_keys else IMAGE
     if kind is not owner:
         raise ValueError(f"{name}= is for {owner.plural}, and these weights are for {kind.plural}.")

@@ -36,14 +36,14 @@ class Format:
 
 @dataclass(slots=True)
 class InputOptions:
-    """What a transform's user has said of its inputs."""
+    """The options of a transform that describe its inputs."""
 
     mean: list[float] | None = None
     std: list[float] | None = None
     value_range: tuple[float, float] | Literal["auto"] | None = None
     spatial_dims: int = 2
     keep_zeros: bool = False
-    #: A volume's axis of slices, from the end. By default it is the shortest.
+    #: A volume's slice axis, as a negative index. The default is the shortest spatial axis.
     slice_axis: int | None = None
     #: Whether the channels are known to be last. Otherwise the container and the shape decide.
     channels_last: bool = False
@@ -54,20 +54,20 @@ class InputOptions:
 
 
 class Batch(ABC):
-    """One input of a call, seen as `samples` with a leading axis, in the input's own dtype."""
+    """One input of a call, viewed as a tensor `samples` with a batch axis, in its own dtype."""
 
     samples: Tensor
 
     @abstractmethod
     def check(self) -> None:
-        """Refuse values that are no sample. This reads them, so it waits for a GPU."""
+        """Raise ValueError on invalid values, such as NaN. On a GPU, this synchronises."""
 
     @abstractmethod
     def map(self, augment: Any, samples: Tensor) -> Tensor:
-        """Apply `augment`, which works in float32, to some of the samples."""
+        """Apply `augment` to `samples` in float32, and convert the result back to their dtype."""
 
     def skipped(self) -> Tensor:
-        """Return the samples as they come back when they are not chosen."""
+        """Return the output for samples that are not augmented, as when `p` skips them."""
         return self.samples
 
     @abstractmethod
@@ -76,7 +76,7 @@ class Batch(ABC):
 
 
 class SampleKind(ABC):
-    """All that the package knows of images, or of sound."""
+    """Everything that differs between images and audio: in calls, datasets, fits and previews."""
 
     #: The `modality` of weights for it.
     name: ClassVar[str]
@@ -87,10 +87,10 @@ class SampleKind(ABC):
     array_suffixes: ClassVar[tuple[str, ...]] = ()
     #: The usual dict keys of a sample.
     keys: ClassVar[tuple[str, ...]]
-    #: The settings that give its `Format`, and the transforms' options that only it has.
+    #: The `Format` fields that this kind uses, and the transform options that only it accepts.
     format_keys: ClassVar[tuple[str, ...]]
     option_keys: ClassVar[tuple[str, ...]]
-    #: Whether a fit gets another part of a sample each time that it reads it.
+    #: Whether a fit takes a new random excerpt of a sample each time that it reads it.
     excerpted: ClassVar[bool] = False
 
     #: Whether its samples can have masks.
@@ -100,11 +100,11 @@ class SampleKind(ABC):
 
     @abstractmethod
     def fault(self, value: Any, options: InputOptions) -> Exception | None:
-        """Return the error that says why `value` is no sample of this kind, or None."""
+        """Return an exception that says why `value` is not a valid sample, or None if it is one."""
 
     @abstractmethod
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """Score how much `value` looks like a sample. Among rivals, the highest score wins."""
+        """Score how much `value` looks like a sample. Among candidates, the highest score wins."""
 
     def grid(self, value: Any, options: InputOptions) -> tuple[int, ...] | None:
         """Return the spatial shape that a mask of this sample has, if the kind has masks."""
@@ -113,7 +113,10 @@ class SampleKind(ABC):
     def metadata(
         self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
     ) -> dict[str, Tensor]:
-        """Collect the rate and lengths from a call's keywords and its items `under` usual keys."""
+        """Return the sample rate and lengths, from the arguments or else from dict items.
+
+        `under(*keys)` looks up the call's items by their dict keys.
+        """
         return {}
 
     @abstractmethod
@@ -127,11 +130,11 @@ class SampleKind(ABC):
 
     @abstractmethod
     def read(self, path: Path, at_least: int | None = None) -> list[Item]:
-        """Read a file's sample, or a volume's slices. A picture may be shrunk to `at_least`."""
+        """Read a file's sample, or a volume's slices. A JPEG may shrink to `at_least` pixels."""
 
     @abstractmethod
     def resembles(self, tensor: Tensor) -> bool:
-        """Tell whether a data set's bare tensor is taken for this kind."""
+        """Tell from its shape whether a dataset's tensor is of this kind."""
 
     @abstractmethod
     def item(self, tensor: Tensor, rate: int | None) -> Item:
@@ -149,7 +152,7 @@ class SampleKind(ABC):
 
     @abstractmethod
     def formatted(self, item: Item, form: Format, start: float | None = None) -> Tensor:
-        """Convert to float32 in `form`. A clip begins at the fraction `start`, or at random."""
+        """Convert to float32 in `form`. `start`, from 0 to 1 or else random, positions a clip."""
 
     @abstractmethod
     def features(self, form: Format, device: torch.device) -> Tensors:
@@ -157,7 +160,7 @@ class SampleKind(ABC):
 
     @abstractmethod
     def level(self, batch: Tensor) -> Tensor | float:
-        """Return the amplitude that an amount of noise is relative to."""
+        """Return the signal's amplitude, by which relative noise levels are multiplied."""
 
     def clamp(self, batch: Tensor) -> Tensor:
         """Clamp a formatted batch to the range that the kind allows."""
@@ -167,7 +170,7 @@ class SampleKind(ABC):
 
     @abstractmethod
     def examples(self, form: Format) -> dict[str, Item]:
-        """Return bundled samples that suit weights fitted in `form`, by their captions."""
+        """Return bundled samples that suit weights fitted in `form`, keyed by caption."""
 
     @abstractmethod
     def previewed(self, item: Item) -> Tensor:
@@ -178,5 +181,5 @@ class SampleKind(ABC):
         """Draw a picture (1 or 3, H, W) of each sample."""
 
     def files(self, samples: dict[str, Tensor], rate: int | None) -> dict[str, bytes]:
-        """Return the files that go beside the pictures, by the ends of their names."""
+        """Return extra files to save beside the pictures, keyed by the end of their file name."""
         return {}

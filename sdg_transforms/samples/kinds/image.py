@@ -16,9 +16,9 @@ from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.kinds.image_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES, read_case
 from sdg_transforms.samples.values import out_of_range, to_float
 
-#: Images up to this side count as small: digits and CIFAR.
+#: Images with a side of up to this many pixels count as small, such as digits and CIFAR.
 SMALL_SIDE = 48
-#: Frozen transforms run at any size, so they are fitted at no more than this side.
+#: Fitted transforms run at any size, so fits use images with a side of at most this.
 LARGEST_FITTED_SIDE = 96
 PREVIEW_SIDE = 256
 
@@ -36,7 +36,7 @@ class ImageKind(SampleKind):
         return image_fault(value, options)
 
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """Colour comes before other numbers of channels, and those before grey or a palette."""
+        """Rank RGB highest, then other multi-channel images, and grey or palette images last."""
         channels = (
             1 if getattr(value, "mode", None) in ("P", "PA") else Axes.of(value, options).channels
         )
@@ -106,7 +106,7 @@ class ImageKind(SampleKind):
         return examples
 
     def previewed(self, item: Item) -> Tensor:
-        """Grey is shown as RGB, as a model's loader would convert it."""
+        """Shrink to the preview's size, and convert to RGB as a model's loader would."""
         scale = min(PREVIEW_SIDE / max(item.content.shape[-2:]), 1)
         size = [max(round(side * scale), 1) for side in item.content.shape[-2:]]
         return as_rgb(tvf.resize(item.content, size))
@@ -119,12 +119,12 @@ IMAGE = ImageKind()
 
 
 def classifier_side(extent: float) -> int:
-    """The side at which a classifier is trained on images of this median extent."""
+    """Choose a classifier's input size for images whose median shorter side is `extent`."""
     return 32 if extent <= SMALL_SIDE else min(int(extent), LARGEST_FITTED_SIDE)
 
 
 def square(pixels: Tensor, size: int) -> Tensor:
-    """The largest central square, as RGB floats (3, size, size)."""
+    """Crop the largest central square, and resize it to RGB floats (3, size, size)."""
     centre = tvf.center_crop(pixels, [min(pixels.shape[-2:])])
     if centre.dtype != torch.uint8:
         centre = to_float(centre)
@@ -132,7 +132,7 @@ def square(pixels: Tensor, size: int) -> Tensor:
 
 
 def as_rgb(pixels: Tensor) -> Tensor:
-    """Reduce (C, H, W) to three channels. More than three are averaged in three runs."""
+    """Convert (C, H, W) to three channels. More than three are averaged in three groups."""
     if len(pixels) > 3:
         return torch.stack([x.mean(0) for x in to_float(pixels).tensor_split(3)])
     return pixels[[0, 1, 0]] if len(pixels) == 2 else pixels.expand(3, -1, -1)

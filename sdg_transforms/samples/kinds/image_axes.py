@@ -20,9 +20,9 @@ class Axes(NamedTuple):
     channels: int
     #: (H, W), or a volume's three sides in their own order.
     grid: tuple[int, ...]
-    #: Where the input has its channels, counted from the end; None if it has no such axis.
+    #: The input's channel axis as a negative index, or None if it has none.
     channel_axis: int | None
-    #: Where a volume has its slices, from the end once the channels come before them.
+    #: A volume's slice axis, as a negative index into `grid`.
     slice_axis: int | None
     video: bool
 
@@ -45,7 +45,7 @@ class Axes(NamedTuple):
 
     @classmethod
     def checked(cls, value: Any, options: InputOptions) -> "Axes":
-        """Return the axes of `value`, or raise an error that says why it is no image."""
+        """Return the axes of `value`, or raise an error that says why it is not a valid image."""
         if usual := _usual_axes(value, options):
             return usual
         if isinstance(axes := _axes_or_fault(value, options), Exception):
@@ -108,7 +108,7 @@ def _usual_axes(value: Any, options: InputOptions) -> Axes | None:
 
 
 def image_fault(value: Any, options: InputOptions) -> Exception | None:
-    """Return the error that says why `value` is no image, or None if it is one."""
+    """Return an exception that says why `value` is not a valid image, or None if it is one."""
     return found if isinstance(found := _axes_or_fault(value, options), Exception) else None
 
 

@@ -1,4 +1,4 @@
-"""An image input as a batch of floats in [0, 1], and back."""
+"""Convert an image input to a batch of floats in [0, 1], and back."""
 
 from typing import Any
 

@@ -19,7 +19,7 @@ IMAGE_SUFFIXES = frozenset(
     | {".avif", ".heic"}  # Counted as unreadable, not ignored, where Pillow has no decoder.
 )
 ARRAY_SUFFIXES = (".nii", ".nii.gz", ".npy")
-#: Where neither the file nor a mask says what an axis holds, one of up to this length is channels.
+#: If neither the file nor its mask identifies an axis, one of at most this length is channels.
 _MOST_CHANNELS = 4
 _MOST_SLICES = 32
 
@@ -41,7 +41,7 @@ class Case(NamedTuple):
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn any fault into a ValueError that names the file."""
+    """Re-raise any error from reading `path` as a ValueError that names the file."""
     try:
         yield
     except (ImportError, Warning):
@@ -79,7 +79,7 @@ def read_case(
 
 
 def picture_tensor(raster: Raster) -> Tensor:
-    """Convert a single picture to (C, H, W), as a file of it would be read."""
+    """Convert a 2D raster to (C, H, W), scaled as it would be if read from a file."""
     return _scaled(_arranged(raster, raster.axes)).image[0, 0]
 
 
@@ -99,16 +99,17 @@ def _arranged_mask(mask: Raster, reference: object) -> Raster:
     if reference is not None:
         values = to_slices(mask.values, mask.nifti or reference, reference)
         return Raster(_from_one_hot(values), "TZCYX", palette=mask.palette)
-    # ImageJ's format calls an unnamed stack's pages channels, which a mask does not have.
+    # ImageJ labels the pages of a plain stack as channels. In a mask, they must be slices.
     axes = "ZYX" if mask.axes == "CYX" else mask.axes
     mask = mask if axes else Raster(mask.values.squeeze())
     return _arranged(mask, axes or _array_axes(mask.values.shape, None))
 
 
 def _from_one_hot(values: np.ndarray) -> np.ndarray:
-    """Number the volumes of a 4D mask of 0 and 1 as classes, if no two of them overlap.
+    """Convert a 4D one-hot mask to class numbers. Return any other mask unchanged.
 
-    The frames of a moving structure do overlap. A first volume that fills the rest is background.
+    Binary volumes that overlap are frames in time, not classes. If the volumes cover every voxel,
+    the first is the background; otherwise the classes are numbered from 1.
     """
     binary = len(values) > 1 and np.isin(values, (0, 1)).all()
     if not binary or values.any((1, 2, 3, 4)).sum() < 2 or (cover := values.sum(0)).max() > 1:
@@ -117,7 +118,7 @@ def _from_one_hot(values: np.ndarray) -> np.ndarray:
 
 
 def _arranged_nifti(image: Raster, reference: object, mask: Raster | None) -> Raster:
-    """Arrange a NIfTI image. Its fourth axis is time, unless it holds the channels of one mask."""
+    """Arrange a NIfTI image as (T, Z, C, H, W), and decide if its fourth axis is T or C."""
     values = to_slices(image.values, image.nifti or reference, reference)
     if len(values) == 1 or values.shape[2] > 1:
         return Raster(values, "TZCYX")
@@ -132,7 +133,7 @@ def _arranged_nifti(image: Raster, reference: object, mask: Raster | None) -> Ra
 
 
 def _arranged_image(image: Raster, mask: Raster | None) -> Raster:
-    """Name the axes that a file leaves open. What a mask does not span must be channels."""
+    """Arrange an image as (T, Z, C, H, W). An unnamed axis that its mask lacks is channels."""
     flat = mask.values.shape[3:] if mask and mask.values.shape[:2] == (1, 1) else None
     axes = image.axes or _array_axes(image.values.shape, flat)
     if (axes == "QYX" and flat) or (axes == "YXQ" and (flat or not mask)):
@@ -143,7 +144,7 @@ def _arranged_image(image: Raster, mask: Raster | None) -> Raster:
 
 
 def _array_axes(shape: Sequence[int], flat_mask: Sequence[int] | None) -> str:
-    """Name a bare array's axes. Channels lie along the shortest, and slices along the next."""
+    """Guess an array's axes. Channels are the shortest, and slices the shortest of the rest."""
     if not 2 <= len(shape) <= 4:
         raise ValueError(f"it has shape {tuple(shape)}, and so is no image or volume")
     if len(shape) == 3 and flat_mask:

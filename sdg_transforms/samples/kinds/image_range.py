@@ -25,11 +25,11 @@ _BELOW_AIR = -1024
 
 
 class Scaling(NamedTuple):
-    """Values are `low + span * floats`. Without the two, the dtype gives the range."""
+    """The map `values = low + span * floats`. If both are None, the dtype gives the range."""
 
     low: Tensor | None = None
     span: Tensor | None = None
-    #: Under "auto", the highest real value. Values above it or under `low` mean "no data".
+    #: With `value_range="auto"`, the highest valid value. Outside [low, high] means "no data".
     high: Tensor | None = None
     keep_zeros: bool = False
 
@@ -37,11 +37,11 @@ class Scaling(NamedTuple):
     def of(
         cls, samples: Tensor, options: InputOptions, usual: tuple[float, float] | None
     ) -> "Scaling":
-        """Find the scaling of (N, frames, C, H, W), whose container may have a `usual` range."""
+        """Find the scaling of (N, frames, C, H, W). `usual` is its container's range, if any."""
         wide = samples.dtype in (torch.float64, torch.int64) and not samples.is_mps
         exact = torch.float64 if wide else torch.float32
         if options.value_range == "auto":
-            # A volume's three channels are sequences, and no colours.
+            # A volume's three channels are separate scans, such as MRI sequences, and not RGB.
             colour = samples.shape[2] == 3 and options.spatial_dims == 2
             low, high = own_range(samples.detach().to(exact), colour)
             return cls(low, high - low, high, options.keep_zeros)
@@ -56,7 +56,7 @@ class Scaling(NamedTuple):
         return cls(low, span, None, options.keep_zeros)
 
     def to_float(self, values: Tensor) -> Tensor:
-        """Map the range onto [0, 1], in float32. No-data values go to its nearer end."""
+        """Map the range onto [0, 1], in float32. No-data values are clamped to 0 or 1."""
         if self.low is None or self.span is None:
             return to_float(values)
         values = values.to(self.low.dtype)
@@ -65,7 +65,7 @@ class Scaling(NamedTuple):
         return ((values - self.low) / self.span.where(self.span > 0, 1)).float()
 
     def clamped(self, values: Tensor) -> Tensor:
-        """Return `to_float(values)` within [0, 1], as a network takes it."""
+        """Return `to_float(values)` clamped to [0, 1], ready for a network."""
         floats = self.to_float(values)
         return floats if self.low is None and not values.is_floating_point() else floats.clamp(0, 1)
 
@@ -83,10 +83,10 @@ class Scaling(NamedTuple):
 
 
 def own_range(values: Tensor, colour: bool) -> tuple[Tensor, Tensor]:
-    """Return each sample's lowest and highest value, leaving out two no-data values at each end.
+    """Return each sample's minimum and maximum, ignoring up to two no-data values at each end.
 
-    `values` is (N, frames, C, H, W). With `colour` the channels share one range. Otherwise each
-    may be in its own units, and has its own.
+    `values` is (N, frames, C, H, W). With `colour`, the channels share one range. Otherwise each
+    has its own, since their units may differ.
     """
     axes = (1, 2, 3, 4) if colour else (1, 3, 4)
     low, high = _without_isolated_ends(values, axes)
@@ -97,8 +97,10 @@ def own_range(values: Tensor, colour: bool) -> tuple[Tensor, Tensor]:
 
 
 def _without_isolated_ends(values: Tensor, axes: tuple[int, ...]) -> tuple[Tensor, Tensor]:
-    """Find the range without an extreme whose gap to the next value is wider than the range of all
-    the others. CT padding needs only a fifth of that gap.
+    """Return the minimum and maximum, but skip either if it is an outlier, such as −9999.
+
+    An extreme is an outlier if its gap to the next value exceeds the range of all other values.
+    Below −1024, where CT scans are padded, a fifth of that gap is enough.
     """
     low, high = values.amin(axes, True), values.amax(axes, True)
     second_low = values.where(values > low, high).amin(axes, True)
@@ -110,7 +112,7 @@ def _without_isolated_ends(values: Tensor, axes: tuple[int, ...]) -> tuple[Tenso
 
 
 def check_range(samples: Tensor, options: InputOptions, usual: tuple[float, float] | None) -> None:
-    """Refuse values that are no image, and warn of those that would be clamped or drowned."""
+    """Raise on non-finite or out-of-range values. Warn of negative or very dim ones."""
     if samples.dtype == torch.uint8 or not samples.numel():
         return
     values = comparable(samples.detach())
@@ -132,7 +134,7 @@ def check_range(samples: Tensor, options: InputOptions, usual: tuple[float, floa
             "Divide 0–255 values by 255. Put this transform before Normalize, or give it the same "
             f"mean= and std=. For another range, give {_FIX}."
         )
-    # The overshoot of a resize is small beside the values that cause it.
+    # A bicubic resize undershoots in proportion to the maximum, so allow that much.
     if low < -OVERSHOOT * 2 / 3 * high * samples.is_floating_point() and low < -1e-4:
         warn(f"The image has negative values, which are clamped to 0. To keep them, give {_FIX}.")
     elif not samples.is_floating_point() and 0 < high < UNUSED_BITS:

@@ -8,7 +8,7 @@ from torch import Tensor
 from sdg_transforms.nn.ops.strips import Rows, Styler
 from sdg_transforms.samples.kinds.image_range import Scaling
 
-#: A sample of more values than this is worked on in strips of about `_STRIP_VALUES`.
+#: A sample with more than `_WHOLE_VALUES` values is processed in strips of about `_STRIP_VALUES`.
 _WHOLE_VALUES, _STRIP_VALUES = 2**21, 2**19
 
 

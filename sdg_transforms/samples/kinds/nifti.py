@@ -9,7 +9,7 @@ from sdg_transforms._core.messages import import_extra
 
 #: Spacings within this fraction of the coarsest count as equal to it.
 _SAME_SPACING = 0.05
-#: Two grids agree if no corner is further off than this, in voxels.
+#: Two grids match if their corners are at most this far apart, in voxels.
 _SAME_PLACE = 0.25
 #: The header's codes for s, ms and µs. nibabel's own lookup raises on files with invalid units.
 _TIME_BITS, _TIME_UNITS = 0b111000, (8, 16, 24)
@@ -19,7 +19,7 @@ def to_slices(values: np.ndarray, nifti: Any, reference: Any) -> np.ndarray:
     """Reorient (x, y, z, t, c) values, and return them as (T, Z, C, H, W).
 
     They are brought onto the grid of the NIfTI image `reference`, and then to the orientation
-    closest to RAS. The slices lie across the coarsest spacing, and are axial in a tie.
+    closest to RAS. The slice axis has the coarsest spacing; a tie gives axial slices.
     """
     nibabel = import_extra("nibabel", "medical")
     if not 2 <= values.ndim <= 5:
@@ -41,7 +41,7 @@ def is_timed(nifti: Any) -> bool:
 
 
 def _onto_grid(values: np.ndarray, to_reference: np.ndarray, reference: Any) -> np.ndarray:
-    """Flip and swap axes to match `reference`. `to_reference` maps voxel indices to its own."""
+    """Flip and swap axes to match `reference`. `to_reference` maps our voxel indices to its."""
     nibabel = import_extra("nibabel", "medical")
     turn = nibabel.io_orientation(to_reference)
     rest = to_reference @ nibabel.orientations.inv_ornt_aff(turn, values.shape)

@@ -18,7 +18,7 @@ _UPRIGHT = {2: "X", 3: "YX", 4: "Y", 5: "", 6: "X", 7: "YX", 8: "Y"}
 
 class Raster(NamedTuple):
     values: np.ndarray
-    #: A letter for each axis: T time, Z slices, Q pages of unstated meaning, Y rows, X columns,
+    #: A letter for each axis: T time, Z slices, Q pages of unknown meaning, Y rows, X columns,
     #: C channels, S red, green and blue. It is empty if the file does not say.
     axes: str = ""
     #: The NIfTI image that the values came from, for its affine and header.
@@ -56,7 +56,7 @@ def open_raster(path: Path, at_least: int | None = None, is_mask: bool = False) 
 
 
 def pillow_raster(image: Image.Image) -> Raster:
-    """Get a Pillow image's values: grey, palette indices or RGB, with its transparency."""
+    """Convert a PIL image to a raster of grey values, palette indices or RGB, with its alpha."""
     alpha = palette = None
     if image.has_transparency_data and not image.mode.startswith("I"):
         alpha = np.array(image.convert("RGBA").getchannel("A"))[..., None]
@@ -127,7 +127,7 @@ def _open_tiff(path: Path) -> Raster:
     if "S" not in axes:
         return raster
     bands = values.shape[axes.index("S")]
-    # Writers tag any fourth band as alpha, near infrared too. Real alpha is mostly clear or opaque.
+    # Writers tag any extra band as alpha, even infrared. Real alpha is mostly 0 or fully opaque.
     if tuple(page.extrasamples) in ((1,), (2,)) and bands in (2, 4) and values.dtype.kind == "u":
         last, opaque = values.take(-1, axes.index("S")), np.iinfo(values.dtype).max
         if last.max() == opaque and np.isin(last, (0, opaque)).mean() > 0.5:

@@ -35,7 +35,7 @@ def scaled_picture(values: np.ndarray) -> np.ndarray:
 
 
 def on_background(values: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """Put a transparent picture on white, or on black if all that is visible of it is white."""
+    """Composite a transparent picture on white, or on black if all its visible pixels are white."""
     white = 255 if values.dtype == np.uint8 else 1
     opacity = alpha.astype(np.float32) / np.iinfo(alpha.dtype).max
     background = white if ((values < white) & (alpha > 0)).any() or not alpha.any() else 0
@@ -47,7 +47,7 @@ def _real_values(floats: np.ndarray) -> np.ndarray:
     """Leave out the values that mark no data, such as −9999, as `value_range="auto"` does."""
     low, high = own_range(torch.from_numpy(floats.reshape(1, 1, 1, 1, -1)), colour=False)
     real = floats[(floats >= low.item()) & (floats <= high.item())]
-    # The percentiles already pass over so few, and do not depend on how far out they lie.
+    # If the outliers are this rare, keep them: the percentiles will skip them anyway.
     return real if 100 * (1 - real.size / floats.size) >= _PERCENTILES[0] else floats
 
 

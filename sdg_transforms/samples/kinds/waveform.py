@@ -1,4 +1,4 @@
-"""Sound."""
+"""Audio waveforms."""
 
 import io
 from collections.abc import Callable
@@ -32,10 +32,10 @@ AUDIO_SUFFIXES = frozenset(
 )
 
 
-#: Clips are measured at one level, which puts the log-mel floor about 60 dB under their mean.
+#: Clips are scaled to this RMS for log-mel features, whose floor is then about 60 dB lower.
 _MEASURED_RMS = 0.05
 _MOST_CHANNELS = 16
-#: An item that is shorter than this, beside a longer one, is a label.
+#: An item shorter than this is taken for a label, if the call also has a longer one.
 _LEAST_LENGTH = 64
 _PREVIEW_SECONDS = 30
 
@@ -54,7 +54,7 @@ class WaveformKind(SampleKind):
         return waveform_fault(value)
 
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """A spectrogram has many rows for its length, and frame labels are wide integers."""
+        """Rank long, few-channel items above short labels, spectrograms and int32 frame labels."""
         container = container_of(value)
         *_, rows, length = 1, *container.shape(value)
         flat = rows <= _MOST_CHANNELS or length > _LEAST_LENGTH * rows
@@ -79,7 +79,7 @@ class WaveformKind(SampleKind):
         if lengths is not None:
             return metadata | {"length": _lengths(lengths, shape)}
         for given in under("lengths") if len(shape) > 1 else ():
-            # They may be a transcript's, so they count only if they mark zeros as the padding.
+            # "lengths" may be a transcript's, so use them only if each clip is zero past its own.
             with suppress(ValueError, TypeError):
                 ends, clips = _lengths(given, shape), container_of(value).to_tensor(value)
                 if not any(x[..., end:].any() for x, end in zip(clips, ends, strict=True)):
@@ -149,14 +149,14 @@ class WaveformKind(SampleKind):
         return item.content[:, : _PREVIEW_SECONDS * item.rate]
 
     def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
-        """Log-mel spectrograms, on one colour scale so that levels can be compared."""
+        """Draw log-mel spectrograms, on one colour scale so that levels can be compared."""
         assert rate
         mels = torch.stack([LogMel.short_time(rate)(clip.mean(0)) for clip in samples])
         shades = (mels - mels.min()) / (mels.max() - mels.min()).clamp(min=1e-6)
         return [heat(shade) for shade in F.interpolate(shades.flip(1)[None], (128, 128))[0]]
 
     def files(self, samples: dict[str, Tensor], rate: int | None) -> dict[str, bytes]:
-        """WAV files under one gain, so that nothing clips and the levels stay comparable."""
+        """Encode WAV files with one shared gain, so that none clips and levels stay comparable."""
         import soundfile  # Image users never load libsndfile.
 
         peak, files = max(1.0, *(clip.abs().max().item() for clip in samples.values())), {}
@@ -186,7 +186,7 @@ def _lengths(lengths: Any, shape: tuple[int, ...]) -> Tensor:
 
 
 def read_audio(path: Path) -> tuple[Tensor, int]:
-    """The waveform as float32 (C, T), and its sample rate."""
+    """Read a file as a float32 waveform (C, T), and return it with its sample rate."""
     import soundfile  # Image users never load libsndfile.
 
     with soundfile.SoundFile(path) as file:
@@ -201,7 +201,7 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
 
 
 def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start: float) -> Tensor:
-    """`length` samples at `target_rate`, (1, length), from the share `start` of the way through.
+    """Cut a mono clip (1, length) at `target_rate`. `start`, from 0 to 1, is its position.
 
     A short clip is repeated: silence as padding would dominate its log-mel features.
     """

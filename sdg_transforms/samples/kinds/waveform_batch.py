@@ -1,4 +1,4 @@
-"""A waveform input as a batch of floats, and back."""
+"""Convert a waveform input to a batch of floats, and back."""
 
 import math
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ class WaveformBatch(Batch):
             raise ValueError("The waveform holds NaN or infinity. Repair it or leave it out.")
 
     def map(self, augment: Tensors, samples: Tensor) -> Tensor:
-        """Floats may leave ±1, unless `clipping` says otherwise. Every dtype saturates."""
+        """Augment, and apply `clipping`. Without it, values are limited only by their dtype."""
         views, clipping = augment(samples.float()), self._options.clipping
         if clipping in ("clip", "rescale"):
             full = 1.0 if samples.is_floating_point() else torch.iinfo(samples.dtype).max

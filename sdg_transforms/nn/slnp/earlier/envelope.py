@@ -20,29 +20,30 @@ from sdg_transforms.nn.slnp.scales import Scales
 
 _BANDS = 16
 _HOP_SECONDS = 0.016
-#: Frames between the knots of δ's swell.
+#: Frames between the interpolation points of the random gain over time ("swell").
 _KNOT_FRAMES = 8
-#: The envelope's floor, as a share of the clip's mean power.
+#: The envelope's floor, as a fraction of the clip's mean power.
 _FLOOR = 1e-4
 #: Frames that are analysed at a time, so that a long clip needs little more memory.
 _CHUNK_FRAMES = 1024
-#: The bound on the log of the loudness, which is 26 dB.
+#: The largest change in log amplitude, which equals 26 dB.
 _LOUDNESS_BOUND = 3.0
-#: Under this blend weight, the hiss and the loudness fade out with the rest of the change.
+#: Below this blend weight, the added noise and the change in loudness fade out too.
 _FULL_BLEND = 0.5
-#: The deviation of each part of δ before the fit, in units of g·α.
+#: The initial standard deviation of each part of the noise δ, in units of the step g·α.
 _PRIOR = {"colour": 1.0, "swell": 1.0, "dynamics": 0.8, "white": 0.08}
 
 
 class EnvelopePerturbation(WaveformPerturbation):
-    """A level whose flow first factors a clip into its log envelope and its fine structure.
+    """An SLNP level that splits a clip into its log spectral envelope and its fine structure.
 
-    The envelope has 16 bands up to half of `sample_rate`, every 16 ms, and the couplings run along
-    each band. δ colours it as a microphone does, swells it over time and scales its dynamic range.
-    The fine structure gets noise of a random colour. The fit learns how much of δ each part gets.
-    Timing and pitch stay as they are.
+    The envelope has 16 bands up to half of `sample_rate`, with a frame every 16 ms. The flow runs
+    along time in each band. The noise δ equalises the envelope, varies its gain over time and
+    scales its dynamic range. The fine structure gets coloured noise. The fit learns the scale of
+    each part. Timing and pitch do not change.
 
-    Loudness decides no class, so it is outside the budget: its log has deviation `level_spread`.
+    Loudness does not affect the class, so the MMD threshold does not limit it. Its log has the
+    standard deviation `level_spread`.
     """
 
     def __init__(self, sample_rate: int = 16000, level_spread: float = 1.0, **options: Any) -> None:
@@ -53,7 +54,7 @@ class EnvelopePerturbation(WaveformPerturbation):
         self.scales = Scales(_PRIOR)
 
     def at_rate(self, sample_rate: int) -> Self:
-        """This level for clips at another rate. What lies above the top band follows that band."""
+        """Return a copy for another sample rate. Higher frequencies get the top band's gain."""
         other = copy.copy(self)
         other.rate = sample_rate
         return other
@@ -86,14 +87,14 @@ class EnvelopePerturbation(WaveformPerturbation):
     def _views(
         self, x: Tensor, noise: NoiseReader, blend: Tensor, strength: float, gain_db: float | None
     ) -> tuple[Tensor, Tensor]:
-        """One pass over the clip measures its envelope, and a second applies the moved one."""
+        """Return the views and ε. One pass measures the envelope, and a second applies it."""
         length, rms, scale = x.shape[-1], clip_rms(x), self.scales()
         layout = {name: shape for name, shape in self._layout(length).items() if name != "white"}
         draw = unpack(noise(0, white_start := layout_size(layout)), layout)
         hop, frames = self._framing(length)
         window = torch.hann_window(2 * hop, device=x.device, dtype=x.dtype).sqrt()
         bands = self._bands(hop + 1, x)
-        # Neighbouring chunks share a frame, since each sample lies in two.
+        # Neighbouring chunks share a frame, since each audio sample lies in two frames.
         starts = range(0, frames - 1, _CHUNK_FRAMES)
         chunks = [slice(first, min(first + _CHUNK_FRAMES + 1, frames)) for first in starts]
         spectrum_of = lru_cache(1)(lambda number: _spectrum(x, rms, window, chunks[number]))
@@ -113,7 +114,7 @@ class EnvelopePerturbation(WaveformPerturbation):
         tint = upsample_like(draw["tint"], envelope[..., :1]).exp().mT @ bands
         tint = tint * tint.square().mean(3, True).rsqrt()
         hiss = self.step(strength) * scale["white"] * (1.5 * draw["hiss"].clamp(max=1.5)).exp()
-        # Digital silence is padding, and not part of the recording.
+        # Add no noise to digital silence, which is padding.
         hiss = hiss * presence[..., None] * (energy.sum(2)[..., None] > 0) / 2
         loudness = soft_bound(strength * self.level_spread * draw["loudness"], _LOUDNESS_BOUND)
         if gain_db is not None:
@@ -142,13 +143,13 @@ class EnvelopePerturbation(WaveformPerturbation):
     def _move(
         self, envelope: Tensor, draw: dict[str, Tensor], scale: dict[str, Tensor], strength: float
     ) -> tuple[Tensor, Tensor]:
-        """The perturbed envelope (B, 1, bands, frames), and ε."""
+        """Return the perturbed envelope (B, 1, bands, frames), and ε."""
         colour, swell = (upsample_like(scale[x] * draw[x], envelope) for x in ("colour", "swell"))
         dynamics = soft_bound(self.step(strength) * scale["dynamics"] * draw["dynamics"], 1)
         ranged = envelope + dynamics * (envelope.logsumexp(2, keepdim=True) - math.log(_BANDS))
         # The flow works on values near ±1, and a log envelope spans four times that.
         flat, delta = (y.flatten(0, 2)[:, None] for y in (ranged / 4 + 1, colour + swell))
-        # The flow's maps are several times a long clip's size, so it takes a band at a time.
+        # The flow's activations are several times a long clip's size, so run one band at a time.
         step = 1 if flat.shape[-1] > _CHUNK_FRAMES else len(flat)
         pairs = zip(flat.split(step), delta.split(step), strict=True)
         moved, epsilon = map(
@@ -157,7 +158,7 @@ class EnvelopePerturbation(WaveformPerturbation):
         return 4 * (moved.reshape(envelope.shape) - 1), epsilon
 
     def _framing(self, length: int) -> tuple[int, int]:
-        """The hop, and an even number of half-overlapping frames that cover the clip."""
+        """Return the hop, and the even number of half-overlapping frames that covers the clip."""
         hop = round(_HOP_SECONDS * self.rate)
         frames = -(-length // hop) + 1
         return hop, frames + frames % 2
@@ -169,7 +170,7 @@ class EnvelopePerturbation(WaveformPerturbation):
         return (1 - (place - torch.arange(_BANDS, device=like.device)[:, None]).abs()).relu()
 
     def _layout(self, length: int) -> NoiseLayout:
-        """The white noise comes last, so that one seed gives one envelope at every rate."""
+        """Lay out the noise, white last, so that a seed gives the same envelope at every rate."""
         hop, frames = self._framing(length)
         return {
             "loudness": (1, 1),
@@ -183,7 +184,7 @@ class EnvelopePerturbation(WaveformPerturbation):
 
 
 def _spectrum(x: Tensor, rms: Tensor, window: Tensor, frames: slice) -> Tensor:
-    """Of those half-overlapping frames, at unit RMS: (B, C, frames, bins)."""
+    """Compute the given STFT `frames` of `x`, scaled to unit RMS: (B, C, frames, bins)."""
     hop = len(window) // 2
     first, last = (frames.start - 1) * hop, frames.stop * hop
     part = x[..., max(first, 0) : last] / rms.clamp(min=torch.finfo(x.dtype).tiny)

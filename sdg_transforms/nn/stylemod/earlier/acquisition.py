@@ -1,6 +1,6 @@
-"""Another scanner's tone curve, bias field, noise and focus, at the image's own resolution.
+"""Simulate another scanner's tone curve, bias field, noise and focus.
 
-This is our extension. It moves nothing, and takes no tone to a constant.
+This is not in the paper. It moves no pixels, and flattens no range of tones to a constant.
 """
 
 import math
@@ -25,7 +25,7 @@ ACQUISITION_LAYOUT: NoiseLayout = {
 }
 #: The rows of context that the focus needs on each side of a strip.
 MARGIN = 2
-#: The tone curve's wave has from one half to one and a half periods.
+#: The tone curve adds a sine wave with 0.5 to 1.5 periods over [0, 1].
 _FREQUENCIES = math.pi, 3 * math.pi
 #: The probability that a view is blurred. Otherwise it is sharpened.
 _BLURRED = 0.6
@@ -53,9 +53,10 @@ def with_edges_of(
     amount: float,
     slices: int,
 ) -> Tensor:
-    """Put back the image's edges wherever the view has flattened them.
+    """Restore the image's edges wherever the view has flattened them.
 
-    Faint structures also stay about as faint, so that a network goes on learning to find them.
+    Also limit the view's contrast, so that faint structures stay faint and the model still has to
+    learn to find them.
     """
     edges, wanted = _edges(view), _edges(image)
     ratio = _roughness(edges, slices) / _roughness(wanted, slices)

@@ -14,16 +14,16 @@ from sdg_transforms.nn.stylemod.earlier.effects import EFFECTS, PLAIN_DRAWINGS
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 from sdg_transforms.nn.stylemod.ranges import Pen
 
-#: From images, their codes and their subjects to styled views.
+#: A function from (images, codes, subject masks) to styled images.
 Stylize = Callable[[Tensor, Tensor, Tensor], Tensor]
-#: From images to their subjects.
+#: A function from images to their subject masks.
 FindSubject = Callable[[Tensor], Tensor]
 
 
 class EffectChooser:
     """Choose at most one effect for each view, by the effects' probabilities, and apply it.
 
-    The effects' random numbers come last in a view's code, and the first one chooses.
+    The effects' random numbers come last in a view's code, and the first of them picks the effect.
     """
 
     def __init__(self, probabilities: Mapping[str, float], pen: Pen) -> None:
@@ -63,7 +63,7 @@ class EffectChooser:
     ) -> Tensor:
         """Stylize `x`, (B, 3, H, W), and move each view towards its effect by `amount`, up to 1.
 
-        Every image goes through every effect, so the host never waits to learn which it gets.
+        Every effect is computed for every image and then selected, so a GPU never synchronises.
         """
         choices, subject = self._choices(code)[:, None, None, None], find(x)
         view = styled = stylize(x, code, subject)
@@ -79,7 +79,7 @@ class EffectChooser:
     def apply_fast(
         self, stylize: Stylize, find: FindSubject, x: Tensor, code: Tensor, amount: float
     ) -> Tensor:
-        """Do as `apply`, but run each image through its own effect alone, which suits a CPU."""
+        """Compute the same as `apply`, but run only each image's own effect: faster on a CPU."""
         effects = [
             None if name in self._refused else EFFECTS[name] for name in self.probabilities
         ] + [None]
@@ -110,7 +110,7 @@ class EffectChooser:
         return torch.cat(views).index_select(0, order.argsort())
 
     def _choices(self, code: Tensor) -> Tensor:
-        """Return the index of each code's effect, (B,). No effect is one past the last."""
+        """Return the index of each code's effect, (B,). An index past the last means no effect."""
         place = torch.special.ndtr(code[:, -self.code_size])
         passed = [place >= bound for bound in itertools.accumulate(self.probabilities.values())]
         return torch.stack(passed).sum(0)
@@ -126,7 +126,7 @@ class EffectChooser:
 def chooser_for(
     plain: float, others: tuple[tuple[str, float], ...], pen: Pen, drawings: float | None
 ) -> EffectChooser:
-    """Build the chooser for the weights' own probabilities, and the option `drawings`."""
+    """Build a chooser from the weights' probabilities. `drawings` overrides that of drawings."""
     own = EffectChooser(
         dict.fromkeys(PLAIN_DRAWINGS, plain / len(PLAIN_DRAWINGS)) | dict(others), pen
     )

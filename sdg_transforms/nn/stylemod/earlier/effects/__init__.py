@@ -19,5 +19,5 @@ EFFECTS: dict[str, Effect] = {
     "relit-painting": RELIT_PAINTING,
     "bold": BOLD,
 }
-#: The drawings that need no subject finder. The setting `drawings` shares its views among them.
+#: The drawings that need no subject finder. They split the `drawings` probability equally.
 PLAIN_DRAWINGS = ("line-drawing", "cartoon")

@@ -1,4 +1,4 @@
-"""The subject on another background: white, one colour, or a texture."""
+"""Put the subject on another background: white, one colour, or a texture."""
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ _LAYOUT: NoiseLayout = {
 }
 #: The probabilities that a background is white, and that it has no texture.
 _WHITE, _PLAIN = 0.3, 0.45
-#: The deviation of the logits of a background's colour, and the greatest of its texture's.
+#: The standard deviation of the colour's logits, and the largest one of the texture's.
 _COLOUR, _TEXTURE = 0.6, 1.2
 
 

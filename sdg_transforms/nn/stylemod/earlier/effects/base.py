@@ -11,12 +11,12 @@ from sdg_transforms.nn.stylemod.ranges import Pen
 
 @dataclass(frozen=True)
 class Canvas:
-    """The images that get one effect. Pictures are (B, 3, H, W) in [0, 1]."""
+    """The inputs of an effect. Images are (B, 3, H, W) in [0, 1]."""
 
     image: Tensor
-    #: The generator's view of it; the image itself unless the effect `needs_style`.
+    #: The generator's styled image. It is only valid if the effect `needs_style`.
     styled: Tensor
-    #: Standard normal draws, by the names in the effect's layout.
+    #: Standard normal noise, keyed by the names in the effect's layout.
     noise: dict[str, Tensor]
     pen: Pen
     #: 1 on the subject and 0 elsewhere, (B, 1, H, W), if the effect `needs_subject`.
@@ -25,15 +25,15 @@ class Canvas:
 
 @dataclass(frozen=True)
 class Effect:
-    """A last step without weights, which turns a styled image into another kind of picture."""
+    """A post-processing step without weights, such as a sketch or a new background."""
 
     apply: Callable[[Canvas], Tensor]
-    #: Its random draws. Effects may share a part, since a view gets only one of them.
+    #: The noise that it needs. Effects may share a part, since a view gets only one effect.
     layout: NoiseLayout
     #: Whether it reads the styled image. If not, a CPU skips the generator.
     needs_style: bool = True
     needs_subject: bool = False
-    #: Whether it may hide parts of the picture. Labelled images are only styled.
+    #: Whether it may hide parts of the image. Images with masks or boxes skip such effects.
     drawing: bool = False
 
     @property

@@ -14,7 +14,7 @@ _TWICE = 0.3
 
 
 def bold(canvas: Canvas) -> Tensor:
-    """Each pixel takes the colour of its neighbour that lies furthest from the image's mean."""
+    """Thicken strokes: each pixel copies its neighbour that is furthest from the mean grey."""
     weight, softness = torch.special.ndtr(canvas.noise["bold"]).split(1, dim=1)
     grey, view = to_grey(canvas.image), canvas.styled
     ink = (grey - spatial_mean(grey)).abs()

@@ -1,4 +1,4 @@
-"""Flat, vivid tones under dark lines."""
+"""A cartoon effect: flat, vivid tones with dark lines."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""The parts that all drawings use: their random parameters, their lines and their frames."""
+"""What all drawings share: random parameters, line extraction and an elliptical frame."""
 
 from typing import NamedTuple
 
@@ -14,12 +14,12 @@ from sdg_transforms.nn.stylemod.ranges import Pen, between
 
 #: The first number of `finish` chooses the effect, and the others are a `Strokes`.
 DRAWING_LAYOUT: NoiseLayout = {"finish": (11, 1, 1, 1), "outline": (1, 5, 5)}
-#: The deviation of the frame's waves, and the width of its edge, where 1 is half the image.
+#: The standard deviation of the frame's waves, and its edge's width, in half image sides.
 _WAVES, _EDGE = 0.2, 0.1
 
 
 class Strokes(NamedTuple):
-    """One draw from U(0, 1) for each of a drawing's choices, (B, 1, 1, 1)."""
+    """A drawing's random parameters, each from U(0, 1) and of shape (B, 1, 1, 1)."""
 
     steepness: Tensor
     vividness: Tensor
@@ -38,9 +38,9 @@ class Strokes(NamedTuple):
 
 
 def ink(grey: Tensor, strokes: Strokes, pen: Pen, region: Tensor | None = None) -> Tensor:
-    """Draw lines from 0 to 1, (B, 1, H, W), along the contours or the dark ridges of `grey`.
+    """Extract lines (B, 1, H, W), from 0 to 1, along the edges or the dark ridges of `grey`.
 
-    With a `region`, they are those that stand out within it.
+    With a `region`, keep only the lines inside it, and set the threshold from those alone.
     """
     sharp = binomial_blur(grey)
     soft = mix(sharp, binomial_blur(sharp), strokes.width)
@@ -55,7 +55,7 @@ def ink(grey: Tensor, strokes: Strokes, pen: Pen, region: Tensor | None = None) 
 
 
 def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
-    """Mark what a framed drawing loses, from 0 to 1: (B, 1, H, W)."""
+    """Return a soft mask (B, 1, H, W) of the area outside the frame, or zeros if there is none."""
     return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.pen.framed)
 
 

@@ -9,13 +9,13 @@ from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 
 _LAYOUT: NoiseLayout = {"relight": (9, 1, 1), "light": (1, 3, 3), "film": (1, 24, 24)}
-#: Deviations of the logs of the gain, of each channel's own, of the shading, and of the gamma.
+#: The standard deviations of the log gain, log channel gains, log shading and log gamma.
 _GAIN, _CAST, _SHADING, _GAMMA = 0.4, 0.2, 0.2, 0.3
-#: The deviation of the saturation about 1, and the scales of the haze and the grain.
+#: The standard deviation of the saturation around 1, and the scales of the haze and the grain.
 _SATURATION, _HAZE, _GRAIN = 0.45, 0.2, 0.03
-#: The blurred picture has this fraction of the side.
+#: Blurring shrinks the image to this fraction of its side, and enlarges it again.
 _BLUR = 1 / 3
-#: A photo starts to count as bright at the first mean grey, and does so fully at the second.
+#: The mean grey at which a photo starts to count as bright, and at which it fully does.
 _BRIGHT = 0.7, 0.8
 #: Relighting is weakened for a bright photo whose grey has a smaller standard deviation than this.
 _LEAST_CONTRAST = 0.07

@@ -6,18 +6,19 @@ from sdg_transforms.nn.ops.filters import binomial_blur, gradient_norm
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.ranges import between
 
-#: A subject that covers under this fraction of the image is taken for a miss.
+#: If the subject covers less than this fraction of the image, the finder is assumed to have failed.
 _LEAST_SUBJECT = 0.12
-#: Clearing takes what has under this chance to be subject, and keeps what has a little more.
+#: Pixels with a subject probability below `_DOUBT` are cleared. Above it, the kept fraction rises
+#: with the slope `_GENEROSITY`.
 _DOUBT, _GENEROSITY = 0.03, 8.0
-#: The outline follows this chance, which errs towards the subject as clearing does.
+#: The outline follows this subject probability. It is low, so as not to cut into the subject.
 _OUTLINE_LEVEL = 0.3
 #: The least and the greatest gain on the border's gradient, which give lines of 1 to 3 pixels.
 _OUTLINE_GAIN = 2.0, 3.2
 
 
 def kept(subject: Tensor, fallback: Tensor | float = 1.0) -> Tensor:
-    """Mark all that may be subject, and `fallback` too if the finder missed: (B, 1, H, W)."""
+    """Return a generous subject mask (B, 1, H, W). If the finder failed, add `fallback` to it."""
     missed = spatial_mean((subject > 0.5).to(subject)) < _LEAST_SUBJECT
     return (_GENEROSITY * (subject - _DOUBT)).clamp_(0, 1).maximum(missed * fallback)
 

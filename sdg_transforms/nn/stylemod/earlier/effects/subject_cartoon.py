@@ -18,9 +18,9 @@ from sdg_transforms.nn.stylemod.earlier.effects.silhouette import kept, outline
 from sdg_transforms.nn.stylemod.ranges import between
 
 _LAYOUT: NoiseLayout = {**DRAWING_LAYOUT, "fill": (3, 1, 1)}
-#: The least and the greatest number of tones in one deviation of the subject's grey.
+#: The range of the number of flat tones per standard deviation of the subject's grey.
 _TONES = 0.6, 1.4
-#: The deviation of the logits of the fill colour.
+#: The standard deviation of the fill colour's logits.
 _FILL = 0.7
 
 
