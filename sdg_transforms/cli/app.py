@@ -46,7 +46,7 @@ def _root(
         bool, typer.Option("--debug", help="Show an error's traceback. It may stand anywhere.")
     ] = False,
 ) -> None:
-    """Holds the options that come before a command."""
+    """Declare the options that come before a command."""
 
 
 @app.command()
@@ -61,7 +61,7 @@ def demo(
     """Fit on bundled MNIST digits, train with and without, and compare on shifted domains."""
     from sdg_transforms.demo.run import run_demo
 
-    # Its networks are too small to gain from more, and threads that wait for a busy core crawl.
+    # The demo's networks are too small to gain from more threads, which are slow on busy cores.
     torch.set_num_threads(1)
     result = run_demo(out, seed=seed, overwrite=overwrite, device=device)
     typer.echo(result.table())
@@ -80,7 +80,7 @@ def preview(
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Draw each file, then its augmented versions from weak to strong."""
+    """Show each file beside its augmented versions, from weak to strong."""
     from sdg_transforms.preview.files import write_preview
     from sdg_transforms.transforms.loading import load_transforms
 
@@ -116,7 +116,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Whether the package raised it on purpose, or the system did. Anything else is our bug."""
+    """Tell a deliberate error of this package, or an OSError, from a bug."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next

@@ -1,4 +1,4 @@
-"""`bench`."""
+"""The `bench` command."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""What several commands share."""
+"""The options and helpers that several commands share."""
 
 import os
 from pathlib import Path
@@ -39,6 +39,6 @@ def parse_columns(pairs: list[str] | None) -> dict[str, str]:
 
 
 def say(line: str, err: bool = False) -> None:
-    """Under a launcher, only the first process speaks."""
+    """Print a line. Under a launcher, only the first process prints."""
     if os.environ.get("RANK", "0") == "0":
         typer.echo(line, err=err)

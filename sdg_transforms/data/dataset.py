@@ -1,4 +1,4 @@
-"""A data set that is checked once and then read on demand: only its index stays in memory."""
+"""A data set that is validated once and then read on demand. Only its index stays in memory."""
 
 import hashlib
 import warnings
@@ -14,9 +14,9 @@ from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.data.mask_files import MaskFile
 from sdg_transforms.samples.kinds.base import Format, Item, SampleKind
 
-#: A class needs this many samples to give one to the held-out split and still be measured.
+#: The smallest class from which a sample is held out for validation.
 MIN_CLASS_SIZE = 4
-#: Data without labels needs this many.
+#: The fewest samples that a data set without labels may have.
 MIN_UNLABELLED = 12
 _STORED_HASHES = 64
 
@@ -30,13 +30,13 @@ class Mask:
     file: MaskFile
     #: A hash of the stored values.
     digest: int
-    #: The class number of each value in the file, in rising order of the values.
+    #: Maps each stored value in the file, in ascending order, to its class index.
     table: dict[int, int] = field(default_factory=dict)
     #: A hash of the table if it merges, reorders or ignores values, and otherwise 0.
     salt: int = 0
 
     def read(self) -> Tensor:
-        """Read the class numbers, uint8 (H, W). The number after the last class is ignored."""
+        """Read class indices as uint8 (H, W). Ignored pixels get the index after the last class."""
         values, classes = torch.tensor(list(self.table.items())).T.contiguous()
         return classes[torch.searchsorted(values, self.stored().contiguous())].byte()
 
@@ -48,7 +48,7 @@ class SampleSet:
     #: Empty for data without labels, whose `labels` are all 0.
     classes: list[str]
     labels: Tensor
-    #: Sample `index`, where a picture may come reduced to the given side.
+    #: Reads a sample by index. Given a side length, an image may be decoded at reduced size.
     read: Callable[[int, int | None], Item]
     #: The median shorter side in pixels, or the median duration in seconds.
     extent: float
@@ -56,7 +56,7 @@ class SampleSet:
     rate: int | None
     #: A 48-bit hash of each sample's content.
     digests: Tensor
-    #: For segmentation: each sample's mask, and the masks' classes, each with a file that has it.
+    #: For segmentation: each sample's mask, and for each mask class a file that contains it.
     masks: list[Mask] = field(default_factory=list)
     mask_classes: dict[str, str] = field(default_factory=dict)
     #: Each sample's case and patient, where they are known. A volume's slices are one case.
@@ -70,12 +70,12 @@ class SampleSet:
 
     @property
     def channels(self) -> int:
-        """The number of channels that a segmentation network gets. Grey is given as RGB."""
+        """Return the number of input channels for a segmentation network. Grey counts as RGB."""
         return len(self.ranges) if len(self.ranges) > 1 else 3
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the content and labels, whatever the files are called."""
+        """Hash the samples' content, labels and masks. File names have no effect."""
         masks = torch.tensor([mask.digest ^ mask.salt for mask in self.masks], dtype=torch.long)
         return hashlib.sha256(
             torch.cat([self.digests, self.labels, masks]).numpy().tobytes()
@@ -83,13 +83,16 @@ class SampleSet:
 
     @property
     def sample_hashes(self) -> str:
-        """The smallest digests: enough to recognise these samples in another set."""
+        """Return the smallest sample hashes, which suffice to recognise this set inside another."""
         return " ".join(
             f"{digest:012x}" for digest in self.digests.unique()[:_STORED_HASHES].tolist()
         )
 
     def overlaps(self, sample_hashes: str) -> bool:
-        """Two samples must match, because one could be a blank that both sets happen to hold."""
+        """Check whether this set overlaps the one that gave `sample_hashes`.
+
+        Two samples must match, since a single match could be a blank that both sets contain.
+        """
         digests = torch.tensor(
             [int(digest, 16) for digest in sample_hashes.split()], dtype=torch.long
         )
@@ -108,7 +111,7 @@ class SampleSet:
         )
 
     def joined(self, other: "SampleSet") -> "SampleSet":
-        """These samples, then those of a set with the same classes."""
+        """Concatenate this set with another that has the same classes."""
 
         def read(index: int, side: int | None) -> Item:
             here = index < len(self)
@@ -142,7 +145,10 @@ class SampleSet:
             )
 
     def batch(self, indices: Tensor, form: Format, start: float | None = None) -> Tensor:
-        """Images (N, 3, size, size) in [0, 1], or mono excerpts (N, 1, T) from random places."""
+        """Read images (N, 3, size, size) in [0, 1], or mono excerpts (N, 1, T).
+
+        The excerpts start at random positions unless `start` is given.
+        """
         items = (self.read(index, form.size) for index in indices.tolist())
         return torch.stack([self.kind.formatted(item, form, start) for item in items])
 
@@ -151,7 +157,7 @@ class SampleSet:
         return list(indices[labels.argsort(stable=True)].split(labels.bincount().tolist()))
 
     def groups(self, by: Literal["case", "patient"]) -> list[Tensor]:
-        """Group the indices by case or by patient. Where those are unknown, each is its own."""
+        """Group the indices by case or by patient. If those are unknown, each sample is a group."""
         rows = defaultdict(list)
         for index, owner in enumerate(self._owners(by)):
             rows[owner].append(index)
@@ -164,7 +170,8 @@ class SampleSet:
     def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
         """Split into shuffled training and held-out indices.
 
-        Up to a seventh of each class is held out or, where patients are known, a fifth of those.
+        Up to a seventh of each class is held out. If patients are known, a fifth of the patients
+        are held out instead.
         """
         if len(set(self.patients)) > 1 and (parts := self._split_patients(most_held_out)):
             return parts
@@ -184,7 +191,10 @@ class SampleSet:
         return order[~is_held], order[is_held]
 
     def _split_patients(self, most_held_out: int) -> tuple[Tensor, Tensor] | None:
-        """Hold out whole patients, each counted under its first class, and empty no class."""
+        """Hold out whole patients, or return None if none can be spared.
+
+        Patients are stratified by their first sample's class, and every class keeps training data.
+        """
         patients = self.groups("patient")
         patients = [patients[n] for n in torch.randperm(len(patients)).tolist()]
         if self.masks:

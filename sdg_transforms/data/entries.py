@@ -1,9 +1,9 @@
-"""Files with what a folder or a manifest says of each."""
+"""The record of one listed file, with the label, domain, mask and split that belong to it."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
-#: The usual names of the splits.
+#: Maps each common name of a split to "train", "val" or "test".
 SPLITS = {
     name: split
     for split, names in {
@@ -24,7 +24,7 @@ class Entry:
     #: "train", "val" or "test".
     split: str | None = None
     patient: str | None = None
-    #: Whether the name ends in a channel's number, as in nnU-Net, and the further channels' files.
+    #: Whether the name ends in a channel number, as in nnU-Net, and the other channels' files.
     numbered: bool = False
     channels: tuple[Path, ...] = ()
 
@@ -34,7 +34,7 @@ class Entry:
 
 
 def in_split(entries: list[Entry], *splits: str | None) -> list[Entry]:
-    """Those of the first of `splits` that has any. None stands for data that is not split."""
+    """Return the entries of the first non-empty split in `splits`. None means unsplit data."""
     chosen = ([entry for entry in entries if entry.split == split] for split in splits)
     return next(filter(None, chosen), [])
 

@@ -1,4 +1,4 @@
-"""Walking folders as people keep them, in an order that is the same on every system."""
+"""List folders without hidden and system files, in the same order on every platform."""
 
 import os
 import unicodedata
@@ -14,7 +14,7 @@ def subfolders(root: Path) -> dict[str, Path]:
 
 
 def media(folder: Path, arrays: bool = False, deep: bool = True) -> Iterator[Path]:
-    """Image and audio files; with `arrays`, NIfTI and NumPy files too."""
+    """Yield the image and audio files in a folder, and with `arrays` NIfTI and NumPy files too."""
     for entry in _visible(folder):
         if entry.is_dir():
             yield from media(entry, arrays) if deep else ()
@@ -31,7 +31,7 @@ def _name(path: Path) -> str:
 
 
 def _visible(folder: Path) -> list[Path]:
-    litter = (".", "__MACOSX", "__pycache__", "@eaDir")
+    hidden = (".", "__MACOSX", "__pycache__", "@eaDir")
     return sorted(
-        (path for path in folder.iterdir() if not path.name.startswith(litter)), key=_name
+        (path for path in folder.iterdir() if not path.name.startswith(hidden)), key=_name
     )

@@ -1,4 +1,4 @@
-"""Impulse responses, and sound as heard through them."""
+"""Read impulse responses, and convolve audio with them."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from sdg_transforms.samples.kinds.waveform import read_audio
 
 
 def read_response(path: Path, target_rate: int) -> Tensor:
-    """The first quarter second of an impulse response's first channel: (T,)."""
+    """Read the first 0.25 s of an impulse response's first channel, at `target_rate`: (T,)."""
     import torchaudio  # Image users never load it.
 
     try:
@@ -19,7 +19,7 @@ def read_response(path: Path, target_rate: int) -> Tensor:
 
 
 def convolve(waveform: Tensor, response: Tensor) -> Tensor:
-    """(..., T) through an impulse response, at its own length and loudness."""
+    """Convolve a waveform (..., T) with an impulse response, keeping its length and RMS."""
     from torchaudio.functional import fftconvolve
 
     kernel = response.to(waveform)[(None,) * (waveform.ndim - response.ndim)]

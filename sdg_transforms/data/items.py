@@ -1,4 +1,4 @@
-"""One sample in a common form, from a file or from whatever a user's `Dataset` returns."""
+"""Convert a file, or whatever a user's `Dataset` returns, to a sample in a common format."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -29,7 +29,8 @@ def read_items(
 ) -> tuple[list[Item], list[tuple[float, float]]]:
     """Read a sample or some slices of a volume, and each channel's range of stored values.
 
-    A file with an unknown suffix is read as `kind`. Any fault is a ValueError that names the file.
+    A file with an unknown suffix is read as `kind`. Any failure raises a ValueError that names the
+    file.
     """
     if (kind := kind_of_file(files[0]) or kind) is IMAGE:
         case = read_case(files, at_least=at_least)
@@ -68,7 +69,7 @@ def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, Label]
 
 
 def _parse_dict(entry: Mapping[str, Any], rate: int | None) -> tuple[Item, SampleKind, Label]:
-    """The key tells the kind. Hugging Face's audio is a dict inside the dict."""
+    """Parse a dict, whose keys say if it is an image or audio. Hugging Face nests audio dicts."""
     keys = {key: kind for kind in reversed(KINDS.values()) for key in kind.keys}
     if (key := next((key for key in keys if key in entry), None)) is None:
         raise ValueError(
@@ -84,7 +85,7 @@ def _parse_dict(entry: Mapping[str, Any], rate: int | None) -> tuple[Item, Sampl
 def _label(label: Any) -> Label:
     container = find_container(label)
     if label is None or (container and sum(side > 1 for side in container.shape(label)) > 1):
-        return None  # A mask is no class.
+        return None  # A mask is not a class label.
     if isinstance(label, Tensor | np.ndarray | np.generic) and label.reshape(-1).shape == (1,):
         label = label.item()
     if isinstance(label, float) and label.is_integer():

@@ -8,7 +8,8 @@ from sdg_transforms._core.messages import FitWarning, name_some
 from sdg_transforms.data.mask_files import COLOUR, JPEG_NOISE, MaskFile
 
 MAX_CLASSES = 64
-#: A value forms regions if this fraction of its pixels have eight neighbours like themselves.
+#: A value forms regions, and not just thin lines, if at least this fraction of its pixels have
+#: eight neighbours of the same value.
 _INTERIOR = 0.1
 
 
@@ -23,9 +24,9 @@ class LabelMap:
         self._by_index = _indices_are_labels(files)
         self._declared = {value: name for x in files for value, name in x.declared.items()}
         self._ignored = {value for value, name in self._declared.items() if name == "ignore"}
-        if ignore_index is not None:  # One over 255 may also be a colour, as 0xRRGGBB.
+        if ignore_index is not None:  # A value above 255 may also be a colour, as 0xRRGGBB.
             self._ignored |= {ignore_index, ignore_index + COLOUR * (ignore_index > 255)}
-        #: For each file, the label that each of its stored values stands for. None is ignored.
+        #: For each file, the label of each stored value. None marks an ignored value.
         self._labels = {x: self._resolved(x) for x in files}
         self._threshold = self._blur_threshold()
         self._binary = self._threshold is not None or all(
@@ -48,12 +49,12 @@ class LabelMap:
         return names if len(set(names)) == len(names) else list(map(_shown, self._classes))
 
     def table(self, file: MaskFile) -> dict[int, int]:
-        """Map a file's stored values, in rising order, to class numbers."""
+        """Map a file's stored values, in ascending order, to class indices."""
         numbers = {label: n for n, label in enumerate([*self._classes, None])}
         return {value: numbers[label] for value, label in sorted(self._labels[file].items())}
 
     def rereads(self, file: MaskFile) -> bool:
-        """Check whether a file's classes are anything other than its stored values in order."""
+        """Check whether any of a file's values is relabelled or ignored, apart from 255 → 1."""
         changed = (x for x, label in self._labels[file].items() if label != x)
         return any(x != 255 or self._labels[file][x] != 1 for x in changed)
 
@@ -80,62 +81,65 @@ class LabelMap:
                 f"{MAX_CLASSES}. Save each class as one number, in a lossless format such as PNG, "
                 "and resize masks with nearest-neighbour sampling."
             )
-        for doubt in self._doubts(thin):
-            warnings.warn(f"The masks of {name} {doubt}", FitWarning, stacklevel=2)
+        for message in self._warnings(thin):
+            warnings.warn(f"The masks of {name} {message}", FitWarning, stacklevel=2)
 
     def _restores(self, jpeg: MaskFile) -> bool:
         return self._binary and (self._threshold is not None or jpeg.pixels.keys() <= {0, 255})
 
-    def _doubts(self, thin: list[int]) -> list[str]:
-        doubts, others = [], [x for x in self._classes if x != 255]
+    def _warnings(self, thin: list[int]) -> list[str]:
+        messages, others = [], [x for x in self._classes if x != 255]
         markers = [x for x in self._classes if x < 0]
         markers += [255] if 255 in self._classes and max(others) < MAX_CLASSES else []
         if markers := [x for x in markers if x not in self._declared]:
-            doubts.append(
+            messages.append(
                 f"hold {markers[0]}, which is read as a class. If it marks pixels to leave out, "
                 f"set ignore_index={markers[0]} (--ignore-index)."
             )
         if self._threshold is not None:
-            doubts.append(
+            messages.append(
                 "have greys along their edges, as JPEG or smooth resizing leaves them. Values over "
                 f"{self._threshold:g} are read as foreground. If the greys are classes, number "
                 "the classes 0, 1, 2 and so on."
             )
         elif self._binary and self._had_1_and_255:
-            doubts.append(
+            messages.append(
                 "use 1 in some files and 255 in others, and both are read as foreground. If 255 "
                 "marks pixels to leave out, set ignore_index=255 (--ignore-index)."
             )
         palettes = {(n, x.palette[n]) for x in self._files if x.palette for n in x.pixels}
         if not self._binary and len(dict(palettes)) < len(palettes):
-            doubts.append(
+            messages.append(
                 "have different palettes, so each colour is read as a class. If the indices are "
                 "the classes, save the masks as grey."
             )
         if len(thin) > max(len(self._classes) // 2, 2):
-            doubts.append(
+            messages.append(
                 f"hold values that form only thin lines: {name_some(map(_shown, thin), 6)}. Each "
                 "is read as a class. If resizing made them, use nearest-neighbour sampling."
             )
-        return doubts
+        return messages
 
     def _labels_of(self, file: MaskFile) -> set[int]:
         return {x for x in self._labels[file].values() if x is not None}
 
     def _resolved(self, file: MaskFile) -> dict[int, int | None]:
         colours = {x: file.palette[x] if file.palette else x for x in file.pixels}
-        # With indices as the labels, an index is never taken for the grey of that level.
+        # If palette indices are the labels, ignore_index names an index and not a grey level.
         ignored = self._ignored - set(range(256)) if self._by_index else self._ignored
         return {
             x: None if x in self._ignored or colour in ignored else x if self._by_index else colour
             for x, colour in colours.items()
         }
 
-    def _pixels(self, interior: bool = False, but_ones: bool = False) -> Counter[int]:
-        """Count each label's pixels. `but_ones` leaves out the lossless files of 0 and 1."""
+    def _pixels(self, interior: bool = False, skip_zero_one: bool = False) -> Counter[int]:
+        """Count each label's pixels, or only those inside its regions with `interior`.
+
+        `skip_zero_one` leaves out lossless files that hold only 0 and 1.
+        """
         total = Counter[int]()
         for file in self._files:
-            if not (but_ones and self._is_zero_one(file)):
+            if not (skip_zero_one and self._is_zero_one(file)):
                 for value, count in (file.interior if interior else file.pixels).items():
                     if (label := self._labels[file][value]) is not None:
                         total[label] += count
@@ -144,22 +148,24 @@ class LabelMap:
     def _is_zero_one(self, file: MaskFile) -> bool:
         return not file.lossy and self._labels_of(file) <= {0, 1}
 
-    def _region_labels(self, but_ones: bool = False) -> set[int]:
-        interior = self._pixels(True, but_ones)
-        return {x for x, n in self._pixels(False, but_ones).items() if interior[x] >= _INTERIOR * n}
+    def _region_labels(self, skip_zero_one: bool = False) -> set[int]:
+        interior = self._pixels(True, skip_zero_one)
+        return {
+            x for x, n in self._pixels(False, skip_zero_one).items() if interior[x] >= _INTERIOR * n
+        }
 
     def _blur_threshold(self) -> float | None:
-        """Find the level that restores two-valued masks, if their greys are only blurred edges."""
-        pixels = self._pixels(but_ones=True)
+        """Find the threshold that restores binary masks with blurred edges, or return None."""
+        pixels = self._pixels(skip_zero_one=True)
         lossy = any(x.lossy for x in self._files)
         if len(pixels) < (3 if lossy else 4) or min(pixels) != 0 or self._declared:
             return None
         top = max(pixels)
         margin = JPEG_NOISE if lossy else 0
         greys = {x for x in pixels if margin < x < top - margin}
-        # Blur leaves greys near both ends, unlike small class numbers beside an ignore value.
+        # Blur leaves greys in the upper half too. Small class indices with a 255 to ignore do not.
         blurred = lossy or any(top / 2 - 1 <= x < top for x in pixels)
-        regions = self._region_labels(but_ones=True)
+        regions = self._region_labels(skip_zero_one=True)
         white = 255 - JPEG_NOISE <= top <= 255 or top == 65535
         return top / 2 if white and blurred and 0 in regions and not greys & regions else None
 
@@ -170,7 +176,7 @@ class LabelMap:
 
 
 def _indices_are_labels(files: Sequence[MaskFile]) -> bool:
-    """Decide whether palette masks mean their indices, as in Pascal VOC, or their colours."""
+    """Decide whether the labels of palette masks are the indices, as in VOC, or the colours."""
     pairs = {(n, x.palette[n]) for x in files if x.palette for n in x.pixels}
     colours = dict(pairs)
     if len(colours) < len(pairs):  # An index changes its colour between files.
@@ -178,9 +184,9 @@ def _indices_are_labels(files: Sequence[MaskFile]) -> bool:
     if len(set(colours.values())) < len(colours):  # Two indices share a colour.
         return len({tuple(x.palette) for x in files if x.palette}) == 1
     plain = {value for x in files if not x.palette for value in x.pixels} - {0}
-    if plain:  # The files without a palette hold either its indices or its colours.
+    if plain:  # Files without a palette hold either palette indices or colours.
         return plain <= colours.keys() or plain.isdisjoint(colours.values())
-    # An encoder's own palette is grey, or puts black anywhere.
+    # A palette chosen by an image encoder is all grey, or has black at an arbitrary index.
     return any(x >= COLOUR for x in colours.values()) and all(x or not n for n, x in pairs)
 
 

@@ -1,4 +1,4 @@
-"""What a folder or a manifest holds: classes, splits, domains and masks."""
+"""List the files of a folder or a manifest, with their classes, splits, domains and masks."""
 
 import os
 import warnings
@@ -19,7 +19,7 @@ _LAYOUT = "Arrange the files as DATA/<class>/<file>, or as DATA/<file> without c
 
 
 def list_data(root: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """Every file of one data set. Only a manifest gives them `domains`."""
+    """List every file of a data set. With `domains`, read a manifest's domain column too."""
     if not root.exists():
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() and root.suffix.lower() not in MANIFEST_SUFFIXES:
@@ -39,7 +39,7 @@ def list_data(root: Path, columns: Columns | None = None, domains: bool = False)
 def list_domains(
     root: Path, columns: Columns | None = None
 ) -> dict[str, Callable[[], list[Entry]]]:
-    """A function that lists each domain, so that only those in use are checked."""
+    """Return a function per domain that lists its files, so unused domains are never checked."""
     if not root.exists():
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() or _metadata(root):
@@ -80,7 +80,7 @@ def _folder(root: Path, columns: Columns | None, domains: bool = False) -> list[
         return _in_splits(splits, columns)
     if columns and not metadata:
         raise ValueError(f"Columns are those of a manifest, and {root} has no metadata.csv.")
-    # Arrays often lie beside images or sound as their features, so they count only alone.
+    # Arrays beside images or audio are often features, so read them only if there is nothing else.
     arrays = next(media(root), None) is None
     images, masks = (
         [folder for name, folder in folders.items() if name.lower() in usual]
@@ -103,7 +103,10 @@ def _folder(root: Path, columns: Columns | None, domains: bool = False) -> list[
 
 
 def _beside_masks(images: Path, masks: list[Path]) -> list[Entry]:
-    """List a folder of images with their masks. Its subfolders are splits, and then patients."""
+    """List a folder of images with their masks.
+
+    Subfolders with the names of splits are splits. Other subfolders are patients.
+    """
     files = {path: folder for folder in masks for path in media(folder, arrays=True)}
     if not files:
         return _folder(images, None)
@@ -120,7 +123,7 @@ def _beside_masks(images: Path, masks: list[Path]) -> list[Entry]:
 
 
 def _metadata(root: Path) -> Path | None:
-    """Hugging Face's, which is known by its column `file_name`."""
+    """Find a Hugging Face metadata file, which is recognised by its `file_name` column."""
     for path in filter(Path.is_file, (root / "metadata.csv", root / "metadata.jsonl")):
         with path.open("rb") as file:
             if b"file_name" in file.read(4096).lower().replace(b"\0", b""):
@@ -129,13 +132,13 @@ def _metadata(root: Path) -> Path | None:
 
 
 def _splits(root: Path) -> dict[str, Path]:
-    """Its folders, if they are all splits, and one is for training."""
+    """Return the subfolders by split, if all are named as splits and one is train; else nothing."""
     splits = {SPLITS.get(name.lower(), ""): folder for name, folder in subfolders(root).items()}
     return splits if "train" in splits and "" not in splits else {}
 
 
 def _in_splits(splits: dict[str, Path], columns: Columns | None) -> list[Entry]:
-    """A test folder may be empty, or have no classes."""
+    """List the files of every split. A validation or test folder may be empty or unlabelled."""
     return [
         replace(entry, split=split)
         for split, folder in splits.items()

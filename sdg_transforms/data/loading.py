@@ -1,4 +1,4 @@
-"""One pass over a folder or a data set, which checks every sample and makes their index."""
+"""Validate and index every sample of a folder or a data set, in one pass."""
 
 import itertools
 import os
@@ -92,15 +92,18 @@ def from_folder(root: Path) -> SampleSet:
 
 
 def from_files(root: Path, classes: dict[str, list[Path]]) -> SampleSet:
-    """Each class's files."""
+    """Index a data set from a list of files for each class."""
     return from_entries(root, [Entry(x, name) for name, paths in classes.items() for x in paths])
 
 
 def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> SampleSet:
-    """`root` is their folder or manifest. A volume's slices are kept in a temporary file."""
+    """Index the listed files of the folder or manifest `root`, skipping unreadable ones.
+
+    A volume's slices are cached in a temporary file.
+    """
     survey = Survey()
     unreadable: list[str] = []
-    #: Each sample's files, or its place among the slices.
+    #: Each sample's files or, for a volume's slice, its index in the spool.
     places: list[tuple[Path, ...] | int] = []
 
     def slices() -> Iterator[Item]:

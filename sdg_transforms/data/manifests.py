@@ -1,4 +1,4 @@
-"""Tables of files: CSV, TSV and JSON lines."""
+"""Read manifests: tables of files in CSV, TSV or JSON Lines."""
 
 import csv
 import itertools
@@ -26,17 +26,20 @@ _USUAL = {
     "patient": "patient patientid",
 }
 
-#: A column's name for each of path, label, domain, mask, split and patient. "" ignores that column.
+#: Maps path, label, domain, mask, split or patient to its column's name. "" ignores the column.
 Columns = Mapping[str, str]
 #: A line's number and its cells.
 _Row = tuple[int, dict[str, str]]
 
 
 def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """Paths are relative to the manifest. Domains are read only with `domains`."""
+    """Read a manifest's entries, resolving paths relative to its folder.
+
+    The domain column is read only with `domains`.
+    """
     columns = dict(columns or {}) | ({} if domains else {"domain": ""})
-    if strays := columns.keys() - _USUAL.keys():
-        raise ValueError(unknown("kind of column", min(strays), _USUAL))
+    if invalid := columns.keys() - _USUAL.keys():
+        raise ValueError(unknown("kind of column", min(invalid), _USUAL))
     rows = _rows(path, columns)
     header = list(dict.fromkeys(name for _, row in rows for name in row))
     names = {role: _column(role, header, columns, path) for role in _USUAL}
@@ -80,7 +83,7 @@ def _json_rows(text: str, path: Path) -> list[_Row]:
 
 
 def _table_rows(text: str, path: Path, columns: Columns) -> list[_Row]:
-    """The header is the first line that names a column of paths, so a title may stand above it."""
+    """Parse CSV or TSV. The header is the first line that names a path column, after any title."""
     wanted = {_key(columns["path"])} if columns.get("path") else set(_USUAL["path"].split())
     lines = text.split("\n")
     for skipped, delimiter in itertools.product(range(min(len(lines), 20)), ",\t;|"):
@@ -166,7 +169,7 @@ def _name(cell: str) -> str | None:
 
 
 def _check_spelling(entries: list[Entry], path: Path) -> None:
-    """Names that differ in case alone are a typing slip, unless they are letters: A and a."""
+    """Refuse names that differ only in case as typos, except single letters such as A and a."""
     for role in ("label", "domain", "patient"):
         names = {getattr(x, role) for x in entries}
         seen: dict[str, str] = {}
@@ -178,19 +181,21 @@ def _check_spelling(entries: list[Entry], path: Path) -> None:
 
 
 def _check_patients(entries: list[Entry], path: Path) -> None:
-    doubts = []
+    messages = []
     if any(x.patient for x in entries) and (blank := sum(not x.patient for x in entries)):
-        doubts.append(f"names no patient on {blank} line(s). Each counts as a patient of its own.")
+        messages.append(
+            f"names no patient on {blank} line(s). Each counts as a patient of its own."
+        )
     trained = {(x.domain, x.patient) for x in entries if x.patient and x.split == "train"}
     if both := {
         x.patient for x in entries if x.split != "train" and (x.domain, x.patient) in trained
     }:
         listed = name_some(sorted(map(str, both)), 5)
-        doubts.append(
+        messages.append(
             f"has patients both in train and in another split: {listed}. Move them to one."
         )
-    for doubt in doubts:
-        warnings.warn(f"{path} {doubt}", FitWarning, stacklevel=2)
+    for message in messages:
+        warnings.warn(f"{path} {message}", FitWarning, stacklevel=2)
 
 
 def _key(name: str) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sdg_transforms.samples.kinds.rasters import Raster
 
-#: A colour is numbered as this plus its 24 bits, and a grey as its level.
+#: A colour is encoded as this offset plus its 24-bit RGB value, and a grey as its level.
 COLOUR = 2**24
 _MOST_STORED_VALUES = 4096
 _LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif")
@@ -25,7 +25,7 @@ class MaskFile:
     path: Path
     #: Its path as messages show it.
     name: str
-    #: For each stored value: its pixels, and those of them that lie inside a region of it.
+    #: For each stored value, the number of its pixels, and of those not on a region's edge.
     pixels: Counter[int] = field(default_factory=Counter)
     interior: Counter[int] = field(default_factory=Counter)
     #: The colour of each palette index.
@@ -62,7 +62,7 @@ def _spread(plane: Tensor) -> Tensor:
 
 
 def _one_number(mask: Raster) -> np.ndarray:
-    """Reduce (T, Z, C, H, W) to (T, Z, H, W). What is transparent is background."""
+    """Reduce (T, Z, C, H, W) to (T, Z, H, W). Transparent pixels become background."""
     values = np.moveaxis(mask.values, 2, -1)
     if values.shape[-1] not in (1, 3) or (values.shape[-1] == 3 and "S" not in mask.axes):
         raise ValueError(
@@ -74,8 +74,8 @@ def _one_number(mask: Raster) -> np.ndarray:
     whole = (values.round() if values.dtype.kind == "f" else values).astype(np.int32)
     labels = whole[..., 0] if whole.shape[-1] == 1 else _colour_numbers(whole)
     if mask.alpha is not None and mask.palette is None:
-        opaque = mask.alpha[:, :, 0] > mask.alpha.max() // 2  # Overlays are often half clear.
-        # Black on a transparent background is drawn by its alpha alone.
+        opaque = mask.alpha[:, :, 0] > mask.alpha.max() // 2  # Overlays are often translucent.
+        # If the mask is all black on a transparent background, its alpha is the foreground.
         labels = np.where(opaque, labels if labels.any() or opaque.all() else 255, 0)
     return np.ascontiguousarray(labels, np.int32)
 

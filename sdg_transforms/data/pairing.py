@@ -17,7 +17,7 @@ _NNUNET_FOLDERS = ("imagestr", "imagests")
 MASK_FOLDERS = ("masks", "mask", "labels", "labelstr", "annotations", "segmentations", "seg", "gt")
 _MASK_ENDING = re.compile(r"(^|[_ .-])(masks?|manual\d?|gt|seg|segmentation|labels?|1stho)$")
 _IMAGE_ENDING = re.compile(r"[_ .-](image|img|training|test)$")
-#: The names of an image that has a folder to itself, beside a file such as mask.png.
+#: The names of an image that sits in its own folder, beside a file such as mask.png.
 _BARE_NAMES = ("image", "img", "imaging")
 _CHANNEL = re.compile(r"_\d{4}$")
 
@@ -28,8 +28,8 @@ _Key = tuple[tuple[str, ...], str]
 def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> list[Entry]:
     """Give each image below `images` the mask at the same relative path.
 
-    `masks` maps each mask to its top folder. The extensions and the usual endings may differ.
-    If only one side has subfolders, the names alone must pair the files.
+    `masks` maps each mask to its top folder. Extensions, and suffixes such as `_mask`, may differ.
+    If only the images or only the masks have subfolders, files are paired by name alone.
     """
     root = images.parent
     by_folder = any(x.path.parent != images for x in entries) and any(
@@ -61,15 +61,15 @@ def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> l
 
 
 def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
-    """Pair the masks that lie among their images, so that none is counted as a sample."""
+    """Attach masks stored among the images to their images, so that they are not samples."""
     stems = defaultdict(list)
     for entry in entries:
         stems[entry.path.parent, plain_stem(entry.path)].append(entry.path)
-    twins = [paths for paths in stems.values() if len(paths) > 1]
-    if 4 * len(twins) > len(stems) and sum(map(_is_mask, twins[0])) == 1:
+    same_stem = [paths for paths in stems.values() if len(paths) > 1]
+    if 4 * len(same_stem) > len(stems) and sum(map(_is_mask, same_stem[0])) == 1:
         raise ValueError(
             f"{root} seems to hold each image beside its mask: "
-            f"{name_some(x.name for x in twins[0])}. "
+            f"{name_some(x.name for x in same_stem[0])}. "
             "Arrange them as DATA/images/ and DATA/masks/, or list them in a manifest."
         )
     masks: dict[Path, list[Path]] = defaultdict(list)
@@ -84,10 +84,12 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
         for x in entries
         if x.path not in taken
     ]
-    strays = {x.path.parent: x.path for x in paired if _MASK_ENDING.search(plain_stem(x.path))}
-    if len(strays) == len({x.path.parent for x in paired}) > 1 and _is_mask(min(strays.values())):
+    unpaired = {x.path.parent: x.path for x in paired if _MASK_ENDING.search(plain_stem(x.path))}
+    if len(unpaired) == len({x.path.parent for x in paired}) > 1 and _is_mask(
+        min(unpaired.values())
+    ):
         raise ValueError(
-            f"Each folder of {root} seems to hold a mask, such as {min(strays.values()).name}, and "
+            f"Each folder of {root} seems to hold a mask, such as {min(unpaired.values()).name}, and "
             "no image of its name. Pair the files in a manifest or, if a case's channels are "
             "separate files, arrange them in nnU-Net's raw layout."
         )
@@ -99,7 +101,7 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
 
 
 def plain_stem(path: Path) -> str:
-    """Get a name in lower case, without its extension. `.nii.gz` is one extension."""
+    """Return a file's name in lower case, without its extension (which may be `.nii.gz`)."""
     return Path(unicodedata.normalize("NFC", path.name).lower().removesuffix(".gz")).stem
 
 
@@ -155,5 +157,5 @@ def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
 def _is_mask(path: Path) -> bool:
     try:
         return has_few_values(read_file(path).content)
-    except ValueError:  # It is named later, with the other unreadable files.
+    except ValueError:  # It is reported later, with the other unreadable files.
         return False

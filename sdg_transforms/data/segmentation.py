@@ -1,4 +1,4 @@
-"""Read images with their masks, as a set of slices that know their case and patient."""
+"""Read images and their masks as a set of slices, each tagged with its case and patient."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from sdg_transforms.samples.kinds.base import Item
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.kinds.image_files import read_case, reading
 
-#: The end of a file's name that numbers a slice, and the one that tells a patient's cases apart.
+#: Suffixes of file names: a slice's number, and what distinguishes one patient's cases.
 _SLICE = re.compile(r"[_ .-]?(slice|(?<![a-z])z)[_-]?\d+$")
 _CASE = re.compile(r"((?<=\d)[lr]|[_-](left|right|ed|es|frame\d+))$")
 
@@ -64,7 +64,7 @@ def from_masked(root: Path, entries: list[Entry]) -> SampleSet:
 
 
 def settle_labels(sets: list[SampleSet], ignore_index: int | None) -> list[SampleSet]:
-    """Give all domains and splits of a data set one checked mapping from mask values to classes."""
+    """Build and validate one mapping from mask values to classes, and apply it to all `sets`."""
     if not (files := _files(sets)):
         if ignore_index is not None:
             raise ValueError(f"ignore_index is for masks, and {sets[0].name} has none.")
@@ -102,7 +102,7 @@ def _case_name(entry: Entry, top: Path) -> str:
 
 
 def _declared_labels(path: Path) -> dict[int, str]:
-    """Read the names of labels from nnU-Net's dataset.json. A region of several has no one name."""
+    """Read label names from nnU-Net's dataset.json, skipping regions that span several values."""
     if not path.is_file():
         return {}
     check_bytes(path, path.stat().st_size, MAX_CONFIG_BYTES)

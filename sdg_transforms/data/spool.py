@@ -23,12 +23,12 @@ class Spool:
         self._ends = [0]
         with tempfile.TemporaryFile() as file:
             for entry in itertools.islice(stream, MAX_ENTRIES):
-                # A view would be pickled with all of the tensor that it was sliced from.
+                # Clone tensors, since pickling a view would store its whole underlying storage.
                 pickle.dump(tree_map_only(Tensor, Tensor.clone, entry), file)
                 self._ends.append(file.tell())
             file.write(b"\0")  # An empty file cannot be mapped.
             file.flush()
-            # A map has no position, which forked workers would share.
+            # Use a memory map, since forked workers would share an open file's position.
             self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if len(self) == MAX_ENTRIES:
             message = f"Only the first {MAX_ENTRIES:,} samples of an iterable data set are used."

@@ -1,4 +1,4 @@
-"""Describe how a data set was understood, so that a misreading shows before any training."""
+"""Describe how a data set was read, so that mistakes show before training starts."""
 
 from collections import Counter
 
@@ -7,7 +7,7 @@ from sdg_transforms.data.dataset import SampleSet
 
 
 def summarise(samples: SampleSet) -> str:
-    """List the cases, patients, channels, stored value range and each label's share."""
+    """Summarise the cases, patients, channels, stored value ranges and label frequencies."""
     cases = len(samples.groups("case"))
     counts = [_counted(cases, "case")]
     if cases < len(samples):
@@ -36,8 +36,8 @@ def _labels(samples: SampleSet) -> str:
         totals, names, unit = Counter(samples.labels.tolist()), samples.classes, "samples"
     else:
         return "no classes, and no masks in use"
-    shares = (f"{name} ({100 * totals[n] / totals.total():.3g}%)" for n, name in enumerate(names))
-    return f"labels, by share of {unit}: {name_some(shares, 65)}"
+    percents = (f"{name} ({100 * totals[n] / totals.total():.3g}%)" for n, name in enumerate(names))
+    return f"labels, by share of {unit}: {name_some(percents, 65)}"
 
 
 def _counted(count: int, noun: str) -> str:

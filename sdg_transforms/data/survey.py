@@ -1,4 +1,4 @@
-"""Collect what one pass over a set's samples learns about them."""
+"""Accumulate the labels, sizes and hashes of a data set's samples in one pass."""
 
 import hashlib
 import statistics
@@ -22,7 +22,7 @@ class Survey:
         self.cases: list[str] = []
         self.patients: list[str] = []
         self.ranges: list[tuple[float, float]] = []
-        #: A sample with each number of channels.
+        #: An example sample for each number of channels seen, for error messages.
         self.channels: dict[int, object] = {}
 
     def add_ranges(self, ranges: list[tuple[float, float]], sample: object) -> None:
@@ -33,7 +33,7 @@ class Survey:
             self.ranges[channel : channel + 1] = [(min(low, known[0]), max(high, known[1]))]
 
     def check_channels(self) -> None:
-        """Refuse different numbers of channels, but for grey among RGB."""
+        """Refuse samples with different numbers of channels, except a mix of grey and RGB."""
         if len(self.channels) > 1 and self.channels.keys() != {1, 3}:
             found = " and ".join(f"{x} has {count}" for count, x in self.channels.items())
             raise ValueError(f"All cases need the same channels, but {found}.")

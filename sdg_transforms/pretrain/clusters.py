@@ -1,4 +1,4 @@
-"""A stand-in for the classes of data that has none."""
+"""Cluster unlabelled data, to give it pseudo-labels."""
 
 from dataclasses import replace
 
@@ -20,10 +20,11 @@ _ROUNDS = 20
 
 
 def with_classes(samples: SampleSet, form: Format, track: Track = iter) -> SampleSet:
-    """Labelled data as it is, and other data under spherical k-means on small feature maps.
+    """Label unlabelled samples by spherical k-means on small feature maps.
 
-    Each channel's mean and the overall scale are removed first. So clusters follow shapes, as most
-    classes do, and not the brightness or the loudness that the transforms are meant to change.
+    Labelled samples are returned unchanged. Each channel's mean and the overall scale are removed
+    first, so that clusters follow shape, as most classes do, and not the brightness or loudness
+    that the transforms are meant to change.
     """
     if samples.classes:
         return samples

@@ -1,4 +1,4 @@
-"""What the two fits of a generator share."""
+"""The generator settings that `fit_geada` and `fit_stylemod` share."""
 
 from typing import Annotated, Any, Literal
 
@@ -15,9 +15,9 @@ class GeneratorDesign(Record):
     """The generator's size, and what its views look like."""
 
     design: Annotated[Literal["convolutional", "light"], ADDED] = "convolutional"
-    #: The light design's probability of a negative.
+    #: The probability that the light design inverts an image.
     inversion: Annotated[Share | None, ADDED] = None
-    # Of the rest, the light design has only `drawings` and `default_p`.
+    # Of the settings below, the light design uses only `drawings` and `default_p`.
     blocks: config.Blocks = 2
     channels: config.Width = 8
     convolutions: config.Layers = 1

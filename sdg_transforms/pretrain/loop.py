@@ -28,7 +28,7 @@ State = dict[str, Tensor]
 
 
 class Objective(ABC, Generic[S, Result]):
-    """What one method learns. `fit` calls its methods in the order in which they stand here."""
+    """What one fitting method trains. `fit` calls these methods in the order of definition."""
 
     #: The command's name, as in `fit slnp`.
     name: ClassVar[str]
@@ -50,12 +50,12 @@ class Objective(ABC, Generic[S, Result]):
         return {}
 
     def other_inputs(self) -> Tensor | None:
-        """Identify what the fit learns from besides its data, so that no other fit resumes it."""
+        """Identify any training input besides the data, so that a different fit cannot resume."""
         return None
 
     @abstractmethod
     def load(self, folder: Path) -> Result:
-        """Load the result of this very fit, which has already finished."""
+        """Load the result of an identical fit that has already finished."""
 
     @abstractmethod
     def prepare(self, saved: State) -> None:
@@ -63,8 +63,9 @@ class Objective(ABC, Generic[S, Result]):
 
     @abstractmethod
     def train(self, saved: State) -> Iterator[tuple[State, str]]:
-        """Run the stages that `report` lacks. After each, extend it, and yield the state to save
-        and a line to show.
+        """Run the stages that are not yet in `report`.
+
+        After each, append to `report`, and yield the state to save and a line to print.
         """
 
     @abstractmethod

@@ -1,5 +1,5 @@
-"""Every picture of views.
+"""Render previews of the transforms' outputs.
 
-A transform draws one when it is saved, so this package lies under `transforms`. It imports none of
-them, and uses their public methods.
+Saving a transform renders a preview, so `transforms` imports this package. This package must not
+import `transforms`, and only calls the public methods of the objects that it is given.
 """

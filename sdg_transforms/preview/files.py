@@ -22,7 +22,10 @@ def write_preview(
     seed: int = 0,
     overwrite: bool = False,
 ) -> list[Path]:
-    """One row for each file and transform, and for audio a WAV for each tile. Returns the paths."""
+    """Write a PNG with a row per file and transform, and return the paths written.
+
+    For audio, also write a WAV file for each tile.
+    """
     if out.suffix.lower() != ".png" or out.is_dir():
         raise ValueError(f"The preview is a PNG file, and {out} is not. Use --out preview.png.")
     if len(files) > MAX_FILES:

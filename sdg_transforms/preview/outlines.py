@@ -8,7 +8,7 @@ OUTLINE_LEGEND = "true outlines in green, predicted ones in magenta, and both in
 
 
 def outlined(image: Tensor, true: Tensor, found: Tensor) -> Tensor:
-    """RGB (3, H, W) in [0, 1], under the borders of two maps of class numbers (H, W)."""
+    """Draw the outlines of two label maps (H, W) over an RGB image (3, H, W) in [0, 1]."""
     green, magenta = map(_border, (true, found))
     return torch.where(green | magenta, torch.stack([magenta, green, magenta]).float(), 0.8 * image)
 

@@ -11,7 +11,7 @@ BOX_COLOURS = {"cyan": (0, 1, 1), "green": (0, 1, 0), "white": (1, 1, 1), "blue"
 
 
 def heat_map(image: Tensor, probabilities: Tensor, boxes: list[list[int]]) -> Tensor:
-    """Patch probabilities (G, G) over the image, with boxes given as top, left, height, width."""
+    """Overlay patch probabilities (G, G), and boxes (top, left, height, width), on an image."""
     shade = F.interpolate((probabilities / probabilities.max())[None, None], image.shape[-2:])
     picture = 0.4 * to_float(image).mean(0) + 0.6 * heat(shade[0, 0])
     line = max(max(image.shape[-2:]) // 100, 1)

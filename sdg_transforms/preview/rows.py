@@ -1,4 +1,4 @@
-"""Each transform's row in a preview: the input, then draws from weak to strong."""
+"""Build a transform's row of a preview: the input, then views from weak to strong."""
 
 import copy
 from typing import Any
@@ -19,7 +19,7 @@ Transform = Any
 
 
 def views(transform: Transform, item: Item) -> dict[str, Tensor]:
-    """The input and its views, by their captions."""
+    """Return the input and its augmented views, keyed by caption."""
     transform = copy.copy(transform)
     transform.p = 1
     transform.mean = transform.std = transform.value_range = None
@@ -31,7 +31,7 @@ def views(transform: Transform, item: Item) -> dict[str, Tensor]:
 
 
 def preview_row(transform: Transform, item: Item, title: str) -> tuple[Row, dict[str, bytes]]:
-    """The row, and the files that go beside it."""
+    """Return a transform's preview row, and the contents of any audio files by name."""
     kind, drawn = KINDS[transform.origin.modality], views(transform, item)
     tiles = list(map(Tile, drawn, kind.pictures(list(drawn.values()), item.rate)))
     rate = f" ({item.rate} Hz)" if item.rate else ""
@@ -40,7 +40,7 @@ def preview_row(transform: Transform, item: Item, title: str) -> tuple[Row, dict
 
 
 def card_preview(transform: Transform) -> bytes:
-    """Drawn on bundled samples alone, so that publishing weights never publishes their data."""
+    """Render a model card's preview from bundled samples, so no training data is published."""
     examples = KINDS[transform.origin.modality].examples(Format.of(transform.origin))
     with seeded("card"):
         return grid_png([preview_row(transform, x, title)[0] for title, x in examples.items()])

@@ -1,4 +1,4 @@
-"""Pictures of a fit's own samples. They are never part of a checkpoint, and so never pushed."""
+"""Previews of a fit's own training data. They are not part of a checkpoint, so never pushed."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from sdg_transforms.samples.kinds.base import Item
 
 
 def epoch_preview(images: Tensor, views: Tensor, titles: list[str]) -> bytes:
-    """A row for each image (N, 3, H, W), with its views (N, M, 3, H, W)."""
+    """Render a PNG with a row for each image (N, 3, H, W) and its views (N, M, 3, H, W)."""
     rows = [
         Row(title, [Tile("input", image), *(Tile("view", view) for view in own)])
         for image, own, title in zip(images, views, titles, strict=True)
@@ -19,7 +19,7 @@ def epoch_preview(images: Tensor, views: Tensor, titles: list[str]) -> bytes:
 
 
 def demo_preview(transforms: Sequence[Transform], domains: dict[str, Tensor]) -> bytes:
-    """The views of two digits from the first domain, and then one digit of each domain."""
+    """Render the views of two digits of the first domain, and then one digit of each domain."""
     rows = [
         preview_row(transform, Item(digit), "fitted in this demo")[0]
         for transform in transforms

@@ -15,10 +15,10 @@ from sdg_transforms.nn.xcrop.saliency import device_of, evaluating
 
 _LENETS = {"lenet": 64, "lenet-half": 32}
 _WRN = re.compile(r"wrn-(\d+)-(\d+)")
-#: The papers' backbone.
+#: The ResNet-18 with torchvision's weights, which the papers use.
 TORCHVISION_RESNET = "resnet18-torchvision"
 
-#: What settings and checkpoints call a backbone that the user gave as a module.
+#: The name that settings and checkpoints record for a user's own backbone module.
 CUSTOM = "custom"
 
 
@@ -27,7 +27,7 @@ def is_timm(backbone: str) -> bool:
 
 
 def mixes_precision(asked: bool | None, device: torch.device) -> bool:
-    """By default, on the GPUs that have bfloat16 in hardware."""
+    """Decide whether to use bfloat16. By default, do so on GPUs that support it in hardware."""
     if asked is None:
         return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return asked
@@ -61,7 +61,7 @@ def _build(name: str, outputs: int, size: int, pretrained: bool) -> nn.Module:
 
 
 class CustomBackbone(NamedTuple):
-    """A user's module from images to features, with their width and the module's own device."""
+    """A user's module from images to features, with its feature width and original device."""
 
     module: nn.Module
     width: int
@@ -102,17 +102,17 @@ def _pooled(features: Any) -> Tensor:
 
 
 class ImageNetwork(nn.Module):
-    """A backbone behind the normalisation that it expects: RGB in [0, 1] → (B, outputs).
+    """A backbone with its input normalisation: RGB in [0, 1] → (B, outputs).
 
-    A custom backbone is followed by a linear `projection`. It gets its input as it is, unless it
-    names a mean and std as timm's models do.
+    A custom backbone is followed by a linear `projection`. Its input is normalised only if it has a
+    `pretrained_cfg` with a mean and std, as timm's models do.
     """
 
     mean: Tensor
     std: Tensor
     #: Run the backbone in bfloat16. Its outputs, and so every loss, stay in float32.
     mixed = False
-    #: The faster layout is left off for a custom backbone, whose `.view` it could break.
+    #: Use the faster channels-last layout. Off for a custom backbone, whose `.view` could fail.
     channels_last = True
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Getting a fit's batches to its device."""
+"""Load batches and move them to the training device."""
 
 import os
 import sys
@@ -14,22 +14,22 @@ from sdg_transforms._core.seeding import seeded
 from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.training.processes import ProcessGroup
 
-#: A set of up to this size stays on an accelerator.
+#: The size of the largest data set that is cached on an accelerator.
 MOST_HELD_BYTES = 2**30
 _MOST_WORKERS = 8
 
 
 def worker_count(asked: int | None, processes: ProcessGroup) -> int:
-    """By default none beside a CPU fit, which needs the cores itself."""
+    """Choose the number of DataLoader workers. The default is 0 when training needs the CPU."""
     if asked is None:
         spare = min((os.cpu_count() or 1) // processes.size - 1, _MOST_WORKERS)
         asked = 0 if processes.device.type == "cpu" else max(spare, 0)
     count = integer("workers", asked, 0, 256)
-    return count if sys.platform == "linux" else 0  # They inherit the samples, so they must fork.
+    return count if sys.platform == "linux" else 0  # Workers must fork to inherit the samples.
 
 
 class BatchLoader:
-    """Batches by their samples' indices. The number of workers changes none of them."""
+    """Loads batches by sample index. The batches do not depend on the number of workers."""
 
     def __init__(
         self, read: Callable[[Tensor], Tensor], device: torch.device, workers: int
@@ -56,7 +56,10 @@ class BatchLoader:
         return next(self.stream([indices]))
 
     def stream(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
-        """A new stream ends the one before, since they share their workers."""
+        """Yield the batch for each tensor of indices.
+
+        Starting a new stream ends the previous one, since they share their workers.
+        """
         if self._held is not None:
             return (self._held[send(rows, self._device)] for rows in batches)
         jobs = [(torch.initial_seed(), rows.tolist()) for rows in batches]
@@ -72,7 +75,7 @@ class BatchLoader:
 def worker_loader(
     batches: Dataset[Any], jobs: Sequence[Any], workers: int, device: torch.device
 ) -> DataLoader[Any]:
-    """Each of `jobs` is an index of `batches`. The workers stay for as long as the loader does."""
+    """Make a DataLoader with persistent workers that yields `batches[job]` for each job."""
     return DataLoader(
         batches,
         batch_size=None,
@@ -86,7 +89,10 @@ def worker_loader(
 
 
 class SeededBatches(Dataset[Any]):
-    """By a seed and the samples' indices, since excerpts and users' data sets draw at random."""
+    """Reads a batch for a (seed, indices) key.
+
+    The seed makes reading repeatable, since audio excerpts and users' data sets can be random.
+    """
 
     def __init__(self, read: Callable[[Tensor], Any]) -> None:
         self._read = read

@@ -1,4 +1,4 @@
-"""Seeding the stages of a fit on its device."""
+"""Seed each stage of a fit, on the CPU and on the training device."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from sdg_transforms._core.seeding import seeded
 
 @contextmanager
 def seeded_stage(device: torch.device, *keys: object) -> Iterator[None]:
-    """A seeded part of a fit, which trains whatever the caller's grad mode is."""
+    """Seed the random generators for a block, and enable gradients whatever the caller's mode."""
     devices = [] if device.type == "cpu" else [device]
     with (
         seeded(*keys),

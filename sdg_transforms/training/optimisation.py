@@ -1,4 +1,4 @@
-"""Taking a step, and scheduling the learning rate."""
+"""Take optimiser steps, and schedule the learning rate."""
 
 import math
 
@@ -16,7 +16,10 @@ def optimizer_step(
     what: str,
     processes: ProcessGroup | None = None,
 ) -> None:
-    """One step with a clipped gradient. A non-finite one stops the fit before any weight moves."""
+    """Backpropagate, clip the gradient's norm, and step.
+
+    A non-finite loss or gradient raises a ValueError that names `what`, before any weight changes.
+    """
     optimiser.zero_grad()
     loss.backward()
     parameters = [weight for group in optimiser.param_groups for weight in group["params"]]
@@ -34,10 +37,10 @@ def optimizer_step(
 def cosine_schedule(
     optimiser: torch.optim.Optimizer, steps: int, warm_up: float, first_step: int = 0
 ) -> LambdaLR:
-    """A cosine to zero, times a linear warm-up over the share `warm_up` of the steps."""
+    """Make a cosine decay to zero, with a linear warm-up over the fraction `warm_up` of steps."""
 
-    # LinearLR and CosineAnnealingLR take the rate at a step's start, and this takes it at its
-    # middle. Released fits and results were made so, and would not repeat under those two.
+    # This evaluates the rate at the middle of each step, whereas LinearLR and CosineAnnealingLR use
+    # its start. Switching to those would change released fits and results.
     def factor(step: int) -> float:
         progress = (first_step + step + 0.5) / steps
         return min(progress / warm_up, 1) * (1 + math.cos(math.pi * progress)) / 2

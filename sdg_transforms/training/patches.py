@@ -1,4 +1,4 @@
-"""Training patches of whole slices, under the geometric augmentation that every method shares."""
+"""Sample training patches from slices, with the same geometric augmentation for every method."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -15,11 +15,11 @@ from sdg_transforms.samples.kinds.image import as_rgb
 from sdg_transforms.samples.values import to_float
 from sdg_transforms.training.batches import MOST_HELD_BYTES
 
-#: The largest turn in radians, and the largest log of the zoom, either way.
+#: The largest rotation in radians, and the largest log zoom, in either direction.
 _TURN, _ZOOM = 0.5, 0.25
-#: The share of patches that are centred on a labelled pixel, and how many of those a slice lists.
+#: The probability of centring a patch on foreground, and the most centres kept per slice.
 _FOREGROUND, _CENTRES = 0.5, 1000
-#: A set counts as at least this many samples, so that a batch can be larger than a small one.
+#: A smaller data set is repeated up to at least this length, so that it can fill a batch.
 _LEAST_LENGTH = 256
 #: By default, slices shrink until their thinnest class is about this many pixels thick.
 _THICKNESS = 3.5
@@ -28,9 +28,9 @@ _THICKNESS = 3.5
 class Slice(NamedTuple):
     #: (C, h, w) in [0, 1].
     image: Tensor
-    #: Class numbers (1, h, w), as floats for `grid_sample`.
+    #: Class indices (1, h, w), as floats for `grid_sample`.
     mask: Tensor
-    #: Some of the labelled pixels, as (x, y) in [−1, 1]².
+    #: A subset of the foreground pixels, as (x, y) in [−1, 1]².
     labelled: Tensor
 
 
@@ -38,13 +38,14 @@ class Slice(NamedTuple):
 class Patches:
     samples: SampleSet
     size: int
-    #: Slices are reduced by this factor.
+    #: Slices are downscaled by this factor.
     shrink: int = 1
     #: Colour slices are made grey.
     grey: bool = False
     #: Keep channels that are neither grey nor RGB. Otherwise they are reduced to three.
     all_channels: bool = False
-    #: Its own, so that every method sees the same patches under one seed. None is the global one.
+    #: A separate generator gives every method the same patches for a seed. None uses the global
+    #: one.
     generator: torch.Generator | None = None
     _slices: dict[int, Slice] = field(default_factory=dict)
 
@@ -55,7 +56,7 @@ class Patches:
         return replace(self, generator=torch.Generator().manual_seed(torch.initial_seed() + 1))
 
     def whole(self, index: int) -> tuple[Tensor, Tensor]:
-        """Read an image (C, H, W) in [0, 1] and its class numbers (H, W), at their own size."""
+        """Read an image (C, H, W) in [0, 1] and its class indices (H, W), at full resolution."""
         image = to_float(self.samples.read(index, None).content).clamp(0, 1)
         image = image.mean(0, keepdim=True) if self.grey else image
         image = image.expand(self.samples.channels, -1, -1) if self.all_channels else as_rgb(image)
@@ -104,7 +105,11 @@ class Patches:
 
 
 def usual_shrink(samples: SampleSet, size: int) -> int:
-    """As much as the thinnest class allows, and no further than one patch to a slice."""
+    """Choose the default factor by which slices are downscaled.
+
+    It leaves the thinnest class about `_THICKNESS` pixels thick, unless that would make the slices
+    smaller than a patch.
+    """
     areas, borders = torch.zeros(2, len(samples.mask_classes) + 1)  # The last is ignored pixels.
     for info in samples.masks[:: len(samples) // 64 + 1]:
         mask = info.read().long()
@@ -112,6 +117,6 @@ def usual_shrink(samples: SampleSet, size: int) -> int:
         for x in (mask, mask.T):
             edge = x[1:] != x[:-1]
             borders += torch.cat([x[1:][edge], x[:-1][edge]]).bincount(minlength=len(areas))
-    # Counted along the two axes, a border is 4/π times as long as it is.
+    # Thickness is 2 × area / perimeter, and counting along the axes overstates a perimeter by 4/π.
     thickness = (8 / math.pi * areas / borders)[:-1].nan_to_num(math.inf).min()
     return max(round(min(float(thickness) / _THICKNESS, samples.extent / size)), 1)

@@ -1,4 +1,4 @@
-"""The processes that `torchrun` or `accelerate launch` started, or else this one alone."""
+"""Coordinate the processes that `torchrun` or `accelerate launch` started, if there are any."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every process calls the same methods in the same order."""
+    """The processes of one job. All of them must call the same methods in the same order."""
 
     device: torch.device
     rank: int = 0
@@ -24,12 +24,13 @@ class ProcessGroup:
 
     @classmethod
     def join(cls, device: torch.device, distributed: bool = True) -> Self:
-        """Under a launcher each process gets its own GPU, unless `device` is the CPU."""
+        """Join the launcher's processes, if any. Each gets its own GPU, unless `device` is the CPU.
+        """
         if not distributed or int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls(device)
         if device.index is not None or device.type not in ("cpu", "cuda"):
             raise ValueError(f"Several processes cannot share {device}. Choose cpu or cuda.")
-        # A process can wait for as long as another's level or run takes.
+        # A process may have to wait while another trains a whole level or run.
         state = PartialState(cpu=device.type == "cpu", timeout=timedelta(days=7))
         own = device if device.type == "cpu" else state.device
         return cls(own, state.process_index, state.num_processes)
@@ -46,28 +47,31 @@ class ProcessGroup:
         self.gather_objects([])
 
     def gather_objects(self, own: list[T]) -> list[T]:
-        """Every process's list, in order of rank."""
+        """Concatenate the lists of all processes, in order of rank."""
         return gather_object(own) if self.size > 1 else own
 
     def rounds(self, jobs: Sequence[T]) -> list[Sequence[T]]:
-        """The jobs in order, as many at a time as there are processes."""
+        """Split the jobs, in order, into rounds of one job per process."""
         return [jobs[first : first + self.size] for first in range(0, len(jobs), self.size)]
 
     def own(self, round_: Sequence[T]) -> Sequence[T]:
-        """This process's job of a round, if it has one."""
+        """Return this process's job in a round, as a sequence that is empty if it has none."""
         return round_[self.rank : self.rank + 1]
 
     def shard(self, count: int, rank: int | None = None) -> slice:
-        """A process's rows of a batch, by default this one's. All compute a very small batch."""
+        """Return the rows of a batch that process `rank`, by default this one, computes.
+
+        If there are fewer rows than processes, every process computes all of them.
+        """
         if count < self.size:
             return slice(None)
         rank = self.rank if rank is None else rank
         return slice(count * rank // self.size, count * (rank + 1) // self.size)
 
     def all_gather(self, own: Tensor, count: int) -> Tensor:
-        """All `count` rows, from each process's `shard`.
+        """Gather all `count` rows from the processes' shards, keeping this shard's gradient.
 
-        The gradient of a loss on them, once averaged, is that of one process with the whole batch.
+        Averaged over the processes, the gradient equals that of one process with the whole batch.
         """
         if len(own) == count:
             return own
@@ -75,7 +79,8 @@ class ProcessGroup:
         padded = torch.cat([own.detach(), own.new_zeros(longest - len(own), *own.shape[1:])])
         sizes = [len(range(count)[self.shard(count, rank)]) for rank in range(self.size)]
         shards = [x[:size] for x, size in zip(gather(padded).split(longest), sizes, strict=True)]
-        # Accelerate's gather passes no gradient, and averaging will divide this one by the size.
+        # Accelerate's gather drops gradients. Restore ours, scaled up to cancel the later
+        # averaging.
         shards[self.rank] = own.detach() + self.size * (own - own.detach())
         return torch.cat(shards)
 

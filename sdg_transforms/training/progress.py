@@ -1,4 +1,4 @@
-"""What a fit or a benchmark shows while it runs."""
+"""Show the progress of a fit or a benchmark."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,7 +38,7 @@ class ConsoleTracker(Tracker):
 
 
 class Progress:
-    """Progress on standard error: bars in a terminal, and lines that also reach a log."""
+    """Writes progress to standard error: bars only in a terminal, and lines of text anywhere."""
 
     def __init__(self, enabled: bool) -> None:
         self.console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
@@ -49,7 +49,7 @@ class Progress:
 
     @contextmanager
     def clock(self, description: str, start: float, seconds: float) -> Iterator[None]:
-        """While the block runs, a bar of the time since `start`, out of `seconds`."""
+        """Show a bar of the time elapsed since `start`, out of `seconds`, while the block runs."""
 
         def bar() -> Table:
             used, line = time.monotonic() - start, Table.grid(padding=(0, 1))

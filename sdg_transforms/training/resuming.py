@@ -1,4 +1,4 @@
-"""A fit's output folder, and the state in it from which a killed fit resumes."""
+"""Manage a fit's output folder, and the saved state from which an interrupted fit resumes."""
 
 import hashlib
 import json
@@ -27,9 +27,9 @@ FitReport = list[dict[str, float | int]]
 
 
 class FitFolder:
-    """With no folder, it keeps nothing. An unusable folder is refused on construction.
+    """The output folder of a fit. With `folder=None`, nothing is saved.
 
-    Every process reads it, and one writes.
+    The constructor refuses an unusable folder. All processes read, and only the main one writes.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class FitFolder:
         self.state = self.folder and self.folder / f"unfinished-{method}.state"
         self.overwrite = overwrite
         self.identity = self.digest = ""
-        #: Whether the folder already holds what this very fit makes. `resume` finds out.
+        #: Whether the folder already holds the finished result of this fit. `resume` sets it.
         self.is_done = False
         self._finished: set[str] = set()
         if self.folder and self.state:
@@ -57,9 +57,9 @@ class FitFolder:
     def resume(
         self, settings: Settings, samples: SampleSet, other: Tensor | None = None
     ) -> tuple[dict[str, Tensor], FitReport]:
-        """What an earlier run of this very fit saved; both are empty if there was none.
+        """Load the state and report that an interrupted run of this fit saved, or empty ones.
 
-        `other` is whatever else the fit learns from.
+        `other` identifies anything besides the samples that the fit learns from.
         """
         described = settings.model_dump_json(exclude={"data_name", "terms"})
         learned_from = "" if other is None else str(other.tolist())

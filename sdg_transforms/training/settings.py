@@ -1,4 +1,4 @@
-"""Settings: defaults, then a preset, then a TOML file, then keywords."""
+"""Resolve settings from defaults, a preset, a TOML file and keywords. Later ones win."""
 
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -20,7 +20,7 @@ Text = Annotated[str, Field(max_length=2000)]
 
 
 class LayeredSettings(Record):
-    """Settings that inherit their fields from `groups`. A key stands alone, or in its group."""
+    """Settings whose fields come from `groups`. A key may be top-level or inside its group."""
 
     presets: ClassVar[dict[str, dict[str, Any]]]
     groups: ClassVar[dict[str, type[Record]]] = {}
@@ -63,12 +63,12 @@ class LayeredSettings(Record):
         return flat
 
     def with_defaults(self, **defaults: Any) -> Self:
-        """Take from `defaults`, which depend on the data, whatever nobody has set."""
+        """Fill in the fields that were not set explicitly from the data-dependent `defaults`."""
         return self.model_validate(defaults | {x: getattr(self, x) for x in self.model_fields_set})
 
 
 class Settings(LayeredSettings):
-    """What the fits share."""
+    """The settings that all fits have."""
 
     seed: int = 0
     #: False fits labelled data as if it had no labels.
@@ -79,7 +79,7 @@ class Settings(LayeredSettings):
     terms: Text = "Not stated. The terms of the source data may apply to these weights."
 
     def visible(self, samples: SampleSet) -> SampleSet:
-        """What the fit may know of `samples`."""
+        """Return the samples as the fit may see them: without labels if `use_labels` is off."""
         if self.use_labels:
             return samples
         return replace(samples, classes=[], labels=0 * samples.labels, masks=[], mask_classes={})

@@ -1,4 +1,4 @@
-"""Benchmark data as it is published: each layout maps a root folder to its domains."""
+"""Readers for benchmark data in its published layout. Each maps a root folder to domains."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,7 +1,7 @@
-"""PACS, with held-out photos as other cameras would have taken them.
+"""PACS, with held-out photos altered to look as if other cameras had taken them.
 
-The shifts are applied, not recorded. They are written in NumPy and Pillow, and share no code with
-the transforms or the baselines.
+The shifts are simulated. They are written in NumPy and Pillow, and share no code with the
+transforms or the baselines.
 """
 
 from collections.abc import Callable
@@ -27,7 +27,7 @@ Shift = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
 def pacs_with_cameras(root: Path) -> Domains:
-    """As a source, photo lacks every fourth file. Those make its further targets, `camera/...`."""
+    """List PACS, holding out every fourth photo to make the extra targets `camera/...`."""
     pacs = folders.pacs(root)
 
     @cache
@@ -59,20 +59,20 @@ def pacs_with_cameras(root: Path) -> Domains:
 
 
 def _exposure(photo: Image.Image, random: np.random.Generator) -> Image.Image:
-    """Two and a half to four stops too dark, with shot noise, or two to three too bright."""
+    """Underexpose by 2.5 to 4 stops or overexpose by 2 to 3, and add shot noise."""
     stops = random.uniform(-4, -2.5) if random.random() < 0.5 else random.uniform(2, 3)
     full_well = 150
-    return _developed(random.poisson(full_well * 2**stops * _linear(photo)) / full_well)
+    return _gamma_encode(random.poisson(full_well * 2**stops * _linear(photo)) / full_well)
 
 
 def _white_balance(photo: Image.Image, random: np.random.Generator) -> Image.Image:
-    """Light that is much warmer or colder than the camera assumes, with a green or magenta tint."""
+    """Shift the white balance far towards warm or cold, with a green or magenta tint."""
     warmth, tint = random.choice([-1, 1]) * random.uniform(0.7, 1.4), random.uniform(-0.5, 0.5)
-    return _developed(_linear(photo) * np.exp([warmth, tint, -warmth]))
+    return _gamma_encode(_linear(photo) * np.exp([warmth, tint, -warmth]))
 
 
 def _optics(photo: Image.Image, random: np.random.Generator) -> Image.Image:
-    """A cheap lens: defocus, lateral chromatic aberration, vignetting and veiling glare."""
+    """Simulate a cheap lens: defocus, lateral chromatic aberration, vignetting and glare."""
     soft = photo.filter(ImageFilter.GaussianBlur(random.uniform(1.5, 3)))
     fringe = random.uniform(1, 3)
     bands = [
@@ -82,11 +82,11 @@ def _optics(photo: Image.Image, random: np.random.Generator) -> Image.Image:
     axis = np.linspace(-1, 1, _SIDE)
     falloff = (1 + random.uniform(0.3, 1) * (axis[:, None] ** 2 + axis**2)) ** -2
     light = _linear(Image.merge("RGB", bands)) * falloff[..., None]
-    return _developed(light + random.uniform(0, 0.1) * light.mean())
+    return _gamma_encode(light + random.uniform(0, 0.1) * light.mean())
 
 
 def _scale(photo: Image.Image, random: np.random.Generator) -> Image.Image:
-    """From further away: the photo fills 45 to 65% of the side, and its edges continue outwards."""
+    """Shrink the photo to 45–65% of its side, and pad it by repeating its edges."""
     side = round(_SIDE * random.uniform(0.45, 0.65))
     margins = [(before, _SIDE - side - before) for before in random.integers(_SIDE - side, size=2)]
     small = np.asarray(photo.resize((side, side)))
@@ -94,12 +94,12 @@ def _scale(photo: Image.Image, random: np.random.Generator) -> Image.Image:
 
 
 def _background(photo: Image.Image, random: np.random.Generator) -> Image.Image:
-    """The photo's margins fade into clutter: discs of every size, as in the dead leaves model."""
+    """Fade the photo's margins into random discs of all sizes (the dead leaves model)."""
     clutter = Image.new("RGB", photo.size, "grey")
-    pen = ImageDraw.Draw(clutter)
+    canvas = ImageDraw.Draw(clutter)
     for radius in sorted(4 / random.uniform(0.005, 1, 400) ** 0.5, reverse=True):
         colour = np.clip(random.uniform(30, 220) + random.normal(0, 30, 3), 0, 255)
-        pen.circle(tuple(random.uniform(0, _SIDE, 2)), radius, tuple(map(int, colour)))
+        canvas.circle(tuple(random.uniform(0, _SIDE, 2)), radius, tuple(map(int, colour)))
     window = Image.new("L", photo.size)
     left, top, right, bottom = random.uniform(0.08, 0.22, 4) * _SIDE
     ImageDraw.Draw(window).rectangle((left, top, _SIDE - right, _SIDE - bottom), 255)
@@ -110,7 +110,7 @@ def _linear(photo: Image.Image) -> np.ndarray:
     return (np.asarray(photo) / 255) ** _GAMMA
 
 
-def _developed(light: np.ndarray) -> Image.Image:
+def _gamma_encode(light: np.ndarray) -> Image.Image:
     return Image.fromarray((255 * light.clip(0, 1) ** (1 / _GAMMA)).round().astype(np.uint8))
 
 

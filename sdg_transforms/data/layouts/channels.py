@@ -1,6 +1,6 @@
 """Spoken digits through other microphones, rooms, lines and noise.
 
-The shifts are applied, not recorded. They share no code with the transforms.
+The shifts are simulated. They share no code with the transforms.
 """
 
 import io
@@ -31,9 +31,9 @@ Shift = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 
 @dataclass(frozen=True)
 class Conditions:
-    """No microphone, room, codec or noise is in both the development and the final ones."""
+    """The test conditions. `DEVELOPMENT` and `FINAL` share no microphone, room, codec or noise."""
 
-    #: It chooses every other test microphone, and seeds the rooms and the draws.
+    #: Selects the even or the odd test microphones, and seeds the rooms and the random parameters.
     number: int
     #: libsndfile's formats and subtypes, with their options.
     codecs: list[tuple[str, str, dict[str, Any]]]
@@ -62,7 +62,7 @@ FINAL = Conditions(
 
 
 def fsdd(root: Path, conditions: Conditions) -> Domains:
-    """A fifth of all recordings is tested, under each kind of shift and under chains of them."""
+    """List FSDD, with a fifth of the recordings as targets under each shift and chains of them."""
     tested, trained = microphones.responses(root)
     split = microphones.recordings(root)
     own, read_cached = tested[conditions.number :: 2] or tested, cache(read_response)
@@ -126,7 +126,10 @@ def fsdd(root: Path, conditions: Conditions) -> Domains:
 
 @cache
 def _room(conditions: int, number: int, rate: int) -> torch.Tensor:
-    """A shoebox with an RT60 from 0.2 to 1 s, from the arrival of the direct sound."""
+    """Simulate a shoebox room's impulse response, starting at the direct sound's arrival.
+
+    The RT60 rises from 0.2 to 1 s with `number`.
+    """
     acoustics, random = (
         import_extra("pyroomacoustics", "audio"),
         np.random.default_rng([conditions, number]),
@@ -147,7 +150,7 @@ def _room(conditions: int, number: int, rate: int) -> torch.Tensor:
 def _line(
     x: np.ndarray, rate: int, random: np.random.Generator, conditions: Conditions
 ) -> np.ndarray:
-    """One codec, or the telephone's band, or both."""
+    """Apply a random codec, a telephone band-pass filter, or both."""
     import soundfile  # Image users never load libsndfile.
 
     choice = random.integers(len(conditions.codecs) + 1)
@@ -167,5 +170,5 @@ def _through(x: np.ndarray, response: torch.Tensor) -> np.ndarray:
 
 
 def _added(x: np.ndarray, noise: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """At 0 to 15 dB under `x`."""
+    """Add `noise` to `x` at a random signal-to-noise ratio of 0 to 15 dB."""
     return x + noise * x.std() / (noise.std() + 1e-9) * 10 ** (-random.uniform(0, 15) / 20)

@@ -36,7 +36,10 @@ def cifar100_c(root: Path) -> Domains:
 
 
 def generated(root: Path) -> Domains:
-    """ImageNet-C's corruptions at severities 1 to 3. They are not those of CIFAR-10-C."""
+    """List CIFAR-10 with ImageNet-C's corruptions, generated at severities 1 to 3.
+
+    These are not the images of CIFAR-10-C.
+    """
     origin = "torchvision.datasets.CIFAR10, saved as PNG files"
     layout = "cifar10/{train,test}/<class>/<file>"
     train, test = (

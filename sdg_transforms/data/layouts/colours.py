@@ -13,13 +13,13 @@ from sdg_transforms.data.layouts.domains import Domains, Loader
 from sdg_transforms.samples.kinds.base import Item
 from sdg_transforms.samples.values import to_float
 
-#: Each class's hue in degrees. A sample's own is within `_SPREAD` of it.
+#: Each class's hue in degrees. A sample's hue lies within `_SPREAD` degrees of it.
 _HUES = {"blue": 225, "green": 120, "orange": 30, "red": 0, "yellow": 60}
 _SPREAD = 12
 
 
 def inked(root: Path) -> Domains:
-    """From MNIST's strokes on black to those of USPS, on black and on noisy grey."""
+    """List coloured digits: MNIST on black as source, USPS on black or noisy grey as targets."""
     plain = digits.in_folders(root)
     return Domains(
         {"inks": partial(_inked, plain.sources["mnist"], 0)},
@@ -40,8 +40,8 @@ def _inked(load: Loader, paper: float) -> SampleSet:
         hue = list(_HUES.values())[int(labels[index])] + _SPREAD * (2 * offset - 1)
         ink = colorsys.hsv_to_rgb(hue / 360 % 1, 0.7 + 0.3 * saturation, 0.6 + 0.4 * value)
         cover = to_float(strokes.read(index, side).content).mean(0)
-        ground = paper * torch.rand(3, *cover.shape, generator=generator)
-        return Item(ground.lerp(torch.tensor(ink)[:, None, None], cover))
+        background = paper * torch.rand(3, *cover.shape, generator=generator)
+        return Item(background.lerp(torch.tensor(ink)[:, None, None], cover))
 
     return replace(
         strokes, classes=list(_HUES), labels=labels, read=read, digests=strokes.digests // 2

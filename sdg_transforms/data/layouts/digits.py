@@ -13,7 +13,7 @@ from sdg_transforms.data.layouts.folders import from_folders
 from sdg_transforms.data.loading import from_dataset, from_files
 
 _DANN = "Yaroslav Ganin's page for 'Unsupervised Domain Adaptation by Backpropagation'"
-#: For each set: the file that shows it is there, and where to get it.
+#: For each data set, a file whose presence shows that it is installed, and where to get it.
 _FILES = {
     "mnist": (
         "MNIST/raw/train-images-idx3-ubyte",
@@ -63,7 +63,7 @@ def _mnist_m(index: Path) -> SampleSet:
 
 
 def _matlab(path: Path) -> SampleSet:
-    """`X` is (32, 32, 3, N). SVHN calls the digit zero 10."""
+    """Read a MATLAB file whose `X` is (32, 32, 3, N). SVHN labels the digit zero as 10."""
     arrays = import_extra("scipy.io", "bench").loadmat(path)
     labels = arrays["y"].ravel().astype(int) % 10
     return from_dataset(StackDataset(arrays["X"].transpose(3, 2, 0, 1), labels))

@@ -11,18 +11,19 @@ Loader = Callable[[], SampleSet]
 
 @dataclass(frozen=True)
 class Domains:
-    """Loaders by name. A source is tested on its `targets_of`, or else on every target.
+    """The loaders of a benchmark's domains, by name.
 
-    Targets named "group/name" are reported by group.
+    A source is tested on its entry in `targets_of` or, if it has none, on all `targets`. Targets
+    named "group/name" are reported by group.
     """
 
     sources: dict[str, Loader]
     targets: dict[str, Loader]
     #: Impulse responses that training may use, because no target does.
     responses: list[Path] = field(default_factory=list)
-    #: The targets of those sources that have their own.
+    #: The targets of each source that is not tested on all of them.
     targets_of: dict[str, dict[str, Loader]] = field(default_factory=dict)
-    #: A source's own validation split. Without one, some of its samples are set aside.
+    #: Loads a source's validation split. If it returns None, source samples are held out instead.
     validation: Callable[[str], SampleSet | None] = lambda _: None
 
 

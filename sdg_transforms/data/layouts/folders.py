@@ -14,7 +14,7 @@ from sdg_transforms.data.segmentation import from_masked
 
 
 def own(root: Path, columns: Columns | None = None) -> Domains:
-    """`root` is DATA/<domain>/..., or a manifest with a column of domains."""
+    """List a user's domains from DATA/<domain>/..., or from a manifest with a domain column."""
     domains = list_domains(root, columns)
     if len(domains) < 2:
         raise ValueError(
@@ -28,7 +28,7 @@ def own(root: Path, columns: Columns | None = None) -> Domains:
 
 
 def pacs(root: Path) -> Domains:
-    """With the official split, if its lists lie beside the domains' folders or above them."""
+    """List PACS, using the official split if its lists are beside the domain folders or above."""
     origin = "Da Li's page for 'Deeper, Broader and Artier Domain Generalization', or DomainBed"
     names = ["photo", "art_painting", "cartoon", "sketch"]
     tops = ["pacs", "PACS", "kfold", "PACS/kfold", "pacs/kfold", "."]
@@ -44,7 +44,7 @@ def pacs(root: Path) -> Domains:
 
 
 def _pacs_split(images: Path, lists: Path, domain: str) -> list[Entry]:
-    """Lines are like `photo/dog/056_0001.jpg 1`."""
+    """Read a domain's split lists, whose lines look like `photo/dog/056_0001.jpg 1`."""
     entries = []
     for name, split in {"train": "train", "crossval": "val", "test": "test"}.items():
         path = lists / f"{domain}_{name}_kfold.txt"
@@ -92,7 +92,11 @@ def from_folders(folders: dict[str, Path]) -> Domains:
 
 
 def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -> Domains:
-    """A domain with splits trains and validates on those, and is tested on its test split."""
+    """Build loaders that make each domain both a source and a target of the others.
+
+    A domain with splits trains on train, validates on val, and is tested on the first that it has
+    of test, val and train.
+    """
     listed = cache(lambda name: listings[name][1]())
 
     @cache
@@ -100,7 +104,7 @@ def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -
         if not (entries := in_split(listed(name), *splits)):
             raise ValueError(f"The domain {name} has no split called {splits[0]}.")
         if splits != (None,) and entries[0].split is None:
-            return load(name, None)  # It is read once, as a source and as a target.
+            return load(name, None)  # Share one cached copy between the source and the target.
         if any(entry.mask for entry in entries) and not entries[0].label:
             return from_masked(listings[name][0], entries)
         return from_entries(listings[name][0], entries)

@@ -18,9 +18,9 @@ _TARGETS = 4
 
 
 def responses(root: Path) -> tuple[list[Path], list[Path]]:
-    """The first half of the microphones by name, which is tested, and the half for training.
+    """Split the microphones' files into a test half and a training half, in that order.
 
-    Cutting by name keeps one microphone's settings together.
+    Splitting in order of name keeps the different settings of one microphone together.
     """
     origin = "Xaudia's Microphone Impulse Response Project, https://micirp.blogspot.com"
     files = list_audio(require(root / "micirp", "MicIRP", origin, "micirp/<microphone>.wav"))
@@ -30,7 +30,7 @@ def responses(root: Path) -> tuple[list[Path], list[Path]]:
 
 
 def recordings(root: Path) -> Callable[[bool], SampleSet]:
-    """With True, every fifth recording of all the speakers, to test. With False, the others."""
+    """Return a loader of FSDD: True gives every fifth recording to test on, and False the rest."""
     speakers = folders.fsdd(root).sources.values()
 
     @cache
@@ -50,7 +50,8 @@ def fsdd(root: Path) -> Domains:
 
         def read(index: int, _: int | None) -> Item:
             waveform, rate = clean.read(index, None)
-            # Neighbours share a microphone, so that each half of the target has them all.
+            # The development and test halves alternate, so assign in pairs to give both every
+            # microphone.
             microphone = microphones[index // 2 % len(microphones)]
             return Item(convolve(waveform, response(microphone, rate)), rate)
 

@@ -18,7 +18,10 @@ _SIDE = 64
 
 
 def with_unseen(root: Path) -> Domains:
-    """MNIST to those two. MNIST-M and USPS, on which the designs were chosen, are a group apart."""
+    """List MNIST as the source, and the two unseen domains as its targets.
+
+    MNIST-M and USPS were used to choose the designs, so they form a separate group of targets.
+    """
     usual = in_folders(root)
     known = {f"development/{name}": load for name, load in usual.targets_of["mnist"].items()}
     return Domains(
@@ -28,14 +31,14 @@ def with_unseen(root: Path) -> Domains:
 
 
 def optical_digits() -> SampleSet:
-    """The UCI optical digits of Alpaydin and Kaynak, at 8 px, as scikit-learn ships them."""
+    """Load the 8 px UCI optical digits (Alpaydin and Kaynak) that ship with scikit-learn."""
     digits = import_extra("sklearn.datasets", "digits").load_digits()
     pairs = zip(digits.images, digits.target, strict=True)
     return from_dataset([((image / 16).astype(np.float32), int(label)) for image, label in pairs])
 
 
 def _printed() -> SampleSet:
-    """Generated house numbers: a printed digit between its neighbours, in random colours."""
+    """Generate house numbers: a printed digit between its neighbours, in random colours."""
     folder = Path(import_extra("matplotlib", "bench").get_data_path(), "fonts/ttf")
     fonts = sorted(x for name in _FONTS for x in folder.glob(name) if "Display" not in x.name)
     random = np.random.default_rng(0)

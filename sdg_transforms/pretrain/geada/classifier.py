@@ -1,4 +1,4 @@
-"""GEADA's projector: a backbone onto the unit sphere, and a centroid head."""
+"""GEADA's classifier (the paper's projector): unit-length embeddings and a centroid head."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -13,7 +13,10 @@ _EMBEDDING = 128
 
 
 class Classifier(ImageNetwork):
-    """RGB floats in [0, 1], (B, 3, size, size) → logits over `classes`. It normalises by itself."""
+    """Maps RGB floats (B, 3, size, size) in [0, 1] to logits over `classes`.
+
+    It normalises its input itself.
+    """
 
     def __init__(
         self,

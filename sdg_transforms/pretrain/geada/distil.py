@@ -26,9 +26,11 @@ def distil_scorer(
     held_out: Tensor,
     display: Progress,
 ) -> tuple[nn.Module, dict[str, float]]:
-    """The scorer, and the held-out KL divergence from the gradients' q to it and to fixed maps.
+    """Train the crop scorer to predict the classifier's gradient-based patch probabilities.
 
-    The centre prior is the training images' mean q, which is the best that any fixed map can do.
+    Return the scorer and a report of held-out KL divergences from those probabilities: to the
+    scorer's, to a uniform map, and to the centre prior. The centre prior is the training images'
+    mean map, which is the best that any fixed map can do.
     """
     images, maps = _attribute(trainer, architecture, train[:_MOST_IMAGES], display)
     test_images, test_maps = _attribute(trainer, architecture, held_out, display)
@@ -57,7 +59,7 @@ def distil_scorer(
 def _attribute(
     trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor, display: Progress
 ) -> tuple[Tensor, Tensor]:
-    """Thumbnails (N, 3, s, s), and their thresholded saliency (N, 1, s, s)."""
+    """Compute thumbnails (N, 3, s, s) and their thresholded saliency maps (N, 1, s, s)."""
     thumbnails, maps = [], []
     batches = indices.split(_BATCH)
     for _, (images, labels) in zip(
@@ -71,9 +73,9 @@ def _attribute(
 
 
 def _moved(images: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Mirror a batch by chance, and shrink a quarter of it to anywhere on a plain ground.
+    """Flip a batch at random, and shrink a quarter of it onto plain backgrounds, off centre.
 
-    Most data sets centre their subjects, and the scorer has to find those that are not.
+    Most data sets centre their subjects, but the scorer must also find those that are not centred.
     """
     if torch.rand(()) < 0.5:
         images, maps = images.flip(-1), maps.flip(-1)

@@ -39,7 +39,7 @@ _MOST_HELD_OUT = 500
 
 @dataclass(frozen=True)
 class GEADAFit(Publishable):
-    """`save_pretrained` and `push_to_hub` put all three in one checkpoint."""
+    """The result of `fit_geada`. `save_pretrained` and `push_to_hub` save all three together."""
 
     augment: StyleModAugment
     crop: XCrop
@@ -113,7 +113,7 @@ class JointObjective(Objective[GEADASettings, GEADAFit]):
         self.module = module
 
     def other_inputs(self) -> Tensor | None:
-        """Tell one user's module from another by the sizes of its weights."""
+        """Identify a custom backbone by the sizes of its parameters."""
         module = self.module
         self.custom = None if module is None else CustomBackbone.probe(module, self.settings.size)
         return self.custom and torch.tensor([x.numel() for x in self.custom.module.parameters()])
@@ -162,7 +162,7 @@ class JointObjective(Objective[GEADASettings, GEADAFit]):
         state.restore_networks(trainer, best)
 
     def _train_epoch(self, epoch: int) -> dict[str, float]:
-        """Train for one epoch, draw its preview, and return its held-out measurements."""
+        """Train for one epoch, save its preview, and return its held-out measurements."""
         settings, processes, trainer = self.settings, self.processes, self.trainer
         with seeded_stage(processes.device, settings.seed, "epoch", epoch):
             steps = range(-(-len(self.rows) // settings.batch_size))

@@ -1,4 +1,4 @@
-"""What each epoch of the joint fit shows: a line, warnings and a preview."""
+"""Report on each epoch of a GEADA fit, with a line of metrics, warnings and a preview."""
 
 import warnings
 from pathlib import Path
@@ -35,7 +35,7 @@ def warn_on_collapse(line: dict[str, float]) -> None:
 
 @torch.no_grad()
 def write_preview(trainer: JointTrainer, indices: Tensor, folder: Path, epoch: int) -> None:
-    """These show the user's own images, so they lie beside the checkpoint and are never pushed."""
+    """Save an epoch's preview. It shows the user's images, so it is not part of the checkpoint."""
     images, labels = next(trainer.stream([indices]))
     titles = [trainer.samples.classes[label] for label in labels.tolist()]
     png = epoch_preview(images, trainer.styled(images, 7), titles)

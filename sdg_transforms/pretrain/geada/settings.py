@@ -167,7 +167,7 @@ class GEADASettings(
     }
 
     def for_data(self, samples: SampleSet) -> Self:
-        """Scale whatever nobody has set to the size and the number of the images."""
+        """Fill in unset settings from the size and the number of the images."""
         require_images(samples, "GEADA")
         if self.subject == "finder":
             raise ValueError("fit geada trains no subject finder. Use fit stylemod.")

@@ -1,4 +1,4 @@
-"""A joint fit's state as flat, named tensors."""
+"""Save and restore the state of a GEADA fit as a flat dict of tensors."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ def section(prefix: str, state: State) -> State:
 
 
 def network_state(trainer: JointTrainer) -> State:
-    """A copy of the generator's and the classifier's weights."""
+    """Copy the generator's and the classifier's weights to the CPU."""
     state = prefixed("generator", trainer.generator.state_dict())
     state |= prefixed("classifier", trainer.classifier.state_dict())
     return {name: tensor.to("cpu", copy=True) for name, tensor in state.items()}

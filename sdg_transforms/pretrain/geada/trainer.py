@@ -1,7 +1,7 @@
-"""The alternating steps of the augmentor and the projector.
+"""Train the generator and the classifier (the paper's augmentor and projector) in turn.
 
-Every process draws for the whole batch and computes the whole loss, but runs the networks on its
-share alone. So only batch norm makes the result depend on the number of processes.
+Every process samples parameters for the whole batch and computes the whole loss, but runs the
+networks only on its shard. So only batch norm makes the result depend on the number of processes.
 """
 
 import math
@@ -36,9 +36,9 @@ from sdg_transforms.training.batches import BatchLoader
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
 from sdg_transforms.training.processes import ProcessGroup
 
-#: Paintings whose edges agree less than this with their input's are penalised.
+#: A styled image is penalised if its edges agree less than this with its input's.
 _CONTENT_FLOOR = 0.8
-#: The share of the fit over which the classifier's learning rate rises.
+#: The fraction of the fit spent on the classifier's learning-rate warm-up.
 _WARM_UP = 0.03
 
 
@@ -85,7 +85,7 @@ class JointTrainer:
         }
 
     def stream(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
-        """The images and labels of each batch of indices."""
+        """Yield the images and labels for each batch of indices."""
         for indices, images in zip(batches, self.loader.stream(batches), strict=True):
             yield images, send(self.samples.labels[indices], images.device)
 
@@ -93,7 +93,7 @@ class JointTrainer:
     def styled(
         self, images: Tensor, count: int, drawn: bool = True, rows: slice = slice(None)
     ) -> Tensor:
-        """`count` views of each image in `rows`: (N, 3, H, W) → (n, count, 3, H, W)."""
+        """Generate `count` views of each image in `rows`: (N, 3, H, W) → (n, count, 3, H, W)."""
         copies, code = (x[rows].flatten(0, 1) for x in self._copies(images, count))
         light = isinstance(self.generator, LightGenerator)
         plain = {"drawings": 0.0} if light else {"drawn": False}
@@ -121,7 +121,7 @@ class JointTrainer:
                         f"the generator, {where}",
                         processes,
                     )
-            # An untrained head has nothing to explain.
+            # An untrained classifier's saliency is meaningless, so the first crops are uniform.
             guided = epoch > 0 or step >= settings.crop_warm_up * total
             views = self._training_views(epoch if guided else None, batches[step], images, labels)
             self.classifier.train()
@@ -136,9 +136,11 @@ class JointTrainer:
 
     @torch.no_grad()
     def evaluate(self, indices: Tensor) -> dict[str, float]:
-        """Held-out figures. `diversity` is 1 − the mean uᵀu: 0 if a sample's views all agree.
+        """Measure the generator and the classifier on held-out images.
 
-        `view_accuracy` is of the views that users get, and the rest are of those without drawings.
+        `diversity` is 1 minus the mean of `view_similarities`, and is 0 if an image's views all
+        agree. `view_accuracy` is measured on the views that users get. `cosine`, `diversity` and
+        `painting_accuracy` are measured on views without sketches or effects.
         """
         self.classifier.eval()
         rows = []
@@ -164,7 +166,7 @@ class JointTrainer:
         return dict(zip(names, torch.cat(rows).mean(0).tolist(), strict=True))
 
     def _copies(self, images: Tensor, count: int, affine: bool = False) -> tuple[Tensor, Tensor]:
-        """`count` copies of each image, (N, count, 3, H, W), and the generator's code for each."""
+        """Repeat each image to (N, count, 3, H, W), and sample generator parameters per copy."""
         copies = images.repeat_interleave(count, dim=0)
         copies = random_affine(copies) if affine else copies
         return copies.unflatten(0, (-1, count)), self.generator.draw(copies).unflatten(
@@ -175,7 +177,7 @@ class JointTrainer:
     def _training_views(
         self, epoch: int | None, indices: Tensor, images: Tensor, labels: Tensor
     ) -> Tensor:
-        """The M views of this process's images, each after its image if `clean_view`."""
+        """Generate the views of this process's images. With `clean_view`, the image comes first."""
         settings, rows = self.settings, self.processes.shard(len(images))
         drawn = self._copies(images, settings.views, settings.affine)
         views = self.generator(*(x[rows].flatten(0, 1) for x in drawn))
@@ -211,7 +213,7 @@ class JointTrainer:
             settings.adv_temperature,
             settings.pooled,
         )
-        # Each channel is judged alone, or one sharp channel would excuse blank ones.
+        # Score each channel separately, or one sharp channel would hide blank ones.
         channels = painted.flatten(1, 3)[:, :, None]
         agreement = edge_agreement(resize(images[rows], painted.shape[-2:]), channels)
         lost = (_CONTENT_FLOOR - self.processes.all_gather(agreement, count)).relu().mean()
@@ -223,7 +225,7 @@ class JointTrainer:
             weight = self.settings.sup_weight
             return supcent_loss(embeddings, labels, head.centroids, weight, temperature)
         contrastive = self.settings.loss != "cross-entropy"
-        # SupCon has no head, so one is trained beside it, on embeddings that it cannot move.
+        # SupCon has no classification head, so train one on detached embeddings.
         logits = head(embeddings.detach() if contrastive else embeddings) / temperature
         loss = F.cross_entropy(logits.mT, labels[:, None].expand(logits.shape[:2]))
         if self.settings.loss == "instance":  # Each image is its own class, as in SimCLR.
@@ -252,7 +254,7 @@ class JointTrainer:
 
 @contextmanager
 def _frozen(model: nn.Module) -> Iterator[None]:
-    """Turn off the model's gradients for a while. Weights that the user froze stay frozen."""
+    """Disable the model's gradients inside the block. Weights that the user froze stay frozen."""
     trainable = [weight for weight in model.parameters() if weight.requires_grad]
     for weight in trainable:
         weight.requires_grad_(False)

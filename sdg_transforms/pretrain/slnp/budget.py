@@ -1,4 +1,4 @@
-"""The MMD thresholds that a data set allows."""
+"""Choose the MMD thresholds from the distances between a data set's classes."""
 
 import warnings
 
@@ -18,7 +18,7 @@ _MOST_CLASSES = 32
 def measure_classes(
     samples: SampleSet, train: Tensor, features_of: Tensors, loader: BatchLoader
 ) -> ClassGeometry:
-    """On a class-balanced part of the training split, whose size is capped."""
+    """Measure the distances between classes on a capped, class-balanced training subset."""
     groups = [group for group in samples.by_class(train) if len(group) >= 2]
     groups = [groups[index] for index in torch.randperm(len(groups))[:_MOST_CLASSES].tolist()]
     indices = torch.cat([group[: _MOST_SAMPLES // len(groups)] for group in groups])
@@ -32,7 +32,10 @@ def measure_classes(
 def thresholds(
     geometry: ClassGeometry, budget: float, levels: int, floor: float = 0.04
 ) -> list[float]:
-    """Under the `floor` of ε_max, ξ_inter is mostly sampling error."""
+    """Space the levels' MMD thresholds linearly, up to `budget` times ε_max.
+
+    An ε_max below `floor` is mostly sampling error, so `floor` is used instead, with a warning.
+    """
     if geometry.epsilon_max < floor:
         warnings.warn(
             "The nearest two classes are hard to tell apart by MMD, so the views' strength is set "

@@ -28,7 +28,7 @@ from sdg_transforms.transforms.slnp import SLNPAugment, build_level
 from sdg_transforms.transforms.weights import Weights
 
 _MOST_HELD_OUT = 256
-#: Clusters are chosen to lie apart, and so overstate the distance between real classes.
+#: Scales the budget of unlabelled data, since clusters lie further apart than real classes.
 _CLUSTER_BUDGET = 0.5
 
 

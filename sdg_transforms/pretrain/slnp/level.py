@@ -1,4 +1,4 @@
-"""Training one level to its threshold."""
+"""Train one SLNP level to reach its MMD threshold."""
 
 import math
 from collections.abc import Iterable
@@ -36,7 +36,7 @@ class LevelTrainer:
     level: Perturbation | ChannelPerturbation
     target: float
     settings: SLNPSettings
-    #: From a batch to the maps on which MMD and content are measured.
+    #: Computes the feature maps on which MMD and content are measured.
     features: Tensors
     loader: BatchLoader
     bandwidth: float
@@ -48,7 +48,8 @@ class LevelTrainer:
         self._calibrate(_distinct(train, 48))
         optimiser = torch.optim.Adam(self.level.parameters(), settings.learning_rate)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, settings.steps)
-        if settings.train_flow and not settings.channel:  # That flow is fitted to responses.
+        # A channel level's flow is fitted to impulse responses instead.
+        if settings.train_flow and not settings.channel:
             batches = [_distinct(train, settings.batch_size) for _ in range(settings.steps)]
             for step, batch in zip(steps, self.loader.stream(batches), strict=True):
                 optimizer_step(
@@ -73,9 +74,10 @@ class LevelTrainer:
         return Measurement(square.clamp(min=0).sqrt().item(), content.item())
 
     def _views(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Features of the batch (B, ...), and of its views under δ and −δ (2, B, ...); and ε.
+        """Return the features of the batch (B, ...), those of two views (2, B, ...), and ε.
 
-        Opposite draws cancel the first-order sampling error, which would drown a weak level's MMD.
+        With `antithetic`, the views use opposite noise, δ and −δ. That cancels the first-order
+        sampling error, which would otherwise swamp a weak level's MMD.
         """
         noise = self.level.draw(batch)
         blend = draw_blend(self.settings.min_blend, len(batch)).to(batch.device)
@@ -129,6 +131,6 @@ def _distinct(indices: Tensor, count: int) -> Tensor:
 
 
 def _correlation(inputs: Tensor, views: Tensor) -> Tensor:
-    """Of each view (V, B, C, H, W) with its input (B, C, H, W), less each channel's mean."""
+    """Correlate each view (V, B, C, H, W) with its input (B, C, H, W), centring each channel."""
     inputs, views = ((x - x.mean((-2, -1), keepdim=True)).flatten(-3) for x in (inputs, views))
     return torch.cosine_similarity(inputs, views, dim=-1)

@@ -13,15 +13,15 @@ from sdg_transforms.training.optimisation import optimizer_step
 
 _RATE, _FFT = 48_000, 2**14
 _LEAST_RESPONSES = 4
-#: A response is taken relative to its mean over these frequencies, and cut off 35 dB under that.
+#: Responses are relative to their mean over this band in Hz, with a floor 35 dB below that.
 _VOICE, _FLOOR = (300.0, 3000.0), -4.0
-#: A few microphones stand for many: each is moved by up to this many bands, scaled and jittered.
+#: Augmentation of the few responses: the largest shift in bands, and the scale and noise levels.
 _SHIFT, _SCALE, _JITTER = 3.0, 0.3, 0.08
 _STEPS, _BATCH = 300, 256
 
 
 def read_responses(folder: Path) -> Tensor:
-    """The log amplitude of each file's first channel, (N, BANDS)."""
+    """Read each impulse response's log amplitude spectrum, from its first channel: (N, BANDS)."""
     files = list_audio(folder)
     if len(files) < _LEAST_RESPONSES:
         raise ValueError(

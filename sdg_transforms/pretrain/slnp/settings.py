@@ -79,12 +79,12 @@ class FlowDesign(Record):
     soft_clamp: Annotated[bool, ADDED] = True
     alternate: Annotated[bool, ADDED] = True
     relative_level: Annotated[bool, ADDED] = True
-    #: For audio: make the latent a recording channel. A fit that is given `responses` does.
+    #: For audio: model a recording channel. On by default if the fit is given `responses`.
     channel: Annotated[bool, ADDED] = False
 
 
 class InputFormat(Record):
-    """The form in which samples are fitted. By default it follows the data."""
+    """The format in which samples are fitted. The defaults depend on the data."""
 
     size: config.ImageSize | None = None
     sample_rate: config.SampleRate | None = None
@@ -111,7 +111,7 @@ class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Set
     }
 
     def for_data(self, samples: SampleSet) -> Self:
-        """Scale whatever nobody has set to the kind and the extent of the samples."""
+        """Fill in unset settings from the samples' modality and their size or duration."""
         check_format(samples.kind, Format.of(self), samples.name)
         if self.multiscale and not (self.soft_clamp and self.alternate and self.relative_level):
             raise ValueError(

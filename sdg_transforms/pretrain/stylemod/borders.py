@@ -1,6 +1,6 @@
-"""The generator's objective for scans: other contrasts, under which every labelled border stays.
+"""The generator's objective for scans: change the contrast, but keep labelled borders visible.
 
-It needs masks, and no pretrained network.
+It needs masks, but no pretrained network.
 """
 
 import torch
@@ -14,10 +14,10 @@ _REACH = 2
 
 
 def border_contrast(images: Tensor, masks: Tensor, classes: int) -> Tensor:
-    """How far each class stands out: (B, C, H, W), (B, H, W) → (B, classes).
+    """Measure how visible each class's border is: (B, C, H, W), (B, H, W) → (B, classes).
 
-    It is the mean difference between two pixels across the class's border, over that between two
-    pixels near it that have one label. At 1 the border cannot be seen. NaN if there is none.
+    The contrast is the mean difference of pixel pairs across the border, divided by that of nearby
+    pairs with the same label. It is 1 for an invisible border, and NaN if there is no border.
     """
     sums = []
     for x, labels in ((images, masks), (images.mT, masks.mT)):
@@ -33,10 +33,11 @@ def border_contrast(images: Tensor, masks: Tensor, classes: int) -> Tensor:
 
 
 def measure_borders(images: Tensor, masks: Tensor, views: Tensor) -> Measures:
-    """For images (B, 3, H, W), their masks (B, H, W), and two views of each, (B, 2, 3, H, W).
+    """Measure two views (B, 2, 3, H, W) of images (B, 3, H, W) that have masks (B, H, W).
 
-    `distance` is the share of a view that is no linear function of its image, and `coverage` the
-    same between the two views. `content` is the share of each border's contrast that remains.
+    `distance` is the fraction of a view's variance that no linear function of its image explains,
+    and `coverage` is the same between the two views. `content` is the fraction of each border's log
+    contrast that remains.
     """
     classes = int(masks.max()) + 1
     before = border_contrast(images, masks, classes).repeat_interleave(2, dim=0)
@@ -51,7 +52,7 @@ def measure_borders(images: Tensor, masks: Tensor, views: Tensor) -> Measures:
 
 
 def _unexplained(first: Tensor, second: Tensor) -> Tensor:
-    """One less the squared correlation of each channel, on regions and not on noise."""
+    """Average 1 − r² over the channels, after 2×2 pooling to suppress pixel noise."""
     x, y = (
         F.avg_pool2d(z.flatten(0, -4), 2).flatten(2) for z in torch.broadcast_tensors(first, second)
     )

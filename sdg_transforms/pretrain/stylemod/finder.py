@@ -17,16 +17,16 @@ from sdg_transforms.pretrain.stylemod.teacher import subject_masks
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
 
 _BATCH = 32
-#: The finder also predicts this many principal components of the teacher's features. With so few
-#: photos, they teach it more than the masks alone do.
+#: The finder also predicts this many principal components of the teacher's features. With few
+#: photos, they are a stronger training signal than the masks alone.
 _COMPONENTS = 24
 _FEATURE_WEIGHT = 1.0
-#: The share of a batch whose subjects are moved onto other photos' grounds.
+#: The fraction of a batch whose subjects are pasted onto other photos' backgrounds.
 _PASTED = 0.4
 
 
 class Lessons(NamedTuple):
-    """What the teacher made of each photo."""
+    """The photos, with the teacher's mask and features for each."""
 
     #: The photo with its mask as a fourth channel, (N, 4, s, s).
     pictures: Tensor
@@ -35,7 +35,7 @@ class Lessons(NamedTuple):
 
     @classmethod
     def of(cls, taught: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "Lessons":
-        """From batches of photos, each with the teacher's features and attention."""
+        """Build the targets from batches of (images, teacher features, teacher attention)."""
         pictures, patches = [], []
         for images, features, attention in taught:
             masks = subject_masks(images, features, attention)
@@ -80,7 +80,7 @@ def distil_finder(
 
 
 def intersection_over_union(predicted: Tensor, true: Tensor) -> Tensor:
-    """Of masks (N, 1, H, W), cut at one half: (N,)."""
+    """Compute the IoU of masks (N, 1, H, W) thresholded at 0.5: (N,)."""
     first, second = (x.flatten(1) > 0.5 for x in (predicted, true))
     return (first & second).sum(1) / (first | second).sum(1).clamp(min=1)
 
@@ -93,18 +93,18 @@ def _mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
 
 
 def _clarity(masks: Tensor) -> Tensor:
-    """How often to draw each photo: most often where the mask is decided, and off the border."""
+    """Weight the photos for sampling, favouring confident masks that avoid the image's border."""
     undecided = (masks * (1 - masks)).mean((1, 2, 3)) / masks.mean((1, 2, 3)).clamp(min=0.02).sqrt()
     border = torch.cat([masks[..., [0, -1], :], masks[..., [0, -1]].mT], dim=2).mean((1, 2, 3))
     return (-undecided / undecided.mean() - 4 * border).exp().cpu()
 
 
 def _batch(lessons: Lessons, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Thumbnails, with their masks and features on the finder's grid."""
+    """Sample augmented thumbnails, with their masks and features at the finder's resolution."""
     pasted = round(_PASTED * _BATCH)
     rows = torch.multinomial(weights, _BATCH, replacement=True)
     grounds = torch.randint(len(weights), (pasted,))
-    # A pasted subject shrinks and lands anywhere. Its ground is a close view of another photo.
+    # A pasted subject is rescaled and moved, onto a magnified corner of another photo.
     zooms = torch.cat([_uniform(pasted, 0.8, 1.7), _uniform(_BATCH - pasted, 0.5, 1.05)])
     pictures, features = _viewed(lessons, rows, zooms)
     ground, ground_features = _viewed(lessons, grounds, _uniform(pasted, 0.25, 0.5), corner=True)
@@ -123,7 +123,7 @@ def _batch(lessons: Lessons, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def _viewed(
     lessons: Lessons, rows: Tensor, zooms: Tensor, corner: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """Each lesson under its own turn, stretch, mirroring and shift. A zoom over 1 shrinks it."""
+    """Randomly rotate, stretch, flip and shift photos with their targets. Zooms over 1 shrink."""
     count = len(rows)
     turn, stretch = _uniform(count, -0.25, 0.25), _uniform(count, -0.25, 0.25).exp()
     mirror = _uniform(count, -1, 1).sign()
@@ -136,7 +136,7 @@ def _viewed(
     def sampled(maps: Tensor, side: int) -> Tensor:
         grid = F.affine_grid(matrices, [count, 1, side, side], align_corners=False)
         views = F.grid_sample(maps[rows], grid, padding_mode="reflection", align_corners=False)
-        if maps is lessons.pictures:  # A shrunken subject is not mirrored beyond its photo.
+        if maps is lessons.pictures:  # Clear the mask in the reflected padding of a shrunken photo.
             views[:, 3] *= (grid.abs().amax(3) < 1) | (zooms < 1.05).to(grid.device)[:, None, None]
         return views
 

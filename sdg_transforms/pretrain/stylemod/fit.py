@@ -46,7 +46,7 @@ _CROP = XCropArchitecture(
 
 @dataclass(frozen=True)
 class StyleModFit(Publishable):
-    """`save_pretrained` and `push_to_hub` put both in one checkpoint."""
+    """The result of `fit_stylemod`. `save_pretrained` and `push_to_hub` save both together."""
 
     augment: StyleModAugment
     #: None unless the generator has a subject finder.
@@ -70,7 +70,7 @@ def fit_stylemod(
     progress: bool = True,
     **settings: Any,
 ) -> StyleModFit:
-    """Train a generator to make distant styles that keep each image's content.
+    """Train a generator to change an image's style as far as it can while keeping the content.
 
     Without masks, a pretrained network's features say what is content. With them, their borders do.
     `design="light"` trains the generator of the `general` weights. The default trains that of
@@ -104,7 +104,7 @@ def fit_stylemod(
 
 
 class StyleObjective(Objective[StyleModSettings, StyleModFit]):
-    """Train the generator for distant styles that keep the content. A stage is 50 steps."""
+    """Trains the generator for large style changes that keep content. A stage is 50 steps."""
 
     name = "stylemod"
     finder_origin: Origin | None = None
@@ -155,7 +155,7 @@ class StyleObjective(Objective[StyleModSettings, StyleModFit]):
                 )
 
     def _train_steps(self, steps: range) -> None:
-        """Each stage starts Adam anew, so the weights are all that a resumed fit needs."""
+        """Train one stage with a fresh Adam, so that resuming needs only the weights."""
         settings, rows = self.settings, self.rows
         weights = [
             x for name, x in self.generator.named_parameters() if not name.startswith("finder.")

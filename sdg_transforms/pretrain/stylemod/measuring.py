@@ -1,4 +1,4 @@
-"""A fit's batches and its measures: of features for photos, and of borders for data with masks."""
+"""Build a fit's loader and its measure of views: by features, or by borders if there are masks."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,7 @@ from sdg_transforms.training.batches import BatchLoader
 from sdg_transforms.training.patches import Patches, usual_shrink
 from sdg_transforms.transforms.stylemod import Generator
 
-#: From the generator and one of the loader's batches to the measures of two views of each image.
+#: Generates two views of each image in one of the loader's batches, and measures them.
 Measure = Callable[[Generator, Tensor], Measures]
 
 

@@ -1,7 +1,7 @@
-"""What the generator is trained for: far styles that cover the space, and the same content.
+"""The generator's objective for photos: large and varied style changes that keep the content.
 
-Style is the mean and deviation of a frozen network's early channels. Content is the direction of
-its later features at each place, once each channel's style is taken out.
+Style is the mean and standard deviation of each channel in a frozen network's early layers. Content
+is a later layer's feature map minus each channel's mean, compared by cosine similarity.
 """
 
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ class Perception(nn.Module):
 
 
 class Measures(NamedTuple):
-    #: The RMS change of style, in units of its deviation over the data.
+    #: The RMS change of style, in units of its standard deviation over the data.
     distance: Tensor
     #: From 0 to 1: how evenly the changes of style point in all directions.
     coverage: Tensor
@@ -50,7 +50,7 @@ class Measures(NamedTuple):
 
 
 def measure(perception: Perception, deviation: Tensor, images: Tensor, views: Tensor) -> Measures:
-    """For images (B, 3, H, W) and their views (B, M, 3, H, W)."""
+    """Measure how views (B, M, 3, H, W) differ from their images (B, 3, H, W)."""
     with torch.no_grad():
         style, content = (x.repeat_interleave(views.shape[1], dim=0) for x in perception(images))
     new_style, new_content = perception(views.flatten(0, 1))

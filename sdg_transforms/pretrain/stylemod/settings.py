@@ -30,7 +30,7 @@ class FeatureTraining(Record):
 class FinderTraining(Record):
     """Where the subject finder comes from."""
 
-    #: A checkpoint whose XCrop holds one, or "distil" to train one on the data.
+    #: A checkpoint whose XCrop has a subject finder, or "distil" to train one on the data.
     finder: str = "photos"
     finder_steps: Count = 8000
 

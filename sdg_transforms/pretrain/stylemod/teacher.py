@@ -1,4 +1,4 @@
-"""Masks of the subject from a self-supervised vision transformer. No person's label is used."""
+"""Compute subject masks with a self-supervised vision transformer, without human labels."""
 
 import math
 
@@ -11,11 +11,11 @@ from sdg_transforms._core.messages import import_extra
 from sdg_transforms.nn.ops.resizing import resize, upsample_like
 
 TEACHER = "facebook/dinov2-small"
-#: The side that the teacher sees, and the side of the masks.
+#: The side lengths of the teacher's input and of the masks.
 TEACHER_SIDE, MASK_SIDE = 224, 96
 #: Patches whose log attention is this many deviations over the mean seed the subject.
 _SEED_LEVEL = 0.4
-#: The weight of the border patches, which seed the ground.
+#: The weight of the border patches, which seed the background.
 _BORDER_WEIGHT = 2.0
 #: The temperature of the patches' affinities, and of the pixels'.
 _PATCH_TEMPERATURE, _PIXEL_TEMPERATURE = 0.2, 0.05
@@ -29,17 +29,18 @@ class Teacher:
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, 3, S, S) in [0, 1] → P patches' features (B, P, D), and their attention (B, P)."""
+        """Map (B, 3, S, S) in [0, 1] to patch features (B, P, D) and class attention (B, P)."""
         normalised = tvf.normalize(images, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
         output = self._model(normalised, output_attentions=True)
         return output.last_hidden_state[:, 1:], output.attentions[-1][:, :, 0, 1:].mean(1)
 
 
 def subject_masks(images: Tensor, features: Tensor, attention: Tensor) -> Tensor:
-    """The subject from 0 to 1, (B, 1, MASK_SIDE, MASK_SIDE), from what `Teacher` returns.
+    """Compute soft subject masks (B, 1, MASK_SIDE, MASK_SIDE) from the outputs of `Teacher`.
 
-    The class token's attention seeds the subject, and the border seeds the ground. The seeds spread
-    to similar patches, each patch joins the nearer of the two means, and colour refines the edges.
+    The class token's attention seeds the subject, and the image's border seeds the background. The
+    seeds spread to similar patches. Each patch is then scored by whether it is nearer to the mean
+    subject or the mean background feature, and colour refines the edges.
     """
     features, side = F.normalize(features, dim=-1), math.isqrt(features.shape[1])
     level = F.layer_norm(attention.log(), attention.shape[1:])
@@ -54,13 +55,13 @@ def subject_masks(images: Tensor, features: Tensor, attention: Tensor) -> Tensor
 
 
 def _stretched(scores: Tensor) -> Tensor:
-    """Each image's scores (B, P, 1), from its 10th to its 97th percentile, on [0, 1]."""
+    """Rescale each image's scores (B, P, 1) so that percentiles 10 to 97 span [0, 1]."""
     low, high = (scores.quantile(share, dim=1, keepdim=True) for share in (0.1, 0.97))
     return ((scores - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
 
 
 def _spread_by_colour(mask: Tensor, images: Tensor, rounds: int = 8) -> Tensor:
-    """Average the mask over neighbours of like colour (Araslanov and Roth 2020)."""
+    """Average the mask over neighbours of similar colour (Araslanov and Roth 2020)."""
 
     def neighbours(x: Tensor) -> Tensor:
         windows = (F.unfold(F.pad(x, [step] * 4, "replicate"), 3, step) for step in (1, 4))
