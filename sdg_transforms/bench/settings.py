@@ -1,4 +1,4 @@
-"""A benchmark's settings. `docs/benchmarks.md` describes each."""
+"""A benchmark's settings. The `#:` comments go into the manual."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -22,57 +22,66 @@ _QUICK = {
 class Runs(Record):
     """Which runs are made, and what the report says of them."""
 
-    description: str = ""
-    reduced: bool = False
-    published: list[str] = []
-    methods: list[str] = []
-    sources: list[str] = []
-    seeds: Annotated[int, Field(ge=1, le=1000)] = 3
-    seed: int = 0
+    description: str = ""  #: What the report says of the protocol.
+    reduced: bool = False  #: Mark the report as a reduced protocol.
+    published: list[str] = []  #: Tables of published figures for the report.
+    methods: list[str] = []  #: The rows. By default, a few that suit the data.
+    sources: list[str] = []  #: The domains to train on, in turn.
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 3  #: Runs of each method.
+    seed: int = 0  #: The first run's seed.
 
 
 class Evaluation(Record):
     """Where the domains come from, and what is scored."""
 
-    layout: str = "folders"
-    targets: list[str] = []
-    leave_one_out: bool = False
+    layout: str = "folders"  #: The loader that finds the domains.
+    targets: list[str] = []  #: The domains to test on. By default, all the others.
+    leave_one_out: bool = False  #: Test on each of `sources`, and train on all the others.
+    #: `development` is every second target file or patient, and `kept` is the rest.
     half: Literal["development", "kept", "all"] = "all"
-    test_samples: Count | None = None
-    apart: str | None = None
-    drift: bool = False
+    test_samples: Count | None = None  #: Thin each target evenly to at most this many.
+    apart: str | None = None  #: A group of targets, `group/...`, left out of the mean.
+    drift: bool = False  #: Test on the validation split under each SLNP level, and no target.
 
 
 class Model(Record):
     """The network, and what it is given."""
 
+    #: As for GEADA, or `bcresnet` (256 mel bins), `bcresnet-speech` (40, the default for audio)
+    #: or a U-Net. Large images: `resnet18.a1_in1k`.
     backbone: config.BackboneName = "lenet-half"
-    pretrained: bool = True
-    mixed_precision: bool | None = None
+    pretrained: bool = True  #: Download the backbone's weights.
+    mixed_precision: bool | None = None  #: Run the network in bfloat16, if the GPU has it.
+    #: The central square is resized to this, at 8 bits: 32, or up to 96. Patches: up to 64.
     size: config.ImageSize | None = None
-    sample_rate: config.SampleRate | None = None
+    sample_rate: config.SampleRate | None = None  #: The clips' rate, up to 16 kHz.
+    #: Clips are cut to their middle, or repeated: 1.3 times their median, up to 10 s.
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
+    #: Segmentation: reduce slices by this factor. By default, as the thinnest class allows.
     shrink: Annotated[Annotated[int, Field(ge=1, le=64)] | None, ADDED] = None
+    #: Segmentation: read one channel, if the source is grey.
     grey: Annotated[bool | None, ADDED] = None
     #: Set from the data, where its channels are neither grey nor RGB.
     channels: Annotated[Count | None, ADDED] = None
+    #: The mask value of pixels that belong to no class.
     ignore_index: Annotated[int | None, ADDED] = None
-    base: str = "none"
-    crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.5
+    base: str = "none"  #: A method that every row starts with. Large images: `crop+flip`.
+    crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.5  #: A crop's least area.
 
 
 class Training(Record):
     """The length of a run, and its optimiser."""
 
-    steps: Count | None = None
-    epochs: Count | None = None
-    batch_size: BatchSize = 64
-    optimizer: Literal["adamw", "sgd", "nesterov"] = "adamw"
-    learning_rate: Positive = 0.002
-    weight_decay: NonNegative = 0.01
+    steps: Count | None = None  #: By default 8 epochs, within 200 to 5,000 steps.
+    epochs: Count | None = None  #: In place of `steps`. Audio: 30. Segmentation: 40.
+    batch_size: BatchSize = 64  #: Large images and audio: 32. Segmentation: 8.
+    optimizer: Literal["adamw", "sgd", "nesterov"] = "adamw"  #: `adamw`, `sgd` or `nesterov`.
+    learning_rate: Positive = 0.002  #: Large images: 0.001. Audio and segmentation: 0.01.
+    weight_decay: NonNegative = 0.01  #: The optimiser's weight decay.
+    #: Fractions of the run at which the rate falls. By default, a warm-up and a cosine.
     decay_at: list[Share] = []
-    decay: Positive = 0.1
-    validations: Count = 4
+    decay: Positive = 0.1  #: The factor by which it falls.
+    validations: Count = 4  #: Checkpoints to choose from.
 
 
 #: The settings that select and describe runs without affecting any run's result.
@@ -97,8 +106,8 @@ class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
         name: _training_of(name) for name in suites.names()
     }
 
-    slnp: dict[str, JsonValue] = {}
-    geada: dict[str, JsonValue] = {}
+    slnp: dict[str, JsonValue] = {}  #: A table of SLNP's fit settings.
+    geada: dict[str, JsonValue] = {}  #: A table of GEADA's fit settings.
 
     @classmethod
     def over_suite(

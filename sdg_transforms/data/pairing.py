@@ -85,11 +85,10 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
         if x.path not in taken
     ]
     unpaired = {x.path.parent: x.path for x in paired if _MASK_ENDING.search(plain_stem(x.path))}
-    if len(unpaired) == len({x.path.parent for x in paired}) > 1 and _is_mask(
-        min(unpaired.values())
-    ):
+    first = min(unpaired.values(), default=None)
+    if first and len(unpaired) == len({x.path.parent for x in paired}) > 1 and _is_mask(first):
         raise ValueError(
-            f"Each folder of {root} seems to hold a mask, such as {min(unpaired.values()).name}, and "
+            f"Each folder of {root} seems to hold a mask, such as {first.name}, and "
             "no image of its name. Pair the files in a manifest or, if a case's channels are "
             "separate files, arrange them in nnU-Net's raw layout."
         )

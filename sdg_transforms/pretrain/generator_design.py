@@ -14,27 +14,33 @@ _LIGHT = {"drawings": 0.15, "inversion": 0.15, "default_p": 0.8}
 class GeneratorDesign(Record):
     """The generator's size, and what its views look like."""
 
+    #: `light` is the generator of `general`. It uses only `inversion`, `drawings` and `default_p`.
     design: Annotated[Literal["convolutional", "light"], ADDED] = "convolutional"
-    #: The probability that the light design inverts an image.
+    #: Light design: the probability that an image is inverted, 0.15.
     inversion: Annotated[Share | None, ADDED] = None
-    # Of the settings below, the light design uses only `drawings` and `default_p`.
-    blocks: config.Blocks = 2
-    channels: config.Width = 8
-    convolutions: config.Layers = 1
+    blocks: config.Blocks = 2  #: Synthesis blocks.
+    channels: config.Width = 8  #: Channels of a block.
+    convolutions: config.Layers = 1  #: Convolutions in a block.
+    #: Larger images are stylized at this side, and get their own detail back.
     resolution: config.ImageSize = 96
-    mapping_width: config.MappingWidth = 64
-    mapping_depth: config.Layers = 3
-    regions: bool = True
-    texture: config.Amount = 0.6
-    adaptive: bool = True
-    min_blend: Share = 0.4
-    drawings: Share = 0.0
-    default_p: Share = 0.9
+    mapping_width: config.MappingWidth = 64  #: The mapping network's width.
+    mapping_depth: config.Layers = 3  #: The mapping network's layers.
+    regions: bool = True  #: Give an image two styles, under a smooth mask.
+    texture: config.Amount = 0.6  #: The amplitude of random texture.
+    adaptive: bool = True  #: Learn how much fade, texture and second style to add.
+    min_blend: Share = 0.4  #: The least weight of a view against its input.
+    drawings: Share = 0.0  #: The probability of a cartoon or line drawing.
+    default_p: Share = 0.9  #: The `p` that is saved with the weights.
+    #: A table of colour ranges, whose keys are in `nn/stylemod/ranges.py`.
     colours: Annotated[ColourRanges, ADDED] = ColourRanges()
-    pen: Annotated[Pen, ADDED] = Pen()
+    pen: Annotated[Pen, ADDED] = Pen()  #: A table of line parameters, likewise.
+    #: The probability of each effect: `relight`, `relit-painting`, `bold`, `cartoon`,
+    #: `line-drawing`, and with a subject `subject-drawing`, `subject-cartoon`, `new-ground`.
     finishes: Annotated[dict[str, Share], ADDED] = {}
+    #: `finder`, or its control `ellipse`, styles the subject and the background apart.
     subject: Annotated[config.Subject, ADDED] = "none"
-    standardise: Annotated[bool, ADDED] = True
+    standardise: Annotated[bool, ADDED] = True  #: False gives the published output, a sigmoid.
+    #: A table that turns on another scanner's tone curve, bias field, noise and focus.
     scanner: Annotated[Scanner | None, ADDED] = None
 
     def generator_architecture(self) -> config.StyleModArchitecture | config.LightArchitecture:

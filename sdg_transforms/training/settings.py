@@ -70,7 +70,7 @@ class LayeredSettings(Record):
 class Settings(LayeredSettings):
     """The settings that all fits have."""
 
-    seed: int = 0
+    seed: int = 0  #: Seeds every random number of the fit.
     #: False fits labelled data as if it had no labels.
     use_labels: Annotated[bool, ADDED] = True
     #: What the model card calls the data; by default the folder's or the class's name.

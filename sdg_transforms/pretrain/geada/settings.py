@@ -1,4 +1,4 @@
-"""GEADA's settings and presets. `docs/fitting.md` describes each."""
+"""GEADA's settings and presets. The `#:` comments go into the manual."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -93,55 +93,61 @@ _LARGE_IMAGES = {
 class JointTraining(Record):
     """The length of the fit, and its batches."""
 
-    epochs: Count = 5
-    batch_size: BatchSize = 32
-    size: config.ImageSize = 32
-    views: Annotated[int, Field(ge=1, le=16)] = 4
-    affine: bool = True
+    epochs: Count = 5  #: Set to 2 to 30, for about 1,000 steps. Large images: 200 steps.
+    batch_size: BatchSize = 32  #: Images in a step. Large images: 16.
+    size: config.ImageSize = 32  #: The side to fit at. Large images: up to 96.
+    views: Annotated[int, Field(ge=1, le=16)] = 4  #: M, the views of each image.
+    affine: bool = True  #: Apply a random affine to every view. Large images: false.
 
 
 class ClassifierTraining(Record):
     """The classifier, its loss and its optimiser."""
 
+    #: `lenet`, `lenet-half`, `wrn-DEPTH-WIDTH`, `resnet18-torchvision` or a timm name.
+    #: Large images: `resnet18.a1_in1k`.
     backbone: config.BackboneName = "lenet-half"
-    pretrained: bool = True
-    mixed_precision: bool | None = None
+    pretrained: bool = True  #: Download the backbone's weights.
+    mixed_precision: bool | None = None  #: Run the classifier in bfloat16, if the GPU has it.
+    #: `supcent`, `supcon` or `cross-entropy`. Without labels: `instance`.
     loss: Literal["supcent", "supcon", "cross-entropy", "instance"] = "supcent"
-    sup_weight: NonNegative = 1.0
-    sup_temperature: config.Factor = 0.3
-    optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: Positive = 0.001
-    head_learning_rate: Positive = 0.005
-    weight_decay: NonNegative = 0.0
-    clean_view: Annotated[bool, ADDED] = True
+    sup_weight: NonNegative = 1.0  #: λ_sup.
+    sup_temperature: config.Factor = 0.3  #: τ_sup.
+    optimizer: Literal["adam", "sgd"] = "adam"  #: `adam` or `sgd`, under a cosine schedule.
+    learning_rate: Positive = 0.001  #: The backbone's learning rate.
+    head_learning_rate: Positive = 0.005  #: The class centroids' learning rate.
+    weight_decay: NonNegative = 0.0  #: The classifier's weight decay.
+    clean_view: Annotated[bool, ADDED] = True  #: Include the clean image in the loss.
 
 
 class GeneratorTraining(Record):
     """The generator's loss and optimiser."""
 
-    train_generator: bool = True
-    generator_batch: Count = 8
-    generator_learning_rate: Positive = 0.01
+    train_generator: bool = True  #: False gives the untrained control.
+    generator_batch: Count = 8  #: Images of each batch that train the generator. Large images: 4.
+    generator_learning_rate: Positive = 0.01  #: The generator's learning rate.
+    #: γ, the cosine between an image and its views. Lower makes harder views.
     gamma: Annotated[float, Field(gt=-1, lt=1)] = 0.9
-    pooled: bool = True
-    content_weight: NonNegative = 3.0
-    adv_weight: NonNegative = 0.01
-    adv_temperature: Positive = 0.1
+    pooled: bool = True  #: Hold the mean cosine at γ, and not each view's.
+    content_weight: NonNegative = 3.0  #: Penalises views whose edges differ from the input's.
+    adv_weight: NonNegative = 0.01  #: λ_adv.
+    adv_temperature: Positive = 0.1  #: τ_adv.
+    #: The bound on the generator's gradient norm; 0 for none.
     generator_clip: Annotated[NonNegative, ADDED] = 1.0
 
 
 class Cropping(Record):
     """XCrop in the fit, and its scorer."""
 
-    crop: bool = False
-    crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4
-    crop_grid: config.Grid = 4
-    crop_quantile: Share = 0.75
-    crop_temperature: config.Factor = 0.3
-    crop_refresh: Count = 5
-    crop_relative: Annotated[bool, ADDED] = True
+    crop: bool = False  #: Crop the views with XCrop. Large images: true.
+    crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4  #: A crop's least area.
+    crop_grid: config.Grid = 4  #: √P, the patches along a side.
+    crop_quantile: Share = 0.75  #: λ_crop.
+    crop_temperature: config.Factor = 0.3  #: τ_crop.
+    crop_refresh: Count = 5  #: Epochs between refreshes of the patch probabilities.
+    crop_relative: Annotated[bool, ADDED] = True  #: Divide patch sums by the largest.
+    #: The fraction of the first epoch in which crops are not yet guided.
     crop_warm_up: Annotated[Share, ADDED] = 0.5
-    scorer_steps: Count = 600
+    scorer_steps: Count = 600  #: Steps that distil the crop scorer; fewer on small sets.
 
 
 class GEADASettings(

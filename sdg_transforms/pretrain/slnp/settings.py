@@ -1,4 +1,4 @@
-"""SLNP's settings and presets. `docs/fitting.md` describes each."""
+"""SLNP's settings and presets. The `#:` comments go into the manual."""
 
 from typing import Annotated, Any, ClassVar, Self
 
@@ -42,54 +42,55 @@ _CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.8, "level_spread": 0.
 class LevelTraining(Record):
     """The levels, and how each is trained."""
 
-    levels: config.Levels = 4
-    steps: Count = 80
-    batch_size: BatchSize = 16
-    learning_rate: Positive = 0.005
-    budget: Positive = 0.75
-    train_flow: bool = True
-    calibrate: Annotated[bool, ADDED] = True
-    least_budget: Annotated[Positive, ADDED] = 0.04
-    clip: Annotated[NonNegative, ADDED] = 1.0
+    levels: config.Levels = 4  #: The number of MMD thresholds K, with one flow each.
+    steps: Count = 80  #: Training steps for each level.
+    batch_size: BatchSize = 16  #: Samples in a step.
+    learning_rate: Positive = 0.005  #: The flows' learning rate.
+    budget: Positive = 0.75  #: The strongest threshold, in units of ε_max. Audio: 0.3.
+    train_flow: bool = True  #: False gives the untrained control.
+    calibrate: Annotated[bool, ADDED] = True  #: Calibrate the gain g to the threshold.
+    least_budget: Annotated[Positive, ADDED] = 0.04  #: The lower bound on ε_max.
+    clip: Annotated[NonNegative, ADDED] = 1.0  #: The bound on the gradient's norm; 0 for none.
 
 
 class ObjectiveWeights(Record):
     """The weight of each term of the objective."""
 
-    noise_weight: NonNegative = 0.01
-    mmd_weight: NonNegative = 1.0
-    diversity_weight: NonNegative = 0.3
-    content_weight: NonNegative = 10.0
-    relative_mmd: Annotated[bool, ADDED] = True
-    mean_noise: Annotated[bool, ADDED] = True
-    antithetic: Annotated[bool, ADDED] = True
-    blend_in_fit: Annotated[bool, ADDED] = True
+    noise_weight: NonNegative = 0.01  #: λ₁, which rewards latent noise.
+    mmd_weight: NonNegative = 1.0  #: λ₂, which holds the MMD at its threshold.
+    diversity_weight: NonNegative = 0.3  #: Rewards views that differ from each other.
+    content_weight: NonNegative = 10.0  #: Penalises low correlation with the input.
+    relative_mmd: Annotated[bool, ADDED] = True  #: Divide the MMD error by the threshold.
+    mean_noise: Annotated[bool, ADDED] = True  #: Take ‖ε‖² as a mean, and not a sum.
+    antithetic: Annotated[bool, ADDED] = True  #: Decode each sample with δ and −δ.
+    blend_in_fit: Annotated[bool, ADDED] = True  #: Measure the view after its blend.
 
 
 class FlowDesign(Record):
     """Each level's networks."""
 
-    layers: config.Layers = 4
-    width: config.Width = 8
-    max_log_scale: config.LogScale = 1.0
-    alpha: config.Factor = 0.1
-    bound: config.Factor = 1.0
-    multiscale: bool = True
-    min_blend: Share = 0.7
-    soft_clamp: Annotated[bool, ADDED] = True
-    alternate: Annotated[bool, ADDED] = True
-    relative_level: Annotated[bool, ADDED] = True
-    #: For audio: model a recording channel. On by default if the fit is given `responses`.
+    layers: config.Layers = 4  #: Coupling layers. A recording channel has 2.
+    width: config.Width = 8  #: Channels of a coupling layer.
+    max_log_scale: config.LogScale = 1.0  #: The bound on a coupling's log-scale.
+    alpha: config.Factor = 0.1  #: α, the scale of the latent noise. Audio: 0.3.
+    bound: config.Factor = 1.0  #: The bound on the learned shift S.
+    multiscale: bool = True  #: False gives the published level, with white noise.
+    min_blend: Share = 0.7  #: The least weight of a view against its input.
+    soft_clamp: Annotated[bool, ADDED] = True  #: Bound the log-scales by tanh.
+    alternate: Annotated[bool, ADDED] = True  #: Audio: even and odd samples swap roles.
+    relative_level: Annotated[bool, ADDED] = True  #: Audio: the flow sees unit RMS.
+    #: Audio: one recording-channel level, with budget 0.8. Giving `responses` turns it on.
     channel: Annotated[bool, ADDED] = False
 
 
 class InputFormat(Record):
     """The format in which samples are fitted. The defaults depend on the data."""
 
-    size: config.ImageSize | None = None
-    sample_rate: config.SampleRate | None = None
+    size: config.ImageSize | None = None  #: The images' median side, up to 96.
+    sample_rate: config.SampleRate | None = None  #: The clips' median rate, up to 16 kHz.
+    #: The length of an excerpt: the clips' median, up to 1 s.
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
-    level_spread: config.Amount | None = None
+    level_spread: config.Amount | None = None  #: Audio: the deviation of log loudness, 1.3.
 
 
 class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Settings):

@@ -1,4 +1,4 @@
-"""The settings and presets of `fit_stylemod`. `docs/fitting.md` describes each."""
+"""The settings and presets of `fit_stylemod`. The `#:` comments go into the manual."""
 
 from typing import Annotated, Any, ClassVar, Self
 
@@ -14,15 +14,16 @@ from sdg_transforms.training.settings import BatchSize, Settings
 class FeatureTraining(Record):
     """The generator's objective and optimiser."""
 
-    steps: Count = 300
-    batch_size: BatchSize = 4
-    size: config.ImageSize = 96
-    learning_rate: Positive = 0.02
+    steps: Count = 300  #: Training steps. With masks: 600.
+    batch_size: BatchSize = 4  #: Images in a step. With masks: 8.
+    size: config.ImageSize = 96  #: The side to fit at. Small images: 32. With masks: 48.
+    learning_rate: Positive = 0.02  #: The generator's learning rate.
+    #: The frozen ResNet that judges style and content.
     backbone: config.BackboneName = TORCHVISION_RESNET
-    pretrained: bool = True
-    content_weight: NonNegative = 8.0
-    coverage_weight: NonNegative = 1.0
-    train_generator: bool = True
+    pretrained: bool = True  #: Download the backbone's weights.
+    content_weight: NonNegative = 8.0  #: The weight of keeping the image's content.
+    coverage_weight: NonNegative = 1.0  #: The weight of covering all directions of style.
+    train_generator: bool = True  #: False gives the untrained control.
     #: The mask value of pixels that belong to no class.
     ignore_index: Annotated[int | None, ADDED] = None
 
@@ -30,9 +31,10 @@ class FeatureTraining(Record):
 class FinderTraining(Record):
     """Where the subject finder comes from."""
 
-    #: A checkpoint whose XCrop has a subject finder, or "distil" to train one on the data.
+    #: A checkpoint whose subject finder is used, or `distil` to train one on the data, which
+    #: needs the `teacher` extra and downloads DINOv2.
     finder: str = "photos"
-    finder_steps: Count = 8000
+    finder_steps: Count = 8000  #: Steps of that training, which starts again after a kill.
 
 
 _SMALL_IMAGES = {
