@@ -58,14 +58,14 @@ def demo(
     device: Annotated[str, typer.Option(help="cpu, cuda or mps.")] = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit on bundled MNIST digits, train with and without, and compare on shifted domains."""
+    """Train on bundled digits with and without our transform, and compare on shifted ones."""
     from sdg_transforms.demo.run import run_demo
 
     # The demo's networks are too small to gain from more threads, which are slow on busy cores.
     torch.set_num_threads(1)
     result = run_demo(out, seed=seed, overwrite=overwrite, device=device)
     typer.echo(result.table())
-    typer.echo(f"Wrote {result.picture}, and the photo weights at work in {result.photos}")
+    typer.echo(f"\nSee the views of digits in {result.picture}, and of a photo in {result.photos}")
 
 
 @app.command()
@@ -79,13 +79,16 @@ def preview(
     revision: Annotated[str | None, typer.Option(help="A hub branch, tag or commit.")] = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
+    site: Annotated[
+        Path | None, typer.Option(help="A folder of files from the new site, to show below.")
+    ] = None,
 ) -> None:
     """Show each file beside its augmented versions, from weak to strong."""
     from sdg_transforms.preview.files import write_preview
     from sdg_transforms.transforms.loading import load_transforms
 
     transforms = load_transforms(weights, transform, revision)
-    for path in write_preview(transforms, files, out, seed, overwrite):
+    for path in write_preview(transforms, files, out, seed, overwrite, site):
         typer.echo(f"Wrote {path}")
 
 

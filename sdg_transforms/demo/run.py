@@ -1,17 +1,18 @@
-"""The whole job in small: fit, train with and without, and test on domains that neither saw."""
+"""Train a small network on digits with and without our transform, and test it on shifted digits."""
 
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from torch import nn
-from torch.utils.data import TensorDataset
+from torch import Tensor, nn
+from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms._core.seeding import seeded
+from sdg_transforms.bench.methods.standard import on_bytes
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.bench.tasks.classification import LabelledTensors
@@ -19,42 +20,35 @@ from sdg_transforms.bench.tasks.image_classification import ImageClassification
 from sdg_transforms.bench.training import TrainingMethod, evaluate, train
 from sdg_transforms.demo.shifts import shifted_domains
 from sdg_transforms.nn.backbones import LeNet
-from sdg_transforms.pretrain import fit_geada, fit_slnp
-from sdg_transforms.preview.grid import grid_png
-from sdg_transforms.preview.rows import preview_row
-from sdg_transforms.preview.training import demo_preview
+from sdg_transforms.nn.ops.weightless import random_convolution
+from sdg_transforms.preview.grid import Row, Tile, grid_png
 from sdg_transforms.samples import bundled
-from sdg_transforms.samples.kinds.base import Item
 from sdg_transforms.samples.values import to_float
 from sdg_transforms.training.progress import Progress
-from sdg_transforms.transforms.base import FrozenTransform
-from sdg_transforms.transforms.loading import load_transforms
+from sdg_transforms.transforms.stylemod import StyleModAugment
 
-_SOURCE = "MNIST"
+_SOURCE = "clean"
 
 
 @dataclass(frozen=True)
 class DemoSize:
     training_images: int = 2000
     test_images: int = 1000
-    slnp_steps: int = 40
-    geada_epochs: int = 2
-    scorer_steps: int = 100
-    classifier_steps: int = 400
+    steps: int = 400
 
 
 @dataclass(frozen=True)
 class DemoResult:
-    #: Per cent, by method and then by domain.
+    #: In per cent, by augmentation and then by domain.
     accuracies: dict[str, dict[str, float]]
     picture: Path
     photos: Path
 
     def table(self) -> str:
-        domains = [*self.accuracies["none"], "shifted mean"]
+        domains = [*next(iter(self.accuracies.values())), "shifted mean"]
         lines = [
-            "Accuracy in %, one seed. The shifted domains are generated from held-out MNIST",
-            "digits; they are not real data sets.",
+            "\nAccuracy in %. Every network trained on clean digits alone. The shifts are",
+            "generated, and there is one seed: the README has results on real data.",
             "",
             " " * 16 + "".join(f"{domain:>13}" for domain in domains),
         ]
@@ -79,54 +73,40 @@ def run_demo(
     refuse_existing([picture, photos], overwrite)
     pixels, labels = bundled.mnist_sample()
     digits = to_float(tvf.resize(pixels, [32])).expand(-1, 3, -1, -1)
-    source = digits[: size.training_images], labels[: size.training_images]
+    source = LabelledTensors(digits[: size.training_images], labels[: size.training_images])
     tests, test_labels = digits[-size.test_images :], labels[-size.test_images :]
-    transforms = _fit(TensorDataset(*source), size, seed, chosen)
     with seeded("demo domains", seed):
         domains = {_SOURCE: tests} | shifted_domains(tests)
-    accuracies, task = {}, ImageClassification()
-    methods: dict[str, Augment] = {"none": nn.Identity(), **transforms}
-    for name, augment in methods.items():
-        Progress(True).say(f"Training a classifier with {name}")
+    methods: dict[str, Augment] = {
+        "no augmentation": nn.Identity(),
+        "TrivialAugment": on_bytes(v2.TrivialAugmentWide()),
+        "RandConv": random_convolution,
+        "StyleModAugment": StyleModAugment.from_pretrained("general", inversion=0.4),
+    }
+    accuracies, task, progress = {}, ImageClassification(), Progress(True)
+    settings = BenchSettings(steps=size.steps, batch_size=32)
+    for number, (name, augment) in enumerate(methods.items(), 1):
+        progress.say(f"[{number}/{len(methods)}] Training a small network on digits, with {name}")
         with seeded("demo classifier", seed):
             model = LeNet(10, width=16).to(chosen).to(memory_format=torch.channels_last)
-            # With one validation, the last step is kept.
-            settings = BenchSettings(steps=size.classifier_steps, validations=1)
-            train(
-                task,
-                model,
-                LabelledTensors(*source),
-                LabelledTensors(*source),
-                TrainingMethod(augment),
-                settings,
-            )
+            train(task, model, source, None, TrainingMethod(augment), settings, progress)
         accuracies[name] = {
             key: evaluate(task, model, LabelledTensors(x, test_labels))
             for key, x in domains.items()
         }
-    with seeded("demo picture", seed):
-        png = demo_preview(list(transforms.values()), domains)
-        photo = Item(to_float(bundled.photo()))
-        rows = [preview_row(x, photo, "photos")[0] for x in load_transforms("photos")]
+    tiles = [Tile(name, images[0]) for name, images in domains.items()]
     picture.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(picture, png)
-    write_atomically(photos, grid_png(rows))
+    with seeded("demo picture", seed):
+        rows = [_views(digit, inversion=0.4) for digit in digits[:3]]
+        write_atomically(picture, grid_png([*rows, Row("What the networks are tested on", tiles)]))
+        write_atomically(photos, grid_png([_views(bundled.photo()) for _ in range(3)]))
     return DemoResult(accuracies, picture, photos)
 
 
-def _fit(
-    source: TensorDataset, size: DemoSize, seed: int, device: torch.device
-) -> dict[str, FrozenTransform]:
-    slnp = fit_slnp(source, steps=size.slnp_steps, seed=seed, device=device)
-    geada = fit_geada(
-        source,
-        epochs=size.geada_epochs,
-        views=2,
-        scorer_steps=size.scorer_steps,
-        seed=seed,
-        device=device,
-    )
-    return {"SLNPAugment": slnp, "StyleModAugment": geada.augment}
+def _views(image: Tensor, **options: float) -> Row:
+    style = StyleModAugment.from_pretrained("general", p=1, **options)
+    tiles = [Tile("input", image), *(Tile("view", x) for x in style.views(image, 6))]
+    return Row("What StyleModAugment shows the network", tiles)
 
 
 def _new_folder() -> Path:

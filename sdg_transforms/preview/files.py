@@ -5,14 +5,16 @@ from pathlib import Path
 
 from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms._core.seeding import seeded
+from sdg_transforms.data.folders import media
 from sdg_transforms.data.items import read_file
-from sdg_transforms.preview.grid import Row, grid_png
+from sdg_transforms.preview.grid import Row, Tile, grid_png
 from sdg_transforms.preview.rows import Transform, preview_row
 from sdg_transforms.samples.kinds import KINDS, kind_of_file
 from sdg_transforms.samples.kinds.base import Item, SampleKind
 from sdg_transforms.samples.kinds.image import PREVIEW_SIDE
 
 MAX_FILES = 64
+_SITE_FILES = 8
 
 
 def write_preview(
@@ -21,10 +23,12 @@ def write_preview(
     out: Path,
     seed: int = 0,
     overwrite: bool = False,
+    site: Path | None = None,
 ) -> list[Path]:
     """Write a PNG with a row per file and transform, and return the paths written.
 
-    For audio, also write a WAV file for each tile.
+    For audio, also write a WAV file for each tile. A last row shows some files of the folder `site`
+    as they are, to compare the views with.
     """
     if out.suffix.lower() != ".png" or out.is_dir():
         raise ValueError(f"The preview is a PNG file, and {out} is not. Use --out preview.png.")
@@ -32,21 +36,37 @@ def write_preview(
         raise ValueError(f"A preview shows up to {MAX_FILES} files, not {len(files)}. Pass fewer.")
     check_writable(out.parent)
     refuse_existing([out], overwrite)
+    kind = KINDS[transforms[0].origin.modality]
+    site_rows = [_site_row(site, kind)] if site else []
     rows: list[Row] = []
     outputs: dict[Path, bytes] = {}
     with seeded("preview", seed):
         for number, path in enumerate(files, 1):
-            item = _read(path, KINDS[transforms[0].origin.modality])
+            item = _read(path, kind)
             for transform in transforms:
                 row, beside = preview_row(transform, item, path.name)
                 rows.append(row)
                 outputs |= {out.with_name(f"{out.stem}-{number}-{x}"): y for x, y in beside.items()}
-    outputs = {out: grid_png(rows)} | outputs
+    outputs = {out: grid_png(rows + site_rows)} | outputs
     refuse_existing(list(outputs), overwrite)
     out.parent.mkdir(parents=True, exist_ok=True)
     for path, content in outputs.items():
         write_atomically(path, content)
     return list(outputs)
+
+
+def _site_row(folder: Path, kind: SampleKind) -> Row:
+    """Show files from all over a folder and its subfolders, evenly spaced by name."""
+    if not folder.is_dir():
+        raise NotADirectoryError(f"--site takes a folder of {kind.plural}, and {folder} is none.")
+    paths = [x for x in media(folder, arrays=True) if kind_of_file(x, arrays=True) is kind]
+    if not paths:
+        raise ValueError(f"{folder} holds no {kind.plural}. Give --site another folder.")
+    count, tiles = min(len(paths), _SITE_FILES), []
+    for path in (paths[n * len(paths) // count] for n in range(count)):
+        item = _read(path, kind)
+        tiles.append(Tile(path.name[-18:], kind.pictures([kind.previewed(item)], item.rate)[0]))
+    return Row(f"The new site, unchanged: {count} of {len(paths)} files", tiles)
 
 
 def _read(path: Path, needed: SampleKind) -> Item:

@@ -1,12 +1,8 @@
 """Previews of a fit's own training data. They are not part of a checkpoint, so never pushed."""
 
-from collections.abc import Sequence
-
 from torch import Tensor
 
 from sdg_transforms.preview.grid import Row, Tile, grid_png
-from sdg_transforms.preview.rows import Transform, preview_row
-from sdg_transforms.samples.kinds.base import Item
 
 
 def epoch_preview(images: Tensor, views: Tensor, titles: list[str]) -> bytes:
@@ -16,14 +12,3 @@ def epoch_preview(images: Tensor, views: Tensor, titles: list[str]) -> bytes:
         for image, own, title in zip(images, views, titles, strict=True)
     ]
     return grid_png(rows)
-
-
-def demo_preview(transforms: Sequence[Transform], domains: dict[str, Tensor]) -> bytes:
-    """Render the views of two digits of the first domain, and then one digit of each domain."""
-    rows = [
-        preview_row(transform, Item(digit), "fitted in this demo")[0]
-        for transform in transforms
-        for digit in next(iter(domains.values()))[:2]
-    ]
-    tests = [Tile(name, images[0]) for name, images in domains.items()]
-    return grid_png([*rows, Row("Test domains: MNIST, and the shifts generated from it", tests)])

@@ -24,7 +24,7 @@ class ProcessGroup:
 
     @classmethod
     def join(cls, device: torch.device, distributed: bool = True) -> Self:
-        """Join the launcher's processes, if any. Each gets its own GPU, unless `device` is the CPU."""
+        """Join the launcher's processes, if any. On a GPU `device`, each gets its own."""
         if not distributed or int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls(device)
         if device.index is not None or device.type not in ("cpu", "cuda"):

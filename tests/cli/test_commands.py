@@ -42,6 +42,16 @@ def test_fit_preview_push_and_load(run):
     assert SLNPAugment.from_pretrained("me/cli").origin.settings["seed"] == 3
 
 
+def test_a_preview_shows_the_new_sites_images_unchanged(run, tmp_path):
+    (tmp_path / "site/ward").mkdir(parents=True)
+    for number in range(20):
+        Image.new("RGB", (20, 20), (10 * number, 0, 200)).save(f"site/ward/{number:02}.png")
+    assert run("preview general data/0/00.png --site site --out p.png")[0] == 0
+    picture = Image.open("p.png")
+    shown = [picture.getpixel((64 + 132 * column, 250)) for column in range(8)]
+    assert shown == [(10 * number, 0, 200) for number in (0, 2, 5, 7, 10, 12, 15, 17)]
+
+
 def test_fit_geada_and_preview_both_transforms(run):
     assert run("fit geada data --out g --epochs 1 --loss supcon")[0] == 0
     assert XCrop.from_pretrained("g").origin.settings["loss"] == "supcon"
@@ -130,6 +140,8 @@ def test_an_audio_preview_writes_sounds_to_listen_to(run, tmp_path):
         ("preview digits data/0/00.png --out data/0/01.png", "--overwrite"),
         ("preview digits data/0 --out p.png", "is a folder"),
         ("preview data/0/00.png data/0/00.png --out p.png", "checkpoint's folder"),
+        ("preview general data/0/00.png --site nowhere --out p.png", "takes a folder"),
+        ("preview speech data/0/00.png --site data --out p.png", "holds no"),
         ("preview speech data/0/00.png --out p.png", "for audio"),
         ("push data me/repo", "not a checkpoint"),
     ],
@@ -143,14 +155,13 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause)
 
 
 def test_a_small_demo_prints_what_it_measured(run, monkeypatch):
-    small = demo.DemoSize(
-        100, 50, slnp_steps=1, geada_epochs=1, scorer_steps=1, classifier_steps=30
-    )
+    small = demo.DemoSize(100, 50, steps=40)
     monkeypatch.setattr(demo, "DemoSize", lambda: small)
-    code, table, _ = run("demo")
-    rows = {line.split()[0]: list(map(float, line.split()[1:])) for line in table.splitlines()[4:7]}
+    code, table, log = run("demo")
+    rows = {x[:16].strip(): list(map(float, x[16:].split())) for x in table.splitlines()[5:9]}
     assert code == 0 and "generated" in table and Image.open("runs/demo-1/demo.png").width > 500
-    assert list(rows) == ["none", "SLNPAugment", "StyleModAugment"] and rows["none"][0] > 40
+    assert list(rows) == ["no augmentation", "TrivialAugment", "RandConv", "StyleModAugment"]
+    assert rows["no augmentation"][0] > 40 and "[4/4]" in log and "MMD" not in log
     assert run("demo --out runs/demo-1")[0] == 1
 
 
