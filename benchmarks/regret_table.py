@@ -1,58 +1,34 @@
-"""`tune`'s choices, against the suites' scores on the real targets."""
+"""The table of `tune`'s choices, against the manual's recipe on the real targets."""
 
-import json
 import statistics
+from pathlib import Path
 from typing import Any
 
-from accuracy_tables import RESULTS, report
-from tuning import DESIGN, HELD_OUT
+from tuning import TASKS, TUNING_RESULTS, read_runs
 
 from sdg_transforms._core.markdown import table
-from sdg_transforms.bench.report.summary import Row
-from sdg_transforms.bench.tuning import candidates
-from sdg_transforms.bench.tuning.page import in_words
+from sdg_transforms.bench.tuning.candidates import in_words
 
-_MENUS = candidates.PHOTOS, candidates.SMALL_IMAGES, candidates.SCANS, candidates.SOUND
-#: Where the manual advises otherwise than a menu, which cannot tell small photos from digits.
-_ADVICE = {"corruptions": "slnp:weights=photos"}
-_HEAD = [
-    "task",
-    "candidates with a score",
-    "chosen",
-    "regret",
-    "by clean validation",
-    "of the default",
-    "gain over none",
-    "minutes, of those given",
-]
+_HEAD = ["task", "returned", "protected", "points over the manual's recipe", "minutes"]
 
 
-def _figures(run: dict[str, Any]) -> tuple[str, list[float]]:
-    """Over the seeds that every row has."""
-    (results,) = (x for x in report(run["suite"]).tables if x.title.endswith(f" {run['source']}"))
-    found: dict[str, Row] = {row.method: row for row in results.rows}
-    rows = [found[name] for name in run["candidates"] if name in found]
-    seeds = set.intersection(*(set(row.overall) for row in rows))
-    score = {x.method: statistics.fmean(x.overall[seed] for seed in seeds) for x in rows}
-    clean = max(rows, key=lambda x: statistics.fmean(x.source[seed] for seed in seeds)).method
-    default = next(x.default for x in _MENUS if x.candidates == run["candidates"])
-    default = _ADVICE.get(run["suite"], default)
-    regrets = [max(score.values()) - score[name] for name in (run["chosen"], clean, default)]
-    count = f"{len(rows)} of {len(run['candidates'])}"
-    return count, [*regrets, score[run["chosen"]] - score["none"]]
+def _cells(run: dict[str, Any]) -> list[str]:
+    if run["chosen"] == run["default"]:
+        returned, gain = "the manual's recipe", "0 by construction"
+    else:
+        scores = [run["targets"][run[key]] for key in ("chosen", "default")]
+        own, default = map(statistics.fmean, scores)
+        seeds = "1 seed" if len(scores[0]) == 1 else f"{len(scores[0])} seeds"
+        returned = in_words(run["chosen"])
+        gain = f"{own - default:+.1f} ({own:.1f} against {default:.1f}, {seeds})"
+    minutes = f"{run['seconds'] / 60:.1f}" + (", round not finished" if run["stopped"] else "")
+    return [returned, ", ".join(run["destroyed"]), gain, minutes]
 
 
-def regret() -> str:
-    lines = map(json.loads, (RESULTS / "tuning.jsonl").read_text(encoding="utf-8").splitlines())
-    runs, rows = {(x["suite"], x["source"]): x for x in lines}, [_HEAD]
-    for group, tasks in {"the design's tasks": DESIGN, "the held-out tasks": HELD_OUT}.items():
-        scored = []
-        for run in (runs[task] for task in tasks):
-            count, figures = _figures(run)
-            scored.append(figures)
-            task, took = f"{run['suite']}, from {run['source']}", run["seconds"] / 60
-            cells = [count, in_words(run["chosen"]), *(f"{x:.1f}" for x in figures)]
-            rows.append([task, *cells, f"{took:.1f} of {run['minutes']:g}"])
-        means = (f"{statistics.fmean(x):.1f}" for x in zip(*scored, strict=True))
-        rows.append([f"mean of {group}", "", "", *means, ""])
+def regret(path: Path = TUNING_RESULTS) -> str:
+    runs, rows = read_runs(path), [_HEAD]
+    for name, task in TASKS.items():
+        rows.append(
+            [task.title, *(_cells(runs[name]) if name in runs else ["not run", "", "", ""])]
+        )
     return table(rows)

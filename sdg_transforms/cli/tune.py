@@ -27,9 +27,10 @@ def tune(
     keep: Annotated[
         list[str] | None, typer.Option(help="What no augmentation may change, such as colour.")
     ] = None,
-    minutes: Annotated[float, typer.Option(help="The time to take.")] = 10,
+    minutes: Annotated[float, typer.Option(help="The most time to take.")] = 10,
     max_source_drop: Annotated[
-        float, typer.Option(help="The most points that may be lost on your own domain.")
+        float,
+        typer.Option(help="The most points that may be lost on your own domain, beyond noise."),
     ] = 2,
     backbone: Annotated[
         str | None,
@@ -59,5 +60,5 @@ def tune(
         ignore_index=ignore_index,
     )
     typer.echo(
-        f"{tuning}\n\nThe ranking is in {out / 'report.md'}, and views in {out / 'preview.png'}."
+        f"{tuning}\n\nThe report is in {out / 'report.md'}, and views in {out / 'preview.png'}."
     )

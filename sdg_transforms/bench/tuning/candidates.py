@@ -1,40 +1,61 @@
-"""The recipes that are tried, each with the families of shifts that it trains on."""
+"""The manual's recipes, and the alternatives to them."""
 
 from dataclasses import dataclass
 
 from sdg_transforms.bench.methods.combine import parse_method
 from sdg_transforms.bench.tuning.audio_shifts import AUDIO_FAMILIES
-from sdg_transforms.bench.tuning.families import Family
+from sdg_transforms.bench.tuning.families import Family, with_involved
 from sdg_transforms.bench.tuning.image_shifts import IMAGE_FAMILIES
 from sdg_transforms.checkpoint.recipe import Step
 
+#: The manual's recipe for each kind of data, as a method of a benchmark. The options that describe
+#: the inputs (`value_range`, `spatial_dims` and `sample_rate`) come from the data.
+MANUAL = {
+    "images": "stylemod:weights=general",
+    "digits": "stylemod:weights=general:inversion=0.4",
+    "scans": "stylemod:weights=general",
+    "audio": "slnp:weights=speech-v2",
+}
 NONE = "none"
-#: What each transform declares, by its name or that of its weights.
-_TRAINS_ON = {
-    "noise": "noise",
-    "affine": "geometry",
-    "colorjitter": "colour exposure",
-    "trivialaugment": "colour exposure inversion poster geometry",
-    "randconv": "colour exposure inversion",
-    "gin": "colour exposure inversion",
-    "gain-noise": "level noise",
-    "slnp photos": "colour exposure blur noise",
-    "slnp scans": "colour exposure blur noise",
-    "slnp speech-v2": "level noise microphone room clipping",
-    "stylemod photos": "colour exposure inversion blur noise drawing",
-    "stylemod digits-v2": "colour exposure inversion blur noise texture",
-    "stylemod scans": "colour exposure inversion blur noise",
+#: Each transform's name for readers, and the families of changes that it makes.
+_TRANSFORMS = {
+    "stylemod": ("StyleModAugment", "colour exposure inversion blur noise texture drawing"),
+    "slnp": ("SLNPAugment", "colour exposure blur noise level microphone room clipping"),
+    "trivialaugment": ("TrivialAugment", "colour exposure inversion poster geometry"),
+    "randconv": ("RandConv", "colour exposure inversion"),
+    "gin": ("GIN", "colour exposure inversion"),
+    "colorjitter": ("colour jitter", "colour exposure"),
+    "affine": ("a random affine", "geometry"),
+    "noise": ("Gaussian noise", "noise"),
+    "gain-noise": ("gain and noise", "level noise"),
 }
 
 
 @dataclass(frozen=True)
 class Menu:
-    """The candidates for one kind of data, as methods of a benchmark, from the mildest."""
+    """The candidates for one kind of data, in order of preference."""
 
     candidates: list[str]
-    #: What the manual advises without tuning.
+    #: The manual's recipe.
     default: str
     families: dict[str, Family]
+
+    def changes(self, candidate: str) -> set[str]:
+        """Name the families of changes that a candidate makes."""
+        names = {x for step in steps_of(candidate) for x in _TRANSFORMS[step.transform][1].split()}
+        return with_involved(names & self.families.keys(), self.families)
+
+
+def _menu(kind: str, others: list[str], families: dict[str, Family]) -> Menu:
+    return Menu([MANUAL[kind], f"{MANUAL[kind]}:p=0.4", *others], MANUAL[kind], families)
+
+
+_MILD = ["colorjitter", NONE, "noise:p=0.5"]
+_UNMOVED = {name: x for name, x in IMAGE_FAMILIES.items() if not x.moves and name != "drawing"}
+IMAGES = _menu("images", ["trivialaugment+randconv:p=0.5", *_MILD], IMAGE_FAMILIES)
+DIGITS = _menu("digits", ["randconv", *_MILD], IMAGE_FAMILIES)
+SCANS = _menu("scans", ["gin:p=0.5", *_MILD], _UNMOVED)
+AUDIO = _menu("audio", ["gain-noise", NONE], AUDIO_FAMILIES)
 
 
 def steps_of(candidate: str) -> list[Step]:
@@ -47,57 +68,10 @@ def steps_of(candidate: str) -> list[Step]:
     ]
 
 
-def trained_on(candidate: str) -> set[str]:
-    families = set()
-    for step in steps_of(candidate):
-        own = set(_TRAINS_ON[f"{step.transform} {step.weights or ''}".strip()].split())
-        families |= own - {"drawing"} if step.options.get("drawings") == 0 else own
-    return families
+def in_words(candidate: str) -> str:
+    def words(step: Step) -> str:
+        given = [f'"{step.weights}"'] if step.weights else []
+        given += [f"{name}={value:g}" for name, value in step.options.items()]
+        return _TRANSFORMS[step.transform][0] + (f" ({', '.join(given)})" if given else "")
 
-
-PHOTOS = Menu(
-    [
-        NONE,
-        "noise:p=0.5",
-        "colorjitter",
-        "trivialaugment",
-        "randconv:p=0.5",
-        "stylemod:weights=photos:drawings=0",
-        "trivialaugment+randconv:p=0.5",
-        "stylemod:weights=photos",
-    ],
-    "stylemod:weights=photos",
-    IMAGE_FAMILIES,
-)
-SMALL_IMAGES = Menu(
-    [
-        NONE,
-        "noise:p=0.5",
-        "slnp:weights=photos",
-        "trivialaugment",
-        "randconv",
-        "stylemod:weights=digits-v2",
-        "affine:p=0.7+randconv",
-        "affine:p=0.7+stylemod:weights=digits-v2",
-    ],
-    "affine:p=0.7+stylemod:weights=digits-v2",
-    IMAGE_FAMILIES,
-)
-SCANS = Menu(
-    [
-        NONE,
-        "colorjitter",
-        "slnp:weights=scans",
-        "stylemod:weights=scans:p=0.3",
-        "randconv:p=0.5",
-        "gin:p=0.5",
-        "stylemod:weights=scans",
-    ],
-    "stylemod:weights=scans",
-    {name: x for name, x in IMAGE_FAMILIES.items() if not x.moves and name != "drawing"},
-)
-SOUND = Menu(
-    [NONE, "gain-noise", "slnp:weights=speech-v2:p=0.5", "slnp:weights=speech-v2"],
-    "slnp:weights=speech-v2",
-    AUDIO_FAMILIES,
-)
+    return ", then ".join(map(words, steps_of(candidate))) or "no augmentation"

@@ -1,11 +1,9 @@
-"""The short training runs that stand in for the user's own, and their validation."""
+"""Train and score the small network that stands in for the user's own."""
 
-import copy
-import statistics
 import time
-import timeit
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -27,10 +25,22 @@ from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.transforms.recipe import Recipe
 
 _CPU = torch.device("cpu")
-#: Validation data is scored in this many chunks, whose spread gives the uncertainty.
+#: Held-out data is scored in this many chunks, whose spread gives the standard error.
 CHUNKS = 8
-#: A network that is already trained goes on at this share of the learning rate.
+#: Segmentation is scored on this many patches. Fewer samples with classes are repeated up to this
+#: number, so that each family is judged on enough random draws.
+_LEAST_SCORED = 96
+#: A network that is already trained continues at this fraction of the learning rate.
 _CONTINUED_RATE = 0.5
+
+
+class OutOfTimeError(Exception):
+    """The time limit has been reached."""
+
+
+def check_time(deadline: float) -> None:
+    if time.monotonic() > deadline:
+        raise OutOfTimeError
 
 
 @dataclass(frozen=True)
@@ -38,9 +48,7 @@ class Proxy:
     experiment: Experiment
     families: dict[str, Family]
     device: torch.device
-    #: Validation samples in each chunk.
-    chunk: int
-    _shifted: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    _shifted: dict[str, Tensor] = field(default_factory=dict)
 
     def network(self) -> nn.Module:
         source, settings = self.experiment.train, self.experiment.settings
@@ -59,75 +67,63 @@ class Proxy:
         recipe = self.recipe(candidate)
         if self.experiment.task.dense:
             return lambda batch, masks: recipe(batch, tv_tensors.Mask(masks))[0]
-        return recipe
+        return lambda batch, masks=None: recipe(batch)
 
     def shift(self, family: str) -> Callable[..., Tensor]:
-        clamp = self.experiment.train.kind.clamp
-        return lambda batch, masks=None: clamp(self.families[family].shift(batch.cpu())).to(
-            batch.device
-        )
+        clamp, shift = self.experiment.train.kind.clamp, self.families[family].shift
+        return lambda batch, masks=None: clamp(shift(batch.cpu())).to(batch.device)
 
-    def trained(
+    def train(
         self,
         model: nn.Module,
         augment: Callable[..., Tensor],
         steps: int,
-        stage: str,
+        deadline: float,
         first: bool = False,
-    ) -> nn.Module:
-        """A copy of `model`, trained further. Within a `stage`, all runs get the same batches."""
-        experiment, model = self.experiment, copy.deepcopy(model)
+    ) -> None:
+        """Train `model` in place. All runs but the `first` get the same batches."""
+
+        def timed(batch: Tensor, **masks: Tensor) -> Tensor:
+            check_time(deadline)
+            return augment(batch, **masks)
+
+        experiment, (training, validation) = self.experiment, self.experiment.source_tensors
         rate = experiment.settings.learning_rate * (1 if first else _CONTINUED_RATE)
         settings = experiment.settings.model_copy(update={"steps": steps, "learning_rate": rate})
-        training, validation = experiment.source_tensors
-        context = Context(
-            experiment.task, settings, Fits(experiment.train, settings, 0, Path()), [], []
-        )
+        fits = Fits(experiment.train, settings, 0, Path())
+        context = Context(experiment.task, settings, fits, [], [])
         base = build_method(NONE, context, {}, validation).training().base
-        with seeded_stage(self.device, stage, settings.seed):
-            train(experiment.task, model, training, None, TrainingMethod(augment, base), settings)
-        return model.eval()
+        with seeded_stage(self.device, "probe" if first else "round", settings.seed):
+            train(experiment.task, model, training, None, TrainingMethod(timed, base), settings)
 
-    def seconds_per_step(self, model: nn.Module, augment: Callable[..., Tensor]) -> float:
-        """Of training. The first, slow steps are left out."""
-        times: list[float] = []
+    @cached_property
+    def held_out(self) -> tuple[Tensor, Tensor]:
+        """The held-out inputs and their targets, sorted by class."""
+        with seeded("validation", self.experiment.settings.seed):
+            data = self.experiment.source_tensors[1].held(_CPU)
+            if self.experiment.task.dense:
+                return data.batch(torch.randperm(len(data))[:_LEAST_SCORED], _CPU)
+            rows = self.experiment.validation.labels.argsort(stable=True)
+            return data.batch(rows.repeat_interleave(-(-_LEAST_SCORED // len(rows))), _CPU)
 
-        def timed(*batch: Tensor, **masks: Tensor) -> Tensor:
-            times.append(time.monotonic())
-            return augment(*batch, **masks)
-
-        self.trained(model, timed, 5, "timing")
-        return (times[-1] - times[2]) / 2
-
-    def seconds_to_augment(self, candidate: str) -> float:
-        rows = torch.arange(self.experiment.settings.batch_size) % (CHUNKS * self.chunk)
-        batch, augment = (
-            [x[rows].to(self.device) for x in self.validation(CLEAN)],
-            self.augment(candidate),
-        )
-        batch = batch if self.experiment.task.dense else batch[:1]
-        return statistics.median(timeit.repeat(lambda: augment(*batch), number=1, repeat=3))
-
-    def validation(self, family: str) -> tuple[Tensor, Tensor]:
-        """The same held-out samples and targets, under the same draws each time."""
-        if family not in self._shifted:
-            with seeded("validation", family, self.experiment.settings.seed):
-                if family == CLEAN:
-                    data = self.experiment.source_tensors[1].held(_CPU)
-                    rows = torch.randperm(max(len(data), CHUNKS * self.chunk))[
-                        : CHUNKS * self.chunk
-                    ]
-                    self._shifted[family] = data.batch(rows % len(data), _CPU)
-                else:
-                    inputs, targets = self.validation(CLEAN)
-                    self._shifted[family] = self.shift(family)(inputs), targets
-        return self._shifted[family]
-
-    def scores(self, model: nn.Module, families: Iterable[str]) -> dict[str, list[float]]:
-        return {name: self.chunk_scores(model, *self.validation(name)) for name in families}
+    @property
+    def chance(self) -> float:
+        """The score of a network that has learned nothing."""
+        return 0 if self.experiment.task.dense else 100 / len(self.held_out[1].unique())
 
     @torch.no_grad()
-    def chunk_scores(self, model: nn.Module, inputs: Tensor, targets: Tensor) -> list[float]:
-        outputs = torch.cat([model.eval()(x.to(self.device)).cpu() for x in inputs.split(64)])
-        pairs = zip(outputs.chunk(CHUNKS), targets.chunk(CHUNKS), strict=True)
-        return [round(self.experiment.task.batch_score(*pair), 2) for pair in pairs]
+    def scores(self, model: nn.Module, family: str, deadline: float) -> list[float]:
+        """Score each chunk under one family. Their mean is the balanced accuracy, or the Dice."""
+        check_time(deadline)
+        inputs, targets = self.held_out
+        if family != CLEAN and family not in self._shifted:
+            with seeded("validation", family, self.experiment.settings.seed):
+                self._shifted[family] = self.shift(family)(inputs)
+        batches = self._shifted.get(family, inputs).split(64)
+        outputs = torch.cat([model.eval()(x.to(self.device)).cpu() for x in batches])
+        if self.experiment.task.dense:
+            pairs = zip(outputs.chunk(CHUNKS), targets.chunk(CHUNKS), strict=True)
+            return [round(self.experiment.task.batch_score(*pair), 2) for pair in pairs]
+        # Each class can earn the same number of points, however many samples it has.
+        points = (outputs.argmax(1) == targets) * self.chance / targets.bincount()[targets]
+        return [round(CHUNKS * points[n::CHUNKS].sum().item(), 2) for n in range(CHUNKS)]

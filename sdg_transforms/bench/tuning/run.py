@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.messages import unknown
@@ -25,6 +26,7 @@ from sdg_transforms.bench.tuning.page import Tuning, preview
 from sdg_transforms.bench.tuning.proxy import Proxy
 from sdg_transforms.bench.tuning.search import Request, Search
 from sdg_transforms.bench.tuning.state import TuningFolder
+from sdg_transforms.bench.tuning.verdict import choose
 from sdg_transforms.checkpoint.recipe import PAGE_FILE, PREVIEW_FILE, RECIPE_FILE
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.dataset import SampleSet
@@ -35,7 +37,7 @@ from sdg_transforms.training.backbones import TORCHVISION_RESNET
 from sdg_transforms.training.progress import Progress
 
 #: Larger data is thinned, since a proxy would not get through it anyway.
-_MOST_TRAINING, _MOST_VALIDATION = 6000, 512
+_MOST_TRAINING, _MOST_VALIDATION = 6000, 256
 _PHOTO_PROXY = {
     "backbone": TORCHVISION_RESNET,
     "size": 64,
@@ -61,13 +63,16 @@ def tune(
 ) -> Tuning:
     """Choose an augmentation for unseen domains, from one domain's data alone.
 
+    It returns the manual's recipe, unless that destroys the labels, changes what is to be kept,
+    clearly loses on the source, or is beaten beyond noise under simulated shifts.
+
     Args:
         data: Images or audio, with classes or masks, in any form that a fit takes.
         out: The folder for the recipe, its report and its preview. The same call resumes.
         expect: Families of shifts that you foresee, as "colour,blur". They count for two thirds.
         keep: Families of changes that no candidate may make.
-        minutes: The time to take, reading included.
-        max_source_drop: The most points that the recipe may lose on the clean source.
+        minutes: The most time to take. It ends earlier when its one round is done.
+        max_source_drop: The most points that the recipe may lose on the source, beyond noise.
         columns: A manifest's columns that lack their usual names.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         overwrite: Replace another recipe, or another unfinished run, in `out`.
@@ -111,17 +116,20 @@ def tune(
         asdict(request),
         experiment.settings.model_dump(mode="json"),
         samples.fingerprint,
+        menu.candidates,
         __version__,
     )
     if not overwrite and (measured := folder.finished(identity)):
         display.say(f"Already done: {folder.out} holds this recipe.")
         return Tuning(Path(out), menu, request, measured, samples.rate)
     measured = folder.resume(identity, overwrite)
-    proxy = Proxy(experiment, menu.families, pick_device(device), measured.chunk)
+    proxy = Proxy(experiment, menu.families, pick_device(device))
     # The first run has paid for the reading.
     start = time.monotonic() - measured.seconds if measured.seconds else start
-    search = Search(proxy, menu, request, measured, folder, display, start)
-    search.run()
+    Search(proxy, menu, request, measured, folder, display, start).run()
+    measured.chosen, measured.reasons = choose(menu, request, measured)
+    measured.reasons += _usage_notes(samples) if measured.chosen != candidates.NONE else []
+    measured.image_options = {} if samples.rate else _image_options(samples)
     tuning = Tuning(Path(out), menu, request, measured, samples.rate)
     record = {"chosen": tuning.chosen, **asdict(request), "measurements": measured.model_dump()}
     config = proxy.recipe(tuning.chosen).config.model_copy(
@@ -129,8 +137,8 @@ def tune(
     )
     folder.finish(
         {
-            PREVIEW_FILE: preview(search.proxy, tuning.chosen),
-            PAGE_FILE: tuning.markdown(search.proxy).encode(),
+            PREVIEW_FILE: preview(proxy, tuning.chosen),
+            PAGE_FILE: tuning.markdown(proxy).encode(),
             RECIPE_FILE: config.to_bytes(),
         }
     )
@@ -141,8 +149,44 @@ def menu_for(experiment: Experiment) -> candidates.Menu:
     if experiment.task.dense:
         return candidates.SCANS
     if size := experiment.settings.size:
-        return candidates.SMALL_IMAGES if size <= SMALL_SIDE else candidates.PHOTOS
-    return candidates.SOUND
+        digits = size <= SMALL_SIDE and _is_grey(experiment.train)
+        return candidates.DIGITS if digits else candidates.IMAGES
+    return candidates.AUDIO
+
+
+def _is_grey(samples: SampleSet) -> bool:
+    some = (samples.read(n, None).content for n in range(0, len(samples), len(samples) // 16 + 1))
+    return all(bool((x == x[:1]).all()) for x in some)
+
+
+def _image_options(samples: SampleSet) -> dict[str, str | int]:
+    """Find the options that a transform needs to take these images as they are stored."""
+    options: dict[str, str | int] = {}
+    values = [value for bounds in samples.ranges for value in bounds] or [0]
+    white = 255 if samples.read(0, None).content.dtype == torch.uint8 else 1
+    if samples.masks or min(values) < 0 or max(values) > white:
+        options["value_range"] = "auto"
+    files = len({x.file for x in samples.masks}) or len(samples.groups("case"))
+    if 2 * files <= len(samples):  # Each file gave several slices.
+        options["spatial_dims"] = 3
+    return options
+
+
+def _usage_notes(samples: SampleSet) -> list[str]:
+    if samples.masks:
+        return [
+            "Pass each image with its mask, as augment(image, mask), so no structure is erased."
+        ]
+    if not samples.rate and len(samples.ranges) == 1:
+        return ["Grey images stay grey. For the coloured views of the preview, put v2.RGB() first."]
+    return []
+
+
+def _balanced(samples: SampleSet, rows: Tensor) -> Tensor:
+    """Repeat or thin each class's rows to one length, so that a rare class is learned too."""
+    classes = [x for x in samples.by_class(rows) if len(x)]
+    length = min(max(map(len, classes)), -(-_MOST_TRAINING // len(classes)))
+    return torch.cat([x[torch.arange(length) % len(x)] for x in classes]).sort().values
 
 
 def _experiment(samples: SampleSet, settings: BenchSettings) -> Experiment:
@@ -155,7 +199,7 @@ def _experiment(samples: SampleSet, settings: BenchSettings) -> Experiment:
         raise ValueError(f"{samples.name} has one patient, and validation needs another.")
     with seeded("tuning split", settings.seed):
         rows, held_out = samples.split(_MOST_VALIDATION)
-    train, task = samples.subset(rows[:_MOST_TRAINING].sort().values), task_for(samples)
+    train, task = samples.subset(_balanced(samples, rows)), task_for(samples)
     if not task.dense and (task.settings_for(settings, train).size or 0) > SMALL_SIDE:
         settings = settings.with_defaults(**_PHOTO_PROXY)
     settings = task.settings_for(settings, train)

@@ -1,28 +1,36 @@
-"""The probe, the check of the labels and successive halving, inside the time given."""
+"""Take the measurements: train a probe, check the labels, and play one round of candidates."""
 
-import math
+import copy
+import statistics
 import time
-import timeit
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
-from torch import nn
+from torch import Tensor, nn
 
-from sdg_transforms.bench.tuning.candidates import NONE, Menu, trained_on
+from sdg_transforms.bench.tuning.candidates import NONE, Menu, in_words
 from sdg_transforms.bench.tuning.families import with_involved
-from sdg_transforms.bench.tuning.label_check import SUSPECTS, check_families, kept_views
-from sdg_transforms.bench.tuning.proxy import CHUNKS, Proxy
-from sdg_transforms.bench.tuning.ranking import CLEAN, rank, survivors
-from sdg_transforms.bench.tuning.state import Measurements, Round, TuningFolder
+from sdg_transforms.bench.tuning.proxy import OutOfTimeError, Proxy, check_time
+from sdg_transforms.bench.tuning.ranking import CLEAN
+from sdg_transforms.bench.tuning.state import Check, Measurements, Round, TuningFolder
+from sdg_transforms.training.backbones import TORCHVISION_RESNET
 from sdg_transforms.training.progress import Progress
 
-#: The shares of the time for the probe, for retraining it in the check, and for all validation.
-_PROBE, _CHECK, _VALIDATION = 0.17, 0.08, 0.2
-#: The check retrains for no more steps than this, so that it takes seconds.
-_MOST_CHECK_STEPS = 200
-_LEAST_CHUNK, _MOST_CHUNK = 4, 64
-#: A training step costs about this many forward passes.
-_PASSES = 4.5
+#: By backbone, the steps for the probe, and for each run that continues from it.
+STEPS = {TORCHVISION_RESNET: (100, 100), "bcresnet-speech": (600, 300), "other": (400, 150)}
+#: A probe's skill is the per cent of the way from chance to a perfect score. The label check needs
+#: the first figure. The round needs the second, since any augmentation slows a weak network.
+_SKILL_TO_CHECK, _SKILL_TO_COMPARE = 30.0, 60.0
+#: Labels are lost if the probe keeps less than this per cent of its skill.
+_LOST = 55.0
+#: Retraining that recovers this many points would recover more, given time.
+_RECOVERING = 10.0
+#: The most families that are retrained on, and the most augmentations in the round.
+_SUSPECTS, _CONTESTANTS = 2, 3
+#: A network that gains this many points in the round without augmentation is still learning.
+_STILL_LEARNING = 5.0
+_LEAST_HELD_OUT = 32
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,14 @@ def forbidden(request: Request, measured: Measurements) -> set[str]:
     return {*request.keep, *(name for name, check in measured.checks.items() if check.destroys)}
 
 
-def changes(candidate: str, menu: Menu) -> set[str]:
-    return with_involved(trained_on(candidate) & menu.families.keys(), menu.families)
+def contestants(menu: Menu, banned: set[str]) -> list[str]:
+    """List the first candidates that make no banned change, and no augmentation."""
+    allowed = [x for x in menu.candidates if not menu.changes(x) & banned]
+    return list(dict.fromkeys([*allowed[:_CONTESTANTS], NONE]))
+
+
+def is_destroyed(kept: float, relearned: float) -> bool:
+    return relearned < (_LOST if relearned < kept + _RECOVERING else _LOST / 2)
 
 
 @dataclass
@@ -55,104 +69,95 @@ class Search:
     start: float
 
     def run(self) -> None:
-        """Fill in `measured`. Each finished training run is saved."""
-        measured, network = self.measured, self.proxy.network()
-        step = self.proxy.seconds_per_step(network, self.proxy.augment(NONE))
-        self._size_validation(step)
-        if not measured.probe_steps:
-            steps = self._steps(_PROBE * self._left, step)
-            self.display.say(f"Training a probe on the clean data for {steps} steps")
-            with self._bar("Probe"):
-                began = time.monotonic()
-                probe = self.proxy.trained(network, self.proxy.augment(NONE), steps, "probe", True)
-            measured.probe_steps, step = steps, (time.monotonic() - began) / steps
-            self._keep(probe=probe)
-        if not measured.kept:
-            self._check(self.folder.load("probe", network), step)
-        while not measured.rounds or not self._is_over(measured.rounds[-1]):
-            if not measured.rounds or len(measured.rounds[-1].scores) == len(
-                measured.rounds[-1].candidates
-            ):
-                measured.rounds.append(self._next_round(network, step))
-            step = self._play(measured.rounds[-1], network) or step
-        self._keep()
+        """Fill in `measured`, and save it after each stage. Note why, if the run stops early."""
+        try:
+            with self.display.clock("Tuning", self.start, 60 * self.request.minutes):
+                self.measured.stopped = self._measure()
+        except OutOfTimeError:
+            self.measured.stopped = "the time ran out. Give it more --minutes"
+        self._save()
 
-    def _size_validation(self, step: float) -> None:
-        settings, count = self.proxy.experiment.settings, len(self.menu.candidates)
-        passes = (2 * count + 2) * (len(self.menu.families) + 1) * CHUNKS
-        affordable = _VALIDATION * self._left * _PASSES * settings.batch_size / (step * passes)
-        held_out = len(self.proxy.experiment.source_tensors[1])
-        chunk = max(min(round(affordable), held_out // CHUNKS, _MOST_CHUNK), _LEAST_CHUNK)
-        self.measured.chunk = self.measured.chunk or chunk
-        self.measured.distinct = min(held_out, CHUNKS * self.measured.chunk)
-        self.proxy = replace(self.proxy, chunk=self.measured.chunk)
+    def _measure(self) -> str:
+        probe, experiment = self._probe(), self.proxy.experiment
+        clean, chance = self._score(probe, CLEAN), self.proxy.chance
+        skill = 100 * (clean - chance) / max(100 - chance, 1)
+        if skill >= _SKILL_TO_CHECK and not self.measured.checks:
+            self.measured.checks = self._check_labels(probe, clean)
+            self._save()
+        if skill < _SKILL_TO_COMPARE:
+            return f"the network learned too little, and scores {clean:.0f}% on your data"
+        if not experiment.task.dense and len(experiment.validation) < _LEAST_HELD_OUT:
+            return f"only {len(experiment.validation)} samples could be held out"
+        return self._play(probe, clean)
 
-    def _check(self, probe: nn.Module, step: float) -> None:
-        steps = min(self._steps(_CHECK * self._left / SUSPECTS, step), _MOST_CHECK_STEPS)
-        with self._bar("Checking the labels"):
-            self.measured.checks = check_families(self.proxy, probe, steps)
-            self.measured.kept = kept_views(self.proxy, probe, self.menu.candidates)
-        self._keep()
-        for name, check in self.measured.checks.items():
-            if check.destroys:
-                self.display.say(
-                    f"The classes differ by {self.menu.families[name].cue}: it is kept"
-                )
+    def _probe(self) -> nn.Module:
+        check_time(self._deadline)
+        probe = self.proxy.network()
+        if self.measured.has_probe:
+            return self.folder.load_probe(probe)
+        self.display.say("Training a network on the clean data")
+        with suppress(OutOfTimeError):  # It stops early to leave time for the label check.
+            deadline = (time.monotonic() + self._deadline) / 2
+            self.proxy.train(probe, self.proxy.augment(NONE), self._steps[0], deadline, first=True)
+        self.measured.has_probe = True
+        self._save(probe)
+        return probe
 
-    def _next_round(self, network: nn.Module, step: float) -> Round:
-        """It gets an equal share of the time that is left."""
-        banned, rounds = forbidden(self.request, self.measured), self.measured.rounds
-        names = [x for x in self.menu.candidates if not changes(x, self.menu) & banned]
-        if rounds:
-            standings = rank(rounds[-1].scores, self.request.expect)
-            names = survivors(standings, self.request.max_source_drop, self.menu.default)
-        self.proxy.scores(network, [CLEAN])  # The first pass at a size is slow.
-        scoring = timeit.timeit(lambda: self.proxy.scores(network, [CLEAN]), number=1)
-        scoring *= len(names) * len(self._families)
-        to_go = 1 + math.ceil(math.log2(max((len(names) - 1) / 2, 1 if rounds else 2)))
-        cost = sum(step + self.proxy.seconds_to_augment(name) for name in names)
-        return Round(steps=self._steps(self._left / to_go - scoring, cost), candidates=names)
+    def _check_labels(self, probe: nn.Module, clean: float) -> dict[str, Check]:
+        """Find the families that destroy the labels.
 
-    def _play(self, round_: Round, network: nn.Module) -> float | None:
-        """Returns the seconds that a plain step took, which change as a network learns."""
-        number, step = len(self.measured.rounds), None
-        self.display.say(
-            f"Round {number}: {len(round_.candidates)} candidate(s), {round_.steps} steps each"
-        )
-        for name in (x for x in round_.candidates if x not in round_.scores):
-            slot = self.menu.candidates.index(name)
-            model = self.folder.load(f"{slot}-{number - 1}" if number > 1 else "probe", network)
-            with self._bar(name):
-                began = time.monotonic()
-                model = self.proxy.trained(
-                    model, self.proxy.augment(name), round_.steps, f"round {number}"
-                )
-                step = (time.monotonic() - began) / round_.steps if name == NONE else step
-                round_.scores[name] = self.proxy.scores(model, self._families)
-            self._keep(**{f"{slot}-{number}": model})
-        return step
+        The probe may fail on a family only because it has seen nothing like it. So a family counts
+        as destructive only if training on it does not bring the labels back.
+        """
 
-    def _is_over(self, round_: Round) -> bool:
-        played = len(round_.scores) == len(round_.candidates)
-        last = len(round_.candidates) <= 3 and len(self.measured.rounds) > 1
-        return played and (last or self._left <= 0)
+        def kept(model: nn.Module, family: str) -> float:
+            skill = max(self._score(model, family) - self.proxy.chance, 0)
+            return round(100 * skill / (clean - self.proxy.chance), 1)
 
-    @property
-    def _families(self) -> list[str]:
-        """Those that leave the labels as they are."""
+        self.display.say("Checking which changes keep the labels")
+        checks = {x: Check(kept=kept(probe, x)) for x, y in self.menu.families.items() if y.cue}
+        for name, check in sorted(checks.items(), key=lambda pair: pair[1].kept)[:_SUSPECTS]:
+            if check.kept < _LOST:
+                check.relearned = kept(self._continued(probe, self.proxy.shift(name)), name)
+                check.destroys = is_destroyed(check.kept, check.relearned)
+        return checks
+
+    def _play(self, probe: nn.Module, clean: float) -> str:
         banned, families = forbidden(self.request, self.measured), self.menu.families
-        return [CLEAN, *(x for x in families if not with_involved([x], families) & banned)]
+        shifts = [x for x in families if not with_involved([x], families) & banned]
+        if not self.measured.rounds:
+            names = contestants(self.menu, banned)
+            self.measured.rounds = [Round(steps=self._steps[1], candidates=names)]
+        (round_,) = self.measured.rounds
+        for name in sorted(round_.candidates, key=lambda name: name != NONE):
+            if name in round_.scores:
+                continue
+            self.display.say(f"Trying {in_words(name)}")
+            model = self._continued(probe, self.proxy.augment(name))
+            if name == NONE and self._score(model, CLEAN) > clean + _STILL_LEARNING:
+                return "the network was still learning, so any augmentation would look harmful"
+            round_.scores[name] = {
+                x: self.proxy.scores(model, x, self._deadline) for x in (CLEAN, *shifts)
+            }
+            self._save()
+        return ""
+
+    def _continued(self, probe: nn.Module, augment: Callable[..., Tensor]) -> nn.Module:
+        model = copy.deepcopy(probe)
+        self.proxy.train(model, augment, self._steps[1], self._deadline)
+        return model
+
+    def _score(self, model: nn.Module, family: str) -> float:
+        return statistics.fmean(self.proxy.scores(model, family, self._deadline))
 
     @property
-    def _left(self) -> float:
-        return 60 * self.request.minutes - (time.monotonic() - self.start)
+    def _steps(self) -> tuple[int, int]:
+        return STEPS.get(self.proxy.experiment.settings.backbone, STEPS["other"])
 
-    def _steps(self, seconds: float, step: float) -> int:
-        return max(int(seconds / step), 2)
+    @property
+    def _deadline(self) -> float:
+        return self.start + 60 * self.request.minutes
 
-    def _bar(self, description: str) -> AbstractContextManager[object]:
-        return self.display.clock(description, self.start, 60 * self.request.minutes)
-
-    def _keep(self, **models: nn.Module) -> None:
+    def _save(self, probe: nn.Module | None = None) -> None:
         self.measured.seconds = round(time.monotonic() - self.start, 1)
-        self.folder.keep(self.measured, **models)
+        self.folder.save(self.measured, probe)

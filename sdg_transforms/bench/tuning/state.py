@@ -1,8 +1,9 @@
-"""What a tuning run has measured so far, from which a killed one resumes."""
+"""What a tuning run has measured so far, from which a killed run resumes."""
 
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 from pydantic import BaseModel, ValidationError
@@ -12,19 +13,16 @@ from sdg_transforms._core.files import check_writable, refuse_existing, write_at
 from sdg_transforms.checkpoint.recipe import PAGE_FILE, PREVIEW_FILE, RECIPE_FILE, read_recipe
 from sdg_transforms.checkpoint.tensors import encode
 
-_UNFINISHED, _STATE = "unfinished-tuning", "state.json"
+_FILES = RECIPE_FILE, PAGE_FILE, PREVIEW_FILE
 
 
 class Check(BaseModel):
-    """The per cent of one family's views that keep their label, relative to the clean ones."""
+    """The per cent of the probe's skill on clean data that remains under one family."""
 
-    #: For the probe, which was trained on clean data.
     kept: float
-    #: For a copy that was then trained on such views. None if there was no doubt.
+    #: The same for a copy that was then trained on that family. None if there was no doubt.
     relearned: float | None = None
     destroys: bool = False
-    #: Whether the probe knew enough to judge.
-    judged: bool = True
 
 
 class Round(BaseModel):
@@ -37,49 +35,66 @@ class Measurements(BaseModel):
     #: A digest of the data and of all that was asked.
     identity: str
     seconds: float = 0.0
-    #: Validation samples in each chunk.
-    chunk: int = 0
-    #: How many of those samples differ. Too few are repeated, under other draws of each shift.
-    distinct: int = 0
-    probe_steps: int = 0
+    has_probe: bool = False
     checks: dict[str, Check] = {}
-    #: The per cent of each candidate's views that keep their label for the probe.
-    kept: dict[str, float] = {}
+    #: At most one, except in the records of earlier releases.
     rounds: list[Round] = []
+    #: Why the round was not finished, if it was not.
+    stopped: str = ""
+    chosen: str = ""
+    reasons: list[str] = []
+    #: The options of `load_recipe` that the images need.
+    image_options: dict[str, str | int] = {}
+
+    @property
+    def scores(self) -> dict[str, dict[str, list[float]]]:
+        return self.rounds[-1].scores if self.rounds else {}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Give the fields that an earlier release's pickle lacks their defaults."""
+        defaults = vars(Measurements(identity=""))
+        super().__setstate__(state | {"__dict__": defaults | state["__dict__"]})
 
 
 class TuningFolder:
     def __init__(self, out: Path) -> None:
         check_writable(out)
-        self.out, self.unfinished = out, out / _UNFINISHED
+        self.out, self.unfinished = out, out / "unfinished-tuning"
+        self._state = self.unfinished / "state.json"
+        self._probe = self.unfinished / "probe.safetensors"
 
     def finished(self, identity: str) -> Measurements | None:
-        """The measurements of this very run, if it has been completed here."""
-        if not all((self.out / name).is_file() for name in (RECIPE_FILE, PAGE_FILE, PREVIEW_FILE)):
-            return None
-        with suppress(ValueError):
-            found = Measurements.model_validate(read_recipe(self.out).tuning.get("measurements"))
-            return found if found.identity == identity else None
+        """Return the measurements of this very run, if it has been completed here."""
+        if all((self.out / name).is_file() for name in _FILES):
+            with suppress(ValueError):
+                record = read_recipe(self.out).tuning.get("measurements")
+                if (found := Measurements.model_validate(record)).identity == identity:
+                    return found
         return None
 
     def resume(self, identity: str, overwrite: bool) -> Measurements:
-        if (self.unfinished / _STATE).is_file():
+        if self._state.is_file():
             with suppress(ValidationError):
-                found = Measurements.model_validate_json((self.unfinished / _STATE).read_bytes())
+                found = Measurements.model_validate_json(self._state.read_bytes())
                 if found.identity == identity:
                     return found
-        names = [RECIPE_FILE, PAGE_FILE, PREVIEW_FILE, f"{_UNFINISHED}/{_STATE}"]
-        refuse_existing([self.out / name for name in names], overwrite)
+            if not overwrite:
+                raise FileExistsError(
+                    f"{self.out} holds an unfinished run with other data, other options or another "
+                    "version of sdg-transforms. Choose another output path, or start again with "
+                    "--overwrite (overwrite=True in Python)."
+                )
+        refuse_existing([self.out / name for name in _FILES], overwrite)
         return Measurements(identity=identity)
 
-    def keep(self, measurements: Measurements, **models: nn.Module) -> None:
+    def save(self, measurements: Measurements, probe: nn.Module | None) -> None:
         self.unfinished.mkdir(parents=True, exist_ok=True)
-        for name, model in models.items():
-            write_atomically(self.unfinished / f"{name}.safetensors", encode(model.state_dict()))
-        write_atomically(self.unfinished / _STATE, measurements.model_dump_json().encode())
+        if probe is not None:
+            write_atomically(self._probe, encode(probe.state_dict()))
+        write_atomically(self._state, measurements.model_dump_json().encode())
 
-    def load(self, name: str, model: nn.Module) -> nn.Module:
-        model.load_state_dict(safetensors.torch.load_file(self.unfinished / f"{name}.safetensors"))
+    def load_probe(self, model: nn.Module) -> nn.Module:
+        model.load_state_dict(safetensors.torch.load_file(self._probe))
         return model
 
     def finish(self, files: dict[str, bytes]) -> None:
