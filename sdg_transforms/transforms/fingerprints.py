@@ -43,7 +43,10 @@ def _any_greens(batch: ImageBatch) -> list[bytes]:
 
 
 def _usual_green(image: Any, axes: Axes) -> bytes | None:
-    """Do what `_any_greens` does in a fifth of the time, for one RGB image of bytes or float32."""
+    """Compute `_any_greens` for one RGB image of bytes or float32, or return None for another.
+
+    This saves a sixth of a call, which keeps the crop within 1.5 times `RandomResizedCrop`.
+    """
     if isinstance(image, Image.Image):
         return image.tobytes("raw", "G") if image.mode == "RGB" else None
     pixels = container_of(image).to_tensor(image)

@@ -1,11 +1,9 @@
 """GEADA's saliency-guided crop."""
 
 import math
-from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
 from typing import Any, Self
 
 import torch
@@ -20,8 +18,8 @@ from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.nn.ops.precision import no_autocast
 from sdg_transforms.nn.ops.transfers import send
-from sdg_transforms.nn.xcrop.batched import draw_boxes_batched, resized_crops
-from sdg_transforms.nn.xcrop.boxes import BOX_NUMBERS, box_in_patch, draw_boxes
+from sdg_transforms.nn.xcrop.batched import resized_crops
+from sdg_transforms.nn.xcrop.boxes import draw_boxes, place_boxes, sample_one_box, sample_sizes
 from sdg_transforms.nn.xcrop.maps import StoredMaps
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
 from sdg_transforms.nn.xcrop.saliency import ImageClassifier
@@ -294,11 +292,13 @@ class XCrop(FrozenTransform):
 
     def _cropped_at_once(self, images: Tensor) -> Tensor:
         batch, (height, width) = ImageBatch(images, self._input_options), images.shape[2:]
-        grid = self.weights.architecture.grid
         with torch.no_grad():
-            boxes = draw_boxes_batched(
-                self._score(batch), grid, width / height, self.scale, self.ratio
-            )
+            probabilities = self._score(batch).clamp(min=1e-30)
+        # This gives the patches of `draw_patches`, without waiting for the device.
+        race = torch.empty(probabilities.shape, dtype=torch.float32).exponential_()
+        patches = (probabilities / send(race, images.device)).argmax(1)
+        sizes = sample_sizes(len(images), width / height, self.scale, self.ratio)
+        boxes = place_boxes(patches, self.weights.architecture.grid, sizes)
         exact = images if images.dtype == torch.float64 else images.float()
         with no_autocast(images.device):
             crops = resized_crops(exact, self._moderated(boxes), self.size, self.antialias)
@@ -344,22 +344,15 @@ class XCrop(FrozenTransform):
         height, width = axes.plane
         if count == 1 and not (source or axes.leading) and (maps := self._maps) is not None:
             weights = maps.look_up(fingerprints(image, options, axes)[0])
-            return [self._draw_one(weights, maps.grid, width / height)]
+            patch, box = sample_one_box(weights, maps.grid, width / height, self.scale, self.ratio)
+            boxes = torch.tensor(box, dtype=torch.float32)
+            boxes = boxes if min(self.p, self.strength) == 1 else self._moderated(boxes)
+            return [{"boxes": boxes, "patch": torch.tensor(patch)}]
         probabilities = self.probabilities(image, **source)
         *leading, _, grid = probabilities.shape
         patches = draw_patches(probabilities.reshape(-1, grid**2), count).T.reshape(count, *leading)
         boxes = self._moderated(draw_boxes(patches, grid, width / height, self.scale, self.ratio))
         return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
-
-    def _draw_one(self, weights: list[float], grid: int, aspect: float) -> Params:
-        """Sample one box in plain Python. With tensors, a whole call takes half as long again."""
-        choice, *numbers = torch.rand(1 + BOX_NUMBERS, dtype=torch.float32).tolist()
-        sums = list(accumulate(weights))
-        patch = bisect(sums, choice * sums[-1], hi=len(sums) - 1)
-        box = box_in_patch(patch, numbers, grid, aspect, self.scale, self.ratio)
-        boxes = torch.tensor(box, dtype=torch.float32)
-        boxes = boxes if min(self.p, self.strength) == 1 else self._moderated(boxes)
-        return {"boxes": boxes, "patch": torch.tensor(patch)}
 
     def _options(self) -> dict[str, Any]:
         pairs = {name: list(getattr(self, name)) for name in ("scale", "ratio")}

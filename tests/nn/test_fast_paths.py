@@ -3,13 +3,15 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from sdg_transforms import XCrop
-from sdg_transforms.nn import CropScorer, PyramidPerturbation
+from sdg_transforms.nn import CropScorer, PyramidPerturbation, draw_boxes
 from sdg_transforms.nn.ops.noise_table import seeded_noise
 from sdg_transforms.nn.ops.resizing import resize
+from sdg_transforms.nn.slnp.packed import perturb_packed
+from sdg_transforms.nn.xcrop.boxes import sample_one_box
 from tests.helpers import photo
 from tests.transforms.enrolled import APPEARANCE_TRANSFORMS, each, seeded_call
 
@@ -18,7 +20,8 @@ sizes = st.tuples(*[st.sampled_from([1, 2, 5, 16, 33, 70])] * 2)
 
 
 @given(old=sizes, new=sizes)
-def test_resizing_by_matrices_is_antialiased_interpolation(old, new):
+@example(old=(33, 5), new=(5, 1))
+def test_resizing_is_antialiased_interpolation(old, new):
     x = torch.rand(2, 3, *old, dtype=torch.float64)
     expected = x
     for side in reversed(new):  # One axis at a time, always the last.
@@ -33,12 +36,23 @@ def test_the_packed_flow_is_the_plain_flow(shape, bound):
     level = PyramidPerturbation(max_log_scale=bound, bound=bound).double()
     level.flow.theta.data.normal_()
     x, noise = torch.randn(2, *shape, dtype=torch.float64)
-    torch.testing.assert_close(level.perturb_fast(x, noise, 2), level.perturb(x, noise, 2))
+    torch.testing.assert_close(perturb_packed(level, x, noise, 2), level.perturb(x, noise, 2))
 
 
-def test_one_packed_thumbnail_scores_as_in_a_batch():
+def test_one_thumbnail_scores_as_in_a_batch():
     scorer, x = CropScorer(), torch.rand(2, 3, 37, 64)
     torch.testing.assert_close(scorer(x[:1]), scorer(x)[:1])
+
+
+@pytest.mark.parametrize("aspect", [0.1, 1.3, 4.0])
+def test_one_box_in_python_is_the_box_of_the_tensor_path(aspect):
+    options = 4, aspect, (0.3, 1.0), (3 / 4, 4 / 3)
+    for seed in range(10):
+        torch.manual_seed(seed)
+        patch, box = sample_one_box([1.0] * 16, *options)
+        torch.manual_seed(seed)
+        torch.rand(1)  # This number chose the patch.
+        torch.testing.assert_close(draw_boxes(torch.tensor(patch), *options), torch.tensor(box))
 
 
 def test_thinning_a_large_image_hardly_moves_its_crop():

@@ -219,7 +219,7 @@ def test_a_bad_request_names_the_cause(data, options, cause):
 
 
 def test_random_transforms_and_a_missing_download_are_explained(folder):
-    with pytest.raises(ValueError, match="without its random transforms"):
+    with pytest.raises(ValueError, match="has no random transforms"):
         XCrop.for_dataset(ImageFolder(folder, v2.RandomHorizontalFlip()), Corners(), **SMALL)
     with pytest.raises(OSError, match="your own classifier="):
         XCrop.for_dataset(folder)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sdg_transforms.bench.methods.fields import smooth_unit_field
 from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.tasks.base import Augment
-from sdg_transforms.nn.ops.resizing import mix, window_means
+from sdg_transforms.nn.ops.resizing import window_means
 
 Grid = Annotated[int, Field(ge=1, le=64)]
 #: `remap_regions` leaves pixels at or below this value unchanged.
@@ -79,7 +79,7 @@ def slaug(context: Context, grid: Grid = 3) -> Component:
         coarse = window_means(gradient.norm(dim=1, keepdim=True), grid)
         saliency = F.interpolate(coarse, inputs.shape[-2:], mode="bicubic")
         low, high = (bound(saliency, (1, 2, 3), True) for bound in (torch.amin, torch.amax))
-        fused = mix(regional, whole.detach(), (saliency - low) / (high - low + 1e-12))
+        fused = regional.lerp(whole.detach(), (saliency - low) / (high - low + 1e-12))
         return loss + context.task.loss(model(fused), labels)
 
     return Component(objective=objective)

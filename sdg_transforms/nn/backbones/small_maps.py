@@ -9,7 +9,7 @@ _MOST_PIXELS = 36
 
 
 class SmallMapConv2d(nn.Conv2d):
-    """The result is `nn.Conv2d`'s. At 96 px, it takes about a quarter off a ResNet-18 step."""
+    """Compute what `nn.Conv2d` does. At 96 px, this saves a quarter of a ResNet-18 step."""
 
     def forward(self, x: Tensor) -> Tensor:
         (side, _), (step, _) = self.kernel_size, self.stride
@@ -26,10 +26,18 @@ class SmallMapConv2d(nn.Conv2d):
 
 
 def use_matrix_products(model: nn.Module) -> None:
-    """Make each ordinary 3×3 convolution a `SmallMapConv2d`."""
-    for layer in model.modules():
-        if type(layer) is nn.Conv2d and layer.stride[0] == layer.stride[1]:
-            shape = layer.kernel_size, layer.padding, layer.dilation
-            plain = layer.groups == 1 and layer.padding_mode == "zeros"
-            if plain and shape == ((3, 3), (1, 1), (1, 1)):
-                layer.__class__ = SmallMapConv2d
+    """Replace each ordinary 3×3 convolution in `model` by a `SmallMapConv2d` with its weights."""
+    for name, old in list(model.named_modules()):
+        if type(old) is nn.Conv2d and _is_ordinary(old):
+            # On the meta device, building a layer uses no random numbers.
+            new = SmallMapConv2d(
+                old.in_channels, old.out_channels, 3, old.stride[0], 1, device="meta"
+            )
+            new.weight, new.bias = old.weight, old.bias
+            model.set_submodule(name, new)
+
+
+def _is_ordinary(layer: nn.Conv2d) -> bool:
+    shape = layer.kernel_size, layer.padding, layer.dilation
+    plain = layer.groups == 1 and layer.padding_mode == "zeros"
+    return plain and shape == ((3, 3), (1, 1), (1, 1)) and layer.stride[0] == layer.stride[1]

@@ -4,11 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms.nn.ops.transfers import constant
-
 
 def to_grey(x: Tensor) -> Tensor:
-    """Average three channels. This is faster than `mean`."""
+    """Average three channels. `mean` rounds differently, which would change released outputs."""
     red, green, blue = x.split(1, dim=1)
     return (red + green).add_(blue).mul_(1 / 3)
 
@@ -31,21 +29,12 @@ def gradient_norm(x: Tensor) -> Tensor:
 
 
 def distance_from_centre(like: Tensor) -> Tensor:
-    """Return each pixel's distance from the centre, (H, W), with 1 at the middle of each edge.
-
-    The result may be cached, so never modify it in place.
-    """
-    height, width = like.shape[-2:]
-    distances = _cached_distances if height * width <= 2**14 else _distances
-    return distances(height, width, like.device, like.dtype)
-
-
-def _distances(height: int, width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
-    down, across = (torch.linspace(-1, 1, x, device=device, dtype=dtype) for x in (height, width))
+    """Return each pixel's distance from the centre, (H, W), with 1 at the middle of each edge."""
+    down, across = (
+        torch.linspace(-1, 1, side, device=like.device, dtype=like.dtype)
+        for side in like.shape[-2:]
+    )
     return down[:, None].hypot(across)
-
-
-_cached_distances = constant(_distances)
 
 
 def box_blur(x: Tensor, window: int) -> Tensor:
@@ -54,7 +43,6 @@ def box_blur(x: Tensor, window: int) -> Tensor:
     return down @ x @ across.T
 
 
-@constant
 def _box_matrix(side: int, window: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     places = torch.arange(side, device=device)
     near = ((places[:, None] - places).abs() <= window // 2).to(dtype)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.resizing import upsample_like
 
 
 class Rows(NamedTuple):
@@ -31,7 +31,7 @@ def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
     places = (centres * (last + 1) / rows.height - 0.5).clamp(0, last)
     above = places.long()
     below = (above + 1).clamp(max=last)
-    lines = mix(field[..., above, :], field[..., below, :], (places - above)[:, None].to(field))
+    lines = field[..., above, :].lerp(field[..., below, :], (places - above)[:, None].to(field))
     return upsample_like(lines, strip)
 
 

@@ -1,13 +1,7 @@
-"""Move small tensors and constants to a device, asynchronously where that is safe."""
-
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, TypeVar
+"""Move small tensors to a device, asynchronously where that is safe."""
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
@@ -15,16 +9,3 @@ def send(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
-
-
-def constant(make: Callable[..., T]) -> Callable[..., T]:
-    """Cache a function that builds a constant tensor. `torch.compile` bypasses the cache."""
-    cached = lru_cache(maxsize=64)(make)
-
-    def made(*arguments: Any) -> T:
-        if torch.compiler.is_compiling():
-            return make(*arguments)
-        with torch.inference_mode(False):
-            return cached(*arguments)
-
-    return made

@@ -9,7 +9,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms.nn.ops.resizing import mix
 from sdg_transforms.nn.ops.strips import Rows
 
 
@@ -58,7 +57,7 @@ def _convolved(centred: Tensor, layers: list[tuple[Tensor, Tensor]], blend: Tens
     x = centred.flatten(0, 1)
     for index, (weight, bias) in enumerate(layers):
         x = F.conv2d(F.leaky_relu(x) if index else x, weight, bias, padding=1, groups=len(centred))
-    return mix(centred, x.view(centred.shape), blend)
+    return centred.lerp(x.view(centred.shape), blend)
 
 
 def two_random_networks(
@@ -70,7 +69,7 @@ def two_random_networks(
         torch.rand(len(batch), 1, 4, 4).to(batch), (rows.height, 4), mode="bicubic"
     )
     field = F.interpolate(field[:, :, rows.top : rows.bottom], batch.shape[-2:], mode="bicubic")
-    return mix(view, random_network(batch, thumbnail), field.clamp(0, 1))
+    return view.lerp(random_network(batch, thumbnail), field.clamp(0, 1))
 
 
 def gain_and_noise(batch: Tensor, decibels: float = 20.0) -> Tensor:

@@ -1,6 +1,6 @@
 """The multi-scale SLNP level for images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,14 +10,13 @@ from torch import Tensor
 from sdg_transforms.nn.ops.bounds import soft_bound
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout, layout_size, unpack
 from sdg_transforms.nn.ops.noise_table import NoiseReader, seeded_reader, tensor_reader
-from sdg_transforms.nn.ops.packed import Shape, convolution, pack, unpacked
-from sdg_transforms.nn.ops.resizing import mix, resize, size_within, upsample_like
+from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.ops.strips import Rows, upsample_rows
 from sdg_transforms.nn.ops.triples import RGBStyler
+from sdg_transforms.nn.slnp.packed import perturb_packed
 from sdg_transforms.nn.slnp.perturbation import ImagePerturbation
 from sdg_transforms.nn.slnp.scales import Scales
-from sdg_transforms.nn.slnp.stacked import SampleLevels
 
 #: The initial standard deviation of each part of the noise δ, in units of the step g·α.
 _PRIOR = {
@@ -54,43 +53,14 @@ class PyramidPerturbation(ImagePerturbation):
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        styler = _PyramidStyler(self, self, x.shape, tensor_reader(noise), blend, strength, 1)
+        styler = _PyramidStyler(self, x.shape, tensor_reader(noise), blend, strength, 1)
         return styler(x), styler.epsilon
 
     def styler(
-        self,
-        shape: Sequence[int],
-        seeds: Tensor,
-        blend: Tensor,
-        strength: float,
-        slices: int,
-        weights: SampleLevels | None = None,
+        self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
     ) -> RGBStyler:
-        """Return the styler for a batch (B, 3, H, W). `weights` replace this level's own."""
         noise = seeded_reader(seeds, blend.device)
-        return _PyramidStyler(self, weights or self, shape, noise, blend, strength, slices)
-
-    def perturb_fast(
-        self, x: Tensor, noise: Tensor, strength: float = 1.0
-    ) -> tuple[Tensor, Tensor]:
-        """Compute `perturb` on packed thumbnails, where a batch costs a few matrix products."""
-        rows, shape = pack(x)
-        couplings: list[Any] = list(self.flow.couplings)
-        nets = [_packed(coupling.net, shape) for coupling in couplings]
-        bound, scale = couplings[0].max_log_scale, 1 + self.flow.theta.view(3, 1).tanh()
-        a, b, c = rows.unbind()
-        for net in nets:
-            shift_a, shift_b, log_scale = net(c).unbind()
-            gain = soft_bound(log_scale, bound).exp()
-            a, b, c = c, shift_a.addcmul(a, gain), shift_b.addcmul(b, gain)
-        z = torch.stack([a, b, c]) * scale
-        epsilon = soft_bound(_packed(self.shift, shape)(z), self.bound) + pack(noise)[0]
-        c, a, b = (z.addcmul(self.step(strength), epsilon) / scale).unbind()
-        for net in reversed(nets):
-            shift_a, shift_b, log_scale = net(c).unbind()
-            gain = soft_bound(log_scale, bound).exp()
-            c, a, b = (a - shift_a) / gain, (b - shift_b) / gain, c
-        return unpacked(torch.stack([c, a, b]), shape), unpacked(epsilon, shape)
+        return _PyramidStyler(self, shape, noise, blend, strength, slices)
 
     def _side(self, shape: Sequence[int], divisor: int) -> tuple[int, int]:
         height, width = size_within(shape, self.size)
@@ -116,7 +86,6 @@ class _PyramidStyler(RGBStyler):
     """Perturb a copy at half the working size, and add the image's own detail and some grain."""
 
     level: PyramidPerturbation
-    weights: PyramidPerturbation | SampleLevels
     shape: Sequence[int]
     noise: NoiseReader
     blend: Tensor
@@ -127,35 +96,36 @@ class _PyramidStyler(RGBStyler):
         return self.level._side(self.shape, 2)
 
     def prepare(self, thumbnail: Tensor) -> None:
-        half = thumbnail
         layout = {name: x for name, x in self.level._layout(self.shape).items() if name != "white"}
         self._white_start = layout_size(layout)
-        draw = unpack(self.noise(0, self._white_start), layout)
-        scale = self.weights.scales()
-        step = self.weights.step(self.strength)
-        low = resize(half, self.level._side(self.shape, 4))
+        noise = unpack(self.noise(0, self._white_start), layout)
+        scale = self.level.scales()
+        step = self.level.step(self.strength)
+        low = resize(thumbnail, self.level._side(self.shape, 4))
         # Most views get little of each additive noise, and a few get much.
-        smooth, coarse, white = draw["amounts"].square().clamp(max=4).unbind(1)
+        smooth, coarse, white = noise["amounts"].square().clamp(max=4).unbind(1)
         delta = (
-            scale["constant"] * draw["constant"]
-            + upsample_like(scale["smooth"] * smooth * draw["smooth"], low)
-            + scale["coarse"] * coarse * draw["coarse"]
+            scale["constant"] * noise["constant"]
+            + upsample_like(scale["smooth"] * smooth * noise["smooth"], low)
+            + scale["coarse"] * coarse * noise["coarse"]
         )
-        moved, self.epsilon = self.weights.perturb_fast(2 * low - 1, delta, self.strength)
+        moved, self.epsilon = perturb_packed(self.level, 2 * low - 1, delta, self.strength)
         # The middle frequency band carries shapes, so its gain never falls below one half.
         contrast, middle, fine = (
-            soft_bound(step * scale[name] * draw[name], bound)
+            soft_bound(step * scale[name] * noise[name], bound)
             for name, bound in {"contrast": 1.2, "middle": 0.6, "fine": 1.2}.items()
         )
         middle, fine = middle.exp(), middle.exp() * (1 + fine)
-        identity = torch.eye(3, device=half.device, dtype=half.dtype)
-        basis = (contrast.exp() * (identity + step * scale["mixing"] * draw["mixing"]))[:, 0]
+        identity = torch.eye(3, device=thumbnail.device, dtype=thumbnail.dtype)
+        basis = (contrast.exp() * (identity + step * scale["mixing"] * noise["mixing"]))[:, 0]
         # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
         mean = spatial_mean(low, self.slices)
-        coarser = upsample_like((moved + 1) / 2 - middle * low - mean, half).addcmul(
-            middle - fine, half
+        coarser = upsample_like((moved + 1) / 2 - middle * low - mean, thumbnail).addcmul(
+            middle - fine, thumbnail
         )
-        self._coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(half.shape)
+        self._coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(
+            thumbnail.shape
+        )
         self._detail_basis, self._grain_gain = fine[:, 0] * basis, step * scale["white"] * white
 
     def render(self, strip: Tensor, rows: Rows) -> Tensor:
@@ -168,11 +138,4 @@ class _PyramidStyler(RGBStyler):
         views = grain.view(strip.shape) * self._grain_gain
         views = views.add_(upsample_rows(self._coarser, strip, rows)).flatten(2)
         views = views.baddbmm_(self._detail_basis, strip.flatten(2)).view(strip.shape)
-        return mix(strip, views.clamp_(0, 1), self.blend[:, None, None, None])
-
-
-def _packed(net: Any, shape: Shape) -> Callable[[Tensor], Tensor]:
-    """Return a function that applies `net` (convolution, ReLU, convolution) to packed maps."""
-    first, _, last = net
-    inner, outer = convolution(first, shape)[0], convolution(last, shape)[0]
-    return lambda rows: outer(inner(rows).relu_())
+        return strip.lerp(views.clamp_(0, 1), self.blend[:, None, None, None])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.ops.slices import pooled, spatial_mean
 
 
@@ -44,14 +44,14 @@ def colour(
         if colouring.texture is not None:
             logits = logits + upsample_like(colouring.texture, x)
         return blend(
-            x, mix(logits[:, 1:2], logits, colouring.saturation).sigmoid_(), colouring, slices
+            x, logits[:, 1:2].lerp(logits, colouring.saturation).sigmoid_(), colouring, slices
         )
 
     if colouring.regions is None:
         return finished(view)
     if apart:
-        return mix(finished(view), finished(others[0]), colouring.regions)
-    return finished(mix(view, others[0], colouring.regions))
+        return finished(view).lerp(finished(others[0]), colouring.regions)
+    return finished(view.lerp(others[0], colouring.regions))
 
 
 def blend(x: Tensor, view: Tensor, colouring: Colouring, slices: int = 1) -> Tensor:

@@ -1,65 +1,75 @@
-"""From patches to crop boxes."""
+"""Sample crop boxes that are centred in given patches."""
 
-import math
-from collections.abc import Sequence
+from bisect import bisect
+from itertools import accumulate
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from sdg_transforms.nn.ops.transfers import send
+
 #: As in RandomResizedCrop, a shape that does not fit is sampled again, up to this many times.
-ATTEMPTS = 10
-#: How many uniform numbers a box needs: an area and a ratio for each attempt, and the centre.
-BOX_NUMBERS = 2 * ATTEMPTS + 2
+_ATTEMPTS = 10
 
 
-def draw_boxes(
-    patches: Tensor,
-    grid: int,
-    aspect: float,
-    scale: tuple[float, float],
-    ratio: tuple[float, float],
-) -> Tensor:
+Range = tuple[float, float]
+
+
+def draw_boxes(patches: Tensor, grid: int, aspect: float, scale: Range, ratio: Range) -> Tensor:
     """Sample a box centred in each patch, and move it inside the image: (...) → (..., 4).
 
     Boxes are top, left, height and width, as fractions of an image whose width/height is `aspect`.
     `scale` and `ratio` are as in RandomResizedCrop.
     """
-    areas, shapes = torch.rand(2, patches.numel(), ATTEMPTS, dtype=torch.float32)
-    centres = torch.rand(patches.numel(), 2, dtype=torch.float32)
-    rows = torch.cat([areas, shapes, centres], dim=1).tolist()
-    boxes = [
-        box_in_patch(patch, numbers, grid, aspect, scale, ratio)
-        for patch, numbers in zip(patches.flatten().tolist(), rows, strict=True)
-    ]
-    return torch.tensor(boxes, dtype=torch.float32).view(*patches.shape, 4)
+    return place_boxes(patches.cpu(), grid, sample_sizes(patches.numel(), aspect, scale, ratio))
 
 
-def box_in_patch(
-    patch: int,
-    numbers: Sequence[float],
-    grid: int,
-    aspect: float,
-    scale: tuple[float, float],
-    ratio: tuple[float, float],
-) -> list[float]:
-    """Make one box of `draw_boxes` from `BOX_NUMBERS` uniform numbers.
+def sample_sizes(count: int, aspect: float, scale: Range, ratio: Range) -> Tensor:
+    """Sample heights and widths, (count, 2). If no attempt fits, the nearest one is shrunk."""
+    area, shape = torch.rand(2, count, _ATTEMPTS, dtype=torch.float32)
+    sizes = torch.stack(_sides(area, shape, aspect, scale, ratio), dim=2)
+    excess = sizes.amax(2, keepdim=True).clamp(min=1)
+    return (sizes / excess).gather(1, excess.argmin(1, keepdim=True).expand(-1, -1, 2))[:, 0]
 
-    If no attempt fits, the nearest one is shrunk. Plain Python is the fastest on so few numbers.
+
+def place_boxes(patches: Tensor, grid: int, sizes: Tensor) -> Tensor:
+    """Centre a box of each size at a random point of its patch, on the device of `patches`."""
+    both = torch.stack([sizes, torch.rand_like(sizes)]).view(2, *patches.shape, 2)
+    sizes, within = send(both, patches.device)
+    centres = (torch.stack([patches // grid, patches % grid], dim=-1) + within) / grid
+    return torch.cat([(centres - sizes / 2).clamp(min=0).minimum(1 - sizes), sizes], dim=-1)
+
+
+def sample_one_box(
+    weights: list[float], grid: int, aspect: float, scale: Range, ratio: Range
+) -> tuple[int, list[float]]:
+    """Sample a patch by its weight, and a box in it as `draw_boxes` does, in plain Python.
+
+    On so few numbers, this saves a third of a call of `XCrop.for_dataset`'s crop.
     """
+    choice, *numbers, down, across = torch.rand(3 + 2 * _ATTEMPTS, dtype=torch.float32).tolist()
+    sums = list(accumulate(weights))
+    patch = bisect(sums, choice * sums[-1], hi=len(sums) - 1)
     attempts = []
-    for attempt in range(ATTEMPTS):
-        area = scale[0] + (scale[1] - scale[0]) * numbers[attempt]
-        shape = ratio[0] / aspect * (ratio[1] / ratio[0]) ** numbers[ATTEMPTS + attempt]
-        attempts.append((math.sqrt(area / shape), math.sqrt(area * shape)))
+    for area, shape in zip(numbers[:_ATTEMPTS], numbers[_ATTEMPTS:], strict=True):
+        attempts.append(_sides(area, shape, aspect, scale, ratio))
         if max(attempts[-1]) <= 1:
             break
     nearest = min(attempts, key=max)
     sides = [side / max(*nearest, 1) for side in nearest]
     corner = [
         min(max((cell + within) / grid - side / 2, 0), 1 - side)
-        for cell, within, side in zip(divmod(patch, grid), numbers[-2:], sides, strict=True)
+        for cell, within, side in zip(divmod(patch, grid), (down, across), sides, strict=True)
     ]
-    return corner + sides
+    return patch, corner + sides
+
+
+def _sides(area: Any, shape: Any, aspect: float, scale: Range, ratio: Range) -> tuple[Any, Any]:
+    """Turn two uniform numbers, or two tensors of them, into a box's height and width."""
+    area = scale[0] + (scale[1] - scale[0]) * area
+    shape = ratio[0] / aspect * (ratio[1] / ratio[0]) ** shape
+    return (area / shape) ** 0.5, (area * shape) ** 0.5
 
 
 def pixel_box(box: list[float], height: int, width: int) -> list[int]:

@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sdg_transforms.nn.ops.packed import convolution, pack, unpacked
 from sdg_transforms.nn.ops.resizing import resize, upsample_like
 from sdg_transforms.nn.subject.finder import SubjectFinder
 from sdg_transforms.nn.xcrop.patches import patch_logits
@@ -37,22 +36,9 @@ class CropScorer(nn.Module):
         centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)
         variance = centred.square().mean((1, 2, 3), keepdim=True)
         padded = variance + 1e-3
-        content = F.softplus(self._features(centred * padded.rsqrt()))
+        content = F.softplus(self.net(centred * padded.rsqrt()))
         saliency = content * (upsample_like(self.position, content) * (variance / padded)).exp()
         return patch_logits(saliency[:, 0], self.grid, self.temperature)
-
-    def _features(self, x: Tensor) -> Tensor:
-        """Compute `self.net(x)`. A single image, as in a `Compose`, takes a faster packed path."""
-        if x.shape[0] > 1:
-            return self.net(x)
-        rows, shape = pack(x)
-        for layer in self.net:
-            if isinstance(layer, nn.Conv2d):
-                convolve, shape = convolution(layer, shape)
-                rows = convolve(rows)
-            else:
-                rows = rows.relu_()
-        return unpacked(rows, shape)
 
 
 class SubjectScorer(nn.Module):

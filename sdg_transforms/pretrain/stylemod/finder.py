@@ -11,7 +11,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from sdg_transforms.data.loading import Track
 from sdg_transforms.nn.ops.filters import to_grey
-from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.subject.finder import THUMBNAIL, SubjectFinder
 from sdg_transforms.pretrain.stylemod.teacher import subject_masks
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
@@ -112,12 +112,12 @@ def _batch(lessons: Lessons, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     coarse = F.avg_pool2d(masks, 4)
     plain = _uniform(pasted, 0, 1).to(images)[:, None, None, None] < 0.15
     ground = torch.where(plain, ground[:, :3].mean((2, 3), keepdim=True), ground[:, :3])
-    images[:pasted] = mix(ground, images[:pasted], masks[:pasted])
-    features[:pasted] = mix(ground_features, features[:pasted], coarse[:pasted])
+    images[:pasted] = ground.lerp(images[:pasted], masks[:pasted])
+    features[:pasted] = ground_features.lerp(features[:pasted], coarse[:pasted])
     saturation, gamma = (
         _uniform(_BATCH, *x).to(images)[:, None, None, None] for x in [(0.3, 1.5), (0.7, 1.4)]
     )
-    return mix(to_grey(images), images, saturation).clamp(0, 1) ** gamma, coarse, features
+    return to_grey(images).lerp(images, saturation).clamp(0, 1) ** gamma, coarse, features
 
 
 def _viewed(

@@ -11,7 +11,7 @@ from torch import Tensor
 from sdg_transforms.nn.ops.filters import binomial_blur, box_blur
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.noise_table import seeded_noise
-from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.ops.slices import pooled, spatial_mean
 from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.stylemod.ranges import Scanner, between
@@ -65,7 +65,7 @@ def with_edges_of(
     lacking = (scanner.least_edges * ratio - slope.abs()).relu_().copysign(slope)
     view = view.addcmul(box_blur(lacking, 3), image - box_blur(image, _WINDOW), value=amount)
     gain = (amount * scanner.contrast * draw["edges"].clamp(-2, 2)).exp() / ratio
-    return mix(spatial_mean(view, slices), view, gain.clamp(max=1) ** scanner.faintness)
+    return spatial_mean(view, slices).lerp(view, gain.clamp(max=1) ** scanner.faintness)
 
 
 def _edges(x: Tensor) -> Tensor:
@@ -92,4 +92,4 @@ class NoiseAndFocus:
         height, width = strip.shape[-2:]
         noise = seeded_noise(self._seeds, height * width, strip.device, rows.top * width)
         noisy = strip.addcmul(noise.view(-1, 1, height, width), self._level)
-        return mix(noisy, binomial_blur(binomial_blur(noisy)), self._focus).clamp_(0, 1)
+        return noisy.lerp(binomial_blur(binomial_blur(noisy)), self._focus).clamp_(0, 1)

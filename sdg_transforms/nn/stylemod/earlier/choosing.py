@@ -79,7 +79,7 @@ class EffectChooser:
     def apply_fast(
         self, stylize: Stylize, find: FindSubject, x: Tensor, code: Tensor, amount: float
     ) -> Tensor:
-        """Compute the same as `apply`, but run only each image's own effect: faster on a CPU."""
+        """Compute `apply` with each image's own effect alone. A CPU saves up to half a call."""
         effects = [
             None if name in self._refused else EFFECTS[name] for name in self.probabilities
         ] + [None]

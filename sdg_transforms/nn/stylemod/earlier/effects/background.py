@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
-from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 from sdg_transforms.nn.stylemod.earlier.effects.silhouette import kept
@@ -32,8 +32,8 @@ def new_background(canvas: Canvas) -> Tensor:
     background = (texture + _COLOUR * tint + lightness).sigmoid().maximum(kind < _WHITE)
     # An image and its negative would blend into grey.
     agreement = ((canvas.image - spatial_mean(canvas.image)) * canvas.styled).mean((1, 2, 3), True)
-    subject = mix(canvas.image, canvas.styled, restyled.maximum(agreement < 0))
-    return mix(upsample_like(background, subject), subject, kept(canvas.subject))
+    subject = canvas.image.lerp(canvas.styled, restyled.maximum(agreement < 0))
+    return upsample_like(background, subject).lerp(subject, kept(canvas.subject))
 
 
 NEW_BACKGROUND = Effect(new_background, _LAYOUT, needs_subject=True)

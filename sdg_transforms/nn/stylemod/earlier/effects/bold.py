@@ -5,7 +5,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
-from sdg_transforms.nn.ops.resizing import mix
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 
@@ -21,8 +20,8 @@ def bold(canvas: Canvas) -> Tensor:
     for amount in (2 * weight).clamp(max=1), (weight - 1 + _TWICE).relu() / _TWICE:
         ink, places = F.max_pool2d(ink, 3, 1, 1, return_indices=True)
         grown = view.flatten(2).gather(2, places.flatten(2).expand(-1, 3, -1)).view(view.shape)
-        view = mix(view, grown, amount)
-    return mix(view, binomial_blur(view), softness)
+        view = view.lerp(grown, amount)
+    return view.lerp(binomial_blur(view), softness)
 
 
 BOLD = Effect(bold, {"bold": (2, 1, 1)}, drawing=True)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sdg_transforms.nn.ops.filters import binomial_blur, distance_from_centre, gradient_norm
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
-from sdg_transforms.nn.ops.resizing import mix, upsample_like
+from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas
 from sdg_transforms.nn.stylemod.ranges import Pen, between
@@ -43,8 +43,8 @@ def ink(grey: Tensor, strokes: Strokes, pen: Pen, region: Tensor | None = None) 
     With a `region`, keep only the lines inside it, and set the threshold from those alone.
     """
     sharp = binomial_blur(grey)
-    soft = mix(sharp, binomial_blur(sharp), strokes.width)
-    relief = mix(-soft, gradient_norm(soft), (strokes.contours < pen.contours).to(soft))
+    soft = sharp.lerp(binomial_blur(sharp), strokes.width)
+    relief = (-soft).lerp(gradient_norm(soft), (strokes.contours < pen.contours).to(soft))
     crests = (relief - binomial_blur(relief)).relu_()
     crests = crests if region is None else crests * region
     area = 1 if region is None else spatial_mean(region) + 1e-3

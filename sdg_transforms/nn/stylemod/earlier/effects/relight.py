@@ -4,7 +4,7 @@ from torch import Tensor
 
 from sdg_transforms.nn.ops.filters import to_grey
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
-from sdg_transforms.nn.ops.resizing import mix, resize, upsample_like
+from sdg_transforms.nn.ops.resizing import resize, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 
@@ -27,11 +27,11 @@ def relight(x: Tensor, canvas: Canvas) -> Tensor:
     draws = canvas.noise["relight"].clamp(-2.5, 2.5)
     cast, gain, gamma, saturation, haze, focus, grain = draws.split([3] + [1] * 6, dim=1)
     coarse = resize(x, [max(round(_BLUR * side), 1) for side in x.shape[-2:]])
-    x = mix(x, upsample_like(coarse, x), focus.clamp(-0.5, 1))  # A negative weight sharpens.
-    x = mix(to_grey(x), x, (1 + _SATURATION * saturation).relu())
+    x = x.lerp(upsample_like(coarse, x), focus.clamp(-0.5, 1))  # A negative weight sharpens.
+    x = to_grey(x).lerp(x, (1 + _SATURATION * saturation).relu())
     x = (x.clamp(1e-4, 1).log() * (_GAMMA * gamma).exp()).add_(_GAIN * gain + _CAST * cast)
     x = x.add_(upsample_like(_SHADING * canvas.noise["light"], x)).exp().clamp(max=1)
-    x = mix(x, x.mean((1, 2, 3), keepdim=True), _HAZE * haze.relu())
+    x = x.lerp(x.mean((1, 2, 3), keepdim=True), _HAZE * haze.relu())
     film = canvas.noise["film"]
     tiles = [-(-side // film.shape[-1]) for side in x.shape[-2:]]
     film = film.repeat(1, 1, *tiles)[..., : x.shape[-2], : x.shape[-1]]
@@ -46,7 +46,7 @@ def relight_photo(canvas: Canvas) -> Tensor:
     remaining = spatial_mean(centred * to_grey(relit.detach())).relu() / variance
     amount = (variance / _LEAST_CONTRAST**2).minimum(remaining / _LEAST_REMAINING)
     bright = ((spatial_mean(grey) - _BRIGHT[0]) / (_BRIGHT[1] - _BRIGHT[0])).clamp(0, 1)
-    return mix(relit, canvas.image, bright * (1 - amount).relu())
+    return relit.lerp(canvas.image, bright * (1 - amount).relu())
 
 
 RELIGHT = Effect(relight_photo, _LAYOUT, needs_style=False)

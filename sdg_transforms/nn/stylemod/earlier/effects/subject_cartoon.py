@@ -5,7 +5,6 @@ from torch import Tensor
 
 from sdg_transforms.nn.ops.filters import binomial_blur, to_grey
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout
-from sdg_transforms.nn.ops.resizing import mix
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
 from sdg_transforms.nn.stylemod.earlier.effects.drawing import (
@@ -36,7 +35,7 @@ def subject_cartoon(canvas: Canvas) -> Tensor:
     tone = tone * (between(pen.steepness, strokes.steepness) / (2 * steps))
     chroma = (styled - to_grey(styled)) * (pen.vividness * strokes.vividness)
     fill = _FILL * canvas.noise["fill"] + pen.brightness * strokes.brightness
-    colours = mix(torch.ones_like(chroma), (chroma + tone + fill).sigmoid(), region)
+    colours = torch.ones_like(chroma).lerp((chroma + tone + fill).sigmoid(), region)
     lines = ink(grey, strokes, pen, region).maximum(outline(canvas.subject, strokes.width))
     return colours * (1 - lines * strokes.darkness.sqrt())
 
