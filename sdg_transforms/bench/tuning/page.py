@@ -72,8 +72,9 @@ class Tuning:
             blocks += [
                 "## Gains over no augmentation",
                 f"Each candidate trained the same {plain(experiment.settings.backbone)} for "
-                f"{self.measured.rounds[-1].steps} more steps. The figures are points of {metric} "
-                f"on {len(experiment.validation)} held-out samples. ± is the noise: two standard "
+                f"{self.measured.rounds[-1].steps} more steps, and the manual's recipe for three "
+                f"times as many if it fell behind. The figures are points of {metric} on "
+                f"{len(experiment.validation)} held-out samples. ± is the noise: two standard "
                 "errors, plus two points for the luck of a training run.",
                 table([head, *rows]),
             ]
@@ -95,15 +96,19 @@ class Tuning:
         )
 
 
-def preview(proxy: Proxy, candidate: str) -> bytes:
-    """Draw a row of views for each of a few held-out samples."""
+def preview(proxy: Proxy, chosen: str, default: str) -> bytes:
+    """Draw views of a few held-out samples. With no augmentation, show the rejected `default`."""
+    candidate = default if chosen == NONE else chosen
+    title = f"{'Rejected' if chosen == NONE else 'Chosen'}: {in_words(candidate)}"
     experiment, augment = proxy.experiment, proxy.augment(candidate)
-    (inputs, targets), rows = proxy.held_out, []
+    inputs, targets = proxy.held_out
+    rows: list[Row] = []
     with seeded("preview"):
         for index in torch.linspace(0, len(inputs) - 1, min(_ROWS, len(experiment.validation))):
             copies = index.long().repeat(_VIEWS)
             samples = inputs[copies, :1] if experiment.settings.grey else inputs[copies]
             views = [samples[0], *augment(samples, targets[copies])]
             pictures = experiment.train.kind.pictures(views, experiment.settings.sample_rate)
-            rows.append(Row("", [Tile("" if n else "input", x) for n, x in enumerate(pictures)]))
+            tiles = [Tile("" if n else "input", x) for n, x in enumerate(pictures)]
+            rows.append(Row("" if rows else title, tiles))
     return grid_png(rows)

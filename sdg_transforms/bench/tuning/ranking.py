@@ -57,7 +57,11 @@ class Standing:
         return self.drop.mean - self.drop.noise <= most_drop
 
     def lead(self, other: "Standing") -> Estimate:
-        return Estimate.of(self.gains - other.gains)
+        """Estimate the lead under shifts, less any lead on the source.
+
+        A short run favours the milder recipe on all data alike, which says nothing of robustness.
+        """
+        return Estimate.of(self.gains - other.gains - max(other.drop.mean - self.drop.mean, 0))
 
 
 def rank(scores: Mapping[str, Scores], expected: Sequence[str]) -> list[Standing]:

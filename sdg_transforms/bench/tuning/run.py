@@ -137,7 +137,7 @@ def tune(
     )
     folder.finish(
         {
-            PREVIEW_FILE: preview(proxy, tuning.chosen),
+            PREVIEW_FILE: preview(proxy, tuning.chosen, menu.default),
             PAGE_FILE: tuning.markdown(proxy).encode(),
             RECIPE_FILE: config.to_bytes(),
         }

@@ -133,9 +133,15 @@ class Search:
             if name in round_.scores:
                 continue
             self.display.say(f"Trying {in_words(name)}")
-            model = self._continued(probe, self.proxy.augment(name))
+            augment = self.proxy.augment(name)
+            model = self._continued(probe, augment)
             if name == NONE and self._score(model, CLEAN) > clean + _STILL_LEARNING:
                 return "the network was still learning, so any augmentation would look harmful"
+            if name == self.menu.default:
+                # A short run exaggerates a strong recipe's loss, so let it try to catch up.
+                least = statistics.fmean(round_.scores[NONE][CLEAN]) - self.request.max_source_drop
+                if self._score(model, CLEAN) < least:
+                    self.proxy.train(model, augment, 2 * round_.steps, self._deadline)
             round_.scores[name] = {
                 x: self.proxy.scores(model, x, self._deadline) for x in (CLEAN, *shifts)
             }

@@ -22,11 +22,13 @@ def choose(menu: Menu, request: Request, measured: Measurements) -> tuple[str, l
     if compared := first in standings and len(standings) > 1:
         for rival in rivals:
             if (lead := rival.lead(standings[first])).mean > lead.noise:
-                won = f"It beats {in_words(first)} by {lead} points under simulated shifts."
+                won = (
+                    f"Under simulated shifts, the choice beats {in_words(first)} by {lead} points."
+                )
                 return rival.candidate, [*reasons, won]
-        reasons.append("No other allowed candidate beat it beyond noise under simulated shifts.")
+        reasons.append("No allowed candidate beats the choice beyond noise under simulated shifts.")
     if measured.stopped:
-        untried = "Some candidates were not tried" if compared else "It was not compared to others"
+        untried = "Some candidates were not tried" if compared else "No candidates were compared"
         reasons.append(f"{untried}, because {measured.stopped}.")
     return first, reasons
 

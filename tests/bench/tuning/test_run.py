@@ -57,7 +57,8 @@ def test_classes_that_differ_by_colour_keep_it(tmp_path, every):
 def test_a_killed_run_resumes_a_finished_one_is_done_and_its_recipe_travels(tmp_path, monkeypatch):
     strokes = digits(100).tensors
     data = TensorDataset(*(torch.cat([x, x[::2]]) for x in strokes))
-    options, runs, real = QUICK | {"out": tmp_path, "size": 16}, [], Proxy.train
+    options = QUICK | {"out": tmp_path, "size": 16, "max_source_drop": 100}
+    runs, real = [], Proxy.train
 
     def train(self, model, augment, steps, deadline, first=False):
         runs.append(steps)
@@ -84,6 +85,18 @@ def test_a_killed_run_resumes_a_finished_one_is_done_and_its_recipe_travels(tmp_
     assert load_recipe("me/recipe").config == tuning.recipe.config
 
 
+@pytest.mark.parametrize(("recovered", "stays"), [(89, True), (80, False)])
+def test_the_default_is_left_only_for_a_loss_that_longer_training_confirms(
+    tmp_path, monkeypatch, recovered, stays
+):
+    # The score after each run: the probe, no augmentation, the default twice, and two others.
+    after = iter([90, 90, 80, recovered, 90, 90])
+    monkeypatch.setattr(Proxy, "train", lambda _, x, *a, **k: setattr(x, "score", next(after)))
+    monkeypatch.setattr(Proxy, "scores", lambda _, model, *a: [float(model.score)] * 8)
+    tuning = tune(inks(2), out=tmp_path, size=16, **QUICK)
+    assert tuning.chosen == tuning.menu.candidates[0 if stays else 1]
+
+
 def test_another_versions_unfinished_run_is_refused_and_left_as_it_is(tmp_path):
     state = tmp_path / "unfinished-tuning/state.json"
     state.parent.mkdir()
@@ -97,7 +110,7 @@ def test_another_versions_unfinished_run_is_refused_and_left_as_it_is(tmp_path):
 def test_a_run_that_is_out_of_time_gives_the_default_and_no_table(tmp_path, monkeypatch):
     monkeypatch.setattr(search, "STEPS", {"other": (10**6, 10**6)})
     tuning = tune(digits(), out=tmp_path, **NO_TIME)
-    assert tuning.chosen == candidates.MANUAL["digits"] and "not compared" in str(tuning)
+    assert tuning.chosen == candidates.MANUAL["digits"] and "No candidates were" in str(tuning)
     assert "|" not in report(tmp_path) and math.isnan(tuning.standings[0].gain.mean)
 
 
