@@ -14,7 +14,7 @@ import torch
 from sdg_transforms import XCrop
 from sdg_transforms.data.items import read_file
 from sdg_transforms.data.listing import list_data
-from sdg_transforms.pretrain.stylemod.finder import intersection_over_union
+from sdg_transforms.pretrain.stylemod.earlier.distil import intersection_over_union
 from sdg_transforms.samples.values import to_float
 
 RESULTS = Path(__file__).parent / "results/subject_iou.json"

@@ -12,7 +12,7 @@ _MOVED = {
     "attribution": "xcrop.patches",
     "bcresnet": "backbones.bcresnet",
     "draws": "slnp.scales",
-    "envelope": "slnp.envelope",
+    "envelope": "slnp.earlier.envelope",
     "flow": "slnp.image_flow",
     "generator": "stylemod.generator",
     "losses": "stylemod.losses",
@@ -22,7 +22,9 @@ _MOVED = {
     "perturbation": "slnp.perturbation",
     "pyramid": "slnp.pyramid",
     "scorer": "xcrop.scorer",
+    "slnp.envelope": "slnp.earlier.envelope",
     "spectral": "ops.spectral",
+    "subject.finder": "stylemod.earlier.finder",
     "waveflow": "slnp.waveform_flow",
 }
 

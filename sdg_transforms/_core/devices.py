@@ -1,4 +1,4 @@
-"""Choosing a device."""
+"""Choose a device."""
 
 import os
 

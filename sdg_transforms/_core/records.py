@@ -13,7 +13,7 @@ from pydantic import (
 
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
-Share = Annotated[float, Field(ge=0, le=1)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 
 #: Marks a field added after the first release, as in `Annotated[int, ADDED] = 0`. Its default must

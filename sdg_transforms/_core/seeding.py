@@ -26,3 +26,19 @@ def seeded(*keys: object) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextmanager
+def seeded_stage(device: torch.device, *keys: object) -> Iterator[None]:
+    """Seed the random generators for a block, and enable gradients whatever the caller's mode."""
+    devices = [] if device.type == "cpu" else [device]
+    with (
+        seeded(*keys),
+        torch.random.fork_rng(devices, enabled=bool(devices), device_type=device.type),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+    ):
+        if devices:
+            state = torch.Generator(device).manual_seed(torch.initial_seed()).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from sdg_transforms._core.files import write_atomically
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.seeding import seeded, seeded_stage
 from sdg_transforms._version import __version__
 from sdg_transforms.bench.experiment import Experiment
 from sdg_transforms.bench.fits import Fit, Fits
@@ -27,7 +27,6 @@ from sdg_transforms.checkpoint.source import open_checkpoint
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.preview.grid import Row, grid_png
 from sdg_transforms.preview.outlines import OUTLINE_LEGEND
-from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.progress import Progress
 from sdg_transforms.transforms.slnp import SLNPAugment
 
@@ -61,17 +60,15 @@ class Run:
     @property
     def required_fits(self) -> list[Fit]:
         """List the fits that must finish before `execute` is called."""
-        return self._method_fits() + (
-            [self.fits.slnp({})] if self.experiment.settings.drift else []
-        )
+        drift = [self.fits.slnp({})] if self.experiment.settings.drift else []
+        return self._method_fits() + drift
 
     @cached_property
     def key(self) -> tuple[str, str, str, int]:
         """Return the key that this run's `Result` will have."""
+        experiment = self.experiment
         protocol = digest(
-            self.experiment.source,
-            self.experiment.settings.protocol(),
-            self.experiment.fingerprints,
+            experiment.source, experiment.settings.protocol(), experiment.fingerprints
         )
         return protocol, self.spec, digest(self._described()), self.seed
 
@@ -86,24 +83,17 @@ class Run:
         for part in self.method.parts:
             if part.joint and part.fit:
                 return load_classifier(part.fit.folder).to(device), None
-        train_set = self.experiment.train
-        settings, classes = (
-            self.experiment.settings,
-            len(train_set.classes or train_set.mask_classes),
-        )
+        task, train_set = self.experiment.task, self.experiment.train
+        settings = self.experiment.settings
+        classes = len(train_set.classes or train_set.mask_classes)
         with seeded_stage(device, "run", self.seed):
-            model = build_network(self.experiment.task, settings, classes, self.method.insertions)
+            model = build_network(task, settings, classes, self.method.insertions)
             model = on_device(model, settings, device)
             for prepare in (part.prepare for part in self.method.parts if part.prepare):
                 prepare(model, self._example_batch(device))
             method = self.method.training(workers)
             return model, train(
-                self.experiment.task,
-                model,
-                *self.experiment.source_tensors,
-                method,
-                settings,
-                display,
+                task, model, *self.experiment.source_tensors, method, settings, display
             )
 
     def execute(self, device: torch.device, display: Progress, workers: int = 0) -> Result:

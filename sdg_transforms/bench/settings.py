@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, JsonValue
 
-from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
+from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
 from sdg_transforms.bench import suites
 from sdg_transforms.checkpoint import config
 from sdg_transforms.checkpoint.source import Source
@@ -79,7 +79,7 @@ class Training(Record):
     learning_rate: Positive = 0.002  #: Large images: 0.001. Audio and segmentation: 0.01.
     weight_decay: NonNegative = 0.01  #: The optimiser's weight decay.
     #: Fractions of the run at which the rate falls. By default, a warm-up and a cosine.
-    decay_at: list[Share] = []
+    decay_at: list[Fraction] = []
     decay: Positive = 0.1  #: The factor by which it falls.
     validations: Count = 4  #: Checkpoints to choose from.
 

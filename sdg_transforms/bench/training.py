@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import LRScheduler, MultiStepLR
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Task, TrainingData, unchanged
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 from sdg_transforms.training.batches import SeededBatches, worker_loader
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
 from sdg_transforms.training.progress import Progress

@@ -64,7 +64,7 @@ def _written(card: str, generated: str) -> list[str]:
 
 def _section(part: PartConfig) -> str:
     origin = part.origin
-    facts = {
+    metadata = {
         "Source data": f"{origin.data} ({origin.samples:,} samples)",
         "Terms": origin.terms,
         "Fitted at": f"{origin.sample_rate} Hz" if origin.sample_rate else f"{origin.size} px",
@@ -75,7 +75,7 @@ def _section(part: PartConfig) -> str:
     blocks = [f"## {CLASSES.get(part.kind, 'Classifier')}", f"```python\n{_usage(part)}\n```"]
     if part.preview:
         blocks.append(f"![An input, then augmented draws]({part.preview})")
-    blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in facts.items()))
+    blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in metadata.items()))
     if origin.report:
         rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
         head = list(origin.report[0])

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Discriminator, Field, JsonValue, Tag, ValidationError
 
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
-from sdg_transforms._core.records import ADDED, Record, Share, explain
+from sdg_transforms._core.records import ADDED, Fraction, Record, explain
 from sdg_transforms._version import __version__
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
 
@@ -41,7 +41,7 @@ class SLNPArchitecture(Record):
     alpha: Factor
     bound: Factor
     multiscale: bool
-    min_blend: Share
+    min_blend: Fraction
     level_spread: Amount = 0.0
     #: The resolution that a multi-scale level was fitted at: `size` (images) or `sample_rate`.
     size: ImageSize = 96
@@ -64,12 +64,12 @@ class StyleModArchitecture(Record):
     regions: bool
     texture: Amount
     adaptive: bool
-    min_blend: Share
-    drawings: Share
+    min_blend: Fraction
+    drawings: Fraction
     resolution: ImageSize
     colours: Annotated[ColourRanges, ADDED] = ColourRanges()
     pen: Annotated[Pen, ADDED] = Pen()
-    finishes: Annotated[dict[str, Share], ADDED] = {}
+    finishes: Annotated[dict[str, Fraction], ADDED] = {}
     subject: Annotated[Subject, ADDED] = "none"
     standardise: Annotated[bool, ADDED] = True
     scanner: Annotated[Scanner | None, ADDED] = None
@@ -80,8 +80,8 @@ class LightArchitecture(Record):
 
     kind: Literal["stylemod"] = "stylemod"
     design: Literal["light"] = "light"
-    drawings: Share
-    inversion: Share
+    drawings: Fraction
+    inversion: Fraction
 
 
 class XCropArchitecture(Record):
@@ -89,7 +89,7 @@ class XCropArchitecture(Record):
     width: Width
     thumbnail: ImageSize
     grid: Grid
-    quantile: Share
+    quantile: Fraction
     temperature: Factor
     #: Whether the network is a subject finder, rather than a predictor of gradient saliency.
     subject: Annotated[bool, ADDED] = False

@@ -1,4 +1,4 @@
-"""Saving a checkpoint folder."""
+"""Save a checkpoint folder."""
 
 from dataclasses import dataclass
 from pathlib import Path

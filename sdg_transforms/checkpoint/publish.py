@@ -1,4 +1,4 @@
-"""Publishing a checkpoint or a recipe on the hub."""
+"""Publish a checkpoint or a recipe on the hub."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Finding a checkpoint by shipped name, folder or hub id."""
+"""Find a checkpoint by shipped name, folder or hub id."""
 
 import os
 import re

@@ -6,17 +6,19 @@ from typing import Annotated
 import typer
 
 from sdg_transforms.cli.options import (
+    Backbone,
     Column,
     Config,
     Device,
     IgnoreIndex,
     Workers,
-    parse_columns,
+    keywords,
     say,
 )
 
 
 def bench(
+    context: typer.Context,
     data: Annotated[
         Path,
         typer.Argument(
@@ -38,9 +40,7 @@ def bench(
     half: Annotated[
         str | None, typer.Option(help="Target files to score: development, kept or all.")
     ] = None,
-    backbone: Annotated[
-        str | None, typer.Option(help="lenet, lenet-half, wrn-DEPTH-WIDTH or a timm name.")
-    ] = None,
+    backbone: Backbone = None,
     size: Annotated[int | None, typer.Option(help="Side at which images are used.")] = None,
     steps: Annotated[int | None, typer.Option(help="By default, scaled to the data.")] = None,
     preset: Annotated[
@@ -55,24 +55,6 @@ def bench(
     """Train with each method on one domain, and compare them on the others."""
     from sdg_transforms.bench import run_bench
 
-    report = run_bench(
-        data,
-        out=out,
-        source=source or None,
-        methods=methods,
-        suite=suite,
-        preset=preset,
-        config=config,
-        columns=parse_columns(column),
-        device=device,
-        workers=workers,
-        seeds=seeds,
-        seed=seed,
-        half=half,
-        backbone=backbone,
-        size=size,
-        steps=steps,
-        ignore_index=ignore_index,
-    )
+    report = run_bench(**keywords(context))
     cases = "cases.csv, worst/, " if any(x.cases for x in report.results) else ""
     say(f"{report}\nWrote {cases}report.md, report.csv and report.png in {out}")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sdg_transforms.cli.options import (
+    Backbone,
     Column,
     Config,
     Data,
@@ -15,11 +16,12 @@ from sdg_transforms.cli.options import (
     Out,
     Overwrite,
     Workers,
-    parse_columns,
+    keywords,
     say,
 )
 
 app = typer.Typer(help="Fit transforms on your own data.", no_args_is_help=True)
+Size = Annotated[int | None, typer.Option(help="Side at which images are fitted.")]
 Design = Annotated[
     str | None,
     typer.Option(help="The generator: convolutional, the default, or light, as in general."),
@@ -33,11 +35,12 @@ def _done(out: Path) -> None:
 
 @app.command()
 def slnp(
+    context: typer.Context,
     data: Data,
     out: Out,
     levels: Annotated[int | None, typer.Option(help="MMD levels, one flow each.")] = None,
     steps: Annotated[int | None, typer.Option(help="Training steps for each level.")] = None,
-    size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
+    size: Size = None,
     preset: Annotated[
         str | None, typer.Option(help="quick, paper-pacs, paper-cifar or paper-tau.")
     ] = None,
@@ -54,36 +57,21 @@ def slnp(
     """Fit SLNPAugment on images or audio."""
     from sdg_transforms.pretrain import fit_slnp
 
-    fit_slnp(
-        data,
-        out=out,
-        preset=preset,
-        config=config,
-        columns=parse_columns(column),
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
-        responses=responses,
-        levels=levels,
-        steps=steps,
-        size=size,
-        seed=seed,
-    )
+    fit_slnp(**keywords(context))
     _done(out)
 
 
 @app.command()
 def geada(
+    context: typer.Context,
     data: Data,
     out: Out,
     epochs: Annotated[int | None, typer.Option(help="By default, scaled to the data.")] = None,
-    backbone: Annotated[
-        str | None, typer.Option(help="lenet, lenet-half, wrn-DEPTH-WIDTH or a timm name.")
-    ] = None,
+    backbone: Backbone = None,
     loss: Annotated[
         str | None, typer.Option(help="supcent, supcon, cross-entropy or instance.")
     ] = None,
-    size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
+    size: Size = None,
     preset: Annotated[
         str | None,
         typer.Option(help="quick, or paper- and digits, cifar10, cifar100, pacs or officehome."),
@@ -99,34 +87,20 @@ def geada(
     """Fit StyleModAugment, XCrop and a classifier on images."""
     from sdg_transforms.pretrain import fit_geada
 
-    fit_geada(
-        data,
-        out=out,
-        preset=preset,
-        config=config,
-        columns=parse_columns(column),
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
-        epochs=epochs,
-        backbone=backbone,
-        loss=loss,
-        design=design,
-        size=size,
-        seed=seed,
-    )
+    fit_geada(**keywords(context))
     say(f"Done: {out} holds the weights. Each epoch's views are in {out / 'epochs'}.")
 
 
 @app.command()
 def stylemod(
+    context: typer.Context,
     data: Data,
     out: Out,
     steps: Annotated[int | None, typer.Option(help="Training steps of the generator.")] = None,
     finder: Annotated[
         str | None, typer.Option(help="Whose subject finder to use, or distil to train one.")
     ] = None,
-    size: Annotated[int | None, typer.Option(help="Side at which images are fitted.")] = None,
+    size: Size = None,
     preset: Annotated[str | None, typer.Option(help="quick.")] = None,
     design: Design = None,
     config: Config = None,
@@ -140,20 +114,5 @@ def stylemod(
     """Fit StyleModAugment to make distant styles that keep the content of your images."""
     from sdg_transforms.pretrain import fit_stylemod
 
-    fit_stylemod(
-        data,
-        out=out,
-        preset=preset,
-        config=config,
-        columns=parse_columns(column),
-        device=device,
-        workers=workers,
-        overwrite=overwrite,
-        steps=steps,
-        finder=finder,
-        ignore_index=ignore_index,
-        design=design,
-        size=size,
-        seed=seed,
-    )
+    fit_stylemod(**keywords(context))
     _done(out)

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -15,11 +15,14 @@ Data = Annotated[
 Out = Annotated[Path, typer.Option(help="The checkpoint folder. The same command resumes in it.")]
 Config = Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags override it.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps; by default the best present.")]
-Seed = Annotated[int, typer.Option(help="Seeds every random draw.")]
-FitSeed = Annotated[int | None, typer.Option(help="Seeds every random draw; by default 0.")]
+Seed = Annotated[int, typer.Option(help="Seeds all random numbers.")]
+FitSeed = Annotated[int | None, typer.Option(help="Seeds all random numbers; by default 0.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
 Workers = Annotated[
     int | None, typer.Option(help="Processes that prepare batches; by default up to 8 for a GPU.")
+]
+Backbone = Annotated[
+    str | None, typer.Option(help="lenet, lenet-half, wrn-DEPTH-WIDTH or a timm name.")
 ]
 IgnoreIndex = Annotated[
     int | None, typer.Option(help="The mask value of pixels to leave out, such as 255 or -1.")
@@ -42,3 +45,11 @@ def say(line: str, err: bool = False) -> None:
     """Print a line. Under a launcher, only the first process prints."""
     if os.environ.get("RANK", "0") == "0":
         typer.echo(line, err=err)
+
+
+def keywords(context: typer.Context) -> dict[str, Any]:
+    """Return a command's arguments as the keywords of the Python function that it calls."""
+    # An option that can be repeated is empty when it is not given.
+    given = {name: x for name, x in context.params.items() if x not in ((), [])}
+    columns = parse_columns(given.pop("column", None))
+    return given | {"columns": columns}

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from sdg_transforms.samples.containers import find_container
 from sdg_transforms.samples.containers.pil import from_pil
-from sdg_transforms.samples.kinds import KINDS, kind_of_file, kind_of_tensor
+from sdg_transforms.samples.kinds import KINDS, kind_of_file
 from sdg_transforms.samples.kinds.base import Item, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.kinds.image_files import picture_tensor, read_case, reading
 from sdg_transforms.samples.kinds.rasters import pillow_raster
+from sdg_transforms.samples.kinds.waveform import WAVEFORM, read_audio
 
 _LABEL_KEYS = ("label", "labels", "target")
 _RATE_KEYS = ("sample_rate", "sampling_rate")
@@ -32,12 +33,12 @@ def read_items(
     A file with an unknown suffix is read as `kind`. Any failure raises a ValueError that names the
     file.
     """
-    if (kind := kind_of_file(files[0]) or kind) is IMAGE:
+    if (kind_of_file(files[0]) or kind) is IMAGE:
         case = read_case(files, at_least=at_least)
         return [Item(x) for x in case.some_slices()], case.ranges
     with reading(files[0]):
-        items = kind.read(files[0], at_least)
-    return items, channel_ranges(items[0])
+        item = Item(*read_audio(files[0]))
+    return [item], channel_ranges(item)
 
 
 def read_file(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> Item:
@@ -57,13 +58,10 @@ def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, Label]
         return _parse_dict(entry, sample_rate)
     sample, *rest = entry if isinstance(entry, list | tuple) and entry else [entry]
     tensor = _tensor(sample)
-    kind = kind_of_tensor(tensor)
+    is_sound = tensor.ndim == 1 or (tensor.ndim == 2 and len(tensor) <= 8 and tensor.shape[1] > 64)
+    kind = WAVEFORM if is_sound else IMAGE
     is_rate = bool(rest) and isinstance(rest[0], int) and rest[0] >= _LEAST_RATE
-    if (
-        is_rate
-        and "sample_rate" in kind.format_keys
-        and (rest[1:] or sample_rate in (None, rest[0]))
-    ):
+    if is_sound and is_rate and (rest[1:] or sample_rate in (None, rest[0])):
         sample_rate, *rest = rest
     return kind.item(tensor, sample_rate), kind, _label(rest[0]) if rest else None
 

@@ -124,9 +124,8 @@ def _column(role: str, header: list[str], columns: Columns, path: Path) -> str |
     taken = set(map(_key, columns.values()))
     found = [name for name in header if _key(name) in set(_USUAL[role].split()) - taken]
     if role == "patient" and not found:
-        found = [name for name in header if _key(name) in {"subjectid", "participantid"} - taken][
-            :1
-        ]
+        others = {"subjectid", "participantid"} - taken
+        found = [name for name in header if _key(name) in others][:1]
     if len(found) > 1:
         raise ValueError(
             f"The columns {' and '.join(found)} of {path} could each be the {role}. Choose with "

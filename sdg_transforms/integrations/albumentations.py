@@ -9,7 +9,7 @@ from torch.utils.data import get_worker_info
 
 from sdg_transforms._core.messages import warn
 from sdg_transforms.integrations.describing import describe, rebuild
-from sdg_transforms.integrations.seeding import drawing_from
+from sdg_transforms.integrations.seeding import private_generator
 from sdg_transforms.nn.xcrop.boxes import pixel_box
 from sdg_transforms.samples.kinds.image import IMAGE
 
@@ -130,7 +130,7 @@ class CropAdapter(_Described, albumentations.RandomResizedCrop):
             image = image[len(image) // 2]
         box = [0.0, 0.0, 1.0, 1.0]
         if self._crops:
-            with drawing_from(_next_seed(self)):
+            with private_generator(_next_seed(self)):
                 box = self.transform.make_params([image])["boxes"].tolist()
         top, left, height, width = pixel_box(box, *image.shape[:2])
         return {"crop_coords": (left, top, left + width, top + height)}

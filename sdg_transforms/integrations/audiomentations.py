@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from audiomentations.core.transforms_interface import BaseWaveformTransform
 
-from sdg_transforms.integrations.seeding import drawing_from
+from sdg_transforms.integrations.seeding import private_generator
 
 
 class AudiomentationsAdapter(BaseWaveformTransform):
@@ -27,5 +27,5 @@ class AudiomentationsAdapter(BaseWaveformTransform):
         transform = copy.copy(self.transform)
         transform.p = 1  # audiomentations has decided already.
         clip = np.atleast_2d(samples)[None]
-        with drawing_from(self.parameters["seed"]):
+        with private_generator(self.parameters["seed"]):
             return transform(clip, sample_rate=sample_rate).reshape(samples.shape)

@@ -9,7 +9,7 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Randomizable
 
-from sdg_transforms.integrations.seeding import drawing_from
+from sdg_transforms.integrations.seeding import private_generator
 from sdg_transforms.samples.containers import container_of, find_container
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.naming import named_role
@@ -51,7 +51,7 @@ def _transformed(transform: Any, items: dict[Any, Any], seed: int) -> dict[Any, 
         if not isinstance(image := items[key], MetaTensor):
             given[key] = MetaTensor(container_of(image).to_tensor(image))
         transform.spatial_dims = max(transform.spatial_dims, min(given[key].ndim - 1, 3))
-    with drawing_from(seed):
+    with private_generator(seed):
         results = transform(given)
     plain = (key for key in transform.keys if type(items[key]) is torch.Tensor)
     return items | results | {key: results[key].as_tensor() for key in plain}

@@ -31,7 +31,7 @@ class _PrivateGenerator(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def drawing_from(seed: int) -> TorchFunctionMode:
+def private_generator(seed: int) -> TorchFunctionMode:
     """Return a context in which this thread samples from a private CPU generator.
 
     The numbers are those that `torch.manual_seed(seed)` would give. torch's global generator is

@@ -6,7 +6,7 @@ from sdg_transforms.nn.backbones.destylization import add_destylization
 from sdg_transforms.nn.backbones.norms import RFN, Destylization, insert_after
 from sdg_transforms.nn.light.generator import LightGenerator
 from sdg_transforms.nn.ops.spectral import LogMel
-from sdg_transforms.nn.slnp.envelope import EnvelopePerturbation
+from sdg_transforms.nn.slnp.earlier.envelope import EnvelopePerturbation
 from sdg_transforms.nn.slnp.image_flow import ImageFlow
 from sdg_transforms.nn.slnp.mmd import (
     class_geometry,

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from sdg_transforms._core.records import ADDED, Record, Share
+from sdg_transforms._core.records import ADDED, Fraction, Record
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
@@ -17,7 +17,7 @@ class GeneratorDesign(Record):
     #: `light` is the generator of `general`. It uses only `inversion`, `drawings` and `default_p`.
     design: Annotated[Literal["convolutional", "light"], ADDED] = "convolutional"
     #: Light design: the probability that an image is inverted, 0.15.
-    inversion: Annotated[Share | None, ADDED] = None
+    inversion: Annotated[Fraction | None, ADDED] = None
     blocks: config.Blocks = 2  #: Synthesis blocks.
     channels: config.Width = 8  #: Channels of a block.
     convolutions: config.Layers = 1  #: Convolutions in a block.
@@ -28,15 +28,15 @@ class GeneratorDesign(Record):
     regions: bool = True  #: Give an image two styles, under a smooth mask.
     texture: config.Amount = 0.6  #: The amplitude of random texture.
     adaptive: bool = True  #: Learn how much fade, texture and second style to add.
-    min_blend: Share = 0.4  #: The least weight of a view against its input.
-    drawings: Share = 0.0  #: The probability of a cartoon or line drawing.
-    default_p: Share = 0.9  #: The `p` that is saved with the weights.
+    min_blend: Fraction = 0.4  #: The least weight of a view against its input.
+    drawings: Fraction = 0.0  #: The probability of a cartoon or line drawing.
+    default_p: Fraction = 0.9  #: The `p` that is saved with the weights.
     #: A table of colour ranges, whose keys are in `nn/stylemod/ranges.py`.
     colours: Annotated[ColourRanges, ADDED] = ColourRanges()
     pen: Annotated[Pen, ADDED] = Pen()  #: A table of line parameters, likewise.
     #: The probability of each effect: `relight`, `relit-painting`, `bold`, `cartoon`,
     #: `line-drawing`, and with a subject `subject-drawing`, `subject-cartoon`, `new-ground`.
-    finishes: Annotated[dict[str, Share], ADDED] = {}
+    finishes: Annotated[dict[str, Fraction], ADDED] = {}
     #: `finder`, or its control `ellipse`, styles the subject and the background apart.
     subject: Annotated[config.Subject, ADDED] = "none"
     standardise: Annotated[bool, ADDED] = True  #: False gives the published output, a sigmoid.

@@ -9,13 +9,12 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.devices import pick_device
+from sdg_transforms._core.seeding import seeded_stage
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.training.batches import worker_count
-from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.processes import ProcessGroup
 from sdg_transforms.training.progress import Progress
 from sdg_transforms.training.resuming import FitFolder, FitReport
@@ -28,22 +27,17 @@ State = dict[str, Tensor]
 
 
 class Objective(ABC, Generic[S, Result]):
-    """What one fitting method trains. `fit` calls these methods in the order of definition."""
+    """What one fitting method trains. `fit` calls the methods above it, from the top down."""
 
     #: The command's name, as in `fit slnp`.
     name: ClassVar[str]
-
-    # `fit` sets these before it calls the methods below.
-    processes: ProcessGroup
-    workers: int
-    display: Progress
-    output: FitFolder
-    samples: SampleSet
-    #: One line of measurements for each finished stage.
-    report: FitReport
+    #: The part of a checkpoint by which a finished fit is recognised.
+    part: ClassVar[str]
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+        #: One line of measurements for each finished stage.
+        self.report: FitReport = []
 
     def reading_options(self) -> dict[str, Any]:
         """Return further options for `load_samples`."""
@@ -77,37 +71,36 @@ class Objective(ABC, Generic[S, Result]):
         metadata = {"report": self.report, "fit_digest": self.output.digest} | metadata
         return self.settings.origin(self.samples, **metadata)
 
-
-def fit(
-    objective: Objective[Any, Result],
-    data: Data,
-    columns: Columns | None,
-    device: str | torch.device | None,
-    workers: int | None,
-    distributed: bool,
-    out: Source | None,
-    overwrite: bool,
-    progress: bool,
-) -> Result:
-    """Train `objective` on `data`. `fit_slnp` describes the other arguments."""
-    objective.processes = processes = ProcessGroup.join(pick_device(device), distributed)
-    objective.workers = worker_count(workers, processes)
-    objective.output = output = FitFolder(out, objective.name, overwrite, processes)
-    objective.display = display = Progress(progress and processes.is_main)
-    with seeded_stage(processes.device, objective.settings.seed, "data"):
-        read = load_samples(
-            data, track=display.track, columns=columns, **objective.reading_options()
-        )
-        objective.samples = samples = objective.settings.visible(read)
-        objective.settings = settings = objective.settings.for_data(samples)
-        saved, objective.report = output.resume(settings, samples, objective.other_inputs())
-        if output.is_done and output.folder:
-            display.say(f"Already done: {output.folder} holds this very fit.")
-            return objective.load(output.folder)
-        objective.prepare(saved)
-    for state, line in objective.train(saved):
-        output.keep(state, objective.report)
-        display.say(line)
-    result = objective.result()
-    output.finish(result)
-    return result
+    def fit(
+        self,
+        data: Data,
+        columns: Columns | None,
+        device: str | torch.device | None,
+        workers: int | None,
+        distributed: bool,
+        out: Source | None,
+        overwrite: bool,
+        progress: bool,
+    ) -> Result:
+        """Train on `data`. `fit_slnp` describes the other arguments."""
+        self.processes = processes = ProcessGroup.join(pick_device(device), distributed)
+        self.workers = worker_count(workers, processes)
+        self.output = output = FitFolder(out, self.name, self.part, overwrite, processes)
+        self.display = display = Progress(progress and processes.is_main)
+        with seeded_stage(processes.device, self.settings.seed, "data"):
+            read = load_samples(
+                data, track=display.track, columns=columns, **self.reading_options()
+            )
+            self.samples = samples = self.settings.visible(read)
+            self.settings = settings = self.settings.for_data(samples)
+            saved, self.report = output.resume(settings, samples, self.other_inputs())
+            if output.is_done and output.folder:
+                display.say(f"Already done: {output.folder} holds this very fit.")
+                return self.load(output.folder)
+            self.prepare(saved)
+        for state, line in self.train(saved):
+            output.save_stage(state, self.report)
+            display.say(line)
+        result = self.result()
+        output.finish(result)
+        return result

@@ -14,11 +14,7 @@ from torch.utils._pytree import (
 
 from sdg_transforms._core.messages import name_some, warn
 from sdg_transforms.samples.containers import declared_role, find_container
-from sdg_transforms.samples.finding import (
-    CallItem,
-    find_samples,
-    samples_among,
-)
+from sdg_transforms.samples.finding import CallItem, find_samples, samples_among
 from sdg_transforms.samples.kinds.base import InputOptions, SampleKind
 from sdg_transforms.samples.masks import covers
 from sdg_transforms.samples.naming import Key, describe_path, named_role
@@ -86,13 +82,13 @@ class Call:
         )
         return list(dict.fromkeys(map(describe_path, places)))
 
-    def warn_of_shared_draw(self) -> None:
+    def warn_of_shared_parameters(self) -> None:
         """Warn if the samples, which share their random parameters, may really be a batch."""
         roles = zip(self.items, self.roles, strict=True)
         if len(listed := [x for x, role in roles if role is Role.SAMPLE and x.is_listed]) > 1:
             warn(
-                f"All the samples listed under {listed[0].keys[0]!r} share one random draw. If "
-                "they are a batch, as in set_transform, call the transform once for each of them."
+                f"All the samples listed under {listed[0].keys[0]!r} share random parameters. "
+                "If they are a batch, as in set_transform, call the transform once for each."
             )
 
     def has_labels(self) -> bool:

@@ -1,4 +1,4 @@
-"""Masks in any container and layout."""
+"""Recognise and read masks, in any container and layout."""
 
 from typing import Any
 

@@ -1,6 +1,4 @@
-"""Pixel values to and from floats in [0, 1]."""
-
-import math
+"""Convert pixel values to and from floats in [0, 1], and tell whether they look like a mask."""
 
 import torch
 from torch import Tensor
@@ -18,16 +16,6 @@ def to_float(pixels: Tensor) -> Tensor:
         return pixels.float()
     floats = pixels.to(torch.float32, memory_format=torch.contiguous_format)
     return floats.div_(torch.iinfo(pixels.dtype).max)
-
-
-def out_of_range(floats: Tensor) -> str | None:
-    """Return the values' range as text if it is well outside [0, 1], and otherwise None."""
-    low, high = (bound.item() for bound in floats.detach().aminmax())
-    if math.isnan(low):
-        raise ValueError("The image holds NaN. Repair it or leave it out.")
-    if low < -OVERSHOOT or high > 1 + OVERSHOOT:
-        return f"{low:.3g} to {high:.3g}"
-    return None
 
 
 def from_float(floats: Tensor, dtype: torch.dtype) -> Tensor:

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from sdg_transforms._core.options import integer
 from sdg_transforms._core.seeding import seeded
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 from sdg_transforms.training.processes import ProcessGroup
 
 #: The size of the largest data set that is cached on an accelerator.

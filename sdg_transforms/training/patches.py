@@ -77,21 +77,20 @@ class Patches:
         image = self.reduced(image)
         mask = F.interpolate(mask[None, None].float(), image.shape[1:], mode="nearest-exact")[0]
         labelled = ((mask[0] > 0) & (mask[0] < len(self.samples.mask_classes))).nonzero()
-        labelled = (2 * labelled[:: len(labelled) // _CENTRES + 1] + 1) / torch.tensor(
-            mask.shape[1:]
-        )
+        some = labelled[:: len(labelled) // _CENTRES + 1]
+        labelled = (2 * some + 1) / torch.tensor(mask.shape[1:])
         made = Slice(image, mask, labelled.flip(1) - 1)
         if len(self._slices) * (image.nbytes + mask.nbytes) < MOST_HELD_BYTES:
             self._slices[index] = made
         return made
 
     def _patch(self, whole: Slice) -> tuple[Tensor, Tensor]:
-        draws = torch.rand(7, generator=self.generator)
-        turn, zoom, mirror, on_label, pick = draws[:5].tolist()
+        uniform = torch.rand(7, generator=self.generator)
+        turn, zoom, mirror, on_label, pick = uniform[:5].tolist()
         sides = torch.tensor(whole.mask.shape[:0:-1], dtype=torch.float32)
         # A slice that is no larger than a patch still moves a little.
         reach = (1 - self.size / sides).clamp(min=0.15)
-        centre = (2 * draws[5:] - 1) * reach
+        centre = (2 * uniform[5:] - 1) * reach
         if on_label < _FOREGROUND and len(whole.labelled):
             centre = whole.labelled[int(pick * len(whole.labelled))].clamp(-reach, reach)
         cos, sin = (f(_TURN * (2 * turn - 1)) for f in (math.cos, math.sin))

@@ -21,7 +21,7 @@ from sdg_transforms.training.settings import Settings
 from sdg_transforms.transforms.publishing import Publishable
 
 EPOCHS_FOLDER = "epochs"
-_PARTS = {"slnp": "slnp", "geada": "stylemod", "stylemod": "stylemod"}
+
 
 FitReport = list[dict[str, float | int]]
 
@@ -33,7 +33,12 @@ class FitFolder:
     """
 
     def __init__(
-        self, folder: Source | None, method: str, overwrite: bool, processes: ProcessGroup
+        self,
+        folder: Source | None,
+        method: str,
+        part: str,
+        overwrite: bool,
+        processes: ProcessGroup,
     ) -> None:
         self.processes = processes
         self.folder = None if folder is None else Path(folder).expanduser()
@@ -48,9 +53,7 @@ class FitFolder:
             allowed = overwrite or self.state.exists()
             if not allowed and (self.folder / CONFIG_FILE).is_file():
                 parts = read_config(self.folder / CONFIG_FILE, self.folder).parts
-                self._finished = {
-                    x.origin.fit_digest for x in parts if x.kind == _PARTS[method]
-                } - {""}
+                self._finished = {x.origin.fit_digest for x in parts if x.kind == part} - {""}
             if not self._finished:
                 check_destination(self.folder, allowed)
 
@@ -93,7 +96,7 @@ class FitFolder:
             )
         return {}, []
 
-    def keep(self, tensors: Mapping[str, Tensor], report: FitReport) -> None:
+    def save_stage(self, tensors: Mapping[str, Tensor], report: FitReport) -> None:
         if self.state and self.processes.is_main:
             self.state.parent.mkdir(parents=True, exist_ok=True)
             metadata = {"identity": self.identity, "report": json.dumps(report)}

@@ -84,11 +84,15 @@ class Settings(LayeredSettings):
             return samples
         return replace(samples, classes=[], labels=0 * samples.labels, masks=[], mask_classes={})
 
+    def for_data(self, samples: SampleSet) -> Self:
+        """Fill in the settings whose defaults depend on the data."""
+        raise NotImplementedError
+
     def unused(self) -> set[str]:
         """Name the settings that have no effect on this fit."""
         return set()
 
-    def origin(self, samples: SampleSet, **facts: Any) -> Origin:
+    def origin(self, samples: SampleSet, **metadata: Any) -> Origin:
         left_out = {"data_name", "terms"} | self.unused()
         shown = self.model_dump(mode="json", exclude=left_out, exclude_none=True)
         return Origin(
@@ -97,7 +101,7 @@ class Settings(LayeredSettings):
             samples=len(samples),
             sketch=samples.sample_hashes,
             settings=shown,
-            **facts,
+            **metadata,
         )
 
 

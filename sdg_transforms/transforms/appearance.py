@@ -13,9 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdg_transforms.integrations.seeding import drawing_from
-from sdg_transforms.nn.ops.precision import no_autocast
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.integrations.seeding import private_generator
+from sdg_transforms.nn.ops.devices import no_autocast, send
 from sdg_transforms.samples.call import Call, is_lone_sample
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds import check_option
@@ -34,7 +33,7 @@ class AppearanceTransform(FrozenTransform):
     #: must be allocated from the system again on every call.
     _chunk = 3 * 2**17
 
-    def _draw(self, count: int) -> dict[str, Tensor]:
+    def _sample_params(self, count: int) -> dict[str, Tensor]:
         """Generate random parameters for `count` samples."""
         raise NotImplementedError
 
@@ -70,7 +69,8 @@ class AppearanceTransform(FrozenTransform):
         return self._call_params(self._flat_call(flat_inputs), None, None)
 
     def _params(self, count: int) -> Params:
-        return {"apply": torch.rand(count, dtype=torch.float32) < self.p} | self._draw(count)
+        applied = torch.rand(count, dtype=torch.float32) < self.p
+        return {"apply": applied} | self._sample_params(count)
 
     def _call_params(self, call: Call, lengths: Any, sample_rate: int | None) -> Params:
         """Generate random parameters, and add the call's rate, lengths and label flags."""
@@ -91,8 +91,8 @@ class AppearanceTransform(FrozenTransform):
         samples, count = batch.samples, params["apply"].shape[0]
         if samples.shape[0] != count:
             raise ValueError(
-                f"The draw is for {count} sample(s), and this input has {len(samples)}. Inputs of "
-                "one call share a draw: pass these separately."
+                f"The parameters are for {count} sample(s), and this input has {len(samples)}. The "
+                "inputs of one call share their random parameters, so pass these separately."
             )
         self._check(batch)
         groups = self._groups(params, samples) if self.strength and samples.numel() else []
@@ -160,7 +160,7 @@ class AppearanceTransform(FrozenTransform):
         return batch.restore(views.where(applied, batch.skipped()))
 
     def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
-        with drawing_from(seed):  # The arithmetic draws nothing, and runs faster outside.
+        with private_generator(seed):  # Only the parameters are random.
             params = self.make_params([sample])
         if labelled:
             params |= self._given_labels(len(params["apply"]))

@@ -7,12 +7,7 @@ import torch
 from torch import nn
 
 from sdg_transforms._core.messages import unknown
-from sdg_transforms._core.options import (
-    PerChannel,
-    integer,
-    number,
-    per_channel,
-)
+from sdg_transforms._core.options import PerChannel, integer, number, per_channel
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source, open_checkpoint, shipped_names
@@ -133,7 +128,7 @@ class FrozenTransform(SampleTransform, Publishable):
 
     def _call(self, inputs: tuple[Any, ...]) -> Call:
         call = super()._call(inputs)
-        call.warn_of_shared_draw()
+        call.warn_of_shared_parameters()
         return call
 
     def _check(self, batch: Batch) -> None:

@@ -10,7 +10,7 @@ from torchvision.transforms import v2
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms._core.options import integer, key_list, range_or_auto
 from sdg_transforms.integrations.describing import CLASSES
-from sdg_transforms.integrations.seeding import drawing_from
+from sdg_transforms.integrations.seeding import private_generator
 from sdg_transforms.samples.call import Call
 from sdg_transforms.samples.kinds import check_option
 from sdg_transforms.samples.kinds.base import InputOptions, SampleKind
@@ -122,7 +122,7 @@ class SampleTransform(v2.Transform):
 
     def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
         """Transform one sample for an adapter. `labelled` says that it has masks or boxes."""
-        with drawing_from(seed):
+        with private_generator(seed):
             return self(sample)
 
     @classmethod

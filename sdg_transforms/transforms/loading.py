@@ -1,4 +1,4 @@
-"""Loading whichever transforms a checkpoint holds."""
+"""Load whichever transforms a checkpoint holds."""
 
 from sdg_transforms._core.messages import unknown
 from sdg_transforms.checkpoint.source import Source, open_checkpoint

@@ -8,9 +8,8 @@ from PIL import Image
 from torch import Tensor
 
 from sdg_transforms._core.options import integer, number
-from sdg_transforms.nn.ops.local_norm import local_normalize
-from sdg_transforms.nn.ops.local_norm_3d import local_normalize_3d
-from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms.nn.ops.devices import no_autocast
+from sdg_transforms.nn.ops.local_norm import local_normalize, local_normalize_3d
 from sdg_transforms.samples.call import is_lone_sample
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.image_axes import Axes

@@ -7,12 +7,12 @@ from torch import nn
 from sdg_transforms._core.messages import import_extra, unknown
 from sdg_transforms.checkpoint.recipe import RecipeConfig, Step, read_recipe
 from sdg_transforms.checkpoint.source import Source, shipped_names
+from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import FrozenTransform, Keys
-from sdg_transforms.transforms.slnp import SLNPAugment
-from sdg_transforms.transforms.stylemod import StyleModAugment
+from sdg_transforms.transforms.loading import TRANSFORMS
 from sdg_transforms.transforms.weightless import BASELINES, Weightless
 
-_FITTED: dict[str, type[FrozenTransform]] = {"slnp": SLNPAugment, "stylemod": StyleModAugment}
+_FITTED = [kind for kind, cls in TRANSFORMS.items() if issubclass(cls, AppearanceTransform)]
 #: The options that describe a user's inputs. They are passed on to every step that takes them.
 _INPUT_OPTIONS = {
     "image": {"mean", "std", "keys", "masks", "value_range", "spatial_dims", "keep_zeros"},
@@ -87,4 +87,4 @@ def _built(step: Step, options: dict[str, Any]) -> FrozenTransform:
     if step.weights is None or step.weights not in shipped_names():
         raise ValueError(unknown("weights in the recipe", str(step.weights), shipped_names()))
     own: dict[str, Any] = {str(name): x for name, x in step.options.items()}
-    return _FITTED[step.transform].from_pretrained(step.weights, **own | options)
+    return TRANSFORMS[step.transform].from_pretrained(step.weights, **own | options)

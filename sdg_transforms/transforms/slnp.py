@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from sdg_transforms._core.messages import unknown, warn
 from sdg_transforms._core.options import PerChannel, integer, number
 from sdg_transforms.checkpoint.config import SLNPArchitecture
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 from sdg_transforms.nn.ops.triples import ByTriples, for_each_image, rgb_shape
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.nn.slnp.earlier.envelope import EnvelopePerturbation
@@ -50,7 +50,7 @@ def build_level(architecture: SLNPArchitecture) -> Perturbation | ChannelPerturb
     return published(**architecture.model_dump(include=shared))
 
 
-def draw_blend(least: float, count: int) -> Tensor:
+def sample_blend(least: float, count: int) -> Tensor:
     return torch.empty(count, dtype=torch.float32).uniform_(least, 1)
 
 
@@ -134,11 +134,11 @@ class SLNPAugment(AppearanceTransform):
     def _sample_kind(self) -> SampleKind:
         return KINDS[self.modality]
 
-    def _draw(self, count: int) -> dict[str, Tensor]:
+    def _sample_params(self, count: int) -> dict[str, Tensor]:
         architecture = self.weights.architecture
         return {
             "level": torch.randint(architecture.levels, (count,)),  # 0 is the strongest.
-            "blend": draw_blend(architecture.min_blend, count),
+            "blend": sample_blend(architecture.min_blend, count),
             "seed": torch.randint(2**62, (count,)),
         }
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from sdg_transforms._core.options import PerChannel, number
 from sdg_transforms.checkpoint.config import LightArchitecture, StyleModArchitecture
 from sdg_transforms.nn.light.generator import LightGenerator
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 from sdg_transforms.nn.ops.triples import ByTriples, for_each_image, rgb_shape
 from sdg_transforms.nn.stylemod.generator import StyleGenerator
 from sdg_transforms.nn.stylemod.styler import GeneratorStyler, Request
@@ -76,7 +76,7 @@ class StyleModAugment(AppearanceTransform):
         fields = {name: x for name, x in architecture if name not in ("kind", "design")}
         return GENERATORS[type(architecture)](**fields)
 
-    def _draw(self, count: int) -> dict[str, Tensor]:
+    def _sample_params(self, count: int) -> dict[str, Tensor]:
         generator: Any = self.weights.network
         is_light = isinstance(generator, LightGenerator)
         length = generator.code_size if is_light else generator.code_length(self.drawings)

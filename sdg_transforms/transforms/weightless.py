@@ -10,7 +10,7 @@ from torch import Tensor
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms.integrations.seeding import drawing_from
+from sdg_transforms.integrations.seeding import private_generator
 from sdg_transforms.nn.ops import weightless
 from sdg_transforms.nn.ops.resizing import size_within
 from sdg_transforms.nn.ops.strips import Rows
@@ -43,7 +43,7 @@ def _noise(batch: Tensor) -> Tensor:
 
 
 def _noise_on_strip(strip: Tensor, thumbnail: Tensor, rows: Rows) -> Tensor:
-    with drawing_from(int(torch.randint(2**31, ())) + rows.top):
+    with private_generator(int(torch.randint(2**31, ())) + rows.top):
         return _noise(strip)
 
 
@@ -110,7 +110,7 @@ class Weightless(AppearanceTransform):
     def _sample_kind(self) -> SampleKind:
         return BASELINES[self.name].kind
 
-    def _draw(self, count: int) -> dict[str, Tensor]:
+    def _sample_params(self, count: int) -> dict[str, Tensor]:
         return {"seed": torch.randint(2**31, (count,))}
 
     def _given_labels(self, count: int) -> Params:
@@ -161,5 +161,5 @@ class _BaselineStyler(RGBStyler):
 
 
 def _seeded(augment: Callable[..., Tensor], seed: int, batch: Tensor, *others: Any) -> Tensor:
-    with drawing_from(seed):
+    with private_generator(seed):
         return augment(batch.cpu().contiguous(), *others).to(batch.device)

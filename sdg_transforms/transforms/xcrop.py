@@ -12,37 +12,42 @@ from torchvision.transforms.v2 import InterpolationMode
 
 from sdg_transforms._core.messages import name_some, unknown, warn
 from sdg_transforms._core.options import PerChannel, integer, interval
-from sdg_transforms.checkpoint.config import Origin, XCropArchitecture
+from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.checkpoint.folder import SavedNetwork
-from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.nn.ops.precision import no_autocast
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import no_autocast, send
 from sdg_transforms.nn.xcrop.batched import resized_crops
 from sdg_transforms.nn.xcrop.boxes import draw_boxes, place_boxes, sample_one_box, sample_sizes
 from sdg_transforms.nn.xcrop.maps import StoredMaps
 from sdg_transforms.nn.xcrop.patches import draw_patches, patch_probabilities
 from sdg_transforms.nn.xcrop.saliency import ImageClassifier
-from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer, thinned, thumbnail
+from sdg_transforms.nn.xcrop.scorer import CropScorer, SubjectScorer
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.base import InputOptions
 from sdg_transforms.samples.kinds.image_axes import Axes
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.roles import Role
-from sdg_transforms.samples.values import saturated, to_float
+from sdg_transforms.samples.values import saturated
 from sdg_transforms.transforms.base import FrozenTransform, Keys, Params, ValueRange, is_plain
-from sdg_transforms.transforms.cropping import crop_annotation, crop_image, crop_mask
-from sdg_transforms.transforms.fingerprints import fingerprints
-from sdg_transforms.transforms.map_images import Data, snapshot
-from sdg_transforms.transforms.map_making import GRID, MapMaker
-from sdg_transforms.transforms.saliency_sources import classifier_saliency, given_saliency
+from sdg_transforms.transforms.crop.applying import (
+    crop_annotation,
+    crop_image,
+    crop_mask,
+    interpolation_mode,
+)
+from sdg_transforms.transforms.crop.fingerprints import fingerprints
+from sdg_transforms.transforms.crop.map_images import Data, snapshot
+from sdg_transforms.transforms.crop.map_making import MapMaker
+from sdg_transforms.transforms.crop.sources import (
+    classifier_saliency,
+    given_saliency,
+    scorer_probabilities,
+)
 from sdg_transforms.transforms.weights import Weights
-
-_PIL_CODES = {0: "nearest-exact", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 
 
 class XCrop(FrozenTransform):
-    """`RandomResizedCrop` with its centre drawn where the subject is.
+    """`RandomResizedCrop` whose centre is sampled where the subject is.
 
     Saliency comes from one of three sources, and only the first needs weights:
 
@@ -54,7 +59,7 @@ class XCrop(FrozenTransform):
     Args:
         size, scale, ratio, interpolation, antialias: As in `RandomResizedCrop`.
         p: The probability that a sample is cropped. The others are resized whole.
-        strength: Moves the box from the whole image (0) to the drawn one (1 or more).
+        strength: Moves the box from the whole image (0) to the sampled one (1 or more).
         mean, std: Those of a `Normalize` that comes before this transform.
         keys, masks: The dict keys or positions of the samples, and of their masks.
         value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
@@ -89,7 +94,7 @@ class XCrop(FrozenTransform):
         self.size = tuple(integer("size", side, 1, 16384) for side in (sides[0], sides[-1]))
         self.scale = interval("scale", scale)
         self.ratio = interval("ratio", ratio)
-        self.interpolation = _interpolation(interpolation)
+        self.interpolation = interpolation_mode(interpolation)
         self.antialias = bool(antialias)
         if self._maps is not None:
             self._maps.share_memory()
@@ -135,19 +140,7 @@ class XCrop(FrozenTransform):
         maker = MapMaker(
             snapshot(data), classifier, augment, columns, batch_size, device, workers, progress
         )
-        maps = StoredMaps.of(*maker.compute(bare._find_image, bare.size), GRID)
-        # No scorer has this width or thumbnail. The last two are the paper's, for a call's source.
-        architecture = XCropArchitecture(
-            images=len(maps.maps), grid=GRID, width=1, thumbnail=8, quantile=0.75, temperature=0.3
-        )
-        origin = Origin(
-            data=maker.data_name,
-            terms="Not stated. The terms of the source data may apply to these maps.",
-            samples=len(maps.maps),
-            size=min(max(*bare.size, 8), 1024),
-            pretrained_network=RESNET_REPOSITORY if classifier is None else None,
-        )
-        crop = cls(size, weights=Weights(maps, architecture, origin), **options)
+        crop = cls(size, weights=maker.weights(bare._find_image, bare.size), **options)
         crop._maker = maker
         return crop
 
@@ -193,7 +186,7 @@ class XCrop(FrozenTransform):
         return self.views(inputs[0] if len(inputs) == 1 else inputs, 1, **source)[0]
 
     def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
-        """`count` crops of one sample or batch, each centred in a different patch."""
+        """Return `count` crops of one sample or batch, each centred in a different patch."""
         count, call = integer("count", count, 1), self._call((sample,))
         if unplaced := call.unplaced():
             warn(
@@ -208,11 +201,13 @@ class XCrop(FrozenTransform):
                 return crop_mask(value, axes, params["boxes"], list(self.size))
             return value if role is Role.OTHER else self.transform(value, params)
 
-        return [call.map(partial(cropped, params=x)) for x in self._draw(image, count, source)]
+        return [
+            call.map(partial(cropped, params=x)) for x in self._sample_boxes(image, count, source)
+        ]
 
     def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
-        """`boxes`, (..., 4) in shares of the image, with the `patch` that each was drawn in."""
-        return self._draw(self._flat_call(flat_inputs).having(Role.SAMPLE)[0], 1, source)[0]
+        """Sample `boxes`, (..., 4) in fractions of the image, and the `patch` of each centre."""
+        return self._sample_boxes(self._flat_call(flat_inputs).having(Role.SAMPLE)[0], 1, source)[0]
 
     def transform(self, inpt: Any, params: Params) -> Any:
         boxes, size = params["boxes"], list(self.size)
@@ -248,7 +243,7 @@ class XCrop(FrozenTransform):
         if saliency is None:
             self._check(batch)
             with torch.inference_mode():
-                flat = self._score(batch)
+                flat = scorer_probabilities(self.weights, batch)
             flat = flat.clone()
         else:
             fields = {"grid", "quantile", "temperature"}
@@ -283,17 +278,16 @@ class XCrop(FrozenTransform):
             warned[...] = before
 
     def _options_for(self, image: Any) -> InputOptions:
-        """A volume's slices lie where its library has them, whatever its shape."""
+        """Put a volume's slice axis first, or last for MONAI's `MetaTensor`, whatever its shape."""
         if self.spatial_dims == 2:
             return self._input_options
-        return replace(
-            self._input_options, slice_axis=-1 if container_of(image).slices_last(image) else -3
-        )
+        return replace(self._input_options, slice_axis=-1 if hasattr(image, "affine") else -3)
 
     def _cropped_at_once(self, images: Tensor) -> Tensor:
+        """Crop a batch without reading a value on the CPU, as a GPU and `torch.compile` need."""
         batch, (height, width) = ImageBatch(images, self._input_options), images.shape[2:]
         with torch.no_grad():
-            probabilities = self._score(batch).clamp(min=1e-30)
+            probabilities = scorer_probabilities(self.weights, batch).clamp(min=1e-30)
         # This gives the patches of `draw_patches`, without waiting for the device.
         race = torch.empty(probabilities.shape, dtype=torch.float32).exponential_()
         patches = (probabilities / send(race, images.device)).argmax(1)
@@ -305,40 +299,15 @@ class XCrop(FrozenTransform):
         return container_of(images).from_tensor(saturated(crops, images.dtype), images)
 
     def _moderated(self, boxes: Tensor) -> Tensor:
-        """Under `p` and `strength`."""
+        """Apply `p` and `strength`, by moving boxes towards the whole image."""
         applied = torch.rand(boxes.shape[:-1], dtype=torch.float32) < self.p
         if min(self.p, self.strength) == 1:
             return boxes
         whole = send(torch.tensor([0.0, 0.0, 1.0, 1.0], dtype=torch.float32), boxes.device)
-        return whole + send(applied, boxes.device)[..., None] * min(self.strength, 1) * (
-            boxes - whole
-        )
+        weight = send(applied, boxes.device)[..., None] * min(self.strength, 1)
+        return whole + weight * (boxes - whole)
 
-    def _score(self, batch: ImageBatch) -> Tensor:
-        architecture = self.weights.architecture
-        if not batch.samples.numel():
-            return torch.ones(len(batch.samples), architecture.grid**2).softmax(1)
-        frames, scaling = (
-            batch.samples[:, batch.samples.shape[1] // 2],
-            batch.scaling(batch.samples),
-        )
-        with no_autocast(frames.device):
-            if (
-                frames.dtype == torch.uint8
-                and frames.is_cpu
-                and scaling.low is None
-                and not torch.compiler.is_compiling()
-            ):
-                small = to_float(thumbnail(frames, architecture.thumbnail))
-            else:
-                thin = thinned(frames, architecture.thumbnail)[:, None]
-                small = thumbnail(scaling.to_float(thin)[:, 0], architecture.thumbnail)
-            small = (
-                small if small.shape[1] == 3 else small.mean(1, keepdim=True).expand(-1, 3, -1, -1)
-            )
-            return self.weights.on(frames.device)(small).softmax(1)
-
-    def _draw(self, image: Any, count: int, source: dict[str, Any]) -> list[Params]:
+    def _sample_boxes(self, image: Any, count: int, source: dict[str, Any]) -> list[Params]:
         options = self._options_for(image)
         axes = Axes.checked(image, options)
         height, width = axes.plane
@@ -357,15 +326,5 @@ class XCrop(FrozenTransform):
     def _options(self) -> dict[str, Any]:
         pairs = {name: list(getattr(self, name)) for name in ("scale", "ratio")}
         size = list(self.size) if isinstance(self.size, Sequence) else self.size
-        mode = _interpolation(self.interpolation).value
+        mode = interpolation_mode(self.interpolation).value
         return super()._options() | pairs | {"size": size, "interpolation": mode}
-
-
-def _interpolation(value: InterpolationMode | str | int) -> InterpolationMode:
-    if isinstance(value, InterpolationMode):
-        return value
-    name = _PIL_CODES.get(value) if isinstance(value, int) else value
-    modes = {mode.value: mode for mode in InterpolationMode}
-    if not isinstance(name, str) or name not in modes:
-        raise ValueError(unknown("interpolation", str(value), modes))
-    return modes[name]

@@ -4,14 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from sdg_transforms.integrations.seeding import drawing_from
+from sdg_transforms.integrations.seeding import private_generator
 from sdg_transforms.transforms.weightless import BASELINES, Weightless
 from tests.helpers import float_photo
 from tests.transforms.enrolled import ALL_TRANSFORMS, each, seeded_call
 
 
 def private_call(transform, x, seed):
-    with drawing_from(seed):
+    with private_generator(seed):
         return transform(x)
 
 

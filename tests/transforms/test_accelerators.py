@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms.nn.ops import resizing, transfers
+from sdg_transforms.nn.ops import devices, resizing
 from tests.helpers import photo
 from tests.transforms.enrolled import seeded_call
 
@@ -69,5 +69,5 @@ def test_only_a_pinned_copy_to_cuda_runs_on(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x: calls.append("pinned") or x)
     monkeypatch.setattr(torch.Tensor, "to", lambda x, device, **options: calls.append(options))
     for name in ("mps", "cuda"):
-        transfers.send(torch.zeros(1), torch.device(name))
+        devices.send(torch.zeros(1), torch.device(name))
     assert calls == [{}, "pinned", {"non_blocking": True}]

@@ -82,7 +82,7 @@ def test_keys_and_masks_overrule_names_and_looks(case):
 
 def test_a_list_under_a_usual_key_is_all_samples_and_may_be_a_batch(case):
     batch = {"image": [photo(), photo()], "label": [1, 2], "attention_mask": torch.ones(2, 9)}
-    with pytest.warns(InputWarning, match="share one random draw.*once for each"):
+    with pytest.warns(InputWarning, match="share random parameters.*once for each"):
         result = case.load()(batch)
     assert not any(torch.equal(x, photo()) for x in result["image"])
     assert result["label"] == [1, 2] and result["attention_mask"] is batch["attention_mask"]

@@ -7,7 +7,7 @@ from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment
 from sdg_transforms.nn import paired_mmd_squared
-from sdg_transforms.nn.ops.resampling import resample
+from sdg_transforms.nn.ops.waveforms import resample
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.kinds import KINDS
 from sdg_transforms.samples.kinds.base import Format

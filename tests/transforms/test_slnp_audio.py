@@ -11,7 +11,7 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms import SLNPAugment
 from sdg_transforms._core.messages import InputWarning
 from sdg_transforms.data.loading import load_samples
-from sdg_transforms.nn.ops.resampling import resample
+from sdg_transforms.nn.ops.waveforms import resample
 from sdg_transforms.samples.bundled import vowel
 from sdg_transforms.transforms.weights import Weights
 from tests.helpers import photo

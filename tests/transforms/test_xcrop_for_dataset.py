@@ -18,8 +18,8 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms import InputWarning, XCrop
 from sdg_transforms.nn.xcrop.maps import feature_saliency
 from sdg_transforms.samples.kinds.base import InputOptions
-from sdg_transforms.transforms import map_making
-from sdg_transforms.transforms.fingerprints import fingerprints
+from sdg_transforms.transforms.crop import map_making
+from sdg_transforms.transforms.crop.fingerprints import fingerprints
 
 pytestmark = pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")
 SMALL = {"size": 16, "scale": (0.02, 0.05), "progress": False}

@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.records import NonNegative, Positive, Share
+from sdg_transforms._core.records import Fraction, NonNegative, Positive
 from sdg_transforms.bench.methods.mixstyle import MixStatistics
 from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.results import digest
@@ -37,18 +37,18 @@ class _Masks(nn.Module):
 
 
 @method("specaugment", "audio")
-def specaugment(context: Context, share: Share = 0.15) -> Component:
+def specaugment(context: Context, share: Fraction = 0.15) -> Component:
     """Mask two spans of time and two of frequency, each up to the fraction `share` of its axis."""
     return Component(insertions=[("spectrogram", lambda _: _Masks(share))])
 
 
 @method("freq-mixstyle", "audio")
-def freq_mixstyle(context: Context, alpha: Positive = 0.4, p: Share = 0.8) -> Component:
+def freq_mixstyle(context: Context, alpha: Positive = 0.4, p: Fraction = 0.8) -> Component:
     return Component(insertions=[("spectrogram", lambda _: MixStatistics((2,), alpha, p))])
 
 
 @method("rfn", "audio")
-def rfn(context: Context, relaxation: Share = 0.5) -> Component:
+def rfn(context: Context, relaxation: Fraction = 0.5) -> Component:
     def layer(_: int) -> RFN:
         return RFN(relaxation)
 

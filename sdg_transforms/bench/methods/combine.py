@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
 from sdg_transforms._core.messages import unknown
-from sdg_transforms._core.records import Share
+from sdg_transforms._core.records import Fraction
 from sdg_transforms.bench.methods.callables import callable_parts
 from sdg_transforms.bench.methods.registry import DEFINITIONS, Component, Context
 from sdg_transforms.bench.networks import Insertion
@@ -129,7 +129,7 @@ def _defined(name: str, given: dict[str, str], context: Context, callables: Call
     _, *parameters = inspect.signature(definition.build).parameters.values()
     named = {x.name: x for x in parameters if x.kind is not x.VAR_KEYWORD}
     probability = (
-        None if "p" in named or "p" not in given else _value(name, "p", Share, given.pop("p"))
+        None if "p" in named or "p" not in given else _value(name, "p", Fraction, given.pop("p"))
     )
     valid = {*named, "p", *(_FIT_SETTINGS if len(named) < len(parameters) else ())}
     if invalid := given.keys() - valid:

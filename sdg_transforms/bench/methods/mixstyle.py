@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.records import Positive, Share
+from sdg_transforms._core.records import Fraction, Positive
 from sdg_transforms.bench.methods.registry import Component, Context, method
 
 
@@ -28,6 +28,6 @@ class MixStatistics(nn.Module):
 
 
 @method("mixstyle", "image")
-def mixstyle(context: Context, alpha: Positive = 0.1, p: Share = 0.5) -> Component:
+def mixstyle(context: Context, alpha: Positive = 0.1, p: Fraction = 0.5) -> Component:
     """Insert MixStyle (Zhou et al. 2021) after each of the first two stages."""
     return Component(insertions=[("early", lambda _: MixStatistics((2, 3), alpha, p))])

@@ -11,7 +11,7 @@ from pydantic import Field, TypeAdapter
 from torch import Tensor
 from torchvision import tv_tensors
 
-from sdg_transforms._core.records import Share
+from sdg_transforms._core.records import Fraction
 from sdg_transforms.bench.fits import Fit
 from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.results import digest
@@ -30,7 +30,7 @@ Strength = Annotated[float, Field(ge=0, le=10)]
 def slnp(
     context: Context,
     weights: str | None = None,
-    p: Share | None = None,
+    p: Fraction | None = None,
     strength: Strength | None = None,
     **fit: Any,
 ) -> Component:
@@ -42,7 +42,7 @@ def slnp(
 def stylemod(
     context: Context,
     weights: str | None = None,
-    p: Share | None = None,
+    p: Fraction | None = None,
     strength: Strength | None = None,
     **fit: Any,
 ) -> Component:
@@ -59,7 +59,7 @@ def stylemod(
 
 @method("xcrop", "image", "ours", dense=False)
 def xcrop(
-    context: Context, weights: str | None = None, p: Share | None = None, **fit: Any
+    context: Context, weights: str | None = None, p: Fraction | None = None, **fit: Any
 ) -> Component:
     options = {"p": p, "size": context.settings.size, "scale": (context.settings.crop_scale, 1.0)}
     return _frozen(context, XCrop, context.fits.geada, weights, options, fit)
@@ -91,7 +91,7 @@ def untrained_flow(context: Context, **fit: Any) -> Component:
 
 @method("untrained-generator", "image", "control")
 def untrained_generator(
-    context: Context, p: Share | None = None, strength: Strength = 1.0, **fit: Any
+    context: Context, p: Fraction | None = None, strength: Strength = 1.0, **fit: Any
 ) -> Component:
     settings = context.fits.geada(fit).settings
     assert isinstance(settings, GEADASettings)

@@ -49,7 +49,7 @@ def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
 
 
 class DeformedConvolution:
-    """torchvision's 3×3 `deform_conv2d`, for square images (pixels, C, B) that share offsets.
+    """Compute a 3×3 `deform_conv2d` on square images (pixels, C, B) of equal offsets.
 
     The pixels that each tap reads, and their bilinear weights, are found once for all repeats.
     On a CPU, this saves nine tenths of a call.

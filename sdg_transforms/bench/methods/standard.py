@@ -7,11 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.transforms import v2
 
-from sdg_transforms._core.records import NonNegative, Positive, Share
+from sdg_transforms._core.records import Fraction, NonNegative, Positive
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.nn.ops.warping import random_affine
 from sdg_transforms.nn.ops.weightless import uniform
+from sdg_transforms.samples.kinds.waveform import WAVEFORM
 
 
 @method("none", "any")
@@ -24,7 +25,8 @@ def noise(context: Context, std: NonNegative = 0.1) -> Component:
     """Add Gaussian noise. For audio, `std` is relative to each clip's RMS."""
 
     def augment(batch: Tensor) -> Tensor:
-        return context.kind.clamp(batch + std * context.kind.level(batch) * torch.randn_like(batch))
+        level = batch.square().mean(-1, keepdim=True).sqrt() if context.kind is WAVEFORM else 1
+        return context.kind.clamp(batch + std * level * torch.randn_like(batch))
 
     return Component(augment)
 
@@ -54,7 +56,7 @@ def crop(context: Context) -> Component:
 
 
 @method("colorjitter", "image")
-def colorjitter(context: Context, amount: Share = 0.4) -> Component:
+def colorjitter(context: Context, amount: Fraction = 0.4) -> Component:
     if context.settings.channels not in (None, 1, 3):
         raise ValueError("colorjitter is for grey or RGB images, and these have other channels.")
     return Component(on_bytes(v2.ColorJitter(amount, amount, amount, amount / 4)), per_sample=True)

@@ -117,10 +117,8 @@ class Segmentation(Task):
                 predicted = predicted.where(true <= len(structures), true)
                 if (wrong := int((predicted != true).sum())) > errors:
                     errors, shown = wrong, (as_rgb(image), true, predicted)
-            name, figures = (
-                samples.cases[int(rows[0])],
-                (200 * counts[0] / counts[1]).tolist()[1:],
-            )
+            name = samples.cases[int(rows[0])]
+            figures = (200 * counts[0] / counts[1]).tolist()[1:]
             cases[name] = {
                 x: round(y, 2)
                 for x, y in zip(structures, figures, strict=True)

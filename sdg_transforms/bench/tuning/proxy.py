@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torchvision import tv_tensors
 
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.seeding import seeded, seeded_stage
 from sdg_transforms.bench.experiment import Experiment
 from sdg_transforms.bench.fits import Fits
 from sdg_transforms.bench.methods.combine import build_method
@@ -21,7 +21,6 @@ from sdg_transforms.bench.tuning.candidates import NONE, steps_of
 from sdg_transforms.bench.tuning.families import Family
 from sdg_transforms.bench.tuning.ranking import CLEAN
 from sdg_transforms.checkpoint.recipe import RecipeConfig
-from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.transforms.recipe import Recipe
 
 _CPU = torch.device("cpu")

@@ -130,10 +130,8 @@ def _room(conditions: int, number: int, rate: int) -> torch.Tensor:
 
     The RT60 rises from 0.2 to 1 s with `number`.
     """
-    acoustics, random = (
-        import_extra("pyroomacoustics", "audio"),
-        np.random.default_rng([conditions, number]),
-    )
+    acoustics = import_extra("pyroomacoustics", "audio")
+    random = np.random.default_rng([conditions, number])
     size = random.uniform([4, 3, 2.5], [8, 6, 3.5])
     absorption, order = acoustics.inverse_sabine(0.2 + 0.8 * number / (_ROOMS - 1), size)
     room = acoustics.ShoeBox(

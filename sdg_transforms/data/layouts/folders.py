@@ -33,7 +33,7 @@ def pacs(root: Path) -> Domains:
     names = ["photo", "art_painting", "cartoon", "sketch"]
     tops = ["pacs", "PACS", "kfold", "PACS/kfold", "pacs/kfold", "."]
     top = next((x for x in tops if (root / x / "art_painting").is_dir()), "pacs")
-    folders = _published(root, top, names, "PACS", origin)
+    folders = published(root, top, names, "PACS", origin)
     places = (x for above in (root / top, (root / top).parent) for x in (above, above / "splits"))
     lists = next((x for x in places if (x / "photo_train_kfold.txt").is_file()), None)
     if lists is None:
@@ -48,9 +48,8 @@ def _pacs_split(images: Path, lists: Path, domain: str) -> list[Entry]:
     entries = []
     for name, split in {"train": "train", "crossval": "val", "test": "test"}.items():
         path = lists / f"{domain}_{name}_kfold.txt"
-        lines = require(path, "A PACS split list", "where PACS is", path.name).read_text(
-            "utf-8-sig"
-        )
+        require(path, "A PACS split list", "where PACS is", path.name)
+        lines = path.read_text("utf-8-sig")
         files = (images / line.rsplit(maxsplit=1)[0] for line in lines.splitlines() if line.strip())
         entries += [Entry(file, file.parent.name, split=split) for file in files]
     return entries
@@ -59,7 +58,7 @@ def _pacs_split(images: Path, lists: Path, domain: str) -> list[Entry]:
 def office_home(root: Path) -> Domains:
     origin = "https://www.hemanthdv.org/officeHomeDataset.html"
     real = "Real_World" if (root / "office-home/Real_World").exists() else "Real World"
-    folders = _published(
+    folders = published(
         root, "office-home", ["Art", "Clipart", "Product", real], "Office-Home", origin
     )
     return from_folders({name.replace("_", " "): path for name, path in folders.items()})
@@ -73,18 +72,12 @@ def fsdd(root: Path) -> Domains:
 
 def retina(root: Path) -> Domains:
     origin = "the pages of DRIVE, STARE and CHASE_DB1"
-    return from_folders(
-        _published(
-            root, "retina", ["drive", "stare", "chase"], "A retina set", origin, "{images,masks}"
-        )
-    )
+    return with_masks(root, "retina", ["drive", "stare", "chase"], "A retina set", origin)
 
 
 def cardiac(root: Path) -> Domains:
     origin = "the MS-CMRSeg 2019 challenge"
-    return from_folders(
-        _published(root, "cardiac", ["bssfp", "lge"], "MS-CMRSeg", origin, "{images,masks}")
-    )
+    return with_masks(root, "cardiac", ["bssfp", "lge"], "MS-CMRSeg", origin)
 
 
 def from_folders(folders: dict[str, Path]) -> Domains:
@@ -123,8 +116,13 @@ def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -
     )
 
 
-def _published(
+def published(
     root: Path, top: str, names: list[str], title: str, origin: str, inside: str = "<class>"
 ) -> dict[str, Path]:
+    """Find each domain's folder in `root / top`, or say where to get the set called `title`."""
     layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
     return {name: require(root / top / name, title, origin, layout) for name in names}
+
+
+def with_masks(root: Path, top: str, names: list[str], title: str, origin: str) -> Domains:
+    return from_folders(published(root, top, names, title, origin, "{images,masks}"))

@@ -16,8 +16,8 @@ def scans(root: Path) -> Domains:
     return _together(
         folders.cardiac(root),
         folders.retina(root),
-        _domains(root, "cells", ["tecom", "cellavision"], cells, "{images,masks}"),
-        _domains(root, "nuclei", ["fluorescence", "histology"], nuclei, "{images,masks}"),
+        folders.with_masks(root, "cells", ["tecom", "cellavision"], "The set cells", cells),
+        folders.with_masks(root, "nuclei", ["fluorescence", "histology"], "The set nuclei", nuclei),
     )
 
 
@@ -25,7 +25,8 @@ def photos(root: Path) -> Domains:
     """List PACS and Office-Caltech. A domain is tested on the other domains of its own set."""
     origin = "the pages of Office-31 and Caltech-256, keeping the ten classes that they share"
     names = ["amazon", "caltech", "dslr", "webcam"]
-    return _together(folders.pacs(root), _domains(root, "office-caltech", names, origin, "<class>"))
+    office = folders.published(root, "office-caltech", names, "The set office-caltech", origin)
+    return _together(folders.pacs(root), folders.from_folders(office))
 
 
 def small(root: Path) -> Domains:
@@ -49,13 +50,6 @@ def speech(root: Path) -> Domains:
     return Domains(
         {"fsdd": cache(lambda: reduce(SampleSet.joined, (load() for load in speakers)))},
         {"speech-commands": partial(from_folder, commands)},
-    )
-
-
-def _domains(root: Path, top: str, names: list[str], origin: str, inside: str) -> Domains:
-    layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
-    return folders.from_folders(
-        {name: require(root / top / name, f"The set {top}", origin, layout) for name in names}
     )
 
 

@@ -1,4 +1,4 @@
-"""Adding the SLNP paper's destylization layer to a pretrained network."""
+"""Add the SLNP paper's destylization layer to a pretrained network."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Keeping values in range without losing their gradient."""
+"""Keep values in range without losing their gradient."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""False colour for maps."""
+"""Show a map in false colour."""
 
 import torch
 import torch.nn.functional as F

@@ -1,7 +1,7 @@
 """Standard normal noise from seeds, read out of one fixed table.
 
-Reading the table is ten times faster than sampling. It is one operation for a batch, and gives the
-same noise on every device.
+Released outputs depend on the table. Reading it is also ten times faster than sampling, and gives
+the same noise on every device.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 
 _STARTS = 2**20
 #: Noise is made of runs of this length, each from its own place in the table.
@@ -45,11 +45,11 @@ def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 
 @torch.compiler.assume_constant_result
 def noise_table(device: torch.device) -> Tensor:
     """Return the fixed table of about a million standard normal values."""
-    return _drawn_table(device)
+    return _sampled_table(device)
 
 
 @cache
-def _drawn_table(device: torch.device) -> Tensor:
+def _sampled_table(device: torch.device) -> Tensor:
     with torch.inference_mode(False):
         generator = torch.Generator().manual_seed(0)
         table = torch.randn(_STARTS + _RUN, generator=generator, dtype=torch.float32, device="cpu")

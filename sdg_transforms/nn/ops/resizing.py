@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 
 #: The most to shrink by in one step. CUDA's antialiasing runs out of shared memory near 100×.
 _MOST_SHRINK = 32

@@ -1,4 +1,4 @@
-"""Resampling each image of a batch under its own affine map."""
+"""Resample each image of a batch under its own affine map."""
 
 import torch
 import torch.nn.functional as F

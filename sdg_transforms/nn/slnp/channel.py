@@ -8,11 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.bounds import soft_bound
-from sdg_transforms.nn.ops.loudness import clip_rms
 from sdg_transforms.nn.ops.noise_table import seeded_noise
+from sdg_transforms.nn.ops.waveforms import clip_rms
 from sdg_transforms.nn.slnp.channel_parts import (
-    SHARES,
-    Draws,
+    PROBABILITIES,
+    ChannelParameters,
     band_limits,
     noise_level,
     resonance,
@@ -37,7 +37,7 @@ _LOUDNESS_BOUND = 2.0
 _CHUNK = 2**18
 _COLOUR_KNOTS = 10
 #: The sizes of the parts of one view's standard normal noise, in the order that `_views` uses.
-_SIZES = [BANDS, len(SHARES), len(Draws._fields), _COLOURS * _COLOUR_KNOTS, 1, 1]
+_SIZES = [BANDS, len(PROBABILITIES), len(ChannelParameters._fields), _COLOURS * _COLOUR_KNOTS, 1, 1]
 
 
 class ChannelPerturbation(nn.Module):
@@ -89,52 +89,46 @@ class ChannelPerturbation(nn.Module):
         uniform, weight = torch.special.ndtr, weight[:, None, None]
         amount = (weight * self.log_gain.exp()).clamp(max=3)
         amounts = {
-            name: amount * (gate < share)
-            for (name, share), gate in zip(SHARES.items(), uniform(gates).split(1, 2), strict=True)
+            name: amount * (gate < PROBABILITIES[name])
+            for name, gate in zip(PROBABILITIES, uniform(gates).split(1, 2), strict=True)
         }
-        draws, seeds = (
-            Draws(*uniform(choices).split(1, 2)),
-            (uniform(seed) * 2**40).long().flatten(),
-        )
+        params = ChannelParameters(*uniform(choices).split(1, 2))
+        seeds = (uniform(seed) * 2**40).long().flatten()
         top, length = rate / 2, x.shape[-1]
         hertz = torch.logspace(
             math.log10(40), math.log10(top), _POINTS, device=x.device, dtype=x.dtype
         )
         microphone = _at(self.flow.inverse(latent[:, 0])[:, None], band_of(hertz))
-        line = band_limits(hertz, top, draws, amounts) + amounts["microphone"] * microphone
-        curve = line + resonance(hertz, top, draws, amounts["resonance"])
+        line = band_limits(hertz, top, params, amounts) + amounts["microphone"] * microphone
+        curve = line + resonance(hertz, top, params, amounts["resonance"])
 
-        taps, period = (
-            min(round(_TAIL * rate), length),
-            _power_of_two(min(_PERIOD * rate, length + 1)),
-        )
+        taps = min(round(_TAIL * rate), length)
+        period = _power_of_two(min(_PERIOD * rate, length + 1))
         knots = -(-length // round(_KNOT * rate)) + 1
         sizes = [taps, _COLOURS * (period + 2), period, _COLOURS * knots]
-        tail, spectra, grain, swell = seeded_noise(seeds, sum(sizes), x.device)[:, None].split(
-            sizes, 2
-        )
-        room = room_response(tail, rate, draws, amounts["room"])
+        white = seeded_noise(seeds, sum(sizes), x.device)[:, None]
+        tail, spectra, grain, swell = white.split(sizes, 2)
+        room = room_response(tail, rate, params, amounts["room"])
         rms = clip_rms(x)
         heard = _filtered(x, rms, room, curve, rate)
 
         # Each noise has a random spectrum with a shared tilt. Half the views also filter it by
         # `line`.
         tints = F.interpolate(colours.view(len(x), _COLOURS, -1), _POINTS, mode="linear")
-        tints = tints - 1.2 * draws.tilt * (hertz / 300).log1p() + line * (draws.filtered < 0.5)
+        tints = tints - 1.2 * params.tilt * (hertz / 300).log1p() + line * (params.filtered < 0.5)
         spectra = torch.complex(*spectra.reshape(len(x), _COLOURS, 2, -1).unbind(2))
         hiss = torch.fft.irfft(spectra * _on_bins(tints - tints.amax(2, True), period, rate))
         hiss = hiss * (_COLOURS * hiss.square().mean(2, True) + 1e-20).rsqrt()
-        swell = (_MODULATION * draws.modulation * swell.view(len(x), _COLOURS, -1)).exp()
-        swell = (
-            swell * swell.square().mean((1, 2), True).rsqrt() * noise_level(draws, amounts["noise"])
-        )
-        grain = 1 + grain * (_ROUGHNESS * draws.roughness * amounts["roughness"].clamp(max=1))
+        swell = (_MODULATION * params.modulation * swell.view(len(x), _COLOURS, -1)).exp()
+        swell = swell * swell.square().mean((1, 2), True).rsqrt()
+        swell = swell * noise_level(params, amounts["noise"])
+        grain = 1 + grain * (_ROUGHNESS * params.roughness * amounts["roughness"].clamp(max=1))
 
         loudness = soft_bound(weight * self.level_spread * loudness, _LOUDNESS_BOUND)
         if gain_db is not None:
             loudness = loudness * (gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
-        ratio = _RATIO * draws.ratio * amounts["compression"].clamp(max=1)
-        drive = (_DRIVE * draws.drive * amounts["clipping"]).clamp(min=1e-4)
+        ratio = _RATIO * params.ratio * amounts["compression"].clamp(max=1)
+        drive = (_DRIVE * params.drive * amounts["clipping"]).clamp(min=1e-4)
         views = _shaped(heard, round(_KNOT * rate), ratio, drive, [grain, hiss], swell)
         return views.mul_(rms * loudness.exp() / clip_rms(views).clamp(min=1e-12))
 
@@ -145,22 +139,17 @@ def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) ->
     reach = room.shape[-1] + 2 * after
     size = _power_of_two(reach + min(length, 2 * reach))
     hop, scale = size - reach, 1 / rms.clamp(min=torch.finfo(x.dtype).tiny)
-    transfer = (torch.fft.rfft(room, size) * _on_bins(curve - curve.amax(2, True), size, rate))[
-        :, :, None
-    ]
-    heard, step = (
-        torch.empty_like(x, memory_format=torch.contiguous_format),
-        max(_CHUNK // hop, 1) * hop,
-    )
+    transfer = torch.fft.rfft(room, size) * _on_bins(curve - curve.amax(2, True), size, rate)
+    heard = torch.empty_like(x, memory_format=torch.contiguous_format)
+    step = max(_CHUNK // hop, 1) * hop
     for first in range(0, length, step):
         count = min(step, length - first)
         start, stop = first + after - reach, first + -(-count // hop) * hop + after
         part = x[..., max(start, 0) : stop] * scale
         part = F.pad(part, (max(-start, 0), stop - max(start, 0) - part.shape[-1]))
-        blocks = torch.fft.irfft(torch.fft.rfft(part.unfold(2, size, hop)) * transfer)
-        heard[..., first : first + count] = blocks[..., reach - after : -after].flatten(2)[
-            ..., :count
-        ]
+        blocks = torch.fft.irfft(torch.fft.rfft(part.unfold(2, size, hop)) * transfer[:, :, None])
+        valid = blocks[..., reach - after : -after].flatten(2)
+        heard[..., first : first + count] = valid[..., :count]
     return heard
 
 
@@ -176,9 +165,8 @@ def _shaped(
     def framed(part: Tensor) -> Tensor:
         return F.pad(part, (0, -part.shape[-1] % hop)).unflatten(2, (-1, hop))
 
-    power = torch.cat([framed(x).square().mean((1, 3)) for x in heard.detach().split(step, 2)], 1)[
-        :, None
-    ]
+    powers = [framed(x).square().mean((1, 3)) for x in heard.detach().split(step, 2)]
+    power = torch.cat(powers, 1)[:, None]
     mean = power.sum(2, True) * (hop / length) + 1e-20
     power = F.avg_pool1d(F.pad(power / mean, (1, 1), "replicate"), 2, 1)
     gains = torch.cat([(power + 0.01) ** (-ratio / 2) * mean.rsqrt(), swell], dim=1)[..., None]
@@ -187,9 +175,8 @@ def _shaped(
     for first in range(0, length, step):
         part = framed(heard[..., first : first + step])
         knots = gains[:, :, first // hop : first // hop + part.shape[2] + 1]
-        gain, swelling = (
-            knots[:, :, :-1].addcmul(knots.diff(dim=2), ramp).flatten(2).split([1, _COLOURS], 1)
-        )
+        envelopes = knots[:, :, :-1].addcmul(knots.diff(dim=2), ramp).flatten(2)
+        gain, swelling = envelopes.split([1, _COLOURS], 1)
         grain, hiss = (_looped(x, first, gain.shape[2]) for x in loops)
         mixed = (hiss * swelling).sum(1, True).addcmul(part.flatten(2), gain * grain)
         views[..., first : first + step] = (mixed * drive).tanh()[..., : length - first]

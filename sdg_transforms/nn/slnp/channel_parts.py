@@ -7,10 +7,11 @@ import math
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 #: The probability that a view gets each part.
-SHARES = {
+PROBABILITIES = {
     "microphone": 0.7,
     "high_pass": 0.35,
     "low_pass": 0.3,
@@ -31,7 +32,7 @@ _OCTAVES, _HEIGHT = (0.08, 0.6), 1.4
 _SNR_DB = (-2.0, 28.0)
 
 
-class Draws(NamedTuple):
+class ChannelParameters(NamedTuple):
     """A channel's random parameters, each from U(0, 1)."""
 
     rt60: Tensor
@@ -59,35 +60,33 @@ def from_decibels(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
     return 10 ** ((bounds[0] + (bounds[1] - bounds[0]) * uniform) / 20)
 
 
-def band_limits(hertz: Tensor, top: float, draws: Draws, amounts: dict[str, Tensor]) -> Tensor:
+def band_limits(
+    hertz: Tensor, top: float, params: ChannelParameters, amounts: dict[str, Tensor]
+) -> Tensor:
     """Return the curve of a Butterworth high-pass and low-pass. `top` is the Nyquist frequency."""
-    order = 2 * log_uniform(_ORDER, draws.order)
-    low = log_uniform(_HIGH_PASS, draws.high_pass)
-    high = log_uniform((min(_LOWEST_LOW_PASS, top / 2), top), draws.low_pass)
-    under, over = (
-        torch.nn.functional.softplus(order * x.log()) / 2 for x in (low / hertz, hertz / high)
-    )
-    return -amounts["high_pass"] * under.clamp(max=_DEPTH) - amounts["low_pass"] * over.clamp(
-        max=_DEPTH
-    )
+    order = 2 * log_uniform(_ORDER, params.order)
+    low = log_uniform(_HIGH_PASS, params.high_pass)
+    high = log_uniform((min(_LOWEST_LOW_PASS, top / 2), top), params.low_pass)
+    under, over = (F.softplus(order * x.log()) / 2 for x in (low / hertz, hertz / high))
+    under, over = under.clamp(max=_DEPTH), over.clamp(max=_DEPTH)
+    return -amounts["high_pass"] * under - amounts["low_pass"] * over
 
 
-def resonance(hertz: Tensor, top: float, draws: Draws, amount: Tensor) -> Tensor:
+def resonance(hertz: Tensor, top: float, params: ChannelParameters, amount: Tensor) -> Tensor:
     """Return the curve of one random peak or dip."""
-    octaves = (hertz / log_uniform((200, top), draws.centre)).log2() / log_uniform(
-        _OCTAVES, draws.width
-    )
-    return amount * _HEIGHT * (2 * draws.height - 1) * (-octaves.square() / 2).exp()
+    centre, width = log_uniform((200, top), params.centre), log_uniform(_OCTAVES, params.width)
+    octaves = (hertz / centre).log2() / width
+    return amount * _HEIGHT * (2 * params.height - 1) * (-octaves.square() / 2).exp()
 
 
-def room_response(noise: Tensor, rate: int, draws: Draws, amount: Tensor) -> Tensor:
+def room_response(noise: Tensor, rate: int, params: ChannelParameters, amount: Tensor) -> Tensor:
     """Build an impulse response: the direct sound, and then decaying `noise` (B, 1, taps)."""
-    decay = math.log(1000) / (rate * log_uniform(_RT60, draws.rt60))
+    decay = math.log(1000) / (rate * log_uniform(_RT60, params.rt60))
     taps = torch.arange(noise.shape[-1], device=noise.device, dtype=noise.dtype)
-    wet = amount * from_decibels(_WET_DB, draws.wet) * (2 * decay).sqrt()
+    wet = amount * from_decibels(_WET_DB, params.wet) * (2 * decay).sqrt()
     return (noise * wet * (-decay * taps).exp()).where(taps > 0, 1)
 
 
-def noise_level(draws: Draws, amount: Tensor) -> Tensor:
+def noise_level(params: ChannelParameters, amount: Tensor) -> Tensor:
     """Return the noise-to-signal ratio, as a ratio of RMS amplitudes."""
-    return amount / from_decibels(_SNR_DB, draws.snr)
+    return amount / from_decibels(_SNR_DB, params.snr)

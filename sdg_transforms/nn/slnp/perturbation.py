@@ -9,11 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.bounds import soft_bound
-from sdg_transforms.nn.ops.loudness import normalise_rms
 from sdg_transforms.nn.ops.noise_table import seeded_noise
-from sdg_transforms.nn.ops.resampling import resample
 from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.ops.triples import RGBStyler
+from sdg_transforms.nn.ops.waveforms import normalise_rms, resample
 from sdg_transforms.nn.slnp.image_flow import ImageFlow
 from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
 

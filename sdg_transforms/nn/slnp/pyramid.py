@@ -120,12 +120,9 @@ class _PyramidStyler(RGBStyler):
         basis = (contrast.exp() * (identity + step * scale["mixing"] * noise["mixing"]))[:, 0]
         # The view is mean + basis·(coarser + fine·x − mean), and only x's part needs full size.
         mean = spatial_mean(low, self.slices)
-        coarser = upsample_like((moved + 1) / 2 - middle * low - mean, thumbnail).addcmul(
-            middle - fine, thumbnail
-        )
-        self._coarser = torch.baddbmm(mean.flatten(2), basis, coarser.flatten(2)).view(
-            thumbnail.shape
-        )
+        coarser = upsample_like((moved + 1) / 2 - middle * low - mean, thumbnail)
+        coarser = coarser.addcmul(middle - fine, thumbnail).flatten(2)
+        self._coarser = torch.baddbmm(mean.flatten(2), basis, coarser).view(thumbnail.shape)
         self._detail_basis, self._grain_gain = fine[:, 0] * basis, step * scale["white"] * white
 
     def render(self, strip: Tensor, rows: Rows) -> Tensor:

@@ -40,7 +40,7 @@ def colour(
     contrast = colouring.contrast * (energy / x.shape[-2:].numel() + 1e-6).rsqrt()
     view, *others = (raw * contrast).add_(colouring.offset).unbind(1)
 
-    def finished(logits: Tensor) -> Tensor:
+    def to_view(logits: Tensor) -> Tensor:
         if colouring.texture is not None:
             logits = logits + upsample_like(colouring.texture, x)
         return blend(
@@ -48,10 +48,10 @@ def colour(
         )
 
     if colouring.regions is None:
-        return finished(view)
+        return to_view(view)
     if apart:
-        return finished(view).lerp(finished(others[0]), colouring.regions)
-    return finished(view.lerp(others[0], colouring.regions))
+        return to_view(view).lerp(to_view(others[0]), colouring.regions)
+    return to_view(view.lerp(others[0], colouring.regions))
 
 
 def blend(x: Tensor, view: Tensor, colouring: Colouring, slices: int = 1) -> Tensor:

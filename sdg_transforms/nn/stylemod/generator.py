@@ -10,17 +10,14 @@ from sdg_transforms.nn.ops.resizing import resize, size_within, upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.stylemod.colouring import Colouring, colour
-from sdg_transforms.nn.stylemod.earlier.acquisition import (
-    ACQUISITION_LAYOUT,
-)
+from sdg_transforms.nn.stylemod.earlier.acquisition import ACQUISITION_LAYOUT
 from sdg_transforms.nn.stylemod.earlier.choosing import EffectChooser, chooser_for
 from sdg_transforms.nn.stylemod.earlier.effects import EFFECTS
-from sdg_transforms.nn.stylemod.modulated import EqualLinear, MappingNetwork, StyleBlock
+from sdg_transforms.nn.stylemod.earlier.finder import CentredEllipse, SubjectFinder
+from sdg_transforms.nn.stylemod.modulated import EqualLinear, MappingNetwork, StyleBlock, synthesise
 from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner, between
 from sdg_transforms.nn.stylemod.styler import GeneratorStyler, Request
-from sdg_transforms.nn.stylemod.synthesis import synthesise
 from sdg_transforms.nn.stylemod.upsampling import GuidedUpsampler
-from sdg_transforms.nn.subject.finder import CentredEllipse, SubjectFinder
 
 _MASK_GRID = 3
 _TEXTURE_GRIDS = (4, 8, 16)
@@ -107,7 +104,7 @@ class StyleGenerator(nn.Module):
         if subject != "none":
             self.finder = SubjectFinder() if subject == "finder" else CentredEllipse()
         elif any(EFFECTS[name].needs_subject for name in self._chooser().probabilities):
-            raise ValueError('These finishes need a subject: set subject to "finder".')
+            raise ValueError('The effects in finishes need a subject: set subject to "finder".')
         styles = 2 if regions or subject != "none" else 1
         self._layout: dict[str, Sequence[int]] = {
             "z": (styles, mapping_width),
@@ -171,38 +168,38 @@ class StyleGenerator(nn.Module):
 
     def _unpacked(self, code: Tensor) -> dict[str, Tensor]:
         """Split `code` into its named parts, leaving out those of the effects."""
-        finishes = self._chooser().layout
-        layout = {name: shape for name, shape in self._layout.items() if name not in finishes}
+        effects = self._chooser().layout
+        layout = {name: shape for name, shape in self._layout.items() if name not in effects}
         return unpack(code[:, : layout_size(layout)], layout)
 
     def _stylize(
         self, x: Tensor, code: Tensor, subject: Tensor, request: Request
     ) -> tuple[Tensor, Tensor]:
-        draw = self._unpacked(code)
-        styles = self.mapping(draw["z"])
+        noise = self._unpacked(code)
+        styles = self.mapping(noise["z"])
         raw = synthesise(self.blocks, x, styles)
         if not self.standardise:
             return x.lerp(raw[:, 0].sigmoid(), request.strength), raw
         raw = raw.sub_(spatial_mean(raw, request.slices))
-        colouring = self._colouring(draw, styles[:, 0], request)
+        colouring = self._colouring(noise, styles[:, 0], request)
         if self.subject != "none":
             colouring.regions = subject
         elif colouring.regions is not None:
             colouring.regions = upsample_like(colouring.regions, x).sigmoid()
         return colour(x, raw, colouring, request.slices, self.subject != "none"), raw
 
-    def _colouring(self, draw: dict[str, Tensor], style: Tensor, request: Request) -> Colouring:
+    def _colouring(self, noise: dict[str, Tensor], style: Tensor, request: Request) -> Colouring:
         """Turn the standard normal `noise` into each view's colouring and blend weight."""
         uniform, ranges, strength = torch.special.ndtr, self.colours, request.strength
         inversion = ranges.inversion if request.inversion is None else request.inversion
         # The sign is random, not learned: a fitted generator would settle on one polarity.
-        signed = 2 * uniform(draw["contrast"]) - 1
-        share, polarity = uniform(draw["blend"]).unbind(1)
-        weight = between((strength * self.min_blend, strength), share)
+        signed = 2 * uniform(noise["contrast"]) - 1
+        fraction, polarity = uniform(noise["blend"]).unbind(1)
+        weight = between((strength * self.min_blend, strength), fraction)
         colouring = Colouring(
             contrast=between(ranges.contrast, signed.abs()).copysign(signed),
-            offset=between((-ranges.offset, ranges.offset), uniform(draw["offset"])),
-            saturation=uniform(draw["saturation"]).sqrt(),
+            offset=between((-ranges.offset, ranges.offset), uniform(noise["offset"])),
+            saturation=uniform(noise["saturation"]).sqrt(),
             weight=weight,
             # Inverting is a large change at any weight, so it never happens at strength ≤ 0.5.
             negative=polarity
@@ -216,25 +213,25 @@ class StyleGenerator(nn.Module):
             # it. So the fit can add hard views, but cannot remove easy ones. sin² is used because a
             # sigmoid would saturate at zero while the classifier is weak, and never recover.
             most = (_DIFFICULTY_RATE * self.difficulty(style) + _DIFFICULTY_PHASE).sin().square()
-            severity = most[:, :, None, None] * uniform(draw["severity"])
+            severity = most[:, :, None, None] * uniform(noise["severity"])
             fade, region, clutter = severity.split(1, dim=1)
             colouring.fade, clutter = ranges.fade * fade, clutter.exp()
-        if "mask" in draw:
-            field = draw["mask"] + draw["mask_bias"] + region - 1
+        if "mask" in noise:
+            field = noise["mask"] + noise["mask_bias"] + region - 1
             colouring.regions = ranges.region_sharpness * field
         if self.texture_mix is not None:
-            amount = _LOGIT_SLOPE * self.texture * uniform(draw["grain"]).square() * clutter
+            amount = _LOGIT_SLOPE * self.texture * uniform(noise["grain"]).square() * clutter
             amounts = amount * self.texture_mix(style).sigmoid()[..., None, None]
-            colouring.texture = _texture(draw, amounts)
+            colouring.texture = _texture(noise, amounts)
         return colouring
 
 
-def _texture(draw: dict[str, Tensor], amounts: Tensor) -> Tensor:
+def _texture(noise: dict[str, Tensor], amounts: Tensor) -> Tensor:
     """Sum noise at several scales. `amounts` has each scale's grey and coloured amount."""
     amounts = amounts / len(_TEXTURE_GRIDS) ** 0.5
     scales = []
     for side, amount in zip(_TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):
-        grey, tinted = draw[f"texture{side}"].split([1, 3], dim=1)
+        grey, tinted = noise[f"texture{side}"].split([1, 3], dim=1)
         scales.append((tinted * (_TINT * amount[:, 1:])).add_(amount[:, :1] * grey))
     texture = scales.pop()
     for coarser in scales:

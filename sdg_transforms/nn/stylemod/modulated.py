@@ -1,11 +1,16 @@
 """Style-modulated layers, with StyleGAN2's equalised learning rate."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms.nn.ops.resizing import upsample_like
+
 #: The negative slope of every leaky ReLU.
-LEAK = 0.2
+_LEAK = 0.2
 
 
 class EqualLinear(nn.Module):
@@ -32,7 +37,7 @@ class MappingNetwork(nn.Module):
     def forward(self, z: Tensor) -> Tensor:
         flat = z.flatten(0, -2)
         for layer in self.layers:
-            flat = F.leaky_relu_(layer(flat), LEAK) * 2**0.5
+            flat = F.leaky_relu_(layer(flat), _LEAK) * 2**0.5
         return flat.view(z.shape)
 
 
@@ -88,3 +93,23 @@ class StyleBlock(nn.Module):
             for index in range(convolutions)
         )
         self.to_rgb = ToRGB(outputs, style_width)
+
+
+def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
+    """Run images in [0, 1] through `StyleBlock`s under styles (B, S, w), to (B, S, 3, H, W).
+
+    All S images share the first style's features. Each block works at half the resolution of the
+    one before, and their ToRGB images are summed.
+    """
+    features = 2 * x - 1
+    images: list[Tensor] = []
+    for block in blocks:
+        if images:
+            features = F.avg_pool2d(features, 2, ceil_mode=True)
+        for layer in block.layers:
+            features = F.leaky_relu(layer(features, styles[:, 0]), _LEAK)
+        images.append(torch.einsum("boc,bchw->bohw", block.to_rgb(styles), features))
+    image = images.pop()
+    for finer in reversed(images):
+        image = finer.add_(upsample_like(image, finer))
+    return image.unflatten(1, (-1, 3))

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 from torch import Tensor
 
-from sdg_transforms._core.records import Record, Share
+from sdg_transforms._core.records import Fraction, Record
 
 Bounded = Annotated[float, Field(ge=0, le=100)]
 #: The bounds of a uniform distribution.
@@ -24,25 +24,25 @@ class ColourRanges(Record):
     #: The largest offset of a channel, either way.
     offset: Bounded = 1.6
     #: The most that an adaptive generator fades a view towards its mean.
-    fade: Share = 0.8
+    fade: Fraction = 0.8
     #: The steepness of the border between two regions.
     region_sharpness: Bounded = 8.0
     #: The probability of inverting a view. With None, each channel has its own polarity, and
     #: stronger views are inverted more often.
-    inversion: Share | None = None
+    inversion: Fraction | None = None
 
 
 class Pen(Record):
     """The line parameters of drawings."""
 
     #: The probability that a drawing's lines follow edges, and not dark ridges.
-    contours: Share = 0.6
+    contours: Fraction = 0.6
     #: The edge strength at which a line starts, relative to the image's RMS edge strength.
     threshold: Range = (0.3, 1.2)
     #: How much darker a line gets for each unit of edge strength above the threshold.
     pressure: Range = (0.15, 0.65)
     #: The probability that a drawing is blank outside a wavy ellipse.
-    framed: Share = 0.6
+    framed: Fraction = 0.6
     #: That ellipse's radius, where 1 touches the image's sides.
     radius: Range = (0.7, 1.1)
     #: A cartoon's gain on the standardised grey image.
@@ -65,9 +65,9 @@ class Scanner(Record):
     #: The standard deviation of the log ratio of a view's edge contrast to its image's.
     contrast: Bounded = 0.4
     #: How far a view with more contrast than that target is reduced to it: 1 is all the way.
-    faintness: Share = 0.75
+    faintness: Fraction = 0.75
     #: The noise's largest standard deviation, relative to the view's mean edge strength.
     noise: Bounded = 0.6
     #: The largest amounts of blur and of sharpening.
-    blur: Share = 0.6
+    blur: Fraction = 0.6
     sharpen: Bounded = 0.8

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 
 #: As in RandomResizedCrop, a shape that does not fit is sampled again, up to this many times.
 _ATTEMPTS = 10

@@ -1,4 +1,4 @@
-"""From a saliency map to the patches that hold the crops' centres."""
+"""Turn a saliency map into patch probabilities, and sample the patches that crops centre on."""
 
 from collections.abc import Callable
 

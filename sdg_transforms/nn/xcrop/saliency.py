@@ -1,4 +1,4 @@
-"""From a classifier's gradients to a saliency map."""
+"""Compute a saliency map from a classifier's gradients."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.resizing import resize, upsample_like
-from sdg_transforms.nn.subject.finder import SubjectFinder
+from sdg_transforms.nn.stylemod.earlier.finder import SubjectFinder
 from sdg_transforms.nn.xcrop.patches import patch_logits
 
 
@@ -54,8 +54,8 @@ class SubjectScorer(nn.Module):
         self.temperature = temperature
 
     def forward(self, thumbnails: Tensor) -> Tensor:
-        shares = resize(self.finder.coarse(thumbnails), (self.grid, self.grid))
-        return (shares.flatten(1) + 1e-3).log() / self.temperature
+        coverage = resize(self.finder.coarse(thumbnails), (self.grid, self.grid))
+        return (coverage.flatten(1) + 1e-3).log() / self.temperature
 
 
 def thumbnail(images: Tensor, side: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Distilling the classifier's patch probabilities into the crop scorer."""
+"""Distil the classifier's patch probabilities into the crop scorer."""
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ from sdg_transforms.nn.xcrop.scorer import thumbnail
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.training.optimisation import optimizer_step
 from sdg_transforms.training.progress import Progress
-from sdg_transforms.transforms.saliency_sources import ATTRIBUTION_VIEWS
+from sdg_transforms.transforms.crop.sources import ATTRIBUTION_VIEWS
 from sdg_transforms.transforms.xcrop import XCrop
 
 _MOST_IMAGES = 768
@@ -83,8 +83,8 @@ def _moved(images: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
     side = torch.empty(count, 1).uniform_(1.5, 4)
     place = (2 * torch.rand(count, 2) - 0.5).clamp(0, 1)  # Often against an edge.
     boxes = torch.cat([(1 - side) * place, side, side], dim=1)
-    ground = images[:count, :, :1].mean((2, 3), keepdim=True)
-    shrunk = zoom(images[:count] - ground, boxes, "zeros") + ground
+    background = images[:count, :, :1].mean((2, 3), keepdim=True)
+    shrunk = zoom(images[:count] - background, boxes, "zeros") + background
     shrunk_maps = zoom(maps[:count], boxes, "zeros")
     return torch.cat([shrunk, images[count:]]), torch.cat([shrunk_maps, maps[count:]])
 

@@ -9,10 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms.checkpoint.config import (
-    ClassifierArchitecture,
-    XCropArchitecture,
-)
+from sdg_transforms._core.seeding import seeded_stage
+from sdg_transforms.checkpoint.config import ClassifierArchitecture, XCropArchitecture
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.loading import Data
@@ -23,11 +21,10 @@ from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.loop import Objective, State, fit
+from sdg_transforms.pretrain.loop import Objective, State
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.backbones import CUSTOM, CustomBackbone, is_timm
 from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.resuming import FitReport
 from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.stylemod import StyleModAugment
@@ -90,23 +87,14 @@ def fit_geada(
     if backbone is not None:
         settings["backbone"] = backbone if module is None else CUSTOM
     chosen = GEADASettings.resolve(preset, config, settings)
-    return fit(
-        JointObjective(chosen, module),
-        data,
-        columns,
-        device,
-        workers,
-        distributed,
-        out,
-        overwrite,
-        progress,
-    )
+    objective = JointObjective(chosen, module)
+    return objective.fit(data, columns, device, workers, distributed, out, overwrite, progress)
 
 
 class JointObjective(Objective[GEADASettings, GEADAFit]):
     """Train the generator and the classifier against each other. A stage is one epoch."""
 
-    name = "geada"
+    name, part = "geada", "stylemod"
 
     def __init__(self, settings: GEADASettings, module: nn.Module | None) -> None:
         super().__init__(settings)

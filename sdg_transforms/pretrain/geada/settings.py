@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
+from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.pretrain.generator_design import GeneratorDesign, require_images
@@ -141,12 +141,12 @@ class Cropping(Record):
     crop: bool = False  #: Crop the views with XCrop. Large images: true.
     crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4  #: A crop's least area.
     crop_grid: config.Grid = 4  #: √P, the patches along a side.
-    crop_quantile: Share = 0.75  #: λ_crop.
+    crop_quantile: Fraction = 0.75  #: λ_crop.
     crop_temperature: config.Factor = 0.3  #: τ_crop.
     crop_refresh: Count = 5  #: Epochs between refreshes of the patch probabilities.
     crop_relative: Annotated[bool, ADDED] = True  #: Divide patch sums by the largest.
     #: The fraction of the first epoch in which crops are not yet guided.
-    crop_warm_up: Annotated[Share, ADDED] = 0.5
+    crop_warm_up: Annotated[Fraction, ADDED] = 0.5
     scorer_steps: Count = 600  #: Steps that distil the crop scorer; fewer on small sets.
 
 

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.light.generator import LightGenerator
+from sdg_transforms.nn.ops.devices import send
 from sdg_transforms.nn.ops.resizing import resize
-from sdg_transforms.nn.ops.transfers import send
 from sdg_transforms.nn.ops.warping import random_affine, zoom
 from sdg_transforms.nn.stylemod.generator import StyleGenerator
 from sdg_transforms.nn.stylemod.losses import (
@@ -148,8 +148,8 @@ class JointTrainer:
             anchors = self.classifier.embed(images)
             count = max(self.settings.views, 2)
             views = self.classifier.embed(self.styled(images, count, drawn=False))
-            drawn = self.settings.drawings or self.settings.finishes
-            given = self.classifier.embed(self.styled(images, count)) if drawn else views
+            has_effects = self.settings.drawings or self.settings.finishes
+            given = self.classifier.embed(self.styled(images, count)) if has_effects else views
             logits = self.classifier.head(anchors) / self.settings.sup_temperature
             columns = [
                 (anchors[:, None] * views).sum(2).mean(1),
@@ -169,9 +169,8 @@ class JointTrainer:
         """Repeat each image to (N, count, 3, H, W), and sample generator parameters per copy."""
         copies = images.repeat_interleave(count, dim=0)
         copies = random_affine(copies) if affine else copies
-        return copies.unflatten(0, (-1, count)), self.generator.draw(copies).unflatten(
-            0, (-1, count)
-        )
+        codes = self.generator.draw(copies)
+        return copies.unflatten(0, (-1, count)), codes.unflatten(0, (-1, count))
 
     @torch.no_grad()
     def _training_views(
@@ -179,8 +178,8 @@ class JointTrainer:
     ) -> Tensor:
         """Generate the views of this process's images. With `clean_view`, the image comes first."""
         settings, rows = self.settings, self.processes.shard(len(images))
-        drawn = self._copies(images, settings.views, settings.affine)
-        views = self.generator(*(x[rows].flatten(0, 1) for x in drawn))
+        copies = self._copies(images, settings.views, settings.affine)
+        views = self.generator(*(x[rows].flatten(0, 1) for x in copies))
         if settings.crop:
             patches = draw_patches(
                 self._probabilities(epoch, indices, images, labels), settings.views
@@ -200,7 +199,7 @@ class JointTrainer:
         rendered = self.generator.render(
             *(x[rows].flatten(0, 1) for x in self._copies(images, settings.views))
         )
-        styled, painted = (x.unflatten(0, (-1, settings.views)) for x in rendered)
+        styled, raw = (x.unflatten(0, (-1, settings.views)) for x in rendered)
         anchors, views = (
             self.processes.all_gather(self.classifier.embed(x), count)
             for x in (images[rows], styled)
@@ -214,8 +213,8 @@ class JointTrainer:
             settings.pooled,
         )
         # Score each channel separately, or one sharp channel would hide blank ones.
-        channels = painted.flatten(1, 3)[:, :, None]
-        agreement = edge_agreement(resize(images[rows], painted.shape[-2:]), channels)
+        channels = raw.flatten(1, 3)[:, :, None]
+        agreement = edge_agreement(resize(images[rows], raw.shape[-2:]), channels)
         lost = (_CONTENT_FLOOR - self.processes.all_gather(agreement, count)).relu().mean()
         return loss / count + settings.content_weight * lost
 

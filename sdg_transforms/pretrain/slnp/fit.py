@@ -10,19 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from sdg_transforms._core.messages import FitWarning
+from sdg_transforms._core.seeding import seeded_stage
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.pretrain.clusters import with_classes
-from sdg_transforms.pretrain.loop import Objective, State, fit
+from sdg_transforms.pretrain.loop import Objective, State
 from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
 from sdg_transforms.pretrain.slnp.responses import fit_response_flow, read_responses
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.resuming import FitReport
 from sdg_transforms.transforms.slnp import SLNPAugment, build_level
 from sdg_transforms.transforms.weights import Weights
@@ -70,23 +70,14 @@ def fit_slnp(
     chosen = SLNPSettings.resolve(preset, config, settings)
     real = None if responses is None else read_responses(Path(responses).expanduser())
     chosen = chosen if real is None else chosen.with_defaults(channel=True)
-    return fit(
-        FlowObjective(chosen, real),
-        data,
-        columns,
-        device,
-        workers,
-        distributed,
-        out,
-        overwrite,
-        progress,
-    )
+    objective = FlowObjective(chosen, real)
+    return objective.fit(data, columns, device, workers, distributed, out, overwrite, progress)
 
 
 class FlowObjective(Objective[SLNPSettings, SLNPAugment]):
     """Train one flow for each MMD threshold. A stage is one level."""
 
-    name = "slnp"
+    name = part = "slnp"
 
     def __init__(self, settings: SLNPSettings, responses: Tensor | None) -> None:
         super().__init__(settings)

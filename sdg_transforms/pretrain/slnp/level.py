@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from sdg_transforms._core.seeding import seeded_stage
 from sdg_transforms.nn.slnp.channel import ChannelPerturbation
 from sdg_transforms.nn.slnp.mmd import paired_mmd_squared
 from sdg_transforms.nn.slnp.objective import level_loss
@@ -15,9 +16,8 @@ from sdg_transforms.nn.slnp.perturbation import Perturbation
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from sdg_transforms.samples.kinds.base import Tensors
 from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.optimisation import optimizer_step
-from sdg_transforms.transforms.slnp import draw_blend
+from sdg_transforms.transforms.slnp import sample_blend
 
 #: Views whose correlation with their input falls below this are penalised.
 _CONTENT_FLOOR = 0.8
@@ -80,7 +80,7 @@ class LevelTrainer:
         sampling error, which would otherwise swamp a weak level's MMD.
         """
         noise = self.level.draw(batch)
-        blend = draw_blend(self.settings.min_blend, len(batch)).to(batch.device)
+        blend = sample_blend(self.settings.min_blend, len(batch)).to(batch.device)
         blend = blend if self.settings.blend_in_fit else torch.ones_like(blend)
         other = -noise if self.settings.antithetic else self.level.draw(batch)
         views, epsilon = self.level(
@@ -113,9 +113,8 @@ class LevelTrainer:
         """Find the gain that puts MMD on the target, by secant steps in log-log space."""
         slope, last = 1.5, None
         for _ in range(8 if self.settings.calibrate else 0):
-            with seeded_stage(
-                self.level.log_gain.device, torch.initial_seed()
-            ):  # The same draws each time.
+            # Every measurement gets the same noise.
+            with seeded_stage(self.level.log_gain.device, torch.initial_seed()):
                 error = math.log(max(self.measure(indices).mmd / self.target, 0.05))
             if abs(error) < 0.03 or not math.isfinite(error):
                 return

@@ -1,4 +1,4 @@
-"""Fitting the flow of a channel level to real impulse responses, by maximum likelihood."""
+"""Fit the flow of a channel level to real impulse responses, by maximum likelihood."""
 
 from pathlib import Path
 
@@ -48,10 +48,9 @@ def fit_response_flow(flow: ResponseFlow, responses: Tensor) -> None:
 
 
 def _varied(responses: Tensor, count: int) -> Tensor:
-    drawn = responses[torch.randint(len(responses), (count,))]
+    chosen = responses[torch.randint(len(responses), (count,))]
     across = torch.linspace(-1, 1, BANDS) + (2 * torch.rand(count, 1) - 1) * 2 * _SHIFT / BANDS
     grid = torch.stack([across, torch.zeros_like(across)], dim=2)[:, None]
-    moved = F.grid_sample(drawn[:, None, None], grid, padding_mode="border", align_corners=True)
-    return moved[:, 0, 0] * (_SCALE * torch.randn(count, 1)).exp() + _JITTER * torch.randn(
-        count, BANDS
-    )
+    moved = F.grid_sample(chosen[:, None, None], grid, padding_mode="border", align_corners=True)
+    scaled = moved[:, 0, 0] * (_SCALE * torch.randn(count, 1)).exp()
+    return scaled + _JITTER * torch.randn(count, BANDS)

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
-from sdg_transforms._core.records import ADDED, Count, NonNegative, Positive, Record, Share
+from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.samples.kinds import check_format, check_option
@@ -75,7 +75,7 @@ class FlowDesign(Record):
     alpha: config.Factor = 0.1  #: α, the scale of the latent noise. Audio: 0.3.
     bound: config.Factor = 1.0  #: The bound on the learned shift S.
     multiscale: bool = True  #: False gives the published level, with white noise.
-    min_blend: Share = 0.7  #: The least weight of a view against its input.
+    min_blend: Fraction = 0.7  #: The least weight of a view against its input.
     soft_clamp: Annotated[bool, ADDED] = True  #: Bound the log-scales by tanh.
     alternate: Annotated[bool, ADDED] = True  #: Audio: even and odd samples swap roles.
     relative_level: Annotated[bool, ADDED] = True  #: Audio: the flow sees unit RMS.

@@ -1,47 +1,38 @@
 """`fit_stylemod`: from images, with or without labels, to a generator and a subject finder."""
 
-import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
 
-from sdg_transforms.checkpoint.config import Origin, XCropArchitecture
+from sdg_transforms._core.seeding import seeded_stage
+from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.nn.subject.finder import THUMBNAIL, SubjectFinder
-from sdg_transforms.nn.xcrop.scorer import SubjectScorer
-from sdg_transforms.pretrain.loop import Objective, State, fit
-from sdg_transforms.pretrain.stylemod.finder import Lessons, distil_finder
+from sdg_transforms.nn.stylemod.earlier.finder import THUMBNAIL
+from sdg_transforms.pretrain.loop import Objective, State
+from sdg_transforms.pretrain.stylemod.earlier.finder import (
+    distilled_finder,
+    stored_finder,
+    subject_crop,
+)
+from sdg_transforms.pretrain.stylemod.earlier.teacher import TEACHER
 from sdg_transforms.pretrain.stylemod.measuring import by_borders, by_features
 from sdg_transforms.pretrain.stylemod.objective import Measures, generator_loss
 from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
-from sdg_transforms.pretrain.stylemod.teacher import TEACHER, TEACHER_SIDE, Teacher
-from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.devices import seeded_stage
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
-from sdg_transforms.training.progress import Progress
 from sdg_transforms.transforms.publishing import Publishable
 from sdg_transforms.transforms.stylemod import StyleModAugment
 from sdg_transforms.transforms.weights import Weights
 from sdg_transforms.transforms.xcrop import XCrop
 
 _MOST_HELD_OUT = 64
-#: The teacher labels no more images than this, since their features are kept in memory.
-_MOST_LESSONS = 10_000
 #: The generator is saved after this many steps, so that a killed fit resumes.
 _SAVE_EVERY = 50
-_CROP = XCropArchitecture(
-    width=16, thumbnail=THUMBNAIL, grid=8, quantile=0.75, temperature=0.5, subject=True
-)
 
 
 @dataclass(frozen=True)
@@ -90,23 +81,14 @@ def fit_stylemod(
         **settings: `steps`, `finder`, `seed` and the others of `docs/fitting.md`.
     """
     chosen = StyleModSettings.resolve(preset, config, settings)
-    return fit(
-        StyleObjective(chosen),
-        data,
-        columns,
-        device,
-        workers,
-        distributed,
-        out,
-        overwrite,
-        progress,
-    )
+    objective = StyleObjective(chosen)
+    return objective.fit(data, columns, device, workers, distributed, out, overwrite, progress)
 
 
 class StyleObjective(Objective[StyleModSettings, StyleModFit]):
     """Trains the generator for large style changes that keep content. A stage is 50 steps."""
 
-    name = "stylemod"
+    name = part = "stylemod"
     finder_origin: Origin | None = None
 
     def reading_options(self) -> dict[str, Any]:
@@ -143,14 +125,14 @@ class StyleObjective(Objective[StyleModSettings, StyleModFit]):
     def _add_finder(self, resumed: bool) -> None:
         settings, device = self.settings, self.processes.device
         if settings.finder != "distil":
-            self.generator.finder, self.finder_origin = _stored_finder(settings.finder)
+            self.generator.finder, self.finder_origin = stored_finder(settings.finder)
             return
         self.finder_origin = settings.origin(
             self.samples, size=THUMBNAIL, pretrained_network=TEACHER
         )
         if not resumed:
             with seeded_stage(device, settings.seed, "finder"):
-                self.generator.finder = _distilled(
+                self.generator.finder = distilled_finder(
                     self.samples, settings, device, self.workers, self.display
                 )
 
@@ -188,35 +170,7 @@ class StyleObjective(Objective[StyleModSettings, StyleModFit]):
         networks = ", ".join(filter(None, outside)) or None
         origin = self.origin(size=settings.size, pretrained_network=networks)
         weights = Weights(self.generator, settings.generator_architecture(), origin)
-        crop = finder_origin and _subject_crop(
-            self.generator.get_submodule("finder"), finder_origin
-        )
+        crop = None
+        if finder_origin:
+            crop = subject_crop(self.generator.get_submodule("finder"), finder_origin)
         return StyleModFit(StyleModAugment(weights=weights, p=settings.default_p), crop)
-
-
-def _stored_finder(source: str) -> tuple[SubjectFinder, Origin]:
-    crop = XCrop.from_pretrained(source)
-    if not isinstance(scorer := crop.weights.network, SubjectScorer):
-        raise ValueError(f'{source} holds no subject finder. Set finder to "photos" or "distil".')
-    return scorer.finder, crop.origin
-
-
-def _distilled(
-    samples: SampleSet,
-    settings: StyleModSettings,
-    device: torch.device,
-    workers: int,
-    display: Progress,
-) -> SubjectFinder:
-    teacher, batches = Teacher(device), torch.randperm(len(samples))[:_MOST_LESSONS].split(8)
-    loader = BatchLoader(partial(samples.batch, form=Format(TEACHER_SIDE)), device, workers)
-    tracked = zip(display.track(batches, "Teacher"), loader.stream(batches), strict=True)
-    lessons = Lessons.of((images, *teacher(images)) for _, images in tracked)
-    track = partial(display.track, description="Subject finder")
-    return distil_finder(lessons, _CROP.width, range(settings.finder_steps), track)
-
-
-def _subject_crop(finder: nn.Module, origin: Origin) -> XCrop:
-    scorer = XCrop.build_network(_CROP)
-    scorer.finder = copy.deepcopy(finder)
-    return XCrop(224, weights=Weights(scorer, _CROP, origin))

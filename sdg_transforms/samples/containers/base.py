@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torchvision.transforms.v2 import InterpolationMode
 
 from sdg_transforms.samples.roles import Role
 
@@ -41,20 +40,10 @@ class Container(ABC):
         """Tell whether the image `value` has its channels on the last axis."""
         return False
 
-    def slices_last(self, value: Any) -> bool:
-        """Tell whether the volume `value` has its slices last, by its library's convention."""
-        return False
-
     def full_range(self, value: Any) -> tuple[float, float] | None:
         """Return the values of black and white, or None if the dtype determines them."""
         return None
 
     def declared_role(self, value: Any) -> Role | None:
         """Return the role that the type of `value` implies. Only image types imply a sample."""
-        return None
-
-    def resized_crop(
-        self, value: Any, box: list[int], size: list[int], mode: InterpolationMode, antialias: bool
-    ) -> Any | None:
-        """Crop and resize with the container's own library, or return None to use torch."""
         return None

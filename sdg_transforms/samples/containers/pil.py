@@ -7,8 +7,6 @@ import numpy as np
 import torch
 from PIL import Image, ImageMode
 from torch import Tensor
-from torchvision.transforms.v2 import InterpolationMode
-from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._core.limits import check_pixels
 from sdg_transforms.samples.containers.base import Container
@@ -53,11 +51,6 @@ class PILContainer(Container):
 
     def declared_role(self, value: Image.Image) -> Role:
         return Role.SAMPLE
-
-    def resized_crop(
-        self, value: Any, box: list[int], size: list[int], mode: InterpolationMode, antialias: bool
-    ) -> Image.Image:
-        return tvf.resized_crop(value, *box, size, mode, antialias)
 
 
 def _is_grey(image: Image.Image) -> bool:

@@ -41,9 +41,6 @@ class TensorContainer(Container):
         vars(result).update(copy.deepcopy(vars(like)))
         return result
 
-    def slices_last(self, value: Tensor) -> bool:
-        return hasattr(value, "affine")  # MONAI's MetaTensor.
-
     def copy(self, value: Tensor) -> Tensor:
         return self.from_tensor(self.to_tensor(value).clone(), value)
 

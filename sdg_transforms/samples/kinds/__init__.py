@@ -2,13 +2,10 @@
 
 from pathlib import Path
 
-from torch import Tensor
-
 from sdg_transforms.samples.kinds.base import Format, SampleKind
 from sdg_transforms.samples.kinds.image import IMAGE
 from sdg_transforms.samples.kinds.waveform import WAVEFORM
 
-#: The order matters: a dataset's tensor gets the first kind whose `resembles` accepts it.
 KINDS: dict[str, SampleKind] = {kind.name: kind for kind in (WAVEFORM, IMAGE)}
 
 
@@ -19,10 +16,6 @@ def kind_of_file(path: Path, arrays: bool = False) -> SampleKind | None:
         if path.suffix.lower() in kind.suffixes or (arrays and name.endswith(kind.array_suffixes)):
             return kind
     return None
-
-
-def kind_of_tensor(tensor: Tensor) -> SampleKind:
-    return next(kind for kind in KINDS.values() if kind.resembles(tensor))
 
 
 def check_format(kind: SampleKind, form: Format, data: str) -> None:
@@ -37,6 +30,6 @@ def check_format(kind: SampleKind, form: Format, data: str) -> None:
 
 def check_option(kind: SampleKind, name: str) -> None:
     """Raise ValueError if the option `name` is for audio and `kind` is image, or the reverse."""
-    owner = WAVEFORM if name in WAVEFORM.option_keys else IMAGE
+    owner = WAVEFORM if name in ("sample_rate", "lengths", "gain_db", "clipping") else IMAGE
     if kind is not owner:
         raise ValueError(f"{name}= is for {owner.plural}, and these weights are for {kind.plural}.")

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
@@ -87,9 +86,9 @@ class SampleKind(ABC):
     array_suffixes: ClassVar[tuple[str, ...]] = ()
     #: The usual dict keys of a sample.
     keys: ClassVar[tuple[str, ...]]
-    #: The `Format` fields that this kind uses, and the transform options that only it accepts.
+    #: The `Format` fields that this kind uses.
     format_keys: ClassVar[tuple[str, ...]]
-    option_keys: ClassVar[tuple[str, ...]]
+
     #: Whether a fit takes a new random excerpt of a sample each time that it reads it.
     excerpted: ClassVar[bool] = False
 
@@ -129,14 +128,6 @@ class SampleKind(ABC):
     # In a data set.
 
     @abstractmethod
-    def read(self, path: Path, at_least: int | None = None) -> list[Item]:
-        """Read a file's sample, or a volume's slices. A JPEG may shrink to `at_least` pixels."""
-
-    @abstractmethod
-    def resembles(self, tensor: Tensor) -> bool:
-        """Tell from its shape whether a dataset's tensor is of this kind."""
-
-    @abstractmethod
     def item(self, tensor: Tensor, rate: int | None) -> Item:
         """Validate a data set's tensor."""
 
@@ -157,10 +148,6 @@ class SampleKind(ABC):
     @abstractmethod
     def features(self, form: Format, device: torch.device) -> Tensors:
         """Return a function from a formatted batch to the maps (B, C, H, W) that a fit compares."""
-
-    @abstractmethod
-    def level(self, batch: Tensor) -> Tensor | float:
-        """Return the signal's amplitude, by which relative noise levels are multiplied."""
 
     def clamp(self, batch: Tensor) -> Tensor:
         """Clamp a formatted batch to the range that the kind allows."""

@@ -1,7 +1,6 @@
 """Images."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,10 +10,10 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms._core.limits import check_pixels
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
-from sdg_transforms.samples.kinds.image_axes import Axes, image_fault
+from sdg_transforms.samples.kinds.image_axes import Axes, axes_or_fault
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
-from sdg_transforms.samples.kinds.image_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES, read_case
-from sdg_transforms.samples.values import out_of_range, to_float
+from sdg_transforms.samples.kinds.image_files import ARRAY_SUFFIXES, IMAGE_SUFFIXES
+from sdg_transforms.samples.values import OVERSHOOT, to_float
 
 #: Images with a side of up to this many pixels count as small, such as digits and CIFAR.
 SMALL_SIDE = 48
@@ -30,10 +29,9 @@ class ImageKind(SampleKind):
     array_suffixes = ARRAY_SUFFIXES
     keys = ("image", "img", "pixel_values", "images", "imgs")
     format_keys = ("size",)
-    option_keys = ("mean", "std", "value_range", "spatial_dims")
 
     def fault(self, value: Any, options: InputOptions) -> Exception | None:
-        return image_fault(value, options)
+        return found if isinstance(found := axes_or_fault(value, options), Exception) else None
 
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
         """Rank RGB highest, then other multi-channel images, and grey or palette images last."""
@@ -51,12 +49,6 @@ class ImageKind(SampleKind):
     def batch(self, value: Any, options: InputOptions) -> ImageBatch:
         return ImageBatch(value, options)
 
-    def read(self, path: Path, at_least: int | None = None) -> list[Item]:
-        return [Item(x) for x in read_case([path], at_least=at_least).some_slices()]
-
-    def resembles(self, tensor: Tensor) -> bool:
-        return True
-
     def item(self, tensor: Tensor, rate: int | None) -> Item:
         pixels = tensor
         if pixels.ndim == 2:
@@ -70,10 +62,13 @@ class ImageKind(SampleKind):
             raise ValueError(f"An image must be (C, H, W), not {tuple(pixels.shape)}.")
         check_pixels(*pixels.shape[1:])
         if pixels.is_floating_point():
-            if span := out_of_range(pixels):
+            low, high = (bound.item() for bound in pixels.aminmax())
+            if math.isnan(low):
+                raise ValueError("The image holds NaN. Repair it or leave it out.")
+            if low < -OVERSHOOT or high > 1 + OVERSHOOT:
                 raise ValueError(
-                    f"A fit needs float images in [0, 1], and one spans {span}. Take Normalize out "
-                    "of the data set, or divide by 255."
+                    f"A fit needs float images in [0, 1], and one spans {low:.3g} to {high:.3g}. "
+                    "Take Normalize out of the data set, or divide by 255."
                 )
         elif pixels.dtype not in (torch.uint8, torch.uint16):
             raise TypeError(f"An image must be uint8, uint16 or float, not {pixels.dtype}.")
@@ -91,9 +86,6 @@ class ImageKind(SampleKind):
 
     def features(self, form: Format, device: torch.device) -> Tensors:
         return nn.Identity()
-
-    def level(self, batch: Tensor) -> float:
-        return 1.0
 
     def clamp(self, batch: Tensor) -> Tensor:
         return batch.clamp(0, 1)

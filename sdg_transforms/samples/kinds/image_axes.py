@@ -48,7 +48,7 @@ class Axes(NamedTuple):
         """Return the axes of `value`, or raise an error that says why it is not a valid image."""
         if usual := _usual_axes(value, options):
             return usual
-        if isinstance(axes := _axes_or_fault(value, options), Exception):
+        if isinstance(axes := axes_or_fault(value, options), Exception):
             raise axes
         bands, *sides = axes.channels, *axes.grid
         if (
@@ -107,18 +107,12 @@ def _usual_axes(value: Any, options: InputOptions) -> Axes | None:
     return None
 
 
-def image_fault(value: Any, options: InputOptions) -> Exception | None:
-    """Return an exception that says why `value` is not a valid image, or None if it is one."""
-    return found if isinstance(found := _axes_or_fault(value, options), Exception) else None
-
-
-def _axes_or_fault(value: Any, options: InputOptions) -> Axes | Exception:
+def axes_or_fault(value: Any, options: InputOptions) -> Axes | Exception:
+    """Return the axes of `value`, or an exception that says why it is not a valid image."""
     container, dims = container_of(value), options.spatial_dims
-    shape, dtype, is_tensor = (
-        container.shape(value),
-        container.dtype(value),
-        isinstance(value, Tensor),
-    )
+    shape = container.shape(value)
+    dtype = container.dtype(value)
+    is_tensor = isinstance(value, Tensor)
     if dims == 3 and (len(shape) < 3 or isinstance(value, Image.Image | tv_tensors.Video)):
         return ValueError(
             f"spatial_dims=3 takes volumes (..., C, D, H, W), not a {type(value).__name__} {shape}."

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.messages import warn
-from sdg_transforms.nn.ops.transfers import send
+from sdg_transforms.nn.ops.devices import send
 from sdg_transforms.samples.kinds.base import InputOptions
 from sdg_transforms.samples.values import (
     OVERSHOOT,

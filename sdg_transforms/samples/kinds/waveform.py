@@ -13,17 +13,12 @@ from torch import Tensor
 from sdg_transforms._core.limits import check_clip
 from sdg_transforms._core.options import integer
 from sdg_transforms.nn.ops.heat import heat
-from sdg_transforms.nn.ops.loudness import normalise_rms
-from sdg_transforms.nn.ops.resampling import resample
 from sdg_transforms.nn.ops.spectral import LogMel
+from sdg_transforms.nn.ops.waveforms import normalise_rms, resample
 from sdg_transforms.samples import bundled
 from sdg_transforms.samples.containers import container_of, find_container
 from sdg_transforms.samples.kinds.base import Format, InputOptions, Item, SampleKind, Tensors
-from sdg_transforms.samples.kinds.waveform_batch import (
-    WaveformBatch,
-    check_layout,
-    waveform_fault,
-)
+from sdg_transforms.samples.kinds.waveform_batch import WaveformBatch, check_layout, waveform_fault
 from sdg_transforms.samples.values import to_float
 
 AUDIO_SUFFIXES = frozenset(
@@ -46,7 +41,7 @@ class WaveformKind(SampleKind):
     suffixes = AUDIO_SUFFIXES
     keys = ("waveform", "audio", "input_values", "wav", "speech", "array", "samples")
     format_keys = ("sample_rate", "clip_seconds")
-    option_keys = ("sample_rate", "lengths", "gain_db", "clipping")
+
     excerpted = True
     has_masks = False
 
@@ -103,12 +98,6 @@ class WaveformKind(SampleKind):
     def batch(self, value: Any, options: InputOptions) -> WaveformBatch:
         return WaveformBatch(value, options)
 
-    def read(self, path: Path, at_least: int | None = None) -> list[Item]:
-        return [Item(*read_audio(path))]
-
-    def resembles(self, tensor: Tensor) -> bool:
-        return tensor.ndim == 1 or (tensor.ndim == 2 and len(tensor) <= 8 and tensor.shape[1] > 64)
-
     def item(self, tensor: Tensor, rate: int | None) -> Item:
         if rate is None:
             raise ValueError("The data set returns waveforms: state their rate with sample_rate=.")
@@ -136,9 +125,6 @@ class WaveformKind(SampleKind):
         assert form.sample_rate
         log_mel = LogMel.short_time(form.sample_rate).to(device)
         return lambda clips: log_mel(_MEASURED_RMS * normalise_rms(clips)[0])
-
-    def level(self, batch: Tensor) -> Tensor:
-        return batch.square().mean(-1, keepdim=True).sqrt()
 
     def examples(self, form: Format) -> dict[str, Item]:
         assert form.sample_rate
@@ -191,10 +177,8 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
 
     with soundfile.SoundFile(path) as file:
         check_clip(file.channels, file.frames)
-        waveform, rate = (
-            torch.from_numpy(file.read(file.frames, dtype="float32", always_2d=True)).T,
-            file.samplerate,
-        )
+        waveform = torch.from_numpy(file.read(file.frames, dtype="float32", always_2d=True)).T
+        rate = file.samplerate
     if not waveform.numel() or not waveform.isfinite().all():
         raise ValueError("it holds no samples, or non-finite ones")
     return waveform, rate

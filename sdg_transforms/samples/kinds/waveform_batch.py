@@ -37,7 +37,7 @@ class WaveformBatch(Batch):
         check_layout(self.samples.shape)
         if clips.ndim == 2 and len(clips) > 2 and not options.batched:
             warn(
-                "A waveform of two axes is read as one clip, whose channels share one random draw. "
+                "A waveform of two axes is read as one clip, whose channels are changed alike. "
                 "Pass a batch as (B, 1, T), or a clip of many channels as (1, C, T)."
             )
 

@@ -5,7 +5,7 @@ import torch
 
 from sdg_transforms.nn import RFN, BCResNet, LeNet, LogMel, WideResNet
 from sdg_transforms.nn.backbones.small_maps import SmallMapConv2d, use_matrix_products
-from sdg_transforms.nn.ops.resampling import resample
+from sdg_transforms.nn.ops.waveforms import resample
 
 
 def size(model):

@@ -7,7 +7,7 @@ from sdg_transforms.nn.ops.resizing import resize
 from sdg_transforms.nn.ops.strips import Rows
 from sdg_transforms.nn.stylemod.colouring import Colouring, blend
 from sdg_transforms.nn.stylemod.earlier.choosing import EffectChooser
-from sdg_transforms.nn.stylemod.synthesis import synthesise
+from sdg_transforms.nn.stylemod.modulated import synthesise
 from sdg_transforms.nn.stylemod.upsampling import GuidedUpsampler
 from tests.helpers import float_photo
 

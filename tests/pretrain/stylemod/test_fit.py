@@ -6,10 +6,14 @@ import torch.nn.functional as F
 
 from sdg_transforms import StyleModAugment, XCrop
 from sdg_transforms.nn.ops.resizing import resize
-from sdg_transforms.nn.subject.finder import SubjectFinder
+from sdg_transforms.nn.stylemod.earlier.finder import SubjectFinder
 from sdg_transforms.pretrain import fit_stylemod
 from sdg_transforms.pretrain.stylemod import fit as fitting
-from sdg_transforms.pretrain.stylemod.finder import Lessons, distil_finder, intersection_over_union
+from sdg_transforms.pretrain.stylemod.earlier.distil import (
+    TeacherTargets,
+    distil_finder,
+    intersection_over_union,
+)
 from tests.helpers import audio_folder, digits, same_weights
 
 QUICK = {"pretrained": False, "batch_size": 2, "steps": 2, "device": "cpu", "progress": False}
@@ -37,9 +41,9 @@ def colour_teacher(images):
 
 def test_the_teachers_masks_and_the_distilled_finder_find_a_subject():
     images, masks = discs(24)
-    lessons = Lessons.of([(images, *colour_teacher(images))])
-    assert intersection_over_union(resize(lessons.pictures[:, 3:], (64, 64)), masks).mean() > 0.8
-    finder, (unseen, true) = distil_finder(lessons, 4, range(40)), discs(8)
+    targets = TeacherTargets.of([(images, *colour_teacher(images))])
+    assert intersection_over_union(resize(targets.pictures[:, 3:], (64, 64)), masks).mean() > 0.8
+    finder, (unseen, true) = distil_finder(targets, 4, range(40)), discs(8)
     assert intersection_over_union(finder(unseen), true).mean() > 0.6
     assert finder.state_dict().keys() == SubjectFinder(4).state_dict().keys()
 
@@ -59,7 +63,9 @@ def test_photos_get_the_shipped_finder_and_a_crop(tmp_path):
 
 
 def test_a_killed_fit_resumes_to_the_same_weights_with_its_own_finder(tmp_path, monkeypatch):
-    monkeypatch.setattr(fitting, "Teacher", lambda _: colour_teacher)
+    monkeypatch.setattr(
+        "sdg_transforms.pretrain.stylemod.earlier.finder.Teacher", lambda _: colour_teacher
+    )
     monkeypatch.setattr(fitting, "_SAVE_EVERY", 1)
     data, settings = list(discs(12)[0]), QUICK | {"finder": "distil", "finder_steps": 2, "size": 52}
     unbroken, real, calls = fit_stylemod(data, **settings), fitting.generator_loss, []

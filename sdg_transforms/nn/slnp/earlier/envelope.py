@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms.nn.ops.bounds import soft_bound
-from sdg_transforms.nn.ops.loudness import clip_rms
 from sdg_transforms.nn.ops.noise_layout import NoiseLayout, layout_size, unpack
 from sdg_transforms.nn.ops.noise_table import NoiseReader, seeded_reader, tensor_reader
 from sdg_transforms.nn.ops.resizing import upsample_like
+from sdg_transforms.nn.ops.waveforms import clip_rms
 from sdg_transforms.nn.slnp.perturbation import WaveformPerturbation
 from sdg_transforms.nn.slnp.scales import Scales
 
@@ -90,7 +90,7 @@ class EnvelopePerturbation(WaveformPerturbation):
         """Return the views and ε. One pass measures the envelope, and a second applies it."""
         length, rms, scale = x.shape[-1], clip_rms(x), self.scales()
         layout = {name: shape for name, shape in self._layout(length).items() if name != "white"}
-        draw = unpack(noise(0, white_start := layout_size(layout)), layout)
+        parts = unpack(noise(0, white_start := layout_size(layout)), layout)
         hop, frames = self._framing(length)
         window = torch.hann_window(2 * hop, device=x.device, dtype=x.dtype).sqrt()
         bands = self._bands(hop + 1, x)
@@ -106,17 +106,17 @@ class EnvelopePerturbation(WaveformPerturbation):
         energy = torch.cat(energies, dim=3)
         envelope = (energy / bands.sum(1, keepdim=True).clamp(min=1) + _FLOOR).log()
 
-        moved, epsilon = self._move(envelope, draw, scale, strength)
+        moved, epsilon = self._move(envelope, parts, scale, strength)
         gain = (blend[:, None, None, None] * soft_bound(moved - envelope, 8) / 2).exp()
         before, after = (y.sum((2, 3), keepdim=True) + 1e-6 for y in (energy, energy * gain**2))
         gain = (gain * (before / after).sqrt()).mT
         presence = (blend / _FULL_BLEND).clamp(max=1)[:, None, None]
-        tint = upsample_like(draw["tint"], envelope[..., :1]).exp().mT @ bands
+        tint = upsample_like(parts["tint"], envelope[..., :1]).exp().mT @ bands
         tint = tint * tint.square().mean(3, True).rsqrt()
-        hiss = self.step(strength) * scale["white"] * (1.5 * draw["hiss"].clamp(max=1.5)).exp()
+        hiss = self.step(strength) * scale["white"] * (1.5 * parts["hiss"].clamp(max=1.5)).exp()
         # Add no noise to digital silence, which is padding.
         hiss = hiss * presence[..., None] * (energy.sum(2)[..., None] > 0) / 2
-        loudness = soft_bound(strength * self.level_spread * draw["loudness"], _LOUDNESS_BOUND)
+        loudness = soft_bound(strength * self.level_spread * parts["loudness"], _LOUDNESS_BOUND)
         if gain_db is not None:
             loudness = loudness * (gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
         level = rms * (presence * loudness).exp()
@@ -125,13 +125,13 @@ class EnvelopePerturbation(WaveformPerturbation):
         for number, chunk in enumerate(chunks):
             spectrum, size = spectrum_of(number), 2 * (hop + 1)
             white = noise(white_start + chunk.start * size, spectrum.shape[2] * size)
-            parts = zip(
+            pairs = zip(
                 white.view(len(x), 1, -1, hop + 1, 2).unbind(-1),
                 (spectrum.real, spectrum.imag),
                 strict=True,
             )
             factor, amount = gain[:, :, chunk] @ bands, hiss[:, :, chunk] * tint
-            spectrum = torch.complex(*((part * factor).addcmul_(z, amount) for z, part in parts))
+            spectrum = torch.complex(*((part * factor).addcmul_(z, amount) for z, part in pairs))
             pieces = torch.fft.irfft(spectrum, norm="ortho") * window
             samples = (pieces[..., 1:, :hop] + pieces[..., :-1, hop:]).flatten(2)
             first = chunk.start * hop
@@ -141,11 +141,11 @@ class EnvelopePerturbation(WaveformPerturbation):
         return views, epsilon
 
     def _move(
-        self, envelope: Tensor, draw: dict[str, Tensor], scale: dict[str, Tensor], strength: float
+        self, envelope: Tensor, parts: dict[str, Tensor], scale: dict[str, Tensor], strength: float
     ) -> tuple[Tensor, Tensor]:
         """Return the perturbed envelope (B, 1, bands, frames), and ε."""
-        colour, swell = (upsample_like(scale[x] * draw[x], envelope) for x in ("colour", "swell"))
-        dynamics = soft_bound(self.step(strength) * scale["dynamics"] * draw["dynamics"], 1)
+        colour, swell = (upsample_like(scale[x] * parts[x], envelope) for x in ("colour", "swell"))
+        dynamics = soft_bound(self.step(strength) * scale["dynamics"] * parts["dynamics"], 1)
         ranged = envelope + dynamics * (envelope.logsumexp(2, keepdim=True) - math.log(_BANDS))
         # The flow works on values near ±1, and a log envelope spans four times that.
         flat, delta = (y.flatten(0, 2)[:, None] for y in (ranged / 4 + 1, colour + swell))

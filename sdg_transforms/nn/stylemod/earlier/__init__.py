@@ -1,1 +1,1 @@
-"""What only the earlier weights need: the effects of `photos` and `digits-v2`, and of `scans`."""
+"""What only the earlier weights need: the effects, the subject finder and the simulated scanner."""

@@ -33,14 +33,14 @@ _BLURRED = 0.6
 _WINDOW = 9
 
 
-def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
+def retoned(view: Tensor, noise: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
     """Apply a tone curve that varies over the image, and a bias field, to (B, 3, h, w)."""
-    depth, frequency = torch.special.ndtr(draw["scanner"][:, :2]).split(1, dim=1)
+    depth, frequency = torch.special.ndtr(noise["scanner"][:, :2]).split(1, dim=1)
     frequency = between(_FREQUENCIES, frequency)
-    phase = upsample_like(draw["wave"], view) + math.tau * draw["cast"][:, :1]
+    phase = upsample_like(noise["wave"], view) + math.tau * noise["cast"][:, :1]
     wave = (frequency * view).add_(phase).sin() * (amount * scanner.fold * depth / frequency)
     view = 1 - (1 - (view + wave).abs()).abs()  # Reflected, since a clamp would blank the ends.
-    logits = upsample_like(scanner.bias * draw["bias"], view) + scanner.cast * draw["cast"]
+    logits = upsample_like(scanner.bias * noise["bias"], view) + scanner.cast * noise["cast"]
     lit = view * (amount * logits).exp()
     return lit / (lit + 1 - view)
 
@@ -48,7 +48,7 @@ def retoned(view: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: flo
 def with_edges_of(
     view: Tensor,
     image: Tensor,
-    draw: dict[str, Tensor],
+    noise: dict[str, Tensor],
     scanner: Scanner,
     amount: float,
     slices: int,
@@ -64,7 +64,7 @@ def with_edges_of(
     slope = shared / (own + 1e-9)
     lacking = (scanner.least_edges * ratio - slope.abs()).relu_().copysign(slope)
     view = view.addcmul(box_blur(lacking, 3), image - box_blur(image, _WINDOW), value=amount)
-    gain = (amount * scanner.contrast * draw["edges"].clamp(-2, 2)).exp() / ratio
+    gain = (amount * scanner.contrast * noise["edges"].clamp(-2, 2)).exp() / ratio
     return spatial_mean(view, slices).lerp(view, gain.clamp(max=1) ** scanner.faintness)
 
 
@@ -80,9 +80,9 @@ class NoiseAndFocus:
     """Add noise to a view, and then blur or sharpen it. `small` is the view's thumbnail."""
 
     def __init__(
-        self, small: Tensor, draw: dict[str, Tensor], scanner: Scanner, amount: float, slices: int
+        self, small: Tensor, noise: dict[str, Tensor], scanner: Scanner, amount: float, slices: int
     ) -> None:
-        level, focus, seed = torch.special.ndtr(draw["scanner"][:, 2:]).split(1, dim=1)
+        level, focus, seed = torch.special.ndtr(noise["scanner"][:, 2:]).split(1, dim=1)
         self._level = amount * scanner.noise * level.square() * _roughness(_edges(small), slices)
         blur = scanner.blur * (1 - focus / _BLURRED).relu()
         self._focus = amount * (blur - scanner.sharpen * (focus - _BLURRED).relu() / (1 - _BLURRED))
@@ -90,6 +90,6 @@ class NoiseAndFocus:
 
     def __call__(self, strip: Tensor, rows: Rows) -> Tensor:
         height, width = strip.shape[-2:]
-        noise = seeded_noise(self._seeds, height * width, strip.device, rows.top * width)
-        noisy = strip.addcmul(noise.view(-1, 1, height, width), self._level)
+        white = seeded_noise(self._seeds, height * width, strip.device, rows.top * width)
+        noisy = strip.addcmul(white.view(-1, 1, height, width), self._level)
         return noisy.lerp(binomial_blur(binomial_blur(noisy)), self._focus).clamp_(0, 1)

@@ -1,4 +1,4 @@
-"""Choosing each view's effect, and applying it."""
+"""Choose each view's effect, and apply it."""
 
 import copy
 import itertools
@@ -26,13 +26,13 @@ class EffectChooser:
     The effects' random numbers come last in a view's code, and the first of them picks the effect.
     """
 
-    def __init__(self, probabilities: Mapping[str, float], pen: Pen) -> None:
+    def __init__(self, probabilities: Mapping[str, float], line_ranges: Pen) -> None:
         if strays := probabilities.keys() - EFFECTS.keys():
-            raise ValueError(unknown("finish", min(strays), EFFECTS))
+            raise ValueError(unknown("effect", min(strays), EFFECTS))
         if sum(probabilities.values()) > 1 + 1e-6:
-            raise ValueError("The shares of the finishes and the drawings add up to more than 1.")
+            raise ValueError("The probabilities in finishes and drawings add up to more than 1.")
         self.probabilities = {name: x for name, x in probabilities.items() if x}
-        self.pen = pen
+        self.line_ranges = line_ranges
         self._refused: set[str] = set()
         self.layout: dict[str, Sequence[int]] = (
             {"finish": (1, 1, 1, 1)} if self.probabilities else {}
@@ -49,7 +49,7 @@ class EffectChooser:
         drawings = drawings or dict.fromkeys(PLAIN_DRAWINGS, 1.0)
         scaled = {name: x * total / sum(drawings.values()) for name, x in drawings.items()}
         return EffectChooser(
-            scaled | {name: x * (1 - total) / rest for name, x in others.items()}, self.pen
+            scaled | {name: x * (1 - total) / rest for name, x in others.items()}, self.line_ranges
         )
 
     def without(self, refused: Callable[[Effect], bool]) -> "EffectChooser":
@@ -119,15 +119,15 @@ class EffectChooser:
         self, effect: Effect, x: Tensor, styled: Tensor, subject: Tensor, code: Tensor
     ) -> Tensor:
         noise = unpack(code[:, -self.code_size :], self.layout)
-        return effect.apply(Canvas(x, styled, noise, self.pen, subject))
+        return effect.apply(Canvas(x, styled, noise, self.line_ranges, subject))
 
 
 @lru_cache(maxsize=64)
 def chooser_for(
-    plain: float, others: tuple[tuple[str, float], ...], pen: Pen, drawings: float | None
+    plain: float, others: tuple[tuple[str, float], ...], line_ranges: Pen, drawings: float | None
 ) -> EffectChooser:
     """Build a chooser from the weights' probabilities. `drawings` overrides that of drawings."""
     own = EffectChooser(
-        dict.fromkeys(PLAIN_DRAWINGS, plain / len(PLAIN_DRAWINGS)) | dict(others), pen
+        dict.fromkeys(PLAIN_DRAWINGS, plain / len(PLAIN_DRAWINGS)) | dict(others), line_ranges
     )
     return own if drawings is None else own.with_drawings(drawings)

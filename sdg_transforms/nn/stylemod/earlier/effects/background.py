@@ -7,7 +7,7 @@ from sdg_transforms.nn.ops.noise_layout import NoiseLayout
 from sdg_transforms.nn.ops.resizing import upsample_like
 from sdg_transforms.nn.ops.slices import spatial_mean
 from sdg_transforms.nn.stylemod.earlier.effects.base import Canvas, Effect
-from sdg_transforms.nn.stylemod.earlier.effects.silhouette import kept
+from sdg_transforms.nn.stylemod.earlier.effects.silhouette import region_to_keep
 
 _LAYOUT: NoiseLayout = {
     "ground": (7, 1, 1),
@@ -33,7 +33,7 @@ def new_background(canvas: Canvas) -> Tensor:
     # An image and its negative would blend into grey.
     agreement = ((canvas.image - spatial_mean(canvas.image)) * canvas.styled).mean((1, 2, 3), True)
     subject = canvas.image.lerp(canvas.styled, restyled.maximum(agreement < 0))
-    return upsample_like(background, subject).lerp(subject, kept(canvas.subject))
+    return upsample_like(background, subject).lerp(subject, region_to_keep(canvas.subject))
 
 
 NEW_BACKGROUND = Effect(new_background, _LAYOUT, needs_subject=True)

@@ -16,9 +16,9 @@ class Canvas:
     image: Tensor
     #: The generator's styled image. It is only valid if the effect `needs_style`.
     styled: Tensor
-    #: Standard normal noise, keyed by the names in the effect's layout.
+    #: Standard normal noise, keyed by the names in the effect's layout. Pickles store these names.
     noise: dict[str, Tensor]
-    pen: Pen
+    line_ranges: Pen
     #: 1 on the subject and 0 elsewhere, (B, 1, H, W), if the effect `needs_subject`.
     subject: Tensor
 

@@ -1,4 +1,4 @@
-"""Thicken the strokes of a styled image, as another pen or font would make them."""
+"""Thicken the strokes of a styled image, as a bold font would."""
 
 import torch
 import torch.nn.functional as F

@@ -24,8 +24,8 @@ _LEAST_REMAINING = 0.25
 
 
 def relight(x: Tensor, canvas: Canvas) -> Tensor:
-    draws = canvas.noise["relight"].clamp(-2.5, 2.5)
-    cast, gain, gamma, saturation, haze, focus, grain = draws.split([3] + [1] * 6, dim=1)
+    noise = canvas.noise["relight"].clamp(-2.5, 2.5)
+    cast, gain, gamma, saturation, haze, focus, grain = noise.split([3] + [1] * 6, dim=1)
     coarse = resize(x, [max(round(_BLUR * side), 1) for side in x.shape[-2:]])
     x = x.lerp(upsample_like(coarse, x), focus.clamp(-0.5, 1))  # A negative weight sharpens.
     x = to_grey(x).lerp(x, (1 + _SATURATION * saturation).relu())
@@ -50,4 +50,4 @@ def relight_photo(canvas: Canvas) -> Tensor:
 
 
 RELIGHT = Effect(relight_photo, _LAYOUT, needs_style=False)
-RELIT_PAINTING = Effect(lambda canvas: relight(canvas.styled, canvas), _LAYOUT)
+RELIGHT_STYLED = Effect(lambda canvas: relight(canvas.styled, canvas), _LAYOUT)

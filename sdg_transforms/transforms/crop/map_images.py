@@ -1,4 +1,4 @@
-"""Reading the images that `XCrop.for_dataset` makes maps for, just as a pipeline will get them."""
+"""Read the images that `XCrop.for_dataset` makes maps for, just as a pipeline will get them."""
 
 import copy
 import os
@@ -18,7 +18,7 @@ Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any]
 
 
 def snapshot(data: Any) -> Any:
-    """Keep `data` as it reads now, though the user changes directory or sets its `transform`."""
+    """Protect `data` from a later change of the working directory, or of its `transform`."""
     if isinstance(data, str | os.PathLike):
         return Path(data).expanduser().absolute()
     indexed = isinstance(data, Sized) and hasattr(data, "__getitem__")

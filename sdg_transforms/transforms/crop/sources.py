@@ -1,4 +1,4 @@
-"""Saliency maps from a caller's own classifier or arrays, which `XCrop` uses over its own."""
+"""Compute `XCrop`'s saliency from a caller's classifier or maps, or with a fitted scorer."""
 
 import math
 from collections.abc import Callable
@@ -7,7 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sdg_transforms.checkpoint.config import XCropArchitecture
+from sdg_transforms.nn.ops.devices import no_autocast
 from sdg_transforms.nn.xcrop.saliency import ImageClassifier, gradient_saliency
+from sdg_transforms.nn.xcrop.scorer import thinned, thumbnail
+from sdg_transforms.samples.kinds.image_batch import ImageBatch
+from sdg_transforms.samples.values import to_float
+from sdg_transforms.transforms.weights import Weights
 
 #: The paper's M: how many styled views a gradient is averaged over.
 ATTRIBUTION_VIEWS = 4
@@ -40,3 +46,20 @@ def given_saliency(saliency: Any, count: int) -> Tensor:
     if not (maps.isfinite() & (maps >= 0)).all():
         raise ValueError("saliency= must be finite and not negative. For gradients, take .abs().")
     return maps.reshape(-1, *maps.shape[-2:]).expand(count, -1, -1)
+
+
+def scorer_probabilities(weights: Weights[XCropArchitecture], batch: ImageBatch) -> Tensor:
+    """Run the scorer on a thumbnail of each sample's middle frame: (N, grid²)."""
+    samples, side = batch.samples, weights.architecture.thumbnail
+    if not samples.numel():
+        return torch.ones(len(samples), weights.architecture.grid**2).softmax(1)
+    frames, scaling = samples[:, samples.shape[1] // 2], batch.scaling(samples)
+    plain_bytes = frames.dtype == torch.uint8 and scaling.low is None
+    with no_autocast(frames.device):
+        if plain_bytes and frames.is_cpu and not torch.compiler.is_compiling():
+            small = to_float(thumbnail(frames, side))
+        else:
+            small = thumbnail(scaling.to_float(thinned(frames, side)[:, None])[:, 0], side)
+        if small.shape[1] != 3:
+            small = small.mean(1, keepdim=True).expand(-1, 3, -1, -1)
+        return weights.on(frames.device)(small).softmax(1)

@@ -1,4 +1,4 @@
-"""Moving the edges of a coarse mask onto those of its image."""
+"""Move the edges of a coarse mask onto those of its image."""
 
 import torch
 from torch import Tensor

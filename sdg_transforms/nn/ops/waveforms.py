@@ -1,4 +1,4 @@
-"""Measure and normalise the loudness of clips."""
+"""Change the loudness or the sample rate of clips."""
 
 import torch
 from torch import Tensor
@@ -20,3 +20,10 @@ def normalise_rms(clips: Tensor) -> tuple[Tensor, Tensor]:
     """Scale clips (B, C, T) to unit RMS. Return them and their old RMS. Silence stays silent."""
     rms = clip_rms(clips)
     return clips / rms.clamp(min=torch.finfo(clips.dtype).tiny), rms
+
+
+def resample(waveform: Tensor, length: int) -> Tensor:
+    """Resample (..., T) to `length` samples by FFT. A polyphase filter can need gigabytes."""
+    if length == waveform.shape[-1]:
+        return waveform
+    return torch.fft.irfft(torch.fft.rfft(waveform, norm="forward"), length, norm="forward")

@@ -1,4 +1,4 @@
-"""Computing a saliency map for each image of a data set, in batches."""
+"""Compute a saliency map for each image of a data set, in batches."""
 
 import operator
 from collections.abc import Callable
@@ -16,17 +16,19 @@ from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.messages import name_some, warn
-from sdg_transforms.checkpoint.resnet import resnet18_weights
+from sdg_transforms.checkpoint.config import Origin, XCropArchitecture
+from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY, resnet18_weights
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.nn.xcrop.maps import as_bytes, feature_saliency
+from sdg_transforms.nn.xcrop.maps import StoredMaps, as_bytes, feature_saliency
 from sdg_transforms.nn.xcrop.patches import patch_probabilities
 from sdg_transforms.nn.xcrop.saliency import ImageClassifier, device_of
 from sdg_transforms.samples.kinds.base import InputOptions
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.values import to_float
-from sdg_transforms.transforms.fingerprints import fingerprints
-from sdg_transforms.transforms.map_images import ImageFiles, label_of
-from sdg_transforms.transforms.saliency_sources import classifier_saliency
+from sdg_transforms.transforms.crop.fingerprints import fingerprints
+from sdg_transforms.transforms.crop.map_images import ImageFiles, label_of
+from sdg_transforms.transforms.crop.sources import classifier_saliency
+from sdg_transforms.transforms.weights import Weights
 
 #: A map has this many patches a side. With its fingerprint, an image takes 72 bytes.
 GRID = 8
@@ -80,7 +82,7 @@ class MapMaker:
             self.batch_size,
             num_workers=self.workers,
             collate_fn=_collate,
-            generator=torch.Generator(),  # It would otherwise draw from the user's.
+            generator=torch.Generator(),  # It would otherwise advance the user's.
         )
         from rich.console import Console  # Importing the package leaves rich unloaded.
         from rich.progress import track
@@ -104,6 +106,23 @@ class MapMaker:
             warn(f"XCrop made no map for {listed}.")
         return np.concatenate(keys), np.concatenate(maps)
 
+    def weights(self, find: FindImage, size: tuple[int, ...]) -> Weights[XCropArchitecture]:
+        """Compute the maps, and describe them for a checkpoint."""
+        maps = StoredMaps.of(*self.compute(find, size), GRID)
+        # Maps need no width or thumbnail. The quantile and the temperature are the paper's, and
+        # apply when a call gives its own saliency.
+        architecture = XCropArchitecture(
+            images=len(maps.maps), grid=GRID, width=1, thumbnail=8, quantile=0.75, temperature=0.3
+        )
+        origin = Origin(
+            data=self.data_name,
+            terms="Not stated. The terms of the source data may apply to these maps.",
+            samples=len(maps.maps),
+            size=min(max(*size, 8), 1024),
+            pretrained_network=RESNET_REPOSITORY if self.classifier is None else None,
+        )
+        return Weights(maps, architecture, origin)
+
     def _gradient(self, images: Tensor, labels: list[int]) -> Tensor:
         assert self.classifier is not None
         saliency = classifier_saliency(images, self.classifier, torch.tensor(labels), self.augment)
@@ -111,7 +130,7 @@ class MapMaker:
 
 
 def _resnet(device: torch.device) -> nn.Module:
-    """Build the pretrained ResNet-18 up to its last feature map, and draw no random numbers."""
+    """Build the pretrained ResNet-18 up to its last feature map, without using random numbers."""
     with torch.device("meta"):
         network = resnet18()
     network.fc = nn.Identity()
@@ -146,7 +165,7 @@ def _collate(reads: list[_Read]) -> _Read:
 
 
 class _Reader(Dataset[_Read]):
-    """Each entry's images, resized for a classifier that takes `size`, or else for the ResNet."""
+    """Read each entry's images at a classifier's `size`, or else at the ResNet's."""
 
     def __init__(self, data: Any, find: FindImage, size: tuple[int, ...] | None) -> None:
         if not len(data):

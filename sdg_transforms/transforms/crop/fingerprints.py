@@ -1,4 +1,4 @@
-"""Recognising an image by its size and a few of its pixels."""
+"""Recognise an image by its size and a few of its pixels."""
 
 import hashlib
 from functools import lru_cache

@@ -4,9 +4,9 @@ import torch.nn.functional as F
 
 from sdg_transforms import XCrop
 from sdg_transforms.nn.ops.filters import distance_from_centre
-from sdg_transforms.nn.subject.finder import CentredEllipse
-from sdg_transforms.nn.subject.refining import guided_filter
-from sdg_transforms.pretrain.stylemod.finder import intersection_over_union
+from sdg_transforms.nn.stylemod.earlier.finder import CentredEllipse
+from sdg_transforms.nn.stylemod.earlier.guided_filter import guided_filter
+from sdg_transforms.pretrain.stylemod.earlier.distil import intersection_over_union
 from tests.helpers import float_photo
 
 

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.filters import distance_from_centre
 from sdg_transforms.nn.ops.resizing import resize, upsample_like
-from sdg_transforms.nn.subject.refining import guided_filter
+from sdg_transforms.nn.stylemod.earlier.guided_filter import guided_filter
 
 #: The side of the thumbnail that the network sees. Its map has a quarter of that.
 THUMBNAIL = 64

@@ -48,15 +48,15 @@ def subject_masks(images: Tensor, features: Tensor, attention: Tensor) -> Tensor
     seeds = ((level > _SEED_LEVEL).float() - _BORDER_WEIGHT * border)[..., None]
     affinity = (features @ features.mT / _PATCH_TEMPERATURE).softmax(-1)
     inside = (_stretched(affinity @ (affinity @ seeds)) > _THRESHOLD).float()
-    subject, ground = (F.normalize(features.mT @ x, dim=1) for x in (inside, 1 - inside))
-    coarse = _stretched(features @ (subject - ground)).view(-1, 1, side, side)
+    subject, background = (F.normalize(features.mT @ x, dim=1) for x in (inside, 1 - inside))
+    coarse = _stretched(features @ (subject - background)).view(-1, 1, side, side)
     small = resize(images, (MASK_SIDE, MASK_SIDE))
     return (20 * (_spread_by_colour(upsample_like(coarse, small), small) - _THRESHOLD)).sigmoid()
 
 
 def _stretched(scores: Tensor) -> Tensor:
     """Rescale each image's scores (B, P, 1) so that percentiles 10 to 97 span [0, 1]."""
-    low, high = (scores.quantile(share, dim=1, keepdim=True) for share in (0.1, 0.97))
+    low, high = (scores.quantile(level, dim=1, keepdim=True) for level in (0.1, 0.97))
     return ((scores - low) / (high - low).clamp(min=1e-6)).clamp(0, 1)
 
 

@@ -1,4 +1,4 @@
-"""Applying crop boxes to images and their annotations, one box for each sample."""
+"""Apply crop boxes to images and their annotations, one box for each sample."""
 
 import math
 from functools import partial
@@ -10,7 +10,8 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms.nn.ops.precision import no_autocast
+from sdg_transforms._core.messages import unknown
+from sdg_transforms.nn.ops.devices import no_autocast
 from sdg_transforms.nn.ops.resizing import within_reach
 from sdg_transforms.nn.xcrop.boxes import pixel_box
 from sdg_transforms.samples.containers import container_of, declared_role
@@ -19,6 +20,18 @@ from sdg_transforms.samples.kinds.image_axes import Axes
 from sdg_transforms.samples.masks import has_channels_last, planes
 from sdg_transforms.samples.roles import Role
 from sdg_transforms.samples.values import saturated
+
+_PIL_CODES = {0: "nearest-exact", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
+
+
+def interpolation_mode(value: InterpolationMode | str | int) -> InterpolationMode:
+    if isinstance(value, InterpolationMode):
+        return value
+    name = _PIL_CODES.get(value) if isinstance(value, int) else value
+    modes = {mode.value: mode for mode in InterpolationMode}
+    if not isinstance(name, str) or name not in modes:
+        raise ValueError(unknown("interpolation", str(value), modes))
+    return modes[name]
 
 
 def crop_image(
@@ -31,12 +44,9 @@ def crop_image(
 ) -> Any:
     """Crop and resize `image`, whose leading axes match those of `boxes`, (..., 4)."""
     container = container_of(image)
-    if boxes.ndim == 1:
+    if isinstance(image, Image.Image) and boxes.ndim == 1:
         region = pixel_box(boxes.tolist(), *axes.plane)
-        if (
-            own := container.resized_crop(image, region, size, interpolation, antialias)
-        ) is not None:
-            return own
+        return tvf.resized_crop(image, *region, size, interpolation, antialias)
     resize = partial(_resized, size=size, interpolation=interpolation, antialias=antialias)
     pixels = container.to_tensor(image)
     if axes.channel_axis == -3:  # Its axes are in order already.
@@ -46,11 +56,11 @@ def crop_image(
 
 
 def crop_mask(mask: Any, image: Axes, boxes: Tensor, size: list[int]) -> Any:
-    """A mask in any container, with nearest sampling. `image` has the axes of its image."""
+    """Crop a mask in any container, with nearest sampling. `image` gives its image's axes."""
     container = container_of(mask)
     if isinstance(mask, Image.Image) and boxes.ndim == 1:
         region = pixel_box(boxes.tolist(), mask.height, mask.width)
-        return container.resized_crop(mask, region, size, InterpolationMode.NEAREST, False)
+        return tvf.resized_crop(mask, *region, size, InterpolationMode.NEAREST, False)
     slices = image.slice_axis or -3
     values = planes(mask, image.grid)
     values = values.movedim(slices, -3) if image.slice_axis else values
@@ -62,7 +72,7 @@ def crop_mask(mask: Any, image: Axes, boxes: Tensor, size: list[int]) -> Any:
 
 
 def crop_annotation(annotation: Any, boxes: Tensor, size: list[int]) -> Any:
-    """A mask, boxes or keypoints of `tv_tensors`."""
+    """Crop a mask, boxes or keypoints of a `tv_tensors` type."""
     if declared_role(annotation) is Role.MASK:
         crops = _each_cropped(
             annotation.as_subclass(Tensor), boxes, size, partial(_nearest, size=size)
@@ -97,7 +107,7 @@ def _each_cropped(values: Tensor, boxes: Tensor, size: list[int], resize: Tensor
 
 
 def _nearest(mask: Tensor, size: list[int]) -> Tensor:
-    """torchvision resizes the pixels' numbers, so that ids of any dtype are copied exactly."""
+    """Resize the pixels' indices and not their values, so that ids of any dtype stay exact."""
     rows, columns = (
         tvf.resize_mask(torch.arange(old, device=mask.device)[None], [1, new])[0]
         for old, new in zip(mask.shape[-2:], size, strict=True)

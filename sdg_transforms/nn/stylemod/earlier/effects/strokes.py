@@ -37,29 +37,29 @@ class Strokes(NamedTuple):
         return cls(*torch.special.ndtr(canvas.noise["finish"]).unbind(1)[1:])
 
 
-def ink(grey: Tensor, strokes: Strokes, pen: Pen, region: Tensor | None = None) -> Tensor:
+def ink(grey: Tensor, strokes: Strokes, ranges: Pen, region: Tensor | None = None) -> Tensor:
     """Extract lines (B, 1, H, W), from 0 to 1, along the edges or the dark ridges of `grey`.
 
     With a `region`, keep only the lines inside it, and set the threshold from those alone.
     """
     sharp = binomial_blur(grey)
     soft = sharp.lerp(binomial_blur(sharp), strokes.width)
-    relief = (-soft).lerp(gradient_norm(soft), (strokes.contours < pen.contours).to(soft))
+    relief = (-soft).lerp(gradient_norm(soft), (strokes.contours < ranges.contours).to(soft))
     crests = (relief - binomial_blur(relief)).relu_()
     crests = crests if region is None else crests * region
     area = 1 if region is None else spatial_mean(region) + 1e-3
     scale = (spatial_mean(crests.square()) / area + 1e-7).rsqrt()
-    pressure = between(pen.pressure, strokes.pressure)
-    threshold = between(pen.threshold, strokes.threshold)
+    pressure = between(ranges.pressure, strokes.pressure)
+    threshold = between(ranges.threshold, strokes.threshold)
     return (crests * (scale * pressure)).sub_(threshold * pressure).clamp_(0, 1)
 
 
 def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
     """Return a soft mask (B, 1, H, W) of the area outside the frame, or zeros if there is none."""
-    return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.pen.framed)
+    return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.line_ranges.framed)
 
 
 def outside_ellipse(canvas: Canvas, strokes: Strokes) -> Tensor:
-    radius = between(canvas.pen.radius, strokes.radius)
+    radius = between(canvas.line_ranges.radius, strokes.radius)
     waves = upsample_like((_WAVES * canvas.noise["outline"] - radius) / _EDGE, canvas.image)
     return waves.add(distance_from_centre(canvas.image), alpha=1 / _EDGE).sigmoid_()

@@ -1,4 +1,4 @@
-"""Distilling the teacher's masks into the subject finder."""
+"""Distil the teacher's masks into the subject finder."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -12,8 +12,8 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from sdg_transforms.data.loading import Track
 from sdg_transforms.nn.ops.filters import to_grey
 from sdg_transforms.nn.ops.resizing import upsample_like
-from sdg_transforms.nn.subject.finder import THUMBNAIL, SubjectFinder
-from sdg_transforms.pretrain.stylemod.teacher import subject_masks
+from sdg_transforms.nn.stylemod.earlier.finder import THUMBNAIL, SubjectFinder
+from sdg_transforms.pretrain.stylemod.earlier.teacher import subject_masks
 from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
 
 _BATCH = 32
@@ -25,7 +25,7 @@ _FEATURE_WEIGHT = 1.0
 _PASTED = 0.4
 
 
-class Lessons(NamedTuple):
+class TeacherTargets(NamedTuple):
     """The photos, with the teacher's mask and features for each."""
 
     #: The photo with its mask as a fourth channel, (N, 4, s, s).
@@ -34,10 +34,10 @@ class Lessons(NamedTuple):
     features: Tensor
 
     @classmethod
-    def of(cls, taught: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "Lessons":
+    def of(cls, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "TeacherTargets":
         """Build the targets from batches of (images, teacher features, teacher attention)."""
         pictures, patches = [], []
-        for images, features, attention in taught:
+        for images, features, attention in batches:
             masks = subject_masks(images, features, attention)
             pictures.append(torch.cat([upsample_like(images, masks), masks], dim=1))
             patches.append(features.half())
@@ -50,7 +50,7 @@ class Lessons(NamedTuple):
 
 
 def distil_finder(
-    lessons: Lessons, width: int, steps: Sequence[int], track: Track = iter
+    targets: TeacherTargets, width: int, steps: Sequence[int], track: Track = iter
 ) -> SubjectFinder:
     """Train with batch norm after each convolution, and fold it into the weights afterwards."""
     finder = SubjectFinder(width)
@@ -59,13 +59,13 @@ def distil_finder(
     ]
     for layer in layers:
         layer.insert(1, nn.BatchNorm2d(layer.get_parameter("0.bias").numel()))
-    projection = nn.Conv2d(finder.head.in_channels, lessons.features.shape[1], 1)
-    networks = nn.ModuleList([finder, projection]).to(lessons.pictures.device)
+    projection = nn.Conv2d(finder.head.in_channels, targets.features.shape[1], 1)
+    networks = nn.ModuleList([finder, projection]).to(targets.pictures.device)
     optimiser = torch.optim.AdamW(networks.parameters(), 0.006, weight_decay=0.1, fused=True)
     schedule = cosine_schedule(optimiser, len(steps), warm_up=0.03)
-    weights = _clarity(lessons.pictures[:, 3:])
+    weights = _clarity(targets.pictures[:, 3:])
     for _ in track(steps):
-        images, masks, features = _batch(lessons, weights)
+        images, masks, features = _batch(targets, weights)
         hidden = finder.features(images)
         loss = _mask_loss(finder.head(hidden), masks)
         loss = loss + _FEATURE_WEIGHT * F.mse_loss(projection(hidden), features)
@@ -86,9 +86,9 @@ def intersection_over_union(predicted: Tensor, true: Tensor) -> Tensor:
 
 
 def _mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
-    chances = logits.sigmoid()
-    overlap = (chances * masks).sum((1, 2, 3))
-    soft_iou = (overlap + 1) / ((chances + masks).sum((1, 2, 3)) - overlap + 1)
+    probabilities = logits.sigmoid()
+    overlap = (probabilities * masks).sum((1, 2, 3))
+    soft_iou = (overlap + 1) / ((probabilities + masks).sum((1, 2, 3)) - overlap + 1)
     return F.binary_cross_entropy_with_logits(logits, masks) + (1 - soft_iou).mean()
 
 
@@ -99,29 +99,31 @@ def _clarity(masks: Tensor) -> Tensor:
     return (-undecided / undecided.mean() - 4 * border).exp().cpu()
 
 
-def _batch(lessons: Lessons, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _batch(targets: TeacherTargets, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Sample augmented thumbnails, with their masks and features at the finder's resolution."""
     pasted = round(_PASTED * _BATCH)
     rows = torch.multinomial(weights, _BATCH, replacement=True)
-    grounds = torch.randint(len(weights), (pasted,))
+    others = torch.randint(len(weights), (pasted,))
     # A pasted subject is rescaled and moved, onto a magnified corner of another photo.
     zooms = torch.cat([_uniform(pasted, 0.8, 1.7), _uniform(_BATCH - pasted, 0.5, 1.05)])
-    pictures, features = _viewed(lessons, rows, zooms)
-    ground, ground_features = _viewed(lessons, grounds, _uniform(pasted, 0.25, 0.5), corner=True)
+    pictures, features = _warped(targets, rows, zooms)
+    background, background_features = _warped(
+        targets, others, _uniform(pasted, 0.25, 0.5), corner=True
+    )
     images, masks = pictures[:, :3], pictures[:, 3:]
     coarse = F.avg_pool2d(masks, 4)
     plain = _uniform(pasted, 0, 1).to(images)[:, None, None, None] < 0.15
-    ground = torch.where(plain, ground[:, :3].mean((2, 3), keepdim=True), ground[:, :3])
-    images[:pasted] = ground.lerp(images[:pasted], masks[:pasted])
-    features[:pasted] = ground_features.lerp(features[:pasted], coarse[:pasted])
+    background = torch.where(plain, background[:, :3].mean((2, 3), keepdim=True), background[:, :3])
+    images[:pasted] = background.lerp(images[:pasted], masks[:pasted])
+    features[:pasted] = background_features.lerp(features[:pasted], coarse[:pasted])
     saturation, gamma = (
         _uniform(_BATCH, *x).to(images)[:, None, None, None] for x in [(0.3, 1.5), (0.7, 1.4)]
     )
     return to_grey(images).lerp(images, saturation).clamp(0, 1) ** gamma, coarse, features
 
 
-def _viewed(
-    lessons: Lessons, rows: Tensor, zooms: Tensor, corner: bool = False
+def _warped(
+    targets: TeacherTargets, rows: Tensor, zooms: Tensor, corner: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Randomly rotate, stretch, flip and shift photos with their targets. Zooms over 1 shrink."""
     count = len(rows)
@@ -131,16 +133,16 @@ def _viewed(
     right, down = (shift.sign() if corner else shift) * (1 - zooms).abs()
     first = [zooms * stretch * mirror * turn.cos(), -zooms * turn.sin(), right]
     second = [zooms * mirror * turn.sin(), zooms / stretch * turn.cos(), down]
-    matrices = torch.stack(first + second, dim=1).view(-1, 2, 3).to(lessons.pictures)
+    matrices = torch.stack(first + second, dim=1).view(-1, 2, 3).to(targets.pictures)
 
     def sampled(maps: Tensor, side: int) -> Tensor:
         grid = F.affine_grid(matrices, [count, 1, side, side], align_corners=False)
         views = F.grid_sample(maps[rows], grid, padding_mode="reflection", align_corners=False)
-        if maps is lessons.pictures:  # Clear the mask in the reflected padding of a shrunken photo.
+        if maps is targets.pictures:  # Clear the mask in the reflected padding of a shrunken photo.
             views[:, 3] *= (grid.abs().amax(3) < 1) | (zooms < 1.05).to(grid.device)[:, None, None]
         return views
 
-    return sampled(lessons.pictures, THUMBNAIL), sampled(lessons.features, THUMBNAIL // 4)
+    return sampled(targets.pictures, THUMBNAIL), sampled(targets.features, THUMBNAIL // 4)
 
 
 def _uniform(count: int, low: float, high: float) -> Tensor:

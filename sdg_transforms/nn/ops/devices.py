@@ -1,0 +1,21 @@
+"""Move small tensors to a device without waiting for it, and keep its arithmetic in float32."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Move `tensor` to `device`. Only copies to CUDA are asynchronous: on MPS that is unsafe."""
+    if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def no_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    if torch.compiler.is_compiling():
+        return torch.autocast(device.type, enabled=False)
+    active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if active else nullcontext()

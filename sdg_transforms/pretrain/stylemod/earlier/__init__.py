@@ -1,0 +1,1 @@
+"""What only the design of the earlier `photos` weights needs: getting a subject finder."""
