@@ -34,12 +34,6 @@ class ArrayContainer(Container):
         return torch.from_numpy(value)
 
     def from_tensor(self, tensor: Tensor, like: np.ndarray) -> np.ndarray:
-        if tensor.ndim == 3 and not tensor.is_contiguous() and tensor.shape[2] <= _FEW:
-            # Interleaving a few planes one by one is several times faster than a strided copy.
-            array = np.empty(tensor.shape, like.dtype)
-            for channel, plane in enumerate(tensor.unbind(2)):
-                array[..., channel] = plane.numpy()
-            return array
         return np.ascontiguousarray(tensor.numpy(), like.dtype)
 
     def copy(self, value: np.ndarray) -> np.ndarray:

@@ -25,11 +25,6 @@ class PILContainer(Container):
         return torch.float32 if value.mode == "F" else deep
 
     def to_tensor(self, value: Image.Image) -> Tensor:
-        if value.mode == "RGB" and value.width * value.height:
-            # Reading planar RGB is as fast as reading interleaved RGB, and faster to compute on.
-            check_pixels(value.height, value.width)
-            planes = bytearray().join(value.tobytes("raw", band) for band in "RGB")
-            return torch.frombuffer(planes, dtype=torch.uint8).view(3, value.height, value.width)
         if value.mode.startswith("I"):
             return torch.from_numpy(np.array(value).astype(np.int32))[None]
         return from_pil(value)
