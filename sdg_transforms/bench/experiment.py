@@ -70,7 +70,7 @@ def load_experiments(
     root: Path,
     settings: BenchSettings,
     columns: Columns | None = None,
-    track: Tracker | None = None,
+    display: Tracker | None = None,
 ) -> list[Experiment]:
     if settings.layout not in LAYOUTS:
         raise ValueError(unknown("layout", settings.layout, LAYOUTS))
@@ -85,12 +85,14 @@ def load_experiments(
             hint = " For several, repeat --source." if "," in invalid[0] else ""
             raise ValueError(unknown("domain", invalid[0], known) + hint)
     return [
-        _experiment(x, domains, settings, track or Tracker())
+        _experiment(x, domains, settings, display or Tracker())
         for x in dict.fromkeys(settings.sources)
     ]
 
 
-def _experiment(name: str, domains: Domains, settings: BenchSettings, track: Tracker) -> Experiment:
+def _experiment(
+    name: str, domains: Domains, settings: BenchSettings, display: Tracker
+) -> Experiment:
     if settings.leave_one_out:
         sources = {key: load for key, load in domains.sources.items() if key != name}
         targets, name = {name: domains.targets[name]}, f"all but {name}"
@@ -106,7 +108,7 @@ def _experiment(name: str, domains: Domains, settings: BenchSettings, track: Tra
     sets = [*parts.values(), *tests.values(), *given.values()]
     sets = settle_labels(sets, settings.ignore_index)
     for samples in sets:
-        track.report(samples)
+        display.report(samples)
     _check_alike([(x.name, x) for x in sets])
     _check_labels(sets)
     settled = iter(sets)

@@ -77,7 +77,7 @@ def run_bench(
     display.say(f"Reading {data}")
     runs = [
         Run.plan(experiment, spec, seed, callables, out)
-        for experiment in load_experiments(Path(data).expanduser(), chosen, columns, display.track)
+        for experiment in load_experiments(Path(data).expanduser(), chosen, columns, display)
         for seed in range(chosen.seed, chosen.seed + chosen.seeds)
         for spec in _specs(experiment, callables)
     ]

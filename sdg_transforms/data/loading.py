@@ -30,7 +30,7 @@ Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 class Tracker:
     """Show the progress of reading, and then what was read. This base class shows nothing."""
 
-    def __call__(self, items: Sequence[Any]) -> Iterable[Any]:
+    def track(self, items: Sequence[Any]) -> Iterable[Any]:
         return items
 
     def report(self, samples: SampleSet) -> None:
@@ -40,7 +40,7 @@ class Tracker:
 def load_samples(
     data: Data,
     sample_rate: int | None = None,
-    track: Tracker | None = None,
+    display: Tracker | None = None,
     columns: Columns | None = None,
     masks: bool = False,
     ignore_index: int | None = None,
@@ -55,17 +55,19 @@ def load_samples(
     if isinstance(data, SampleSet):
         data.check_size()
         return data
-    track = track or Tracker()
+    display = display or Tracker()
     if isinstance(data, str | os.PathLike):
         root = Path(data).expanduser()
         entries = training_entries(list_data(root, columns), root)
         masked = masks and any(entry.mask for entry in entries)
-        samples = from_masked(root, entries) if masked else from_entries(root, entries, track)
+        samples = (
+            from_masked(root, entries) if masked else from_entries(root, entries, display.track)
+        )
     else:
-        samples = from_dataset(data, sample_rate, track)
+        samples = from_dataset(data, sample_rate, display.track)
     (samples,) = settle_labels([samples], ignore_index if masks else None)
     samples.check_size()
-    track.report(samples)
+    display.report(samples)
     return samples
 
 

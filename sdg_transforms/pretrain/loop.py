@@ -88,9 +88,7 @@ class Objective(ABC, Generic[S, Result]):
         self.output = output = FitFolder(out, self.name, self.part, overwrite, processes)
         self.display = display = Progress(progress and processes.is_main)
         with seeded_stage(processes.device, self.settings.seed, "data"):
-            read = load_samples(
-                data, track=display.track, columns=columns, **self.reading_options()
-            )
+            read = load_samples(data, display=display, columns=columns, **self.reading_options())
             self.samples = samples = self.settings.visible(read)
             self.settings = settings = self.settings.for_data(samples)
             saved, self.report = output.resume(settings, samples, self.other_inputs())

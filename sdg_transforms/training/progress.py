@@ -19,30 +19,24 @@ from sdg_transforms.data.summary import summarise
 T = TypeVar("T")
 
 
-class ConsoleTracker(Tracker):
-    """Show a progress bar in a terminal, and each distinct summary of data once."""
-
-    def __init__(self, console: Console) -> None:
-        self._console = console
-        self._reported: set[str] = set()
-
-    def __call__(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
-        if self._console.quiet or not self._console.is_terminal:
-            return items
-        return rich.progress.track(items, description, console=self._console, transient=True)
-
-    def report(self, samples: SampleSet) -> None:
-        if not self._console.quiet and (summary := summarise(samples)) not in self._reported:
-            self._reported.add(summary)
-            self._console.print(summary, soft_wrap=True, emoji=False)
-
-
-class Progress:
-    """Writes progress to standard error: bars only in a terminal, and lines of text anywhere."""
+class Progress(Tracker):
+    """Write progress to standard error: bars only in a terminal, and lines of text anywhere."""
 
     def __init__(self, enabled: bool) -> None:
         self.console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
-        self.track = ConsoleTracker(self.console)
+        self._shows_bars = enabled and self.console.is_terminal
+        self._reported: set[str] = set()
+
+    def track(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
+        if not self._shows_bars:
+            return items
+        return rich.progress.track(items, description, console=self.console, transient=True)
+
+    def report(self, samples: SampleSet) -> None:
+        """Show a summary of the samples, unless it has been shown already."""
+        if not self.console.quiet and (summary := summarise(samples)) not in self._reported:
+            self._reported.add(summary)
+            self.say(summary)
 
     def say(self, line: str) -> None:
         self.console.print(line, soft_wrap=True, emoji=False)
@@ -57,10 +51,6 @@ class Progress:
             line.add_row(ProgressBar(seconds, used, width=40), Text(left), Text(description))
             return line
 
-        shown = self.console.is_terminal and not self.console.quiet
-        with (
-            Live(console=self.console, transient=True, get_renderable=bar)
-            if shown
-            else nullcontext()
-        ):
+        live = Live(console=self.console, transient=True, get_renderable=bar)
+        with live if self._shows_bars else nullcontext():
             yield

@@ -94,7 +94,7 @@ def tune(
     samples = load_samples(
         data,
         chosen.sample_rate,
-        display.track,
+        display,
         columns,
         masks=True,
         ignore_index=chosen.ignore_index,
