@@ -35,8 +35,8 @@ def sample_sizes(count: int, aspect: float, scale: Range, ratio: Range) -> Tenso
 
 def place_boxes(patches: Tensor, grid: int, sizes: Tensor) -> Tensor:
     """Centre a box of each size at a random point of its patch, on the device of `patches`."""
-    both = torch.stack([sizes, torch.rand_like(sizes)]).view(2, *patches.shape, 2)
-    sizes, within = send(both, patches.device)
+    within = torch.rand(sizes.shape, dtype=torch.float32)
+    sizes, within = send(torch.stack([sizes, within]), patches.device).view(2, *patches.shape, 2)
     centres = (torch.stack([patches // grid, patches % grid], dim=-1) + within) / grid
     return torch.cat([(centres - sizes / 2).clamp(min=0).minimum(1 - sizes), sizes], dim=-1)
 
