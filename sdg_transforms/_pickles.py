@@ -1,10 +1,6 @@
 """Keep the module names that earlier releases' pickles refer to importable."""
 
 import sys
-from types import SimpleNamespace
-from typing import Any
-
-import torch
 
 import sdg_transforms.nn
 
@@ -33,6 +29,3 @@ def register_old_names() -> None:
     package = sdg_transforms.nn.__name__
     for old, new in _MOVED.items():
         sys.modules[f"{package}.{old}"] = sys.modules[f"{package}.{new}"]
-    # The second release's SLNPAugment holds a table of its levels' weights, which nothing reads.
-    stacked: Any = SimpleNamespace(LevelTable=torch.nn.Module)
-    sys.modules[f"{package}.slnp.stacked"] = stacked

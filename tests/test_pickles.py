@@ -3,7 +3,6 @@
 import pickle
 
 import pytest
-from torch import nn
 
 from sdg_transforms.nn import EnvelopePerturbation
 from sdg_transforms.nn.stylemod.earlier.finder import CentredEllipse, SubjectFinder
@@ -13,7 +12,6 @@ from sdg_transforms.nn.stylemod.earlier.finder import CentredEllipse, SubjectFin
     ("module", "name", "cls"),
     [
         ("slnp.envelope", "EnvelopePerturbation", EnvelopePerturbation),
-        ("slnp.stacked", "LevelTable", nn.Module),
         ("subject.finder", "SubjectFinder", SubjectFinder),
         ("subject.finder", "CentredEllipse", CentredEllipse),
     ],

@@ -115,7 +115,7 @@ class AppearanceTransform(FrozenTransform):
         """List the rows to transform, in the groups that are computed together."""
         if samples.shape[0] == 1:
             return [[0]] if params["apply"].item() else []
-        groups, keys = defaultdict(list), self._group_keys(params)
+        groups, keys = defaultdict(list), self._group_keys(params, samples)
         for row, applied in enumerate(params["apply"].tolist()):
             if applied:
                 groups[keys and keys[row]].append(row)
@@ -126,7 +126,7 @@ class AppearanceTransform(FrozenTransform):
             chunks += [x.tolist() for x in np.array_split(rows, parts)] if parts > 1 else [rows]
         return chunks
 
-    def _group_keys(self, params: Params) -> list[Any] | None:
+    def _group_keys(self, params: Params, samples: Tensor) -> list[Any] | None:
         """Return a key for each sample, so that equal keys are batched. None batches them all."""
         return params["length"].tolist() if "length" in params else None
 

@@ -20,6 +20,7 @@ from sdg_transforms.nn.slnp.perturbation import (
     WaveformPerturbation,
 )
 from sdg_transforms.nn.slnp.pyramid import PyramidPerturbation
+from sdg_transforms.nn.slnp.stacked import LevelTable, SampleLevels
 from sdg_transforms.samples.kinds import KINDS, check_option
 from sdg_transforms.samples.kinds.base import Batch, InputOptions, SampleKind
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
@@ -77,6 +78,8 @@ class SLNPAugment(AppearanceTransform):
     gain_db: float | None = None
     clipping: str | None = None
     _warned_of_rate = False
+    #: Multi-scale image levels, stacked for an accelerator.
+    _table: Weights[SLNPArchitecture] | None = None
 
     def __init__(
         self,
@@ -110,6 +113,9 @@ class SLNPAugment(AppearanceTransform):
         self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
         self.clipping = clipping
         self.sample_rate = sample_rate
+        if isinstance(weights.on(torch.device("cpu"))[0], PyramidPerturbation):
+            table = LevelTable(list(weights.network.children()))
+            self._table = Weights(table, weights.architecture, weights.origin)
 
     @staticmethod
     def build_network(architecture: SLNPArchitecture) -> nn.Module:
@@ -145,12 +151,20 @@ class SLNPAugment(AppearanceTransform):
     def _options_for(self, params: Params) -> InputOptions:
         return replace(super()._options_for(params), clipping=self.clipping)
 
-    def _group_keys(self, params: Params) -> list[Any] | None:
-        levels, lengths = params["level"].tolist(), super()._group_keys(params)
+    def _group_keys(self, params: Params, samples: Tensor) -> list[Any] | None:
+        if self._stacks_levels(samples):
+            return None
+        levels, lengths = params["level"].tolist(), super()._group_keys(params, samples)
         return list(zip(levels, lengths, strict=True)) if lengths else levels
+
+    def _stacks_levels(self, samples: Tensor) -> bool:
+        """Tell whether all levels run at once, as on an accelerator or under `torch.compile`."""
+        return self._table is not None and (torch.compiler.is_compiling() or not samples.is_cpu)
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
         levels = self.weights.on(samples.device)
+        if self._stacks_levels(samples):
+            return self._at_level(levels[0], batch, samples, params)
         if not torch.compiler.is_compiling():
             return self._at_level(levels[int(params["level"][0])], batch, samples, params)
         # A compiled graph cannot branch on a level, so compute them all and select.
@@ -172,9 +186,12 @@ class SLNPAugment(AppearanceTransform):
                 gain_db=self.gain_db,
             )
             return self._unpadded(batch, augment, samples, params)
-        shape = rgb_shape(samples)
+        shape, stacked = rgb_shape(samples), []
+        if self._table is not None and self._stacks_levels(samples):
+            chosen = for_each_image(send(params["level"], samples.device), shape)
+            stacked = [SampleLevels(self._table.on(samples.device), chosen)]
         seeds, blend = for_each_image(seeds, shape), for_each_image(blend, shape)
-        styler = level.styler(shape, seeds, blend, self.strength, batch.slices)
+        styler = level.styler(shape, seeds, blend, self.strength, batch.slices, *stacked)
         return batch.map(ByTriples(styler, samples.shape), samples)
 
     def _rate(self, params: Params) -> int:

@@ -1,10 +1,14 @@
 """Move small tensors to a device without waiting for it, and keep its arithmetic in float32."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import lru_cache
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
@@ -19,3 +23,16 @@ def no_autocast(device: torch.device) -> AbstractContextManager[Any]:
         return torch.autocast(device.type, enabled=False)
     active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if active else nullcontext()
+
+
+def constant(make: Callable[..., T]) -> Callable[..., T]:
+    """Cache a function that builds a constant tensor. `torch.compile` bypasses the cache."""
+    cached = lru_cache(maxsize=64)(make)
+
+    def made(*arguments: Any) -> T:
+        if torch.compiler.is_compiling():
+            return make(*arguments)
+        with torch.inference_mode(False):
+            return cached(*arguments)
+
+    return made

@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sdg_transforms.nn.ops.devices import constant
+
 
 def to_grey(x: Tensor) -> Tensor:
     """Average three channels. `mean` rounds differently, which would change released outputs."""
@@ -43,6 +45,7 @@ def box_blur(x: Tensor, window: int) -> Tensor:
     return down @ x @ across.T
 
 
+@constant
 def _box_matrix(side: int, window: int, device: torch.device, dtype: torch.dtype) -> Tensor:
     places = torch.arange(side, device=device)
     near = ((places[:, None] - places).abs() <= window // 2).to(dtype)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ from sdg_transforms.nn.ops.triples import RGBStyler
 from sdg_transforms.nn.slnp.packed import perturb_packed
 from sdg_transforms.nn.slnp.perturbation import ImagePerturbation
 from sdg_transforms.nn.slnp.scales import Scales
+from sdg_transforms.nn.slnp.stacked import SampleLevels
 
 #: The initial standard deviation of each part of the noise δ, in units of the step g·α.
 _PRIOR = {
@@ -57,10 +59,17 @@ class PyramidPerturbation(ImagePerturbation):
         return styler(x), styler.epsilon
 
     def styler(
-        self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
+        self,
+        shape: Sequence[int],
+        seeds: Tensor,
+        blend: Tensor,
+        strength: float,
+        slices: int,
+        stacked: SampleLevels | None = None,
     ) -> RGBStyler:
+        """Return the styler for a batch (B, 3, H, W). `stacked` replaces this level's weights."""
         noise = seeded_reader(seeds, blend.device)
-        return _PyramidStyler(self, shape, noise, blend, strength, slices)
+        return _PyramidStyler(self, shape, noise, blend, strength, slices, stacked)
 
     def _side(self, shape: Sequence[int], divisor: int) -> tuple[int, int]:
         height, width = size_within(shape, self.size)
@@ -91,6 +100,7 @@ class _PyramidStyler(RGBStyler):
     blend: Tensor
     strength: float
     slices: int
+    stacked: SampleLevels | None = None
 
     def thumbnail_size(self) -> tuple[int, int]:
         return self.level._side(self.shape, 2)
@@ -99,8 +109,8 @@ class _PyramidStyler(RGBStyler):
         layout = {name: x for name, x in self.level._layout(self.shape).items() if name != "white"}
         self._white_start = layout_size(layout)
         noise = unpack(self.noise(0, self._white_start), layout)
-        scale = self.level.scales()
-        step = self.level.step(self.strength)
+        weights = self.stacked or self.level
+        scale, step = weights.scales(), weights.step(self.strength)
         low = resize(thumbnail, self.level._side(self.shape, 4))
         # Most views get little of each additive noise, and a few get much.
         smooth, coarse, white = noise["amounts"].square().clamp(max=4).unbind(1)
@@ -109,7 +119,8 @@ class _PyramidStyler(RGBStyler):
             + upsample_like(scale["smooth"] * smooth * noise["smooth"], low)
             + scale["coarse"] * coarse * noise["coarse"]
         )
-        moved, self.epsilon = perturb_packed(self.level, 2 * low - 1, delta, self.strength)
+        perturb = self.stacked.perturb if self.stacked else partial(perturb_packed, self.level)
+        moved, self.epsilon = perturb(2 * low - 1, delta, self.strength)
         # The middle frequency band carries shapes, so its gain never falls below one half.
         contrast, middle, fine = (
             soft_bound(step * scale[name] * noise[name], bound)
