@@ -5,15 +5,15 @@ import numpy as np
 import torch.nn.functional as F
 from torch import nn
 
-from sdg_transforms import StyleModAugment, XCrop
+from sdg_transforms import StyleModAugment
 
 
 def main() -> float:
     train = A.Compose(
         [
-            XCrop.from_pretrained("photos", size=64, scale=(0.5, 1)).to_albumentations(),
+            A.RandomResizedCrop((64, 64), scale=(0.5, 1)),
             A.HorizontalFlip(),
-            StyleModAugment.from_pretrained("photos").to_albumentations(),
+            StyleModAugment.from_pretrained("general").to_albumentations(),
             A.Normalize(),
             A.ToTensorV2(),
         ],

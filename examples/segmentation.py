@@ -6,14 +6,14 @@ from torch import nn
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from sdg_transforms import SLNPAugment, XCrop
+from sdg_transforms import StyleModAugment
 
 
 def main() -> float:
     train = v2.Compose(
         [
-            XCrop.from_pretrained("photos", size=64, scale=(0.5, 1)),
-            SLNPAugment.from_pretrained("photos"),
+            v2.RandomResizedCrop(64, scale=(0.5, 1)),
+            StyleModAugment.from_pretrained("general"),
             v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True),
         ]
     )

@@ -7,15 +7,15 @@ from torchvision.datasets import FakeData
 from torchvision.models import resnet18
 from torchvision.transforms import v2
 
-from sdg_transforms import StyleModAugment, XCrop
+from sdg_transforms import StyleModAugment
 
 
 def main() -> float:
     train = v2.Compose(
         [
-            XCrop.from_pretrained("photos", size=64, scale=(0.5, 1)),
+            v2.RandomResizedCrop(64, scale=(0.5, 1)),
             v2.RandomHorizontalFlip(),
-            StyleModAugment.from_pretrained("photos"),
+            StyleModAugment.from_pretrained("general"),
             v2.ToImage(),
             v2.ToDtype(torch.float32, scale=True),
             v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
