@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs speed scoreboard gpu-bundle gpu-check
+.PHONY: demo test lint docs tables speed scoreboard gpu-bundle gpu-check
 
 demo: .venv/installed
 	$(BIN)/sdg-transforms demo
@@ -18,9 +18,12 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/mkdocs build -q --strict
 
+tables: .venv/installed
+	$(BIN)/python -m benchmarks.manual.tables
+
 speed: .venv/installed
-	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/tables.py
+	$(BIN)/python -m benchmarks.speed
+	$(MAKE) tables
 
 # It skips the runs that RESULTS already holds. To run them all again, give another folder.
 RESULTS ?= benchmarks/results
@@ -29,14 +32,14 @@ scoreboard: .venv/installed
 	for suite in real-scans real-scans-batchnorm real-photos real-small real-speech; do \
 		$(BIN)/sdg-transforms bench "$(DATA)" --suite $$suite --out "$(RESULTS)/$$suite" || exit; \
 	done
-	$(BIN)/python benchmarks/tables.py
+	$(MAKE) tables
 
 gpu-bundle: .venv/installed
-	$(BIN)/python benchmarks/gpu_bundle.py $(DATA)
+	$(BIN)/python -m benchmarks.gpu.bundle $(DATA)
 
 # It installs nothing from the network: without .venv, it runs in the machine's own Python.
 gpu-check:
-	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) benchmarks/gpu_check.py $(ARGS)
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu.check $(ARGS)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -24,27 +24,15 @@ validation:
   omitted_files: warn
 nav:
   - Start: index.md
-  - Guide:
-      - Photos and digits: choosing.md
-      - Scans and segmentation: segmentation.md
-      - nnU-Net: nnunet.md
-      - Cropping at the subject: cropping.md
-      - Audio: audio.md
-      - Let your data choose: tuning.md
-      - Other libraries: integrations.md
-      - Your data: data.md
-      - Fit your own: fitting.md
-      - The papers in your own loop: papers.md
-      - Compare on your domains: benchmarks.md
-      - Gallery: gallery.md
-  - Evidence:
-      - scoreboard.md
-      - results.md
-      - speed.md
-      - methods.md
+  - Guides:
+      - segmentation.md
+      - classification.md
+      - audio.md
+      - fitting.md
+      - benchmarks.md
+  - results.md
+  - methods.md
   - Reference:
       - transforms.md
-      - checkpoints.md
+      - data.md
       - api.md
-      - signatures.md
-      - extending.md

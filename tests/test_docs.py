@@ -1,13 +1,15 @@
-import importlib
 import re
 import tomllib
 from pathlib import Path
 
 import pytest
+from torchvision.models import resnet18
 from torchvision.transforms.v2 import functional as tvf
 
 import sdg_transforms
+from benchmarks.manual.tables import filled
 from sdg_transforms import bench, nn, pretrain
+from sdg_transforms.transforms.crop import map_making
 from tests.bench.conftest import shifted_copy
 from tests.helpers import image_folder, photo
 
@@ -21,23 +23,36 @@ SNIPPETS = {
 }
 
 
-def run_snippets(page):
+def run(code):
     names = {}
-    exec("\n".join(SNIPPETS[page]), names)
+    exec(code, names)
     return names
 
 
-def test_the_readme_pipeline_takes_a_photo():
-    assert run_snippets("README")["train"](tvf.to_pil_image(photo())).shape == (3, 224, 224)
+def untrained_resnet(_):
+    return {name: x for name, x in resnet18().state_dict().items() if not name.startswith("fc")}
+
+
+def test_each_snippet_of_the_readme_runs_alone():
+    segmentation, classification, speech = map(run, SNIPPETS["README"])
+    assert segmentation["case"]["image"].shape == (1, 96, 96)
+    assert classification["train"](tvf.to_pil_image(photo())).shape == (3, 224, 224)
+    assert speech["clip"].shape == (1, 16000)
 
 
 @pytest.mark.parametrize("page", sorted(page for page, code in SNIPPETS.items() if code))
 def test_a_pages_snippets_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(map_making, "resnet18_weights", untrained_resnet)  # It would download.
     shifted_copy(image_folder(tmp_path / "DATA/photo", per_class=8), tmp_path / "DATA/sketch")
     image_folder(tmp_path / "my-photos", per_class=8)
-    modules = {getattr(x, "__module__", None) or "" for x in run_snippets(page).values()}
+    names = run("\n".join(SNIPPETS[page]))
+    modules = {getattr(x, "__module__", None) or "" for x in names.values()}
     assert any(module.startswith("sdg_transforms") for module in modules)
+
+
+def test_no_python_snippet_escapes_those_tests():
+    assert [page.name for page, text in PAGES.items() if "```py\n" in text] == []
 
 
 def test_every_link_leads_somewhere():
@@ -55,9 +70,7 @@ def test_every_public_name_is_in_the_api_page():
     assert [name for name in names if f"`{name}" not in PAGES[ROOT / "docs/api.md"]] == []
 
 
-def test_the_tables_are_those_of_the_committed_results(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    filled = importlib.import_module("tables").filled
+def test_the_tables_are_those_of_the_committed_results():
     assert [page.name for page, text in PAGES.items() if filled(text) != text] == []
 
 
@@ -66,7 +79,7 @@ def test_the_package_indexs_readme_has_no_relative_link():
     text = PAGES[ROOT / "README.md"]
     for rule in project["tool"]["hatch"]["metadata"]["hooks"]["fancy-pypi-readme"]["substitutions"]:
         text = re.sub(rule["pattern"], rule["replacement"], text)
-    assert "(`docs/speed.md`)" in text and not re.findall(r"\]\((?!http)", text)
+    assert "(`docs/results.md`)" in text and not re.findall(r"\]\((?!http)", text)
 
 
 def test_the_notice_gives_every_weight_sets_terms():

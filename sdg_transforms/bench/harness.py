@@ -62,7 +62,7 @@ def run_bench(
             GPU, and else none.
         distributed: Under `torchrun`, share the runs. Every process must then make this call.
         progress: Show progress and each run's result on standard error.
-        **settings: `seeds`, `backbone`, `steps` and the others of `docs/benchmarks.md`.
+        **settings: `seeds`, `backbone`, `steps` and the others of `docs/api.md`.
     """
     lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
     if lists["sources"]:  # A shell completes a folder's name with a slash.

@@ -105,7 +105,8 @@ def test_a_kill_during_a_write_loses_only_that_run(bench, tmp_path):
 
 
 def test_every_setting_and_method_is_documented():
-    manual = (Path(__file__).parents[2] / "docs/benchmarks.md").read_text(encoding="utf-8")
+    docs = Path(__file__).parents[2] / "docs"
+    manual = "".join((docs / x).read_text(encoding="utf-8") for x in ("benchmarks.md", "api.md"))
     names = [*BenchSettings.model_fields, *DEFINITIONS]
     assert [name for name in names if not re.search(f"`{name}[`:]", manual)] == []
 

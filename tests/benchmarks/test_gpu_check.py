@@ -1,25 +1,20 @@
 """Every stage of `make gpu-check`, at a tiny size on the CPU."""
 
-import importlib
 import json
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from benchmarks.gpu import bundle, check
 from sdg_transforms.bench.results import read_results
 from tests.bench.conftest import shifted_copy
 from tests.helpers import image_folder
 
-ROOT = Path(__file__).parents[2]
-
 
 def test_every_stage_runs_and_a_later_call_goes_on(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    check, bundle = map(importlib.import_module, ["gpu_check", "gpu_bundle"])
     for name in ("art_painting", "cartoon", "sketch"):
         shifted_copy(image_folder(tmp_path / "pacs/photo"), tmp_path / "pacs" / name)
     bundle.write_data(tmp_path, tmp_path / "bundle/data", every=1)
@@ -57,9 +52,8 @@ def test_every_stage_runs_and_a_later_call_goes_on(tmp_path, monkeypatch):
 
 
 def test_without_a_bundle_it_says_how_to_make_one(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "benchmarks")
     for name in ("tests", "speed"):
         (tmp_path / f"{name}.done").touch()
     monkeypatch.setattr(sys, "argv", ["", "--bundle", str(tmp_path), "--out", str(tmp_path)])
     with pytest.raises(SystemExit, match="make gpu-bundle"):
-        importlib.import_module("gpu_check").main()
+        check.main()

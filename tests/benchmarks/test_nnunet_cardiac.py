@@ -1,20 +1,12 @@
 """The parts of the nnU-Net benchmark that decide its figures and need no nnU-Net."""
 
-import importlib
-from pathlib import Path
-
 import nibabel
 import numpy as np
-import pytest
+
+from benchmarks.accuracy import nnunet_cardiac as script
 
 
-@pytest.fixture
-def script(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
-    return importlib.import_module("nnunet_cardiac")
-
-
-def test_no_lge_case_is_trained_on_and_all_get_one_spacing(script, tmp_path):
+def test_no_lge_case_is_trained_on_and_all_get_one_spacing(tmp_path):
     mask = np.array([0, 200, 500, 600], np.int16).reshape(2, 2, 1)
     for sequence, spacing in {"bssfp": 1.25, "lge": 0.73}.items():
         for kind in ("images", "masks"):
@@ -30,6 +22,6 @@ def test_no_lge_case_is_trained_on_and_all_get_one_spacing(script, tmp_path):
     assert script.read_volume(raw / "labelsTs/lge_p1.nii.gz").ravel().tolist() == [0, 1, 2, 3]
 
 
-def test_dice_is_in_percent_for_each_structure(script):
+def test_dice_is_in_percent_for_each_structure():
     scores = script.dice(np.array([1, 1, 2, 0, 0]), np.array([1, 0, 2, 3, 0]))
     assert scores == {"myocardium": 66.67, "left ventricle": 100, "right ventricle": 0}

@@ -71,7 +71,7 @@ def fit_geada(
     Args:
         data: Images in a folder, a manifest or a `Dataset`, with or without classes.
         backbone: A name, or your own module from RGB images to features, which is trained in
-            place. `docs/papers.md` says what it gets and may return.
+            place. `docs/methods.md` says what it gets and may return.
         preset: "quick", or "paper-" and digits, cifar10, cifar100, pacs or officehome.
         config: A TOML file of settings, which replace the preset's.
         columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
@@ -81,7 +81,7 @@ def fit_geada(
         out: A folder for the checkpoint. Each epoch is saved there, and the same call resumes.
         overwrite: Replace GEADA weights, or another unfinished fit, in `out`.
         progress: Show progress and each epoch's result on standard error.
-        **settings: `epochs`, `size`, `loss`, `seed` and the others of `docs/fitting.md`.
+        **settings: `epochs`, `size`, `loss`, `seed` and the others of `docs/api.md`.
     """
     module = backbone if isinstance(backbone, nn.Module) else None
     if backbone is not None:

@@ -62,7 +62,7 @@ def fit_slnp(
         out: A folder for the checkpoint. Each level is saved there, and the same call resumes.
         overwrite: Replace SLNP weights, or another unfinished fit, in `out`.
         progress: Show progress and each level's result on standard error.
-        **settings: `levels`, `steps`, `seed` and the others of `docs/fitting.md`.
+        **settings: `levels`, `steps`, `seed` and the others of `docs/api.md`.
 
     Returns:
         The transform. Its `origin.report` has each level's target and measured MMD.

@@ -78,7 +78,7 @@ def fit_stylemod(
         out: A folder for the checkpoint. Progress is saved there, and the same call resumes.
         overwrite: Replace StyleMod weights, or another unfinished fit, in `out`.
         progress: Show progress and the result on standard error.
-        **settings: `steps`, `finder`, `seed` and the others of `docs/fitting.md`.
+        **settings: `steps`, `finder`, `seed` and the others of `docs/api.md`.
     """
     chosen = StyleModSettings.resolve(preset, config, settings)
     objective = StyleObjective(chosen)

@@ -1,32 +1,23 @@
 """The script that measures `tune`, and its table."""
 
-import importlib
 import json
 import sys
-from pathlib import Path
 
-import pytest
 import torch
 from torch.utils.data import TensorDataset
 
+from benchmarks.accuracy import tuning as script
+from benchmarks.manual.tuning import regret
 from sdg_transforms.data.loading import load_samples
 
 
-@pytest.fixture
-def script(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "benchmarks")
-    return importlib.import_module("tuning")
-
-
-def test_the_skewed_task_gives_one_class_four_fifths(script):
+def test_the_skewed_task_gives_one_class_four_fifths():
     samples = load_samples(TensorDataset(torch.rand(160, 3, 4, 4), torch.arange(160) % 5))
     assert script.skewed(samples).labels.bincount().tolist() == [32, 2, 2, 2, 2]
 
 
-def test_finished_tasks_are_skipped_and_the_table_names_those_not_run(
-    script, tmp_path, monkeypatch
-):
-    regret, path = importlib.import_module("regret_table").regret, tmp_path / "tuning.jsonl"
+def test_finished_tasks_are_skipped_and_the_table_names_those_not_run(tmp_path, monkeypatch):
+    path = tmp_path / "tuning.jsonl"
     assert regret(path).count("not run") == 8
     kept = {"default": "gin", "chosen": "gin", "destroyed": [], "seconds": 60, "stopped": ""}
     left = kept | {"chosen": "none", "targets": {"gin": [80, 82], "none": [90, 91]}}

@@ -1,0 +1,1 @@
+"""Measurements of accuracy that are no plain run of a suite."""

@@ -1,0 +1,1 @@
+"""The tests, timings and fits that need a GPU."""

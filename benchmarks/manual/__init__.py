@@ -1,0 +1,1 @@
+"""Generators of the manual's tables and pictures."""

@@ -1,0 +1,75 @@
+"""Read the committed results, and name their methods as a reader knows them."""
+
+import json
+import re
+from functools import cache
+from typing import Any
+
+from benchmarks import RESULTS
+from sdg_transforms._core.markdown import table
+from sdg_transforms.bench import Report
+from sdg_transforms.bench.results import RESULTS_FILE, Result
+
+_NAMES = {
+    "none": "no augmentation",
+    "affine": "affine",
+    "noise": "Gaussian noise",
+    "colorjitter": "ColorJitter",
+    "augmix": "AugMix",
+    "crop": "RandomResizedCrop",
+    "nnunet": "nnU-Net's augmentations",
+    "gin": "simplified GIN",
+    "gin-one-view": "GIN, one view",
+    "gin-published": "GIN as published (3 views)",
+    "slaug": "simplified SLAug",
+    "slaug-published": "SLAug as published (2 views)",
+    "trivialaugment": "TrivialAugment",
+    "randconv": "RandConv",
+    "prorandconv": "Pro-RandConv (2 views)",
+    "audiomentations": "audiomentations chain",
+    "match": "histogram matching",
+    "stylemod": "StyleMod",
+    "untrained-copy": "untrained StyleMod",
+    "slnp": "SLNP",
+    "untrained-flow": "untrained SLNP",
+    "geada": "GEADA",
+    "xcrop-maps": "XCrop",
+    "destylization": "destylization",
+    "add-destylization": "destylization",
+    "local-normalize": "LocalNormalize",
+    "rfn": "RFN",
+}
+_OPTIONS = {"weights": "`{}`", "preset": "as printed", "use_labels": "fitted without labels"}
+
+
+def name_of(method: str) -> str:
+    """Turn a row such as `affine+stylemod:weights=general` into words."""
+    names = []
+    for part in method.split("+"):
+        name, *options = part.split(":")
+        pairs = (x.partition("=") for x in options)
+        notes = [_OPTIONS[key].format(value) for key, _, value in pairs if key in _OPTIONS]
+        names.append(" ".join([_NAMES[name], *notes]))
+    return " + ".join(names)
+
+
+@cache
+def report(suite: str) -> Report:
+    return Report.read(RESULTS / suite)
+
+
+def results_of(suite: str) -> list[Result]:
+    """List a suite's runs under its latest protocol. A suite that was never run has none."""
+    if not (RESULTS / suite / RESULTS_FILE).exists():
+        return []
+    runs = (x for table in report(suite).tables for row in table.rows for x in row.results)
+    return list({x.key: x for x in runs}.values())
+
+
+def read(name: str) -> Any:
+    return json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def with_code(rows: list[list[str]]) -> str:
+    """Make a table whose backticks stay Markdown, since its cells are our own words."""
+    return re.sub(r"\\([`_])", r"\1", table(rows))

@@ -1,0 +1,125 @@
+"""The scoreboard's tables. A row counts only the seeds that it has on every task of its suite."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache
+
+from benchmarks.manual.records import name_of, results_of, with_code
+from sdg_transforms._core.messages import import_extra
+from sdg_transforms.bench.report.render import figure
+from sdg_transforms.bench.report.summary import Series, mean
+from sdg_transforms.bench.results import Result
+from sdg_transforms.bench.suites import read_suite
+
+SUITES = ["real-scans", "real-scans-batchnorm", "real-photos", "real-small", "real-speech"]
+NUCLEI = ("fluorescence", "histology")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One method's figures in one suite. A task is a source, or a target of the only source."""
+
+    by_task: dict[str, Series]
+    results: list[Result]
+
+    @property
+    def seeds(self) -> list[int]:
+        return sorted(set.intersection(*map(set, self.by_task.values())))
+
+    def overall(self, without: tuple[str, ...] = ()) -> Series:
+        tasks = [x for name, x in self.by_task.items() if name not in without]
+        return {seed: statistics.fmean(x[seed] for x in tasks) for seed in self.seeds}
+
+
+@cache
+def scores_of(suite: str) -> dict[str, Scores]:
+    """Collect the runs of each method that the suite names, in its order."""
+    settings = read_suite(suite)
+    sources, runs = settings["sources"], defaultdict(list)
+    for result in results_of(suite):
+        runs[result.method].append(result)
+    scores = {}
+    for method in settings["methods"]:
+        by_task: dict[str, Series] = defaultdict(dict)
+        if len(sources) > 1 or not runs[method]:
+            by_task |= {source: {} for source in sources}
+        for x in runs[method]:
+            own = x.targets
+            if len(sources) > 1:
+                own = {x.source: statistics.fmean(x.targets[name] for name in x.counted)}
+            for task, score in own.items():
+                by_task[task][x.seed] = score
+        scores[method] = Scores(by_task, runs[method])
+    return scores
+
+
+def difference(first: Series, second: Series) -> Series:
+    return {seed: first[seed] - second[seed] for seed in first.keys() & second.keys()}
+
+
+def with_interval(differences: Series) -> str:
+    """Format the mean of paired differences, with its 95% t-interval over the seeds."""
+    if len(differences) < 2:
+        return f"{mean(differences):+.1f}" if differences else ""
+    centre, count = mean(differences), len(differences)
+    critical = import_extra("scipy.stats", "bench").t.ppf(0.975, count - 1)
+    margin = critical * statistics.stdev(differences.values()) / count**0.5
+    return f"{centre:+.1f} ({centre - margin:+.1f} to {centre + margin:+.1f})"
+
+
+def scoreboard(suite: str) -> str:
+    """Tabulate the mean over the tasks, the gain over no augmentation, and the cost."""
+    scores, scans = scores_of(suite), NUCLEI[0] in read_suite(suite)["sources"]
+    plain = scores["none"]
+    head = ["method", "seeds", "mean", *["without nuclei"] * scans, "gain", "worst task's gain"]
+    rows, missing = [[*head, "source", "training, s"]], []
+    for method, own in scores.items():
+        if not (seeds := own.seeds):
+            missing.append(name_of(method))
+            continue
+        gains = difference(own.overall(), plain.overall()) if own is not plain else {}
+        by_task = {
+            task: statistics.fmean(x[seed] - plain.by_task[task][seed] for seed in gains)
+            for task, x in own.by_task.items()
+            if gains
+        }
+        worst = min(by_task, key=by_task.__getitem__, default=None)
+        results = [x for x in own.results if x.seed in seeds]
+        rows.append(
+            [
+                name_of(method),
+                str(len(seeds)),
+                figure(own.overall()),
+                *[figure(own.overall(NUCLEI))] * scans,
+                with_interval(gains),
+                f"{by_task[worst]:+.1f}, {worst}" if worst else "",
+                f"{statistics.fmean(x.source_accuracy for x in results):.1f}",
+                f"{statistics.fmean(x.cpu_seconds or x.seconds for x in results):.0f}",
+            ]
+        )
+    note = f"Not run yet: {'; '.join(missing)}." if missing else ""
+    return f"{with_code(rows)}\n\n{note}".strip() if len(rows) > 1 else note
+
+
+def scoreboard_tasks(suite: str) -> str:
+    """Tabulate each task's mean over a row's complete seeds."""
+    scores = {method: x for method, x in scores_of(suite).items() if x.seeds}
+    if not scores:
+        return ""
+    tasks = list(next(iter(scores.values())).by_task)
+    rows = [
+        [name_of(method), *(f"{mean({n: x.by_task[t][n] for n in x.seeds}):.1f}" for t in tasks)]
+        for method, x in scores.items()
+    ]
+    return with_code([["method", *tasks], *rows])
+
+
+def scoreboard_progress() -> str:
+    counts = []
+    for suite in SUITES:
+        settings = read_suite(suite)
+        wanted = len(settings["sources"]) * len(settings["methods"]) * settings["seeds"]
+        done = sum(len(x.results) for x in scores_of(suite).values())
+        counts.append(f"`{suite}` {done} of {wanted}")
+    return f"Runs done: {', '.join(counts)}."

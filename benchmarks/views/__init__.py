@@ -1,0 +1,1 @@
+"""Measurements of what views and crops keep of an image."""
