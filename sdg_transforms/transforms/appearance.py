@@ -1,7 +1,7 @@
 """The base of the transforms that change how a sample looks or sounds, and move nothing.
 
-A call takes four steps: `forward` finds the samples, `make_params` picks their random parameters,
-`_computed` runs the network, and the `Batch` restores the input's container.
+A call takes four steps: `forward` finds the images or clips, `make_params` samples their random
+parameters, `_computed` runs the network, and `Batch.restore` converts back to the input's type.
 """
 
 from collections import defaultdict
@@ -38,18 +38,18 @@ class AppearanceTransform(FrozenTransform):
         raise NotImplementedError
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
-        """Transform some of the batch's samples, and return them in their own dtype and range."""
+        """Transform `samples`, some rows of `batch.samples`, keeping their dtype and range."""
         raise NotImplementedError
 
     def _given_labels(self, count: int) -> Params:
-        """Return the parameters to add when a call has masks, boxes or keypoints."""
+        """Return extra parameters for `count` samples that have masks, boxes or keypoints."""
         return {}
 
     def forward(self, *inputs: Any, lengths: Any = None, sample_rate: int | None = None) -> Any:
         """Transform the samples among `inputs`, and return everything in the same structure.
 
-        For audio, `lengths` has each clip's length before its padding, and `sample_rate` is this
-        call's rate. A dict's `attention_mask` or `sampling_rate` serves too.
+        For audio, `lengths` counts each clip's samples before padding, and `sample_rate` is in Hz.
+        In a dict input, the items `attention_mask` and `sampling_rate` can replace them.
         """
         if lengths is sample_rate is None:
             if torch.compiler.is_compiling() and is_plain(inputs):
@@ -73,7 +73,7 @@ class AppearanceTransform(FrozenTransform):
         return {"apply": applied} | self._sample_params(count)
 
     def _call_params(self, call: Call, lengths: Any, sample_rate: int | None) -> Params:
-        """Generate random parameters, and add the call's rate, lengths and label flags."""
+        """Sample a call's parameters, and add its sample rate, clip lengths and label flags."""
         sample = call.having(Role.SAMPLE)[0]
         metadata = self._sample_kind.metadata(call.under, sample, lengths, sample_rate)
         if "length" in metadata:
@@ -112,7 +112,7 @@ class AppearanceTransform(FrozenTransform):
             return self._computed(batch, samples, params)
 
     def _groups(self, params: Params, samples: Tensor) -> list[list[int]]:
-        """List the rows to transform, in the groups that are computed together."""
+        """List the indices of the samples to transform, in groups that run as one batch."""
         if samples.shape[0] == 1:
             return [[0]] if params["apply"].item() else []
         groups, keys = defaultdict(list), self._group_keys(params, samples)
@@ -127,7 +127,7 @@ class AppearanceTransform(FrozenTransform):
         return chunks
 
     def _group_keys(self, params: Params, samples: Tensor) -> list[Any] | None:
-        """Return a key for each sample, so that equal keys are batched. None batches them all."""
+        """Return a key for each sample. Only equal keys share a batch; None lets all share."""
         return params["length"].tolist() if "length" in params else None
 
     def _group_by_group(self, batch: Batch, params: Params, groups: list[list[int]]) -> Tensor:
@@ -148,7 +148,7 @@ class AppearanceTransform(FrozenTransform):
         return result
 
     def _traced(self, tensor: Tensor) -> Tensor:
-        """Transform every sample and then select, so that `torch.compile` sees static shapes."""
+        """Run `forward` with static shapes for `torch.compile`: transform all, then apply `p`."""
         torch._dynamo.mark_static(tensor)
         batch = self._sample_kind.batch(tensor, self._options_for({}))
         samples, params = batch.samples, self._params(len(batch.samples))
@@ -171,7 +171,7 @@ class AppearanceTransform(FrozenTransform):
         return replace(self._input_options, batched=True) if batched else self._input_options
 
     def _unpadded(self, batch: Batch, augment: Tensors, samples: Tensor, params: Params) -> Tensor:
-        """Apply `augment` to clips of one length, and leave their padding as it is."""
+        """Apply `augment` to clips that share one unpadded length, and leave the padding alone."""
         length = int(params["length"][0]) if "length" in params else samples.shape[2]
         if length >= samples.shape[2]:
             return batch.map(augment, samples)
@@ -180,6 +180,6 @@ class AppearanceTransform(FrozenTransform):
 
 
 def _bits(tensor: Tensor) -> Tensor:
-    """View the wider unsigned types as signed, since index_copy has no kernel for them."""
+    """View uint16, uint32 and uint64 as signed, since `index_copy_` does not support them."""
     signed = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
     return tensor.view(signed[tensor.dtype]) if tensor.dtype in signed else tensor

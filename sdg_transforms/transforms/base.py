@@ -66,7 +66,7 @@ class FrozenTransform(SampleTransform, Publishable):
     def from_pretrained(
         cls, source: Source, *, revision: str | None = None, **options: Any
     ) -> Self:
-        """Load a shipped name, a folder or a hub id. `options` replace the saved ones."""
+        """Load by shipped name, folder or hub id. `options` override the saved arguments."""
         checkpoint = open_checkpoint(source, revision)
         part = checkpoint.part(cls.kind)
         names = cls._option_names()
@@ -119,11 +119,11 @@ class FrozenTransform(SampleTransform, Publishable):
 
     @property
     def origin(self) -> Origin:
-        """The data, terms, settings and report of the fit."""
+        """The record of how the weights were fitted: data, licence, settings and results."""
         return self.weights.origin
 
     def views(self, sample: Any, count: int) -> list[Any]:
-        """Return `count` independent results for one sample or batch."""
+        """Return `count` independently augmented copies of one sample or batch."""
         return [self(sample) for _ in range(integer("count", count, 1))]
 
     def _call(self, inputs: tuple[Any, ...]) -> Call:
@@ -132,7 +132,7 @@ class FrozenTransform(SampleTransform, Publishable):
         return call
 
     def _check(self, batch: Batch) -> None:
-        """Validate values on every CPU call, but only once on a GPU, where it synchronises."""
+        """Validate the input's values: always on a CPU, but once per GPU, as it synchronises."""
         device = batch.samples.device
         if device.type == "cpu":
             batch.check()
@@ -153,5 +153,5 @@ class FrozenTransform(SampleTransform, Publishable):
 
 
 def is_plain(inputs: tuple[Any, ...]) -> bool:
-    """Tell whether a call's arguments are a single plain tensor."""
+    """Tell whether `inputs` is exactly one `torch.Tensor`, and not a subclass of it."""
     return len(inputs) == 1 and type(inputs[0]) is torch.Tensor

@@ -23,7 +23,7 @@ ValueRange = Sequence[float] | Literal["auto"]
 
 
 class SampleTransform(v2.Transform):
-    """A transform that tells a call's samples from its labels, and works in other libraries."""
+    """A transform that separates images or audio from labels, with adapters to other libraries."""
 
     # Options added after the first release. Old pickles get these defaults, and saves omit them.
     keys: list[Key] | None = None
@@ -116,18 +116,18 @@ class SampleTransform(v2.Transform):
         return Call(sample, self._sample_kind, self._input_options, self.keys, self.masks)
 
     def _flat_call(self, flat_inputs: list[Any]) -> Call:
-        """Assign roles in the flat list that `make_params` gets, without `keys` and `masks`."""
+        """Assign roles to the flat inputs of `make_params`, ignoring `keys` and `masks`."""
         sample = flat_inputs[0] if len(flat_inputs) == 1 else flat_inputs
         return Call(sample, self._sample_kind, self._input_options)
 
     def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
-        """Transform one sample for an adapter. `labelled` says that it has masks or boxes."""
+        """Transform `sample` reproducibly from `seed`. `labelled` says it has masks or boxes."""
         with private_generator(seed):
             return self(sample)
 
     @classmethod
     def _option_names(cls) -> list[str]:
-        """List the constructor's parameters, with those that it passes on as `**kwargs`."""
+        """List the constructor's parameters but `weights`, following `**kwargs` into the bases."""
         names: dict[str, None] = {}
         for parent in (x for x in cls.__mro__ if "__init__" in vars(x)):
             _, *parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()

@@ -17,7 +17,7 @@ _MOST_BLOCKS = 150
 
 @dataclass
 class LightStyler(Styler):
-    """Hold the generator's arguments, so that it can be run whole or on strips."""
+    """Stylize whole images or their strips with `LightGenerator` and one call's arguments."""
 
     generator: LightGenerator
     code: Tensor

@@ -15,7 +15,7 @@ TRANSFORMS: dict[str, type[FrozenTransform]] = {
 def load_transforms(
     source: Source, only: str | None = None, revision: str | None = None
 ) -> list[FrozenTransform]:
-    """Load all of a checkpoint's transforms, or the one of the kind `only`."""
+    """Load every transform in a checkpoint, or `only` one: "slnp", "stylemod" or "xcrop"."""
     if only is not None and only not in TRANSFORMS:
         raise ValueError(unknown("transform", only, TRANSFORMS))
     kinds = [only] if only else [x.kind for x in open_checkpoint(source, revision).config.parts]

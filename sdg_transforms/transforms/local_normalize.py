@@ -19,7 +19,7 @@ from sdg_transforms.transforms.inputs import Keys, Params, SampleTransform, Valu
 
 
 class LocalNormalize(SampleTransform):
-    """Remove each neighbourhood's mean and contrast. Use it in training and at test time.
+    """Normalise each pixel by its local mean and contrast. Use it in training and at test time.
 
     It takes the place of `Normalize`, has no weights, is not random, and returns floats.
 

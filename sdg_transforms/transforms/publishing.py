@@ -16,7 +16,7 @@ class Publishable:
     def save_pretrained(self, folder: Source, *, overwrite: bool = False) -> None:
         """Write the weights, the current options, a model card and a preview.
 
-        A folder that holds a checkpoint needs `overwrite=True`, and keeps its other transforms.
+        Saving over a checkpoint needs `overwrite=True`. Its transforms of other kinds are kept.
         """
         save(Path(folder).expanduser(), self._parts(), overwrite)
 

@@ -21,7 +21,7 @@ _INPUT_OPTIONS = {
 
 
 class Recipe(nn.Module):
-    """Apply `transforms` one after another. With none, a call returns its input."""
+    """Apply the transforms that `tune` chose, in order. An empty recipe returns its input."""
 
     def __init__(self, config: RecipeConfig, **options: Any) -> None:
         super().__init__()

@@ -28,8 +28,8 @@ from sdg_transforms.transforms.appearance import AppearanceTransform
 from sdg_transforms.transforms.base import Keys, Params, ValueRange
 from sdg_transforms.transforms.weights import Weights
 
-#: For each modality: the published level's class, the multi-scale class, and the latter's extra
-#: fields.
+#: For each modality: the paper's perturbation class, our multi-scale one, and the architecture
+#: fields that only the multi-scale one takes.
 _LEVELS: dict[str, tuple[Any, Any, set[str]]] = {
     "image": (ImagePerturbation, PyramidPerturbation, {"size"}),
     "audio": (WaveformPerturbation, EnvelopePerturbation, {"sample_rate", "level_spread"}),
@@ -58,19 +58,19 @@ def sample_blend(least: float, count: int) -> Tensor:
 class SLNPAugment(AppearanceTransform):
     """Encode a sample with a fitted flow, add noise to the latent, and decode it.
 
-    Each sample gets its own random level, noise and blend weight. The weights decide whether it
-    takes images or waveforms. Get one from `from_pretrained` or `fit_slnp`.
+    Each sample gets its own noise level, noise, and weight of blending with the input. The loaded
+    weights are either for images or for audio. Get one from `from_pretrained` or `fit_slnp`.
 
     Args:
         p: The probability that a sample is transformed.
-        strength: Scales the step in latent space.
+        strength: Scales the latent noise: 0 changes nothing, and 1 is as fitted.
         mean, std: The arguments of a `Normalize` that comes before this transform, if any.
         keys, masks: The dict keys or positions of the samples, and of their masks.
         value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
         spatial_dims: 3 for volumes.
         keep_zeros: Leave every value that is exactly zero in the input at zero.
         sample_rate: The waveforms' rate, if it is not the one that the weights were fitted at.
-        gain_db: The largest change in loudness, up or down. The default comes from the weights.
+        gain_db: The largest change in loudness, in ± dB. The default comes from the weights.
         clipping: What to do if a clip exceeds full scale: "allow", "clip" or "rescale".
     """
 
@@ -78,7 +78,7 @@ class SLNPAugment(AppearanceTransform):
     gain_db: float | None = None
     clipping: str | None = None
     _warned_of_rate = False
-    #: Multi-scale image levels, stacked for an accelerator.
+    #: The weights of all multi-scale image levels in one table, so that a GPU runs them at once.
     _table: Weights[SLNPArchitecture] | None = None
 
     def __init__(
@@ -158,7 +158,7 @@ class SLNPAugment(AppearanceTransform):
         return list(zip(levels, lengths, strict=True)) if lengths else levels
 
     def _stacks_levels(self, samples: Tensor) -> bool:
-        """Tell whether all levels run at once, as on an accelerator or under `torch.compile`."""
+        """Tell whether to run all noise levels in one pass, as on a GPU or when compiling."""
         return self._table is not None and (torch.compiler.is_compiling() or not samples.is_cpu)
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:

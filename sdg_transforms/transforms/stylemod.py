@@ -33,7 +33,7 @@ class StyleModAugment(AppearanceTransform):
 
     Args:
         p: The probability that a sample is transformed.
-        strength: Scales the blend from the input to its styled view.
+        strength: How far to move from the input (0) to the styled image (1), or beyond it.
         mean, std: The arguments of a `Normalize` that comes before this transform, if any.
         keys, masks: The dict keys or positions of the samples, and of their masks.
         value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
@@ -41,7 +41,7 @@ class StyleModAugment(AppearanceTransform):
         keep_zeros: Leave every value that is exactly zero in the input at zero.
         drawings: The probability of a sketch or cartoon. Volumes get none, and neither do images
             that come with masks, boxes or keypoints.
-        inversion: The probability that a view that is not a drawing has its tones inverted.
+        inversion: The probability of a negative, among the results that are not drawings.
     """
 
     kind = "stylemod"

@@ -52,7 +52,7 @@ def _jitter(batch: Tensor) -> Tensor:
 
 
 def _jitter_on_strip(strip: Tensor, thumbnail: Tensor, rows: Rows) -> Tensor:
-    """Give each strip the same parameters, and the whole image's mean for its contrast."""
+    """Apply `ColorJitter` to a strip of a large image, with the mean grey of its `thumbnail`."""
     views = []
     for pixels, small in zip(strip, thumbnail, strict=True):
         params = _JITTER.make_params([pixels])
@@ -86,7 +86,7 @@ BASELINES = {
 
 
 class Weightless(AppearanceTransform):
-    """A transform that applies one of `BASELINES`. Images are clamped to the input's range."""
+    """Apply the entry `name` of `BASELINES`. Image results are clamped to the value range."""
 
     kind = "weightless"
 
@@ -131,7 +131,7 @@ class Weightless(AppearanceTransform):
 
 @dataclass
 class _BaselineStyler(RGBStyler):
-    """Apply a baseline to each frame or slice under one seed, so that a sample has one style."""
+    """Apply a baseline with the same seed to every frame or slice, so that they change alike."""
 
     baseline: Baseline
     seed: int

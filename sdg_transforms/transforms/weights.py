@@ -19,7 +19,7 @@ class Weights(Generic[A]):
     devices get a copy when an input first arrives there.
     """
 
-    #: Where `from_pretrained` found them: a shipped name, a folder or a hub id.
+    #: Where `from_pretrained` found the weights: a shipped name, a folder or a hub id.
     source: str | None = None
     revision: str | None = None
 

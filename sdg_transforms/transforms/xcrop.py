@@ -51,18 +51,18 @@ class XCrop(FrozenTransform):
 
     Saliency comes from one of three sources, and only the first needs weights:
 
-    - `crop(image)`: the image's map from `for_dataset`, or the scorer from `from_pretrained`;
+    - `crop(image)`: a map stored by `for_dataset`, or a network loaded by `from_pretrained`;
     - `crop(images, classifier=model, labels=labels, augment=style)`: the true class's gradient,
-      averaged over views that `augment` makes, or of the images alone without it;
+      averaged over augmented copies of the images if `augment` is given;
     - `crop(image, saliency=map)`: a non-negative map (h, w), or one for each sample.
 
     Args:
         size, scale, ratio, interpolation, antialias: As in `RandomResizedCrop`.
-        p: The probability that a sample is cropped. The others are resized whole.
+        p: The probability that a sample is cropped. Otherwise the whole image is resized.
         strength: Moves the box from the whole image (0) to the sampled one (1 or more).
-        mean, std: Those of a `Normalize` that comes before this transform.
+        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
         keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own, where it is not the dtype's.
+        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
         spatial_dims: 3 for volumes, whose slices are all cropped alike.
     """
 
@@ -125,7 +125,7 @@ class XCrop(FrozenTransform):
                 pretrained ResNet-18, which needs no labels.
             size: The crop's output size.
             augment: Makes the styled views that the classifier's gradient is averaged over.
-            columns: A manifest's columns that lack their usual names.
+            columns: The names of a manifest's columns, where they are not the default ones.
             batch_size: Images in each pass through the network.
             device: By default a GPU if there is one. A module given as `classifier` is not moved.
             workers: Processes that read the images.
@@ -145,11 +145,11 @@ class XCrop(FrozenTransform):
         return crop
 
     def refresh(self, classifier: ImageClassifier | None = None, data: Data | None = None) -> None:
-        """Compute the maps again, as between epochs. Running DataLoader workers see the new ones.
+        """Recompute the saliency maps, as between epochs. Running DataLoader workers see them.
 
         Args:
             classifier: By default the one that was last given, with its present weights.
-            data: By default what was last given. A loaded or unpickled crop has neither.
+            data: By default the data last given. A loaded or unpickled crop needs both again.
         """
         maker = replace(
             self._maker,
@@ -186,7 +186,7 @@ class XCrop(FrozenTransform):
         return self.views(inputs[0] if len(inputs) == 1 else inputs, 1, **source)[0]
 
     def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
-        """Return `count` crops of one sample or batch, each centred in a different patch."""
+        """Return `count` crops of a sample or batch, each centred in a different grid patch."""
         count, call = integer("count", count, 1), self._call((sample,))
         if unplaced := call.unplaced():
             warn(
@@ -206,7 +206,10 @@ class XCrop(FrozenTransform):
         ]
 
     def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
-        """Sample `boxes`, (..., 4) in fractions of the image, and the `patch` of each centre."""
+        """Sample `boxes`, (..., 4) as top, left, height and width in fractions of the image.
+
+        `patch` indexes the grid cell of each centre. `source` is as in `probabilities`.
+        """
         return self._sample_boxes(self._flat_call(flat_inputs).having(Role.SAMPLE)[0], 1, source)[0]
 
     def transform(self, inpt: Any, params: Params) -> Any:
@@ -225,7 +228,7 @@ class XCrop(FrozenTransform):
         labels: Tensor | None = None,
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """Compute each patch's probability of holding the centre: (..., grid, grid), on the CPU."""
+        """Compute where a crop's centre may fall: probabilities (..., grid, grid), on the CPU."""
         if classifier is None and (labels is not None or augment is not None):
             raise ValueError("labels= and augment= go with classifier=.")
         if classifier is None and saliency is None and self._maps is not None:
@@ -278,17 +281,17 @@ class XCrop(FrozenTransform):
             warned[...] = before
 
     def _options_for(self, image: Any) -> InputOptions:
-        """Put a volume's slice axis first, or last for MONAI's `MetaTensor`, whatever its shape."""
+        """Return the input options, with a volume's slices first, or last in a MONAI tensor."""
         if self.spatial_dims == 2:
             return self._input_options
         return replace(self._input_options, slice_axis=-1 if hasattr(image, "affine") else -3)
 
     def _cropped_at_once(self, images: Tensor) -> Tensor:
-        """Crop a batch without reading a value on the CPU, as a GPU and `torch.compile` need."""
+        """Crop a batch (B, C, H, W) without synchronising, for a GPU or `torch.compile`."""
         batch, (height, width) = ImageBatch(images, self._input_options), images.shape[2:]
         with torch.no_grad():
             probabilities = scorer_probabilities(self.weights, batch).clamp(min=1e-30)
-        # This gives the patches of `draw_patches`, without waiting for the device.
+        # Sample as `draw_patches` does, by an exponential race, which does not synchronise.
         race = torch.empty(probabilities.shape, dtype=torch.float32).exponential_()
         patches = (probabilities / send(race, images.device)).argmax(1)
         sizes = sample_sizes(len(images), width / height, self.scale, self.ratio)

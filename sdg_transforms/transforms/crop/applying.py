@@ -42,7 +42,7 @@ def crop_image(
     interpolation: InterpolationMode,
     antialias: bool,
 ) -> Any:
-    """Crop and resize `image`, whose leading axes match those of `boxes`, (..., 4)."""
+    """Crop and resize `image`. `boxes`, (..., 4), has one box per sample, in image fractions."""
     container = container_of(image)
     if isinstance(image, Image.Image) and boxes.ndim == 1:
         region = pixel_box(boxes.tolist(), *axes.plane)
@@ -56,7 +56,7 @@ def crop_image(
 
 
 def crop_mask(mask: Any, image: Axes, boxes: Tensor, size: list[int]) -> Any:
-    """Crop a mask in any container, with nearest sampling. `image` gives its image's axes."""
+    """Crop a mask and resize it by nearest neighbour. `image` is the layout of its image."""
     container = container_of(mask)
     if isinstance(mask, Image.Image) and boxes.ndim == 1:
         region = pixel_box(boxes.tolist(), mask.height, mask.width)
@@ -72,7 +72,7 @@ def crop_mask(mask: Any, image: Axes, boxes: Tensor, size: list[int]) -> Any:
 
 
 def crop_annotation(annotation: Any, boxes: Tensor, size: list[int]) -> Any:
-    """Crop a mask, boxes or keypoints of a `tv_tensors` type."""
+    """Crop a `tv_tensors` mask, bounding boxes or keypoints to `boxes`, and resize to `size`."""
     if declared_role(annotation) is Role.MASK:
         crops = _each_cropped(
             annotation.as_subclass(Tensor), boxes, size, partial(_nearest, size=size)
@@ -107,7 +107,7 @@ def _each_cropped(values: Tensor, boxes: Tensor, size: list[int], resize: Tensor
 
 
 def _nearest(mask: Tensor, size: list[int]) -> Tensor:
-    """Resize the pixels' indices and not their values, so that ids of any dtype stay exact."""
+    """Resize a mask (..., H, W) to `size` by nearest neighbour, exactly for ids of any dtype."""
     rows, columns = (
         tvf.resize_mask(torch.arange(old, device=mask.device)[None], [1, new])[0]
         for old, new in zip(mask.shape[-2:], size, strict=True)
@@ -133,11 +133,11 @@ def _resized(
             reduced = reduced.reshape(*exact.shape[:-2], *reduced.shape[-2:])
         resized = tvf.resize(reduced, size, interpolation, antialias=antialias)
     if resized.numel() and interpolation is InterpolationMode.BILINEAR:
-        # Only rounding overshoots, and it matters only where white would become 1.0000002.
+        # Bilinear overshoots only by rounding. Stop that from turning white into 1.0000002.
         peak = resized.detach().amax()
         resized = resized.clamp_max_(peak.where(peak > 1.00001, 1))
     elif resized.numel():
-        # Filters overshoot. The crop's own range bounds them, whether it is normalised or not.
+        # Other filters can overshoot. Clamp to the crop's own range, which may be normalised.
         values = exact.detach()
         resized = resized.clamp(values.amin((-2, -1), True), values.amax((-2, -1), True))
     return saturated(resized, pixels.dtype)

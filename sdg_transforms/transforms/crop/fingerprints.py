@@ -14,7 +14,7 @@ from sdg_transforms.samples.kinds.image_axes import Axes
 from sdg_transforms.samples.kinds.image_batch import ImageBatch
 from sdg_transforms.samples.values import from_float
 
-#: Pixels are read on a grid of this side. Saved maps depend on it, as on all else in this file.
+#: The side of the grid of pixels that are hashed. Any change to the hash invalidates saved maps.
 _SIDE = 32
 
 
@@ -23,7 +23,7 @@ def fingerprints(image: Any, options: InputOptions, axes: Axes | None = None) ->
 
     Only the green channel counts, at 8 bits. So one picture has one fingerprint as a PIL image, a
     tensor or an array, as bytes or floats, as RGB, BGR or RGBA, and as grey in one channel or
-    three. Of a video or a volume, the middle frame counts. Pass the image's `axes` if known.
+    three. A video or a volume is hashed by its middle frame. Passing `axes` saves finding them.
     """
     axes = axes or Axes.checked(image, options)
     if isinstance(image, Image.Image):  # Converting the whole picture would cost more than a crop.
@@ -43,9 +43,10 @@ def _any_greens(batch: ImageBatch) -> list[bytes]:
 
 
 def _usual_green(image: Any, axes: Axes) -> bytes | None:
-    """Compute `_any_greens` for one RGB image of bytes or float32, or return None for another.
+    """Return the green pixels to hash for one uint8 or float32 RGB image, or None for other input.
 
-    This saves a sixth of a call, which keeps the crop within 1.5 times `RandomResizedCrop`.
+    This shortcut for `_any_greens` saves a sixth of a call, which keeps `XCrop` within 1.5 times
+    the time of `RandomResizedCrop`.
     """
     if isinstance(image, Image.Image):
         return image.tobytes("raw", "G") if image.mode == "RGB" else None
@@ -62,5 +63,5 @@ def _usual_green(image: Any, axes: Axes) -> bytes | None:
 
 @lru_cache(maxsize=4096)
 def _grid_lines(length: int) -> np.ndarray:
-    """List the pixels along an axis that Pillow's nearest-neighbour resize would pick."""
+    """List the `_SIDE` indices out of `length` that Pillow's nearest-neighbour resize picks."""
     return (2 * np.arange(_SIDE) + 1) * length // (2 * _SIDE)

@@ -1,4 +1,4 @@
-"""Read the images that `XCrop.for_dataset` makes maps for, just as a pipeline will get them."""
+"""Read the images that `XCrop.for_dataset` makes maps for, exactly as training will see them."""
 
 import copy
 import os
@@ -18,7 +18,7 @@ Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any]
 
 
 def snapshot(data: Any) -> Any:
-    """Protect `data` from a later change of the working directory, or of its `transform`."""
+    """Make a path absolute, or shallow-copy a data set in case its `transform` changes later."""
     if isinstance(data, str | os.PathLike):
         return Path(data).expanduser().absolute()
     indexed = isinstance(data, Sized) and hasattr(data, "__getitem__")
@@ -65,7 +65,7 @@ class ImageFiles:
 
 
 def label_of(entry: Any) -> Any:
-    """Find the label in `(image, label)` or in a dict, if there is one."""
+    """Return the label of a data set's entry, `(image, label)` or a dict, or else None."""
     if isinstance(entry, Mapping):
         return next((entry[key] for key in ("label", "labels", "target") if key in entry), None)
     return entry[1] if isinstance(entry, tuple | list) and len(entry) > 1 else None

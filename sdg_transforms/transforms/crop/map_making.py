@@ -30,7 +30,7 @@ from sdg_transforms.transforms.crop.map_images import ImageFiles, label_of
 from sdg_transforms.transforms.crop.sources import classifier_saliency
 from sdg_transforms.transforms.weights import Weights
 
-#: A map has this many patches a side. With its fingerprint, an image takes 72 bytes.
+#: A saliency map has GRID × GRID patches. One map and its image's hash take 72 bytes.
 GRID = 8
 #: The default network sees each image squeezed to this size.
 _RESNET_SIZE = (160, 160)
@@ -38,13 +38,13 @@ _IMAGENET_MEAN, _IMAGENET_STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 #: This many of a data set's entries are read twice, to notice a random transform.
 _PROBES = 12
 
-#: From a data set's entry to the image that a call would crop, and how that image is read.
+#: A function that finds the image in a data set's entry, and returns it with its input options.
 FindImage = Callable[[Any], tuple[Any, InputOptions]]
 
 
 @dataclass(frozen=True)
 class MapMaker:
-    """The arguments of `XCrop.for_dataset`, which `refresh` uses again."""
+    """Compute saliency maps with the arguments of `XCrop.for_dataset`, kept for `refresh`."""
 
     data: Any = None
     classifier: ImageClassifier | None = None
@@ -65,9 +65,10 @@ class MapMaker:
         return name.encode(errors="replace").decode()
 
     def compute(self, find: FindImage, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """Compute every image's fingerprint (N,) and uint8 map (N, GRID²).
+        """Compute every image's fingerprint (N,) and uint8 saliency map (N, GRID²).
 
-        A classifier gets the images at `size`, on its own device if it has one.
+        `find` extracts the image from a data set's entry. A classifier gets the images resized to
+        `size`, (H, W), on its own device if it has one.
         """
         if self.classifier is None and self.augment is not None:
             raise ValueError("augment= goes with classifier=.")
@@ -82,7 +83,7 @@ class MapMaker:
             self.batch_size,
             num_workers=self.workers,
             collate_fn=_collate,
-            generator=torch.Generator(),  # It would otherwise advance the user's.
+            generator=torch.Generator(),  # Leave torch's global generator untouched.
         )
         from rich.console import Console  # Importing the package leaves rich unloaded.
         from rich.progress import track
@@ -107,9 +108,9 @@ class MapMaker:
         return np.concatenate(keys), np.concatenate(maps)
 
     def weights(self, find: FindImage, size: tuple[int, ...]) -> Weights[XCropArchitecture]:
-        """Compute the maps, and describe them for a checkpoint."""
+        """Run `compute`, and wrap the maps as `Weights` that `XCrop` can use and save."""
         maps = StoredMaps.of(*self.compute(find, size), GRID)
-        # Maps need no width or thumbnail. The quantile and the temperature are the paper's, and
+        # `width` and `thumbnail` are unused. The quantile and the temperature are the paper's, and
         # apply when a call gives its own saliency.
         architecture = XCropArchitecture(
             images=len(maps.maps), grid=GRID, width=1, thumbnail=8, quantile=0.75, temperature=0.3
@@ -147,7 +148,7 @@ def _features(network: nn.Module, images: Tensor, labels: list[int]) -> Tensor:
 
 
 class _Read(NamedTuple):
-    """The images of one entry or batch, with their fingerprints and any class numbers."""
+    """Resized images with their fingerprints (`keys`) and classes, and the files that failed."""
 
     keys: list[int]
     images: Tensor
@@ -165,7 +166,7 @@ def _collate(reads: list[_Read]) -> _Read:
 
 
 class _Reader(Dataset[_Read]):
-    """Read each entry's images at a classifier's `size`, or else at the ResNet's."""
+    """Load and fingerprint each entry's images, resized to `size` or else to the ResNet's size."""
 
     def __init__(self, data: Any, find: FindImage, size: tuple[int, ...] | None) -> None:
         if not len(data):

@@ -49,7 +49,7 @@ def given_saliency(saliency: Any, count: int) -> Tensor:
 
 
 def scorer_probabilities(weights: Weights[XCropArchitecture], batch: ImageBatch) -> Tensor:
-    """Run the scorer on a thumbnail of each sample's middle frame: (N, grid²)."""
+    """Predict crop-centre probabilities (N, grid²) from a thumbnail of each middle frame."""
     samples, side = batch.samples, weights.architecture.thumbnail
     if not samples.numel():
         return torch.ones(len(samples), weights.architecture.grid**2).softmax(1)
