@@ -22,10 +22,10 @@ from sdg_transforms.samples.roles import Role
 
 
 class Call:
-    """The nested tuples, lists and dicts that a transform was given, as a flat list of items.
+    """The nested tuples, lists and dicts that a transform was given, as flat items with roles.
 
-    `keys` and `masks` say which are samples and masks. Without them, `find_samples` decides, and
-    every other item with the sample's spatial shape is a mask.
+    `keys` and `masks` name the samples to augment and their masks. Without `keys`, `find_samples`
+    guesses the samples. Any other item with a sample's spatial shape also counts as a mask.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Call:
         self._structure: TreeSpec | None = None
         self.items, self.roles = [CallItem((), inputs, None)], [Role.SAMPLE]
         if is_lone_sample(inputs):
-            return  # The usual call, which has nothing to tell apart.
+            return  # A single image or clip needs no search.
         leaves, self._structure = tree_flatten_with_path(inputs, is_leaf=_is_empty_list)
         paths = [tuple(map(_key, path)) for path, _ in leaves]
         self.items = [
@@ -72,7 +72,7 @@ class Call:
         return [item.value for item in self.items if set(item.keys[-1:]) & set(names)]
 
     def unplaced(self) -> list[str]:
-        """List the items whose keys say mask, box or keypoint, but that got no such role."""
+        """Name the items whose keys suggest a mask, box or keypoint, but that count as OTHER."""
         places = (
             item.path if find_container(item.value) else item.keys
             for item, role in zip(self.items, self.roles, strict=True)
@@ -100,12 +100,15 @@ class Call:
         )
 
     def map(self, function: Callable[[Any, Role], Any]) -> Any:
-        """Apply `function` to each item, and return the results in the inputs' structure."""
+        """Call `function(value, role)` on each item, and nest the results like the inputs."""
         results = [function(x.value, role) for x, role in zip(self.items, self.roles, strict=True)]
         return results[0] if self._structure is None else tree_unflatten(results, self._structure)
 
     def _selected(self, keys: Sequence[Key], option: str) -> list[CallItem]:
-        """Find the items that `keys` names: an int by position, and a string at any depth."""
+        """Find the items that `keys` names: an int by position, and a string at any depth.
+
+        `option` is "keys" or "masks", for the error message.
+        """
         selected = []
         for key in keys:
             under = (
@@ -143,7 +146,7 @@ def is_lone_sample(value: Any) -> bool:
 
 
 def _marks_places(item: CallItem) -> bool:
-    """Tell whether an item annotates positions, by its key and numbers or by an (N, 4) shape."""
+    """Guess from its key, type and shape whether an item is a mask, boxes or keypoints."""
     value, container = item.value, find_container(item.value)
     if item.named in (Role.MASK, Role.COORDINATES):  # Pascal VOC's numbers are text.
         digits = isinstance(value, str) and value.isdecimal()

@@ -43,12 +43,12 @@ class CallItem:
 
     @property
     def is_listed(self) -> bool:
-        """Whether it lies in a list under a dict key, as in a batch of Hugging Face's datasets."""
+        """Whether the item is in a list under a dict key, as in a Hugging Face batch."""
         return any(isinstance(a, str) and isinstance(b, int) for a, b in pairwise(self.path))
 
 
 class _Rank(NamedTuple):
-    """How much an item looks like a sample. The greatest rank wins."""
+    """A sort key for how much an item looks like an image or clip, and not like a label."""
 
     #: Whether it has too many distinct values to be a mask.
     varied: bool
@@ -60,7 +60,7 @@ class _Rank(NamedTuple):
 
 
 def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions) -> list[CallItem]:
-    """Choose the samples among `items`, for a transform that was given no `keys=`."""
+    """Guess which `items` are the images or clips to augment, when no `keys=` were given."""
     free = [
         item
         for item in items
@@ -124,7 +124,7 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
 
 
 def samples_among(named: list[CallItem], kind: SampleKind) -> list[CallItem]:
-    """Choose the samples among the items that `keys=` names, which often include a label."""
+    """Return the items that `keys=` names, without those whose keys say they are labels."""
     if len(named) == 1 or not kind.has_masks:
         return named
     samples = _without_named_labels(named)
@@ -137,7 +137,7 @@ def samples_among(named: list[CallItem], kind: SampleKind) -> list[CallItem]:
 
 
 def _likeliest(ranks: dict[CallItem, _Rank]) -> tuple[list[CallItem], list[CallItem]]:
-    """Return the chosen top-ranked items (all PIL images, else the largest), and the other ties."""
+    """Split the top-ranked items in two: the chosen (PIL images, else the largest) and the rest."""
     best = [item for item, rank in ranks.items() if rank == max(ranks.values())]
     pictures = [item for item in best if declared_role(item.value)]
     chosen = pictures or [max(best, key=lambda item: item.size)]

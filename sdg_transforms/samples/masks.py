@@ -11,7 +11,7 @@ from sdg_transforms.samples.containers import container_of
 
 
 def covers(value: Any, grid: tuple[int, ...], count: int) -> bool:
-    """Tell whether `value` has the shape of a mask for `count` samples of the size `grid`."""
+    """Tell whether `value` could be the mask of `count` images of the spatial shape `grid`."""
     shape = container_of(value).shape(value)
     fits = grid in (shape[-len(grid) :], shape[-len(grid) - 1 : -1])
     return fits and (count == 1 or len(shape) > len(grid))
@@ -23,7 +23,7 @@ def has_channels_last(mask: Any, grid: tuple[int, ...]) -> bool:
 
 
 def planes(mask: Any, grid: tuple[int, ...]) -> Tensor:
-    """Return the mask's values, with the spatial axes last. A palette image gives its indices."""
+    """Return a mask's values or palette indices, with its spatial axes (of shape `grid`) last."""
     if isinstance(mask, Image.Image) and mask.mode == "P":
         return torch.from_numpy(np.array(mask))
     tensor = container_of(mask).to_tensor(mask).detach()

@@ -34,7 +34,7 @@ def named_role(path: Sequence[Key], kind: SampleKind) -> Role | None:
 
 @lru_cache(maxsize=1024)
 def _role(key: str, kind: SampleKind) -> Role | None:
-    """Read a key by its last known word: `target_image` is an image, `image_mask` a mask."""
+    """Guess a role from a key's last known word: `target_image` is an image, not a label."""
     if key.lower() in kind.keys:
         return Role.SAMPLE
     words = _words(key)
@@ -45,9 +45,10 @@ def _role(key: str, kind: SampleKind) -> Role | None:
 
 
 def label_word(path: Sequence[Key]) -> Role | None:
-    """Return MASK if a word of any key names a label, as in `mask_image` or `label_image`.
+    """Tell how surely the keys in `path` name a label: MASK, LABEL, or None for not at all.
 
-    Return LABEL if the word may also name a clean copy, as in `gt_image`.
+    MASK is sure, as for `mask_image` or `label_image`. LABEL may also be a clean copy of the image,
+    as for `gt_image`.
     """
     words = {word for key in path if isinstance(key, str) for word in _words(key)}
     if any(_ROLES.get(word) in (Role.MASK, Role.LABEL) for word in words - _COPY_WORDS):

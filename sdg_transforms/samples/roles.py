@@ -1,4 +1,4 @@
-"""What an item of a call can be."""
+"""The roles of a transform's inputs: a sample to augment, a mask, coordinates or anything else."""
 
 from enum import Enum
 

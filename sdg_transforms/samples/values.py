@@ -24,7 +24,7 @@ def from_float(floats: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def quantized(floats: Tensor, dtype: torch.dtype) -> Tensor:
-    """Convert like `from_float`, without clamping. `floats` may be overwritten."""
+    """Map [0, 1] onto the range of `dtype` without clamping. `floats` may be overwritten."""
     if dtype.is_floating_point:
         return floats.to(dtype)
     rounded = floats.mul_(torch.iinfo(dtype).max).round_()
@@ -65,7 +65,7 @@ def comparable(values: Tensor) -> Tensor:
 
 
 def saturated(floats: Tensor, dtype: torch.dtype) -> Tensor:
-    """Round and clamp to the range of `dtype`, and convert. `floats` may be overwritten."""
+    """Convert to `dtype` without scaling: round integers, and clamp. May overwrite `floats`."""
     if dtype == torch.float16:
         floats = floats.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
     elif not dtype.is_floating_point:

@@ -40,7 +40,7 @@ class ArrayContainer(Container):
         return value.copy()
 
     def channels_last(self, value: np.ndarray, spatial_dims: int) -> bool:
-        """Guess from the shape. Images default to channels last, and volumes to channels first."""
+        """Guess if channels are last. Images default to last, and volumes to first."""
         if value.ndim <= spatial_dims:
             return False
         first, middle, last = value.shape[-spatial_dims - 1], *value.shape[-2:]

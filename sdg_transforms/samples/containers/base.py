@@ -1,4 +1,4 @@
-"""The interface of a container."""
+"""The interface that hides whether an input is a tensor, a PIL image or a NumPy array."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -14,7 +14,7 @@ class Container(ABC):
 
     @abstractmethod
     def holds(self, value: Any) -> bool:
-        """Tell whether `value` is of this type."""
+        """Tell whether this container handles the type of `value`."""
 
     @abstractmethod
     def shape(self, value: Any) -> tuple[int, ...]:
@@ -45,5 +45,5 @@ class Container(ABC):
         return None
 
     def declared_role(self, value: Any) -> Role | None:
-        """Return the role that the type of `value` implies. Only image types imply a sample."""
+        """Return the role that the type of `value` implies, as `tv_tensors.Mask` does, or None."""
         return None

@@ -22,7 +22,7 @@ class Item(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
-    """The form in which a network gets its samples. Each kind uses its `format_keys` alone."""
+    """The image size, or the sample rate and clip duration, at which a network is fitted."""
 
     size: int | None = None
     sample_rate: int | None = None
@@ -53,7 +53,7 @@ class InputOptions:
 
 
 class Batch(ABC):
-    """One input of a call, viewed as a tensor `samples` with a batch axis, in its own dtype."""
+    """One image or audio input, viewed as a tensor `samples` with a batch axis, in its dtype."""
 
     samples: Tensor
 
@@ -77,7 +77,7 @@ class Batch(ABC):
 class SampleKind(ABC):
     """Everything that differs between images and audio: in calls, datasets, fits and previews."""
 
-    #: The `modality` of weights for it.
+    #: "image" or "audio", as in a checkpoint's `modality`.
     name: ClassVar[str]
     #: For messages: "found no image", and "holds images".
     singular: ClassVar[str]
@@ -103,7 +103,7 @@ class SampleKind(ABC):
 
     @abstractmethod
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """Score how much `value` looks like a sample. Among candidates, the highest score wins."""
+        """Return a sort key that is higher the more `value` looks like a sample, not a label."""
 
     def grid(self, value: Any, options: InputOptions) -> tuple[int, ...] | None:
         """Return the spatial shape that a mask of this sample has, if the kind has masks."""
@@ -112,15 +112,16 @@ class SampleKind(ABC):
     def metadata(
         self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
     ) -> dict[str, Tensor]:
-        """Return the sample rate and lengths, from the arguments or else from dict items.
+        """Return the audio input `value`'s sample "rate" and each clip's unpadded "length".
 
-        `under(*keys)` looks up the call's items by their dict keys.
+        `lengths` and `rate` are the caller's arguments. Where one is None, `under(*keys)` looks for
+        it among the call's dict items. Anything unknown is left out, and images return {}.
         """
         return {}
 
     @abstractmethod
     def count(self, value: Any, options: InputOptions) -> int:
-        """Count the samples in one input."""
+        """Count the images or clips in `value`, which may be a batch."""
 
     @abstractmethod
     def batch(self, value: Any, options: InputOptions) -> Batch: ...
@@ -129,7 +130,7 @@ class SampleKind(ABC):
 
     @abstractmethod
     def item(self, tensor: Tensor, rate: int | None) -> Item:
-        """Validate a data set's tensor."""
+        """Validate a tensor from a data set, and wrap it as an `Item`. `rate` is for audio."""
 
     @abstractmethod
     def extent(self, item: Item) -> float:
@@ -139,18 +140,21 @@ class SampleKind(ABC):
 
     @abstractmethod
     def default_format(self, extent: float, rate: int | None) -> dict[str, Any]:
-        """Choose the `Format` in which to fit on data of this median extent and rate."""
+        """Choose `Format` fields for a fit, from the data's median `extent` and sample rate."""
 
     @abstractmethod
     def formatted(self, item: Item, form: Format, start: float | None = None) -> Tensor:
-        """Convert to float32 in `form`. `start`, from 0 to 1 or else random, positions a clip."""
+        """Convert to float32 at the size, or the sample rate and duration, that `form` gives.
+
+        `start`, from 0 to 1, says where in a longer recording the clip is cut. None is random.
+        """
 
     @abstractmethod
     def features(self, form: Format, device: torch.device) -> Tensors:
-        """Return a function from a formatted batch to the maps (B, C, H, W) that a fit compares."""
+        """Return a function from a batch to what a fit compares: pixels, or log-mel maps."""
 
     def clamp(self, batch: Tensor) -> Tensor:
-        """Clamp a formatted batch to the range that the kind allows."""
+        """Clamp a batch of images to [0, 1]. Audio is returned unchanged."""
         return batch
 
     # In a preview.
@@ -168,5 +172,5 @@ class SampleKind(ABC):
         """Draw a picture (1 or 3, H, W) of each sample."""
 
     def files(self, samples: dict[str, Tensor], rate: int | None) -> dict[str, bytes]:
-        """Return extra files to save beside the pictures, keyed by the end of their file name."""
+        """Encode a preview's extra files, such as WAVs, keyed by the end of their file name."""
         return {}

@@ -1,4 +1,4 @@
-"""Images."""
+"""How calls, data sets, fits and previews handle images."""
 
 import math
 from typing import Any
@@ -98,7 +98,7 @@ class ImageKind(SampleKind):
         return examples
 
     def previewed(self, item: Item) -> Tensor:
-        """Shrink to the preview's size, and convert to RGB as a model's loader would."""
+        """Shrink to at most `PREVIEW_SIDE` pixels a side, and convert to RGB."""
         scale = min(PREVIEW_SIDE / max(item.content.shape[-2:]), 1)
         size = [max(round(side * scale), 1) for side in item.content.shape[-2:]]
         return as_rgb(tvf.resize(item.content, size))

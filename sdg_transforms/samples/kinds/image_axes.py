@@ -14,11 +14,11 @@ from sdg_transforms.samples.kinds.base import InputOptions
 
 
 class Axes(NamedTuple):
-    """The meaning of each axis of an input."""
+    """The layout of an image input: its batch shape (`leading`), channels and spatial axes."""
 
     leading: tuple[int, ...]
     channels: int
-    #: (H, W), or a volume's three sides in their own order.
+    #: The spatial shape: (H, W), or a volume's three sides in the input's order.
     grid: tuple[int, ...]
     #: The input's channel axis as a negative index, or None if it has none.
     channel_axis: int | None
@@ -67,7 +67,7 @@ class Axes(NamedTuple):
 
     @property
     def plane(self) -> tuple[int, ...]:
-        """The height and width of a frame."""
+        """The height and width of one image, video frame or volume slice."""
         return tuple(
             x for axis, x in enumerate(self.grid, -len(self.grid)) if axis != self.slice_axis
         )
@@ -83,7 +83,7 @@ class Axes(NamedTuple):
         return tensor if self.video else tensor.unsqueeze(-4)
 
     def restore(self, tensor: Tensor) -> Tensor:
-        """Undo `arrange`, for any height and width."""
+        """Undo `arrange`. The height and width may have changed since, as in a crop."""
         if self.slice_axis:
             tensor = tensor.movedim(-4, self.slice_axis)
         elif not self.video:
@@ -94,7 +94,7 @@ class Axes(NamedTuple):
 
 
 def _usual_axes(value: Any, options: InputOptions) -> Axes | None:
-    """Recognise a grey or RGB tensor, or an RGB PIL image, without the general checks."""
+    """Quickly find the axes of a grey or RGB tensor or an RGB PIL image. Otherwise return None."""
     if type(value) is Tensor and value.ndim > 2 and value.dtype in (torch.uint8, torch.float32):
         *leading, channels, height, width = value.shape
     elif isinstance(value, Image.Image) and value.mode == "RGB":

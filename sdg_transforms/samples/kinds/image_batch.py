@@ -16,7 +16,7 @@ from sdg_transforms.samples.values import comparable
 
 
 class ImageBatch(Batch):
-    """`samples` is (N, frames, C, H, W). A video's frames or a volume's slices are one sample."""
+    """An image input as `samples`, (N, frames, C, H, W). A volume's slices count as frames."""
 
     def __init__(self, image: Any, options: InputOptions) -> None:
         self.axes = Axes.checked(image, options)
@@ -54,7 +54,7 @@ class ImageBatch(Batch):
         return scaling.restored(augment(scaling.clamped(samples)), samples)
 
     def skipped(self) -> Tensor:
-        """Clamp to a fixed `value_range`, so that skipped and transformed samples share a scale."""
+        """Return unaugmented samples, clamped to a fixed `value_range` as augmented ones are."""
         samples, bounds = self.samples, self._options.value_range
         if bounds is None or bounds == "auto":
             return samples

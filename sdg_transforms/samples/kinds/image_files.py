@@ -1,4 +1,4 @@
-"""Read image files, alone or with their mask, as frames of slices: (T, Z, C, H, W)."""
+"""Read image files and their masks as (T, Z, C, H, W): time, slices, channels, rows, columns."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ IMAGE_SUFFIXES = frozenset(
     | {".avif", ".heic"}  # Counted as unreadable, not ignored, where Pillow has no decoder.
 )
 ARRAY_SUFFIXES = (".nii", ".nii.gz", ".npy")
-#: If neither the file nor its mask identifies an axis, one of at most this length is channels.
+#: An axis of up to this length is taken for channels, unless the file or its mask says otherwise.
 _MOST_CHANNELS = 4
 _MOST_SLICES = 32
 
@@ -33,7 +33,7 @@ class Case(NamedTuple):
     mask: Raster | None = None
 
     def some_slices(self) -> list[Tensor]:
-        """Pick a few evenly spaced slices (C, H, W) that are not blank."""
+        """Pick up to 32 evenly spaced slices (C, H, W), skipping blank ones unless all are."""
         slices = list(self.image.flatten(0, 1))
         slices = [x for x in slices if len(slices) == 1 or x.max() > x.min()] or slices[:1]
         return slices[:: -(-len(slices) // _MOST_SLICES)]
@@ -53,7 +53,10 @@ def reading(path: Path) -> Iterator[None]:
 def read_case(
     paths: Sequence[Path], mask_path: Path | None = None, at_least: int | None = None
 ) -> Case:
-    """Read an image whose channels are in one file or several, and its mask if it has one."""
+    """Read an image whose channels are in one file or several, and its mask if it has one.
+
+    A JPEG may be decoded at a reduced size, with sides of no less than `at_least` pixels.
+    """
     rasters = []
     for path in paths:
         with reading(path):
@@ -90,7 +93,7 @@ def _size(shape: Sequence[int]) -> str:
 
 
 def _arranged_mask(mask: Raster, reference: object) -> Raster:
-    """Arrange a mask as (T, Z, C, H, W). `reference` is its image, if that is a NIfTI image."""
+    """Arrange a mask as (T, Z, C, H, W). `reference` is its image's NIfTI object, or None."""
     if (mask.nifti is None) != (reference is None):
         warn(
             "Of an image and its mask only one is NIfTI, so they are matched as stored, with rows "
@@ -133,7 +136,7 @@ def _arranged_nifti(image: Raster, reference: object, mask: Raster | None) -> Ra
 
 
 def _arranged_image(image: Raster, mask: Raster | None) -> Raster:
-    """Arrange an image as (T, Z, C, H, W). An unnamed axis that its mask lacks is channels."""
+    """Arrange an image as (T, Z, C, H, W), using its mask to tell channels from slices."""
     flat = mask.values.shape[3:] if mask and mask.values.shape[:2] == (1, 1) else None
     axes = image.axes or _array_axes(image.values.shape, flat)
     if (axes == "QYX" and flat) or (axes == "YXQ" and (flat or not mask)):
@@ -144,7 +147,10 @@ def _arranged_image(image: Raster, mask: Raster | None) -> Raster:
 
 
 def _array_axes(shape: Sequence[int], flat_mask: Sequence[int] | None) -> str:
-    """Guess an array's axes. Channels are the shortest, and slices the shortest of the rest."""
+    """Guess an array's axis letters, such as "CYX", from its shape and any 2D mask's (H, W).
+
+    Without a mask, channels are the shortest axis, and slices the shortest of the rest.
+    """
     if not 2 <= len(shape) <= 4:
         raise ValueError(f"it has shape {tuple(shape)}, and so is no image or volume")
     if len(shape) == 3 and flat_mask:
@@ -156,7 +162,7 @@ def _array_axes(shape: Sequence[int], flat_mask: Sequence[int] | None) -> str:
 
 
 def _arranged(raster: Raster, axes: str) -> Raster:
-    """Order the axes as (T, Z, C, H, W). A stack of frames without slices counts as slices.
+    """Reorder a raster with the letters `axes` to (T, Z, C, H, W). Without Z, time becomes Z.
 
     The result's axes are TZSYX for colour or for one grey picture, and otherwise TZCYX.
     """
@@ -174,7 +180,7 @@ def _arranged(raster: Raster, axes: str) -> Raster:
 
 
 def _scaled(image: Raster) -> Case:
-    """Scale an arranged raster to uint8 or [0, 1], and note its stored ranges."""
+    """Scale a (T, Z, C, H, W) raster to uint8 or [0, 1], and note each channel's old range."""
     values = image.values
     if image.palette is not None:
         values = np.moveaxis(image.palette[values[:, :, 0]], -1, 2)

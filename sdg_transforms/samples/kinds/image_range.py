@@ -25,7 +25,10 @@ _BELOW_AIR = -1024
 
 
 class Scaling(NamedTuple):
-    """The map `values = low + span * floats`. If both are None, the dtype gives the range."""
+    """The map between pixel values and floats in [0, 1]: `values = low + span * floats`.
+
+    If `low` and `span` are None, the dtype gives the range.
+    """
 
     low: Tensor | None = None
     span: Tensor | None = None
@@ -37,7 +40,7 @@ class Scaling(NamedTuple):
     def of(
         cls, samples: Tensor, options: InputOptions, usual: tuple[float, float] | None
     ) -> "Scaling":
-        """Find the scaling of (N, frames, C, H, W). `usual` is its container's range, if any."""
+        """Find the scaling of (N, frames, C, H, W). `usual` is `Container.full_range`'s result."""
         wide = samples.dtype in (torch.float64, torch.int64) and not samples.is_mps
         exact = torch.float64 if wide else torch.float32
         if options.value_range == "auto":
@@ -56,7 +59,7 @@ class Scaling(NamedTuple):
         return cls(low, span, None, options.keep_zeros)
 
     def to_float(self, values: Tensor) -> Tensor:
-        """Map the range onto [0, 1], in float32. No-data values are clamped to 0 or 1."""
+        """Map pixel values onto [0, 1], in float32. No-data values are clamped to 0 or 1."""
         if self.low is None or self.span is None:
             return to_float(values)
         values = values.to(self.low.dtype)
@@ -70,7 +73,7 @@ class Scaling(NamedTuple):
         return floats if self.low is None and not values.is_floating_point() else floats.clamp(0, 1)
 
     def restored(self, views: Tensor, values: Tensor) -> Tensor:
-        """Give `views` the dtype and range of the `values` that they were made from."""
+        """Convert augmented floats, `views`, to the dtype and range of the original `values`."""
         if self.low is None or self.span is None:
             views = quantized(views, values.dtype)
         else:
@@ -100,7 +103,7 @@ def _without_isolated_ends(values: Tensor, axes: tuple[int, ...]) -> tuple[Tenso
     """Return the minimum and maximum, but skip either if it is an outlier, such as −9999.
 
     An extreme is an outlier if its gap to the next value exceeds the range of all other values.
-    Below −1024, where CT scans are padded, a fifth of that gap is enough.
+    For a minimum below −1024, where CT scans are padded, a fifth of that range is enough.
     """
     low, high = values.amin(axes, True), values.amax(axes, True)
     second_low = values.where(values > low, high).amin(axes, True)
@@ -112,7 +115,7 @@ def _without_isolated_ends(values: Tensor, axes: tuple[int, ...]) -> tuple[Tenso
 
 
 def check_range(samples: Tensor, options: InputOptions, usual: tuple[float, float] | None) -> None:
-    """Raise on non-finite or out-of-range values. Warn of negative or very dim ones."""
+    """Raise on NaN, infinity or values far out of range. Warn of negative or dim 16-bit ones."""
     if samples.dtype == torch.uint8 or not samples.numel():
         return
     values = comparable(samples.detach())

@@ -13,12 +13,12 @@ _WHOLE_VALUES, _STRIP_VALUES = 2**21, 2**19
 
 
 def is_large(samples: Tensor) -> bool:
-    """Tell whether each of `samples`, (N, frames, C, H, W), needs strips."""
+    """Tell whether a sample of (N, frames, C, H, W) is too large to stylize in one piece."""
     return samples.shape[1] * _frame_values(samples) > _WHOLE_VALUES
 
 
 def stylize_in_strips(styler: Styler, samples: Tensor, scaling: Scaling) -> Tensor:
-    """Let `styler` measure the whole of `samples`, and then render one strip at a time."""
+    """Stylize `samples` one horizontal strip at a time, with the whole image's statistics."""
     _, frames, _, height, _ = samples.shape
     values = _frame_values(samples)
     depth = min(max(_STRIP_VALUES // values, 1), frames) if styler.splits_frames else frames
@@ -35,6 +35,6 @@ def stylize_in_strips(styler: Styler, samples: Tensor, scaling: Scaling) -> Tens
 
 
 def _frame_values(samples: Tensor) -> int:
-    """Count one frame's values. A grey frame costs a network about as much as an RGB one."""
+    """Count one frame's values, with channels rounded up to threes: grey costs as much as RGB."""
     *_, channels, height, width = samples.shape
     return (channels + -channels % 3) * height * width

@@ -16,7 +16,7 @@ _TIME_BITS, _TIME_UNITS = 0b111000, (8, 16, 24)
 
 
 def to_slices(values: np.ndarray, nifti: Any, reference: Any) -> np.ndarray:
-    """Reorient (x, y, z, t, c) values, and return them as (T, Z, C, H, W).
+    """Reorient the (x, y, z, t, c) `values` of the image `nifti`, and return (T, Z, C, H, W).
 
     They are brought onto the grid of the NIfTI image `reference`, and then to the orientation
     closest to RAS. The slice axis has the coarsest spacing; a tie gives axial slices.
@@ -41,7 +41,10 @@ def is_timed(nifti: Any) -> bool:
 
 
 def _onto_grid(values: np.ndarray, to_reference: np.ndarray, reference: Any) -> np.ndarray:
-    """Flip and swap axes to match `reference`. `to_reference` maps our voxel indices to its."""
+    """Flip and swap axes to match `reference`, or raise if the two voxel grids differ.
+
+    `to_reference` is the affine from the voxel indices of `values` to those of `reference`.
+    """
     nibabel = import_extra("nibabel", "medical")
     turn = nibabel.io_orientation(to_reference)
     rest = to_reference @ nibabel.orientations.inv_ornt_aff(turn, values.shape)

@@ -30,7 +30,7 @@ class Raster(NamedTuple):
 
 
 def open_raster(path: Path, at_least: int | None = None, is_mask: bool = False) -> Raster:
-    """Read a file upright. A JPEG may be decoded at a reduced size, down to `at_least` pixels.
+    """Read a file and apply its orientation tag. A JPEG may shrink, to sides of `at_least` px.
 
     A mask keeps its stored values, even where its TIFF says to show 0 as white.
     """

@@ -21,7 +21,7 @@ def scaled_scan(values: np.ndarray) -> np.ndarray:
 
 
 def scaled_picture(values: np.ndarray) -> np.ndarray:
-    """Scale a picture's channels together, which keeps its colours, and clip only outliers."""
+    """Scale to [0, 1] with one range for all channels, to keep colours. Clip only outliers."""
     floats = values.astype(np.float32)
     low, high = _percentiles(real := _real_values(floats))
     usual = real[(real >= 2 * low - high) & (real <= 2 * high - low)]
@@ -44,7 +44,7 @@ def on_background(values: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 
 def _real_values(floats: np.ndarray) -> np.ndarray:
-    """Leave out the values that mark no data, such as −9999, as `value_range="auto"` does."""
+    """Drop the values that mark missing data, such as −9999, as `value_range="auto"` does."""
     low, high = own_range(torch.from_numpy(floats.reshape(1, 1, 1, 1, -1)), colour=False)
     real = floats[(floats >= low.item()) & (floats <= high.item())]
     # If the outliers are this rare, keep them: the percentiles will skip them anyway.
@@ -52,7 +52,7 @@ def _real_values(floats: np.ndarray) -> np.ndarray:
 
 
 def _percentiles(values: np.ndarray) -> tuple[float, float]:
-    """Fall back to the whole range where nearly all values are equal, as in a sparse signal."""
+    """Return the 0.5th and 99.5th percentiles, or the minimum and maximum if those are equal."""
     low, high = np.percentile(values, _PERCENTILES).tolist()
     return (low, high) if low < high else (float(values.min()), float(values.max()))
 

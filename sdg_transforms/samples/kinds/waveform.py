@@ -1,4 +1,4 @@
-"""Audio waveforms."""
+"""How calls, data sets, fits and previews handle audio."""
 
 import io
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from sdg_transforms.samples.values import to_float
 
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"}
-    | {".m4a", ".aac", ".wma"}  # libsndfile cannot read these, and they must not vanish unnamed.
+    | {".m4a", ".aac", ".wma"}  # Reported as unreadable, not ignored: libsndfile lacks them.
 )
 
 
@@ -58,7 +58,7 @@ class WaveformKind(SampleKind):
     def metadata(
         self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
     ) -> dict[str, Tensor]:
-        """Return the `rate`, and each clip's `length` before its padding."""
+        """Return the sample "rate" and each clip's unpadded "length", where they are known."""
         metadata = {}
         if rates := {
             integer("sample_rate", x, 4000, 192_000)
@@ -185,7 +185,7 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
 
 
 def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start: float) -> Tensor:
-    """Cut a mono clip (1, length) at `target_rate`. `start`, from 0 to 1, is its position.
+    """Cut a mono clip (1, length) at `target_rate`. `start` runs from 0 (first) to 1 (last).
 
     A short clip is repeated: silence as padding would dominate its log-mel features.
     """

@@ -21,7 +21,7 @@ NOT_AUDIO = (
 
 
 class WaveformBatch(Batch):
-    """`samples` is (N, C, T)."""
+    """An audio input as `samples`, (N, C, T): clips, channels and time."""
 
     def __init__(self, waveform: Any, options: InputOptions) -> None:
         if fault := waveform_fault(waveform):
@@ -46,11 +46,11 @@ class WaveformBatch(Batch):
             raise ValueError("The waveform holds NaN or infinity. Repair it or leave it out.")
 
     def map(self, augment: Tensors, samples: Tensor) -> Tensor:
-        """Augment, and apply `clipping`. Without it, values are limited only by their dtype."""
+        """Apply `augment`, then the `clipping` option. Without it, only the dtype limits peaks."""
         views, clipping = augment(samples.float()), self._options.clipping
         if clipping in ("clip", "rescale"):
             full = 1.0 if samples.is_floating_point() else torch.iinfo(samples.dtype).max
-            limit = _peak(samples).clamp(min=full)  # An input past full scale keeps its own.
+            limit = _peak(samples).clamp(min=full)  # A louder input keeps its own peak.
             if clipping == "rescale":
                 views.mul_(limit / _peak(views).clamp(min=limit))
             views.clamp_(-limit, limit)
