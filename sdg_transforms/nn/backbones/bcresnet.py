@@ -13,7 +13,7 @@ class BCResNet(nn.Module):
     Args:
         classes: The number of classes.
         front_end: Makes the spectrogram; by default the paper's 256 log-mel bins at 16 kHz.
-        rfn: Put RFN on the spectrogram and after each stage.
+        rfn: Apply `RFN`, a frequency-wise norm, to the spectrogram and after each stage.
         dropout: The probability of dropping a channel in each block's temporal branch.
     """
 
@@ -57,7 +57,10 @@ class _SubSpectralNorm(nn.Module):
 
 
 class _BroadcastBlock(nn.Module):
-    """Computes x + f₂(x) + f₁(mean over frequency of f₂(x)), without x if the width changes."""
+    """A BC-ResNet block: x + f₂(x) + f₁(mean over frequency of f₂(x)), followed by a ReLU.
+
+    f₂ convolves along frequency, and f₁ along time. If the width changes, x is not added.
+    """
 
     def __init__(self, inputs: int, width: int, bins: int, dropout: float) -> None:
         super().__init__()

@@ -88,7 +88,10 @@ def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tens
 
 
 def is_feature_map(shape: Sequence[int], images: Sequence[int]) -> bool:
-    """Tell (B, C, H, W) from a transformer's (B, H, W, C), by the input images' aspect ratio."""
+    """Tell whether `shape` is (B, C, H, W), and not a transformer's (B, H, W, C).
+
+    `images` is the input batch's shape, whose aspect ratio a feature map roughly keeps.
+    """
     if len(shape) != 4 or shape[2] * shape[3] < 2:
         return False
     first, last = (

@@ -9,7 +9,7 @@ _MOST_PIXELS = 36
 
 
 class SmallMapConv2d(nn.Conv2d):
-    """Compute what `nn.Conv2d` does. At 96 px, this saves a quarter of a ResNet-18 step."""
+    """A faster `nn.Conv2d` for small CPU maps. It saves a quarter of a 96 px ResNet-18 step."""
 
     def forward(self, x: Tensor) -> Tensor:
         (side, _), (step, _) = self.kernel_size, self.stride

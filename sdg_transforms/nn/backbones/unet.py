@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.filters import box_blur
 
-#: With `detail`, the network also gets `_DETAIL_GAIN` × (image − its mean in a `_DETAIL` window).
+#: With `detail`, the extra input is `_DETAIL_GAIN` × (image − its box blur of side `_DETAIL`).
 _DETAIL, _DETAIL_GAIN = 9, 16
 
 

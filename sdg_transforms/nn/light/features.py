@@ -11,18 +11,18 @@ from sdg_transforms.nn.ops.strips import Rows
 
 #: A pixel's features depend on the pixels up to this far away.
 MARGIN = 2
-#: Slopes well under this count as flat, so that a drawing leaves out noise.
+#: Image gradients well under this count as flat, so that a line drawing leaves out noise.
 _FLAT_SLOPE = 0.01
 #: An image's statistics are taken from about this many of its pixels.
 _SAMPLED = 1024
-#: A probe has about this many blocks along each axis, of this side.
+#: `probe_of` cuts about this many blocks along each axis, with this side in pixels.
 _PROBE_GRID, _PROBE_SIDE = 12, 16
 
 
 def pixel_features(x: Tensor, grain: Tensor, shading: Tensor) -> Tensor:
     """Stack the features of images (N, frames, 1 or 3, H, W) as (N, FEATURES, frames·H·W).
 
-    Detail is read from the green channel alone, which carries most of a picture's.
+    The blur and the edges use the green channel alone, which carries most of a picture's detail.
     """
     red, green, blue = x.contiguous().expand(-1, -1, 3, -1, -1).unbind(2)
     soft = _average(_average(F.pad(green, [MARGIN] * 4, mode="replicate"), 1), 1)
@@ -35,13 +35,13 @@ def pixel_features(x: Tensor, grain: Tensor, shading: Tensor) -> Tensor:
 
 
 def _average(x: Tensor, apart: int) -> Tensor:
-    """Average the four corners of each square of this side. The result is smaller by as much."""
+    """Blur by averaging 2×2 pixels that lie `apart` pixels apart. H and W shrink by `apart`."""
     x = x[..., :-apart, :].lerp(x[..., apart:, :], 0.5)
     return x[..., :-apart].lerp(x[..., apart:], 0.5)
 
 
 def grain_of(normal: Tensor, x: Tensor) -> Tensor:
-    """Read noise (N, frames, H, W) for `x` from a table, at places that `normal` (N,) decides."""
+    """Return white noise (N, frames, H, W) for `x`, seeded by one number per sample, `normal`."""
     count, frames, _, height, width = x.shape
     table, length = noise_table(x.device), frames * height * width
     if 3 * length > 2 * len(table):
@@ -54,7 +54,7 @@ def grain_of(normal: Tensor, x: Tensor) -> Tensor:
 def shading_of(field: Tensor, identity: Tensor, width: int, rows: Rows) -> Tensor:
     """Enlarge `field` (N, 1, s, s) bilinearly to the whole image, and return the given rows.
 
-    `identity` is (1, s, s). Two matrix products are several times faster than `F.interpolate`.
+    `identity` is `eye(s)[None]`. Two matrix products are several times faster than `F.interpolate`.
     """
     across = F.interpolate(identity, width, mode="linear")[0]
     down = (
@@ -65,7 +65,7 @@ def shading_of(field: Tensor, identity: Tensor, width: int, rows: Rows) -> Tenso
 
 
 def sample_pixels(features: Tensor, width: int) -> Tensor:
-    """Take some pixels of (N, features, pixels), at a step that visits every column."""
+    """Subsample (N, features, pixels), with a stride that visits all `width` image columns."""
     step = max(features.shape[2] // _SAMPLED, min(features.shape[2] // 128, 7), 1)
     while math.gcd(step, width) > 1:
         step += 1
@@ -73,9 +73,9 @@ def sample_pixels(features: Tensor, width: int) -> Tensor:
 
 
 def probe_of(x: Tensor) -> Tensor:
-    """Cut blocks from all over (N, frames, C, H, W), and stack them as the frames of a sample.
+    """Cut small blocks from all over (N, frames, C, H, W), to estimate a large image's statistics.
 
-    Unlike a thumbnail, they have the image's own detail.
+    The result is (N, blocks, C, h, w). Unlike a thumbnail, it keeps the image's fine detail.
     """
     x = x[:, :: -(-x.shape[1] // _PROBE_GRID)]
     for axis in (3, 4):

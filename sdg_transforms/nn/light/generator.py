@@ -1,4 +1,4 @@
-"""GEADA's style-modulated generator, made as small as it can be."""
+"""A minimal, fast version of GEADA's style-modulated generator."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from sdg_transforms.nn.light.mapping import StyleMapping
 from sdg_transforms.nn.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
 from sdg_transforms.nn.ops.strips import Rows
 
-#: The least deviation that an image, its edges and the network's output are taken to have.
+#: Floors on the standard deviations of an image, of its edges and of the network's output.
 _LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.01, 0.1
 
 
@@ -21,7 +21,7 @@ class LightGenerator(nn.Module):
 
     Args:
         drawings: The probability that a view is a line drawing.
-        inversion: The probability that another view is a negative.
+        inversion: The probability of a negative, among the views that are not drawings.
     """
 
     pooling: Tensor
@@ -35,7 +35,7 @@ class LightGenerator(nn.Module):
         #: All the randomness of one view is a standard normal vector of this length.
         self.code_size = self.mapping.code_size + 1
         # A feature is divided by the root of `floors + pooling @ variances`. That is the image's
-        # deviation for the first four, their own for the edges, and 1 for grain and shading.
+        # deviation for RGB and blur, the edges' deviation for edges, and 1 for grain and shading.
         pooling = torch.zeros(FEATURES, FEATURES)
         pooling[:4, :3], pooling[4, 4] = 1 / 3, 1
         floors = torch.tensor([_LEAST_CONTRAST] * 4 + [_LEAST_EDGES, 1, 1]).square()
@@ -44,7 +44,7 @@ class LightGenerator(nn.Module):
         self.register_buffer("identity", torch.eye(SHADING_GRID)[None])
 
     def draw(self, x: Tensor) -> Tensor:
-        """Sample a code for each image."""
+        """Sample a random style code for each image of `x`: (N, code_size)."""
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
     def forward(
@@ -57,19 +57,19 @@ class LightGenerator(nn.Module):
         rows: Rows | None = None,
         probe: Tensor | None = None,
     ) -> Tensor:
-        """Return a view of each sample, in [0, 1] and in the shape of `x`.
+        """Return a styled copy (a view) of each sample, in [0, 1] and in the shape of `x`.
 
         Args:
             x: Floats in [0, 1], (N, C, H, W) or (N, frames, C, H, W). The frames of a video or the
                 slices of a volume share their style and their statistics.
-            code: (N, code_size). By default it is sampled.
+            code: Standard normal numbers that set each style, (N, code_size). Random by default.
             strength: Scales the step from each image to its view.
             drawings, inversion: Probabilities that replace the generator's own.
-            rows, probe: For a strip of a large image: its place, and blocks of the whole image as
-                frames, from which the statistics are taken. See `features.MARGIN` and `probe_of`.
+            rows, probe: If `x` is a strip of a large image: its rows, and that image's `probe_of`,
+                which gives the statistics. A strip needs `features.MARGIN` rows of context.
         """
         code = self.draw(x) if code is None else code
-        # A negative is a large change at any strength, so half the strength or less makes none.
+        # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
         inversion = self.inversion if inversion is None else inversion
         inversion *= min(max(2 * strength - 1, 0), 1)
         style = self.mapping(
@@ -90,9 +90,9 @@ class LightGenerator(nn.Module):
         return views if strength == 1 else x.lerp(views, strength).clamp(0, 1)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Make the views that a fit trains, which are neither drawings nor negatives.
+        """Stylize `x` for training the generator, with no drawings or negatives.
 
-        They are returned twice, as `StyleGenerator.render` returns its views and their styles.
+        Return the views twice, the second time as (N, 1, ...), to match `StyleGenerator.render`.
         """
         views = self(x, code, drawings=0.0, inversion=0.0)
         return views, views[:, None]
@@ -102,12 +102,15 @@ class LightGenerator(nn.Module):
         return pixel_features(x, grain_of(grain, x), shading)
 
     def _stylize(self, features: Tensor, sample: Tensor, style: Style) -> Tensor:
-        """Run the network on (N, features, pixels), standardised in and out as `sample` says."""
+        """Run the two-layer network on `features`, (N, FEATURES, pixels).
+
+        Its input and output are standardised with statistics from `sample`, a subset of pixels.
+        """
         mean = sample.mean(2, keepdim=True)
         variance = (sample - mean).square_().mean(2, keepdim=True)  # var_mean is slower on a CPU.
         pooling = self.pooling.expand(mean.shape[0], -1, -1)
         scale = torch.baddbmm(self.floors, pooling, variance).rsqrt_()
-        # Changing the small matrices saves passes over the pixels.
+        # Folding the standardisation into the weights saves passes over the pixels.
         first = style.first * scale.mT
         bias = torch.baddbmm(style.bias, first, mean, alpha=-1)
 

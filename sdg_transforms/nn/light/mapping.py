@@ -10,11 +10,11 @@ from sdg_transforms.nn.light.style import Style
 
 
 class StyleMapping(nn.Module):
-    """Turn standard normal codes (N, code_size) into styles.
+    """Turn standard normal codes (N, code_size) into a `Style`, the generator's weights.
 
-    A code sets the view's amounts, and they set each effect's size. `rescale` is the layer that a
-    fit trains: it makes each effect up to twice or half as large, depending on the amounts. The
-    buffers hold `prior`, so that saved weights keep their meaning.
+    A code sets the random `prior.AMOUNTS`, such as of blur or grain, which set the size of each of
+    `prior.EFFECTS`. A fit trains only `rescale`, which multiplies each size by ½ to 2, depending on
+    the amounts. The buffers copy `prior`, so that saved weights keep their meaning.
     """
 
     ramp_slope: Tensor
@@ -52,12 +52,12 @@ class StyleMapping(nn.Module):
         for name, values in buffers.items():
             self.register_buffer(name, torch.as_tensor(values).clone())
         self.rescale = nn.Parameter(torch.zeros(len(names), len(effects)))
-        #: The numbers of a code: for the amounts, to choose a drawing and a negative, and for the
-        #: directions.
+        #: A code has a number for each amount, two that choose a negative and a drawing, and one
+        #: for each direction of each effect.
         self.code_size = len(names) + 2 + len(owners)
 
     def forward(self, code: Tensor, drawings: float, inversion: float) -> Style:
-        """`drawings` and `inversion` are the probabilities of a drawing and of a negative."""
+        """Map codes to styles, given the probabilities of a line drawing and of a negative."""
         count = len(self.sizes)
         # The code's first numbers become uniform from −1 to 1.
         uniform = (code[:, : count + 2] * math.sqrt(0.5)).erf()

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sdg_transforms.nn.light.style import CLIPPED, FEATURES, HIDDEN, SHADING_GRID, STYLE_SIZE, Style
 
-#: Each amount is 0, or with this probability a uniform number in (0, 1] to this power.
+#: Each amount's (probability, power): it is U(0, 1)^power with that probability, and otherwise 0.
 AMOUNTS = {
     "always": (1.0, 0.0),
     "wild": (0.5, 0.5),
@@ -37,7 +37,7 @@ class Effect(NamedTuple):
 
 
 def direction(**parts: object) -> Tensor:
-    """Make a style's numbers from some of its parts. The others are zero."""
+    """Build a flat style vector (STYLE_SIZE,) that is zero but for the named `Style` fields."""
     numbers = torch.zeros(1, STYLE_SIZE, dtype=torch.float32, device="cpu")
     for name, values in parts.items():
         getattr(Style.unpack(numbers), name)[0] = torch.tensor(values, device="cpu")
@@ -58,7 +58,7 @@ def _coarse_shading() -> list[Tensor]:
     return [direction(shading=field.numpy()) for field in fields]
 
 
-# The features, and what is made of them.
+# One-hot vectors for the input features, and useful combinations of them.
 R, G, B, BLURRED, EDGE, GRAIN, SHADING = np.eye(FEATURES)
 GREY, RED, BLUE, DETAIL = (R + G + B) / 3, R - G, B - G, G - BLURRED
 # The hidden units: the clipped ones, and the skip to each colour channel or to all three.

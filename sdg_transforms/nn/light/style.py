@@ -15,16 +15,16 @@ SHADING_GRID = 9
 
 
 class Style(NamedTuple):
-    """The parameters of N views."""
+    """The generator's weights, output contrast and brightness, and shading for each of N images."""
 
     #: The two layers: (N, HIDDEN, FEATURES), (N, HIDDEN, 1) and (N, 3, HIDDEN).
     first: Tensor
     bias: Tensor
     second: Tensor
-    #: (N, 1, 1) and (N, 3, 1): the view's own deviation, as a logarithm, and its own mean.
+    #: (N, 1, 1) and (N, 3, 1): the output's log standard deviation, and its mean.
     log_contrast: Tensor
     brightness: Tensor
-    #: (N, 1, 1) each: how far the view's deviation and mean also follow those of its image.
+    #: (N, 1, 1) each: how much of the input's log standard deviation and mean is added to those.
     follow_contrast: Tensor
     follow_brightness: Tensor
     #: (N, 1, 1): 1 to standardise the network's output first, and 0 to take it as it is.
@@ -34,12 +34,12 @@ class Style(NamedTuple):
 
     @classmethod
     def unpack(cls, numbers: Tensor) -> Self:
-        """Name the parts of (N, STYLE_SIZE). They share its memory."""
+        """Split flat style vectors (N, STYLE_SIZE) into a `Style` that shares their memory."""
         parts = numbers.split_with_sizes(_SIZES, dim=1)
         return cls(*(x.view(-1, *shape) for x, shape in zip(parts, _SHAPES, strict=True)))
 
     def for_bands(self, bands: int) -> "Style":
-        """Make styles for N·bands grey images, which take the green, blue and red rows in turn."""
+        """Split each style into `bands` one-channel styles, cycling through its G, B, R outputs."""
         rows = torch.arange(1, bands + 1, device=self.first.device) % 3
         shared = Style(*(x.repeat_interleave(bands, dim=0) for x in self))
         second, brightness = (

@@ -1,4 +1,4 @@
-"""Move small tensors to a device without waiting for it, and keep its arithmetic in float32."""
+"""Device helpers: copy without blocking, disable autocast, and cache constant tensors."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext

@@ -8,7 +8,7 @@ from sdg_transforms.nn.ops.devices import constant
 
 
 def to_grey(x: Tensor) -> Tensor:
-    """Average three channels. `mean` rounds differently, which would change released outputs."""
+    """Average the RGB channels. `mean` would round differently, and change released outputs."""
     red, green, blue = x.split(1, dim=1)
     return (red + green).add_(blue).mul_(1 / 3)
 
@@ -40,7 +40,7 @@ def distance_from_centre(like: Tensor) -> Tensor:
 
 
 def box_blur(x: Tensor, window: int) -> Tensor:
-    """Average over an odd `window`, ignoring pixels outside the image. Use it on small maps."""
+    """Blur with a box of odd side `window`, ignoring pixels outside. Slow on large images."""
     down, across = (_box_matrix(side, window, x.device, x.dtype) for side in x.shape[-2:])
     return down @ x @ across.T
 

@@ -44,7 +44,7 @@ def local_normalize_3d(x: Tensor, window: int, floor: float) -> Tensor:
 
 
 def _cube_mean(x: Tensor, cell: int) -> Tensor:
-    """Average within each slice, and then across the slices with the same filter as a matrix."""
+    """Average (N, D, C, H, W) over cubes that are `_CELLS` × `cell` voxels across."""
     impulses = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)[:, None, :, None]
     across = _local_mean(impulses, cell)[:, 0, :, 0].T
     within = _local_mean(x.flatten(0, 1), cell).reshape(x.shape)

@@ -22,7 +22,7 @@ NoiseReader = Callable[[int, int], Tensor]
 
 
 def seeded_reader(seeds: Tensor, device: torch.device) -> NoiseReader:
-    """Return a reader that makes only the parts of the noise that are asked for."""
+    """Return a function that computes any part of each seed's noise on demand."""
     return lambda start, length: seeded_noise(seeds, length, device, start)
 
 
@@ -31,7 +31,7 @@ def tensor_reader(noise: Tensor) -> NoiseReader:
 
 
 def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 0) -> Tensor:
-    """Return `length` values of each seed's endless noise, from `start` on: (B,) → (B, length)."""
+    """Return `length` values of each seed's noise stream, from index `start`: (B, length)."""
     first, skipped = divmod(start, _RUN)
     run = min(skipped + length, _RUN)
     place, stride, curve = (seeds[:, None] // _STARTS**digit % _STARTS for digit in range(3))

@@ -20,8 +20,8 @@ _MOST_SHRINK = 32
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:
     """Resize bilinearly, with antialiasing along any axis that shrinks.
 
-    Small maps are resized by matrix products, which saves about a quarter of a call of the earlier
-    image weights.
+    Small maps are resized by matrix products. With the image weights from before `general`, that
+    saves about a quarter of a transform's time.
     """
     (height, width), (rows, columns) = images.shape[-2:], size
     if (height, width) == (rows, columns):
@@ -62,7 +62,7 @@ def _matrix(
 
 
 def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
-    """Shrink in steps, until `size` is at most `_MOST_SHRINK` times smaller."""
+    """Pre-shrink `images`, so that a resize to `size` shrinks by at most `_MOST_SHRINK` times."""
     while any(old > _MOST_SHRINK * new for old, new in zip(images.shape[-2:], size, strict=True)):
         sides = zip(images.shape[-2:], size, strict=True)
         step = [old // _MOST_SHRINK + 1 if old > _MOST_SHRINK * new else old for old, new in sides]

@@ -21,7 +21,7 @@ class LogMel(nn.Module):
 
     @classmethod
     def short_time(cls, sample_rate: int) -> "LogMel":
-        """40 bins and 32 ms windows every 16 ms, which resolves speech."""
+        """Build a `LogMel` for speech: 40 bins, with 32 ms windows every 16 ms."""
         window = round(0.032 * sample_rate)
         return cls(sample_rate, mels=40, window=window, hop=window // 2)
 

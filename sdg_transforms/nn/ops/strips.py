@@ -23,7 +23,7 @@ class Rows(NamedTuple):
 
 
 def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
-    """Upsample `field` bilinearly to the full image's size, but compute only the given `rows`."""
+    """Upsample `field` bilinearly to a whole image, but only for the `rows` that `strip` holds."""
     if rows.bottom - rows.top == rows.height:
         return upsample_like(field, strip)
     last = field.shape[-2] - 1
@@ -53,7 +53,7 @@ class Styler(ABC):
 
     @abstractmethod
     def measure(self, samples: Tensor, to_float: Callable[[Tensor], Tensor], step: int) -> None:
-        """Compute statistics of `samples`, converting at most `step` rows to floats at a time."""
+        """Gather whole-image statistics, converting at most `step` rows to floats at a time."""
 
     @abstractmethod
     def render(self, strip: Tensor, rows: Rows, frame: int) -> Tensor:

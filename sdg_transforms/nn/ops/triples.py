@@ -17,13 +17,13 @@ def rgb_shape(samples: Tensor) -> tuple[int, int, int, int]:
 
 
 def for_each_image(rows: Tensor, shape: Sequence[int]) -> Tensor:
-    """Repeat each sample's row of parameters for all of its images in a batch of `shape`."""
+    """Repeat per-sample parameters `rows` for each RGB image in a batch of `rgb_shape` `shape`."""
     images = shape[0] // rows.shape[0]
     return rows.repeat_interleave(images, dim=0) if images > 1 else rows
 
 
 class RGBStyler(ABC):
-    """Stylizes RGB images (B, 3, H, W): `prepare` reads a thumbnail, and `render` applies it."""
+    """Stylize RGB images (B, 3, H, W): `prepare` on a thumbnail, then `render` at full size."""
 
     #: The rows of context that a strip needs on each side.
     margin = 0
@@ -38,7 +38,7 @@ class RGBStyler(ABC):
 
     @abstractmethod
     def prepare(self, thumbnail: Tensor) -> None:
-        """Compute whatever depends on the whole image."""
+        """Compute from `thumbnail` whatever `render` needs to know about the whole image."""
 
     @abstractmethod
     def render(self, strip: Tensor, rows: Rows) -> Tensor:
@@ -46,7 +46,7 @@ class RGBStyler(ABC):
 
 
 class ByTriples(Styler):
-    """Pass the channels of samples of `shape` to an RGB styler, three at a time."""
+    """Run an `RGBStyler` on samples of `shape`, (N, frames, C, H, W), three channels at a time."""
 
     def __init__(self, rgb: RGBStyler, shape: Sequence[int]) -> None:
         self._rgb, self.margin = rgb, rgb.margin

@@ -6,7 +6,10 @@ from torch import Tensor
 
 
 def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:
-    """Crop one box from each image (B, C, H, W), and stretch it bilinearly to the full size."""
+    """Crop each image (B, C, H, W) to its box, and stretch the crop bilinearly to (H, W).
+
+    `boxes` is (B, 4): top, left, height and width, as fractions of the image.
+    """
     top, left, height, width = boxes.to(images).unbind(1)
     zero = torch.zeros_like(top)
     rows = [width, zero, 2 * left + width - 1, zero, height, 2 * top + height - 1]

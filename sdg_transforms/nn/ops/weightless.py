@@ -1,6 +1,6 @@
 """Augmentations that need no weights, which both recipes and benchmarks use.
 
-Batches are images (B, C, H, W) in [0, 1], or clips (B, C, T). Each has its own random parameters.
+Batches are images (B, C, H, W) in [0, 1], or clips (B, C, T). Each item is randomised separately.
 """
 
 import itertools
@@ -32,7 +32,7 @@ def random_convolution(batch: Tensor) -> Tensor:
 
 
 def random_network(batch: Tensor, thumbnail: Tensor | None = None) -> Tensor:
-    """Apply four random convolutions to each image, blend, and restore the image's norm.
+    """Apply GIN: four random convolutions, blended with the image and scaled to its norm.
 
     As in the paper, they act on z-scores. If `batch` is a strip of a large image, the statistics
     come from that image's `thumbnail`.
@@ -63,7 +63,10 @@ def _convolved(centred: Tensor, layers: list[tuple[Tensor, Tensor]], blend: Tens
 def two_random_networks(
     batch: Tensor, thumbnail: Tensor | None = None, rows: Rows | None = None
 ) -> Tensor:
-    """Apply GIN with IPA: mix two views of `random_network` under a smooth random field."""
+    """Apply GIN with IPA: mix two results of `random_network` under a smooth random field.
+
+    If `batch` is a strip of a large image, pass that image's `thumbnail` and the strip's `rows`.
+    """
     view, rows = random_network(batch, thumbnail), rows or Rows.all_of(batch)
     field = F.interpolate(
         torch.rand(len(batch), 1, 4, 4).to(batch), (rows.height, 4), mode="bicubic"

@@ -24,7 +24,7 @@ from sdg_transforms.nn.slnp.response_flow import BANDS, ResponseFlow, band_of
 _TAIL, _RINGING, _PERIOD = 0.6, 0.02, 1.0
 #: Seconds between the interpolation points of the compressor's gain and the noise's envelope.
 _KNOT = 0.06
-#: The frequencies in a response curve, and the coloured noises that are modulated separately.
+#: The number of frequencies in a response curve, and of separately modulated coloured noises.
 _POINTS, _COLOURS = 192, 3
 #: The strongest compression, as a fraction of the log envelope, and the highest clipping gain.
 _RATIO, _DRIVE = 0.5, 1.5
@@ -134,7 +134,10 @@ class ChannelPerturbation(nn.Module):
 
 
 def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) -> Tensor:
-    """Scale `x` to unit RMS, and filter it by `room` and the zero-phase `curve` (overlap-save)."""
+    """Divide `x` by `rms`, and apply the impulse response `room` and the log-amplitude `curve`.
+
+    The convolution is by overlap-save, and `curve` has zero phase.
+    """
     length, after = x.shape[-1], round(_RINGING * rate)
     reach = room.shape[-1] + 2 * after
     size = _power_of_two(reach + min(length, 2 * reach))
@@ -156,9 +159,10 @@ def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) ->
 def _shaped(
     heard: Tensor, hop: int, ratio: Tensor, drive: Tensor, loops: Sequence[Tensor], swell: Tensor
 ) -> Tensor:
-    """Apply compression, codec noise, background noise and clipping.
+    """Apply compression (`ratio`), codec noise, background noise and clipping (`drive`) to clips.
 
-    `swell` is the background noise's envelope, with one point every `hop` samples.
+    `loops` holds the two noises, which repeat to fill a clip. `swell` is the background noise's
+    envelope, with one point every `hop` samples.
     """
     length, step = heard.shape[-1], max(_CHUNK // hop, 1) * hop
 

@@ -63,7 +63,7 @@ def from_decibels(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
 def band_limits(
     hertz: Tensor, top: float, params: ChannelParameters, amounts: dict[str, Tensor]
 ) -> Tensor:
-    """Return the curve of a Butterworth high-pass and low-pass. `top` is the Nyquist frequency."""
+    """Return the log gain at `hertz` of a Butterworth high-pass and low-pass. `top` is Nyquist."""
     order = 2 * log_uniform(_ORDER, params.order)
     low = log_uniform(_HIGH_PASS, params.high_pass)
     high = log_uniform((min(_LOWEST_LOW_PASS, top / 2), top), params.low_pass)
@@ -73,7 +73,7 @@ def band_limits(
 
 
 def resonance(hertz: Tensor, top: float, params: ChannelParameters, amount: Tensor) -> Tensor:
-    """Return the curve of one random peak or dip."""
+    """Return the log gain at `hertz` of one random peak or dip. `top` is the Nyquist frequency."""
     centre, width = log_uniform((200, top), params.centre), log_uniform(_OCTAVES, params.width)
     octaves = (hertz / centre).log2() / width
     return amount * _HEIGHT * (2 * params.height - 1) * (-octaves.square() / 2).exp()

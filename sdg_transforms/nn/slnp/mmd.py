@@ -58,7 +58,10 @@ class ClassGeometry:
 
 
 def class_geometry(x: Tensor, labels: Tensor) -> ClassGeometry:
-    """Measure samples (N, ...) of at least two classes, each with at least two samples."""
+    """Measure the distances within and between classes, for samples (N, ...) and labels (N,).
+
+    It needs at least two classes, each with at least two samples.
+    """
     distances = squared_distances(x).double()
     bandwidth = distances[torch.ones_like(distances, dtype=torch.bool).triu(1)].median().item()
     members = (labels.unique()[:, None] == labels).double()
@@ -78,7 +81,7 @@ def class_geometry(x: Tensor, labels: Tensor) -> ClassGeometry:
 
 
 def linear_levels(epsilon_max: float, count: int) -> list[float]:
-    """Return the K thresholds of equation 4, ε_k = ε_max·(K − k + 1)/K, strongest first."""
+    """Return K = `count` MMD thresholds ε_k = ε_max·(K − k + 1)/K (equation 4), largest first."""
     return [epsilon_max * (count - index) / count for index in range(count)]
 
 

@@ -12,10 +12,11 @@ def level_loss(
     relative: bool = True,
     mean: bool = True,
 ) -> Tensor:
-    """Compute equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|, from ε (B, ...) and a scalar MMD².
+    """Compute equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|: reward noise, and hold the MMD at ε_k.
 
-    With `relative`, the MMD's error is divided by the threshold ε_k. With `mean`, ‖ε‖² is divided
-    by the number of its elements. The paper has neither.
+    ε is the latent noise (B, ...), ε_k is `threshold`, and λ₁ and λ₂ are the two weights.
+    `relative` divides the MMD's error by ε_k, and `mean` divides ‖ε‖² by its number of elements.
+    The paper does neither.
     """
     ratio = squared_mmd / threshold**2
     # Approximate MMD/ε_k by a signed square root that is smooth where MMD² crosses zero.

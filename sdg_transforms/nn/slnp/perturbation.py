@@ -18,9 +18,10 @@ from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
 
 
 class Perturbation(nn.Module):
-    """The base class of SLNP levels. A subclass supplies the flow f and the shift network S.
+    """The base class of an SLNP level: a flow f, and a network S that shifts its latent.
 
-    The fit calibrates the scalar gain g, so that the level's MMD equals its threshold.
+    The fit calibrates the scalar gain g, so that the MMD between the inputs and their augmented
+    views equals the level's threshold.
     """
 
     def __init__(
@@ -44,7 +45,7 @@ class Perturbation(nn.Module):
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        """Return the augmented views and their ε. `blend` interpolates from x (0) to x′ (1)."""
+        """Return augmented views and the latent noise ε. `blend` (B,) mixes x (0) with x′ (1)."""
         raise NotImplementedError
 
     def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
@@ -65,7 +66,7 @@ class Perturbation(nn.Module):
         return strength * self.alpha * self.log_gain.exp()
 
     def entropy(self) -> Tensor:
-        """Return the mean entropy that a learned scale adds to δ, or 0 if the level has none."""
+        """Return the mean log of the learned factors on the noise δ, or 0 if there are none."""
         return torch.zeros_like(self.log_gain)
 
 
@@ -97,7 +98,10 @@ class ImagePerturbation(Perturbation):
     def styler(
         self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
     ) -> RGBStyler:
-        """Return the styler for a batch (B, 3, H, W), with a seed and a blend for each image."""
+        """Return an `RGBStyler` that applies this level to a batch of `shape`, (B, 3, H, W).
+
+        `seeds` and `blend` have one value for each image.
+        """
         return _FullSizeStyler(self, shape, seeds, blend, strength)
 
 
@@ -125,7 +129,7 @@ class WaveformPerturbation(Perturbation):
     """A level for waveforms (B, C, T) of any length, with white noise that the channels share.
 
     With `relative_level` the flow sees each clip at unit RMS, so the perturbation follows the
-    clip's level and silence stays silent.
+    clip's loudness and silence stays silent.
     """
 
     relative_level = True  # A pickle of the first release lacks it.

@@ -67,7 +67,7 @@ class PyramidPerturbation(ImagePerturbation):
         slices: int,
         stacked: SampleLevels | None = None,
     ) -> RGBStyler:
-        """Return the styler for a batch (B, 3, H, W). `stacked` replaces this level's weights."""
+        """Return an `RGBStyler` for a batch of `shape`. `stacked` sets a level per image."""
         noise = seeded_reader(seeds, blend.device)
         return _PyramidStyler(self, shape, noise, blend, strength, slices, stacked)
 
@@ -76,7 +76,7 @@ class PyramidPerturbation(ImagePerturbation):
         return -(-height // divisor), -(-width // divisor)
 
     def _layout(self, shape: Sequence[int]) -> NoiseLayout:
-        """Lay out the noise, coarse parts first, so that a seed's style is alike at any size."""
+        """List the noise's parts, coarse first, so that a seed looks alike at any image size."""
         return {
             "amounts": (3, 1, 1, 1),
             "contrast": (1, 1, 1),
@@ -92,7 +92,7 @@ class PyramidPerturbation(ImagePerturbation):
 
 @dataclass
 class _PyramidStyler(RGBStyler):
-    """Perturb a copy at half the working size, and add the image's own detail and some grain."""
+    """Apply a `PyramidPerturbation`: perturb a thumbnail, then add full-size detail and grain."""
 
     level: PyramidPerturbation
     shape: Sequence[int]

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from sdg_transforms.nn.ops.bounds import soft_bound
 
-#: A response is the log of its amplitude at this many frequencies, evenly spaced in octaves.
+#: A response is `BANDS` log amplitudes, evenly spaced in octaves from `LOWEST` to `HIGHEST` Hz.
 BANDS, LOWEST, HIGHEST = 48, 50.0, 20_000.0
 #: Each band's initial standard deviation in log amplitude, which equals 5 dB.
 _PRIOR = 0.6

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 class Scales(nn.Module):
-    """The standard deviation of each part: its prior, times a learned factor from 1/e to e."""
+    """Learn a standard deviation for each named noise part: its `prior` times 1/e to e."""
 
     def __init__(self, prior: Mapping[str, float]) -> None:
         super().__init__()

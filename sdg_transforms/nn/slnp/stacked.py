@@ -31,7 +31,7 @@ class LevelTable(nn.Module):
 
 
 class SampleLevels:
-    """Stands in for a `PyramidPerturbation`'s weights, with a different level for each sample."""
+    """Act as a `PyramidPerturbation` whose weights for sample i are `table.rows[levels[i]]`."""
 
     def __init__(self, table: LevelTable, levels: Tensor) -> None:
         self._table, self._own = table, unpack(table.rows[levels], table.layout)
@@ -43,7 +43,7 @@ class SampleLevels:
         return strength * self._own["step"]
 
     def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
-        """Apply equations 1 and 2 to (B, 3, h, w), and return x′ and ε."""
+        """Compute `Perturbation.perturb` on (B, 3, h, w), with each sample's own weights."""
         nets = [self._network(f"coupling {n}") for n in range(self._table.layers)]
 
         def affine(net: Callable[[Tensor], Tensor], condition: Tensor) -> tuple[Tensor, Tensor]:

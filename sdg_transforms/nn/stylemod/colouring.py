@@ -11,7 +11,7 @@ from sdg_transforms.nn.ops.slices import pooled, spatial_mean
 
 @dataclass
 class Colouring:
-    """Each view's parameters, shaped to broadcast over its styled image."""
+    """The parameters that turn raw output into each view: colour, regions, texture and blend."""
 
     contrast: Tensor
     offset: Tensor
@@ -32,7 +32,7 @@ class Colouring:
 def colour(
     x: Tensor, raw: Tensor, colouring: Colouring, slices: int = 1, apart: bool = False
 ) -> Tensor:
-    """Turn the generator's centred output (B, styles, 3, H, W) into views of `x`, (B, 3, H, W).
+    """Turn the zero-mean generator output `raw`, (B, styles, 3, H, W), into styled copies of `x`.
 
     With `apart`, each style is blended with `x` separately, so that neither region cancels to grey.
     """

@@ -45,13 +45,13 @@ class StyleGenerator(nn.Module):
         regions: Mix two styles in each image, with a smooth random mask.
         texture: Largest amplitude of a random texture, relative to the standardised content.
         min_blend: Each view is blended into its input with a weight from U(min_blend, 1).
-        adaptive: Let the style fade a view, grow its second region and raise its texture.
+        adaptive: Learn how hard each style is: how faded, how mixed and how textured.
         drawings: The probability that a view is a cartoon or a line drawing.
         resolution: Larger images are styled at this side, and their detail is then restored.
         colours, pen: The ranges of a view's colours, and of a drawing's strokes.
-        finishes: The probabilities of the other effects, keyed by name.
-        subject: How the subject is found, for its own style and for the effects: by a
-            "finder", by the untrained "ellipse", or "none".
+        finishes: The probabilities of further effects, such as "relight", keyed by name.
+        subject: How to find the foreground, which gets its own style and guides the effects:
+            "finder" (a network), "ellipse" (a fixed central one) or "none".
         standardise: False gives the published output: the sum's sigmoid, with no colouring.
         scanner: Put each view through another scanner's tone curve, bias, noise and focus.
     """
@@ -143,7 +143,7 @@ class StyleGenerator(nn.Module):
         return self.code_size - self._chooser().code_size + self._chooser(drawings).code_size
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return what a fit needs: the views without effects, and the network's raw output.
+        """Stylize `x` for training: return views without effects, and the network's raw output.
 
         The raw output has an image for each style, (B, styles, 3, h, w).
         """
@@ -154,7 +154,7 @@ class StyleGenerator(nn.Module):
         return self._upsampler(view, small, x.shape, 1)(x, Rows.all_of(x)), raw
 
     def draw(self, x: Tensor) -> Tensor:
-        """Sample a code for each image."""
+        """Sample a random style code for each image of `x`: (B, code_size)."""
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
     def _chooser(self, drawings: float | None = None) -> EffectChooser:
@@ -227,7 +227,7 @@ class StyleGenerator(nn.Module):
 
 
 def _texture(noise: dict[str, Tensor], amounts: Tensor) -> Tensor:
-    """Sum noise at several scales. `amounts` has each scale's grey and coloured amount."""
+    """Sum noise into a texture. `amounts` has a grey and a colour amplitude for each scale."""
     amounts = amounts / len(_TEXTURE_GRIDS) ** 0.5
     scales = []
     for side, amount in zip(_TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):

@@ -45,7 +45,10 @@ def advcon_loss(
 
 
 def view_similarities(anchors: Tensor, views: Tensor) -> Tensor:
-    """Compute uᵢⱼᵀuᵢₖ for every pair of unit views j < k: (N, M(M−1)/2)."""
+    """Compute the cosine of each pair of an image's views, after removing the anchor's direction.
+
+    Unit features (N, d) and (N, M, d) → (N, M(M−1)/2). These are uᵢⱼᵀuᵢₖ in `advcon_loss`.
+    """
     along = torch.einsum("nd,nmd->nm", anchors, views)[..., None] * anchors[:, None]
     return _pair_products(F.normalize(views - along, dim=-1, eps=1e-6))
 
@@ -103,9 +106,10 @@ def supcon_loss(views: Tensor, labels: Tensor, temperature: float = 0.3) -> Tens
 
 
 def edge_agreement(images: Tensor, views: Tensor) -> Tensor:
-    """Compute the cosine between the edge maps of images (N, C, H, W) and their views: (N, M).
+    """Compute the cosine (N, M) between the edge maps of images and of M views of each.
 
-    It ignores colour and polarity, and falls when a view is blurred, shifted or drowned in texture.
+    `images` is (N, C, H, W), and `views` is (N, M, C, H, W). The cosine ignores colour and
+    polarity, and falls when a view is blurred, shifted or drowned in texture.
     """
 
     def edges(x: Tensor) -> Tensor:

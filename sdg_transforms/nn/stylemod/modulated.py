@@ -14,7 +14,7 @@ _LEAK = 0.2
 
 
 class EqualLinear(nn.Module):
-    """A linear layer on (N, inputs) with an equalised learning rate, multiplied by `rate`."""
+    """A linear layer with StyleGAN2's equalised learning rate. `rate` multiplies that rate."""
 
     def __init__(self, inputs: int, outputs: int, rate: float = 1.0) -> None:
         super().__init__()
@@ -84,7 +84,7 @@ class ToRGB(nn.Module):
 
 
 class StyleBlock(nn.Module):
-    """Modulated convolutions with leaky ReLUs, and the ToRGB layer that makes an image of them."""
+    """Modulated convolutions with leaky ReLUs, and a ToRGB layer for their output."""
 
     def __init__(self, inputs: int, outputs: int, style_width: int, convolutions: int) -> None:
         super().__init__()

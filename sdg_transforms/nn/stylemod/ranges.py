@@ -1,4 +1,4 @@
-"""The ranges of a view's random colour and line parameters. Each weight set stores its own."""
+"""The ranges of random colour, line and scanner parameters. Each weight set stores its own."""
 
 from typing import Annotated
 
@@ -33,7 +33,7 @@ class ColourRanges(Record):
 
 
 class Pen(Record):
-    """The line parameters of drawings."""
+    """The ranges of the line, frame and fill parameters of line drawings and cartoons."""
 
     #: The probability that a drawing's lines follow edges, and not dark ridges.
     contours: Fraction = 0.6
@@ -64,7 +64,7 @@ class Scanner(Record):
     least_edges: Bounded = 1.2
     #: The standard deviation of the log ratio of a view's edge contrast to its image's.
     contrast: Bounded = 0.4
-    #: How far a view with more contrast than that target is reduced to it: 1 is all the way.
+    #: How fully a view's edge contrast is lowered to the target that `contrast` sets, from 0 to 1.
     faintness: Fraction = 0.75
     #: The noise's largest standard deviation, relative to the view's mean edge strength.
     noise: Bounded = 0.6

@@ -19,7 +19,7 @@ from sdg_transforms.nn.stylemod.earlier.acquisition import (
 
 @dataclass(frozen=True)
 class Request:
-    """A call's options."""
+    """The options of one call of `StyleGenerator`."""
 
     strength: float = 1.0
     #: The probabilities of a sketch or cartoon, and of a negative. None keeps the weights' own.
@@ -34,7 +34,7 @@ class Request:
 
 
 class GeneratorStyler(RGBStyler):
-    """Style a batch of the given `shape`, (B, 3, H, W), with one code for each image."""
+    """Run a `StyleGenerator` on a batch of `shape`, (B, 3, H, W), with one code for each image."""
 
     def __init__(
         self, generator: Any, shape: Sequence[int], code: Tensor, request: Request

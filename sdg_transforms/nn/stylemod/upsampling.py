@@ -38,7 +38,10 @@ class GuidedUpsampler:
 
 
 def _slope(view: Tensor, small: Tensor, local: bool, slices: int) -> Tensor:
-    """Regress the view's edges on those of the thumbnail. Both are (B, 3, h, w)."""
+    """Measure how strongly `view` follows the edges of `small`, as a regression slope.
+
+    Both are (B, 3, h, w). The slope is per pixel if `local`, and otherwise per channel.
+    """
     edges = [y[..., 1:, 1:] - y[..., :-1, :-1] for y in (view, small)]
     if local and min(small.shape[-2:]) > 2:
         products = (box_blur(F.avg_pool2d(y * edges[1], 2), _WINDOW) for y in edges)

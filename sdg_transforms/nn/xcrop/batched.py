@@ -14,7 +14,10 @@ def resized_crops(images: Tensor, boxes: Tensor, size: tuple[int, ...], antialia
 
 
 def _filters(start: Tensor, length: Tensor, old: int, new: int, antialias: bool) -> Tensor:
-    """Build the matrices (B, new, old) that crop and resize bilinearly along one axis."""
+    """Build matrices (B, new, old) that crop one axis and resize it bilinearly to `new` pixels.
+
+    `start` and `length`, (B,), give each crop as fractions of the axis's `old` pixels.
+    """
     length = (length * old).round().clamp(min=1)[:, None, None]
     start = (start * old).round()[:, None, None].minimum(old - length)
     pixels, centres = (torch.arange(n, device=start.device) + 0.5 for n in (old, new))

@@ -1,4 +1,4 @@
-"""Sample crop boxes that are centred in given patches."""
+"""Sample crop boxes centred in given patches: cells of a grid × grid partition, row by row."""
 
 from bisect import bisect
 from itertools import accumulate
@@ -26,7 +26,11 @@ def draw_boxes(patches: Tensor, grid: int, aspect: float, scale: Range, ratio: R
 
 
 def sample_sizes(count: int, aspect: float, scale: Range, ratio: Range) -> Tensor:
-    """Sample heights and widths, (count, 2). If no attempt fits, the nearest one is shrunk."""
+    """Sample box heights and widths as `RandomResizedCrop` does: (count, 2), in image fractions.
+
+    `aspect` is the image's width/height. If all `_ATTEMPTS` boxes are too large, the one that
+    overshoots least is shrunk to fit.
+    """
     area, shape = torch.rand(2, count, _ATTEMPTS, dtype=torch.float32)
     sizes = torch.stack(_sides(area, shape, aspect, scale, ratio), dim=2)
     excess = sizes.amax(2, keepdim=True).clamp(min=1)
@@ -34,7 +38,10 @@ def sample_sizes(count: int, aspect: float, scale: Range, ratio: Range) -> Tenso
 
 
 def place_boxes(patches: Tensor, grid: int, sizes: Tensor) -> Tensor:
-    """Centre a box of each size at a random point of its patch, on the device of `patches`."""
+    """Centre a box of each of `sizes` at a random point of its patch, and move it into the image.
+
+    Return (..., 4) as `draw_boxes` does, on the device of `patches`.
+    """
     within = torch.rand(sizes.shape, dtype=torch.float32)
     sizes, within = send(torch.stack([sizes, within]), patches.device).view(2, *patches.shape, 2)
     centres = (torch.stack([patches // grid, patches % grid], dim=-1) + within) / grid
@@ -44,9 +51,9 @@ def place_boxes(patches: Tensor, grid: int, sizes: Tensor) -> Tensor:
 def sample_one_box(
     weights: list[float], grid: int, aspect: float, scale: Range, ratio: Range
 ) -> tuple[int, list[float]]:
-    """Sample a patch by its weight, and a box in it as `draw_boxes` does, in plain Python.
+    """Sample a patch index by `weights`, and a box centred in it as `draw_boxes` does.
 
-    On so few numbers, this saves a third of a call of `XCrop.for_dataset`'s crop.
+    For a single image, plain Python saves a third of the time of `XCrop.for_dataset`'s crop.
     """
     choice, *numbers, down, across = torch.rand(3 + 2 * _ATTEMPTS, dtype=torch.float32).tolist()
     sums = list(accumulate(weights))
@@ -66,7 +73,7 @@ def sample_one_box(
 
 
 def _sides(area: Any, shape: Any, aspect: float, scale: Range, ratio: Range) -> tuple[Any, Any]:
-    """Turn two uniform numbers, or two tensors of them, into a box's height and width."""
+    """Map `area` and `shape`, from U(0, 1), to a box's height and width in image fractions."""
     area = scale[0] + (scale[1] - scale[0]) * area
     shape = ratio[0] / aspect * (ratio[1] / ratio[0]) ** shape
     return (area / shape) ** 0.5, (area * shape) ** 0.5

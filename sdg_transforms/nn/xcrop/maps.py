@@ -36,9 +36,9 @@ def as_bytes(weights: Tensor) -> Tensor:
 
 
 class StoredMaps(nn.Module):
-    """Sorted 64-bit fingerprints, each with a byte for each patch of its image.
+    """A lookup table from an image's 64-bit fingerprint to its uint8 saliency map (grid²,).
 
-    `XCrop` keeps them in shared memory. DataLoader workers then hold no copies, and see an `update`
+    `XCrop` keeps it in shared memory. DataLoader workers then hold no copies, and see an `update`
     at once. Lookups use NumPy, which is several times faster than torch on so few numbers.
     """
 
@@ -63,7 +63,7 @@ class StoredMaps(nn.Module):
         return stored
 
     def look_up(self, fingerprint: int) -> list[float]:
-        """Find an image's patch weights. An unknown image gets a bump in the centre."""
+        """Return an image's grid² patch weights. An unknown image gets a central Gaussian."""
         stored = self.fingerprints.numpy()
         row = stored.searchsorted(fingerprint)
         if row < len(stored) and stored[row] == fingerprint:
@@ -78,7 +78,7 @@ class StoredMaps(nn.Module):
         return centre_bump(self.grid).tolist()
 
     def update(self, fingerprints: np.ndarray, maps: np.ndarray) -> None:
-        """Overwrite maps in place, or none of them if any image is unknown."""
+        """Overwrite the given images' maps in place. If any is unknown, raise and change none."""
         unique, first = np.unique(fingerprints, return_index=True)
         if not (known := np.isin(unique, self.fingerprints.numpy())).all():
             raise ValueError(

@@ -10,9 +10,10 @@ from sdg_transforms.nn.xcrop.saliency import keep_salient
 
 
 def patch_logits(saliency: Tensor, grid: int, temperature: float) -> Tensor:
-    """Average each patch, and divide by the largest average and by τ: (N, H, W) → (N, grid²).
+    """Pool saliency maps into patch logits, from 0 to 1/`temperature`: (N, H, W) → (N, grid²).
 
-    The division removes the gradient's scale. A flat map gives equal logits.
+    Each patch's mean is divided by the largest, so the map's scale does not matter. A flat map
+    gives equal logits.
     """
     sums = window_means(saliency, grid).flatten(1)
     return sums / sums.amax(1, keepdim=True).clamp(min=torch.finfo(sums.dtype).tiny) / temperature
@@ -25,9 +26,10 @@ def patch_probabilities(
     temperature: float = 0.3,
     relative: bool = True,
 ) -> Tensor:
-    """Compute the paper's q = softmax(sⱼ/τ) (section 3.2): (N, H, W) → (N, grid²), row by row.
+    """Turn saliency maps into each patch's probability of a crop's centre: (N, H, W) → (N, grid²).
 
-    sⱼ is patch j's sum of the saliency above `quantile`. `relative` divides them by the largest.
+    This is the paper's q = softmax(sⱼ/τ) (section 3.2), with patches row by row. sⱼ is patch j's
+    sum of the saliency above `quantile`. `relative` divides the sums by the largest.
     """
     kept = keep_salient(saliency, quantile)
     if relative:
@@ -55,7 +57,10 @@ class PatchCache:
         self.updated = torch.full((samples,), -interval)
 
     def get(self, indices: Tensor, now: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        """Return the rows for `indices`. `compute` takes a stale-row mask, and returns those."""
+        """Return the probabilities of the samples `indices` at epoch or step `now`.
+
+        `compute` gets a boolean mask over `indices` of the expired samples, and returns their rows.
+        """
         stale = now - self.updated[indices] >= self.interval
         if stale.any():
             self.probabilities[indices[stale]] = compute(stale).detach().cpu()

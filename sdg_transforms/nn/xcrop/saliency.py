@@ -13,11 +13,12 @@ ImageClassifier = Callable[[Tensor], Any]
 
 
 def gradient_saliency(classifier: ImageClassifier, views: Tensor, labels: Tensor) -> Tensor:
-    """Average the true class's gradient over M views, then its magnitude over channels (§3.2).
+    """Compute saliency maps from the true class's gradient: (N, M, C, H, W), (N,) → (N, H, W).
 
-    (N, M, C, H, W), (N,) → (N, H, W). The classifier is any callable that returns logits, or an
-    object with `.logits`. A module runs in eval mode, and its modes, gradients and batch statistics
-    are left as they were. A plain function runs as it is, so put its model in eval mode first.
+    The gradient is averaged over the M views, and then its magnitude over channels (section 3.2).
+    The classifier is any callable that returns logits, or an object with `.logits`. A module runs
+    in eval mode, and its modes, gradients and batch statistics are left as they were. A plain
+    function runs as it is, so put its model in eval mode first.
     """
     if not callable(classifier):
         raise TypeError(f"classifier must be a model or a function, not {classifier!r:.60}.")

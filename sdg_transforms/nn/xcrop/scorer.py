@@ -66,6 +66,6 @@ def thumbnail(images: Tensor, side: int) -> Tensor:
 
 
 def thinned(images: Tensor, side: int) -> Tensor:
-    """Subsample with a stride that leaves at least 1.5 × `side` pixels along each longer axis."""
+    """Drop rows and columns before a resize to `side`, keeping at least 1.5 × `side` of each."""
     down, across = (max(int(length / (1.5 * side)), 1) for length in images.shape[-2:])
     return images[..., down // 2 :: down, across // 2 :: across]

@@ -1,1 +1,1 @@
-"""What only the earlier `speech` weights need: the envelope flow."""
+"""The envelope perturbation, which only the older `speech` weights use."""

@@ -54,7 +54,10 @@ class EnvelopePerturbation(WaveformPerturbation):
         self.scales = Scales(_PRIOR)
 
     def at_rate(self, sample_rate: int) -> Self:
-        """Return a copy for another sample rate. Higher frequencies get the top band's gain."""
+        """Return a copy that shares these weights, and takes clips at `sample_rate` Hz.
+
+        The bands stay as fitted, so any frequency above the top band gets that band's gain.
+        """
         other = copy.copy(self)
         other.rate = sample_rate
         return other
@@ -87,7 +90,7 @@ class EnvelopePerturbation(WaveformPerturbation):
     def _views(
         self, x: Tensor, noise: NoiseReader, blend: Tensor, strength: float, gain_db: float | None
     ) -> tuple[Tensor, Tensor]:
-        """Return the views and ε. One pass measures the envelope, and a second applies it."""
+        """Return augmented clips and ε. One pass measures the envelope, and one changes it."""
         length, rms, scale = x.shape[-1], clip_rms(x), self.scales()
         layout = {name: shape for name, shape in self._layout(length).items() if name != "white"}
         parts = unpack(noise(0, white_start := layout_size(layout)), layout)
@@ -143,7 +146,10 @@ class EnvelopePerturbation(WaveformPerturbation):
     def _move(
         self, envelope: Tensor, parts: dict[str, Tensor], scale: dict[str, Tensor], strength: float
     ) -> tuple[Tensor, Tensor]:
-        """Return the perturbed envelope (B, 1, bands, frames), and ε."""
+        """Perturb the log `envelope`, (B, 1, bands, frames). Return it and the latent noise ε.
+
+        `parts` holds the named parts of the noise δ, and `scale` their standard deviations.
+        """
         colour, swell = (upsample_like(scale[x] * parts[x], envelope) for x in ("colour", "swell"))
         dynamics = soft_bound(self.step(strength) * scale["dynamics"] * parts["dynamics"], 1)
         ranged = envelope + dynamics * (envelope.logsumexp(2, keepdim=True) - math.log(_BANDS))
@@ -164,13 +170,13 @@ class EnvelopePerturbation(WaveformPerturbation):
         return hop, frames + frames % 2
 
     def _bands(self, bins: int, like: Tensor) -> Tensor:
-        """Triangles (bands, bins) on a mel-like scale, which sum to one at each bin."""
+        """Build a mel-like triangular filter bank (bands, bins) that sums to one at each bin."""
         hertz = torch.linspace(0, self.rate / 2, bins, device=like.device, dtype=like.dtype)
         place = ((hertz / 500).log1p() / math.log1p(self.top / 500)).clamp(max=1) * (_BANDS - 1)
         return (1 - (place - torch.arange(_BANDS, device=like.device)[:, None]).abs()).relu()
 
     def _layout(self, length: int) -> NoiseLayout:
-        """Lay out the noise, white last, so that a seed gives the same envelope at every rate."""
+        """List the noise's parts, white last, so a seed gives one envelope at any sample rate."""
         hop, frames = self._framing(length)
         return {
             "loudness": (1, 1),

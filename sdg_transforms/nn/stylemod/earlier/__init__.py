@@ -1,1 +1,1 @@
-"""What only the earlier weights need: the effects, the subject finder and the simulated scanner."""
+"""The effects, subject finder and simulated scanner, which `general` weights do not use."""

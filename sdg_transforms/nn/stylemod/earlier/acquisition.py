@@ -23,7 +23,7 @@ ACQUISITION_LAYOUT: NoiseLayout = {
     "bias": (1, 4, 4),
     "cast": (3, 1, 1),
 }
-#: The rows of context that the focus needs on each side of a strip.
+#: The rows of context that blurring or sharpening needs on each side of a strip.
 MARGIN = 2
 #: The tone curve adds a sine wave with 0.5 to 1.5 periods over [0, 1].
 _FREQUENCIES = math.pi, 3 * math.pi
@@ -53,7 +53,7 @@ def with_edges_of(
     amount: float,
     slices: int,
 ) -> Tensor:
-    """Restore the image's edges wherever the view has flattened them.
+    """Restore the edges of `image` wherever its styled version, `view`, has flattened them.
 
     Also limit the view's contrast, so that faint structures stay faint and the model still has to
     learn to find them.

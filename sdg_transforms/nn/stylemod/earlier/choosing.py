@@ -1,4 +1,4 @@
-"""Choose each view's effect, and apply it."""
+"""Choose and apply each styled image's effect, such as a sketch or a new background."""
 
 import copy
 import itertools
@@ -42,7 +42,7 @@ class EffectChooser:
         self.code_size = layout_size(self.layout)
 
     def with_drawings(self, total: float) -> "EffectChooser":
-        """Give the drawings together the probability `total`, and rescale the other effects."""
+        """Return a chooser whose drawings' probabilities sum to `total`. Other effects rescale."""
         drawings = {name: x for name, x in self.probabilities.items() if EFFECTS[name].drawing}
         others = {name: x for name, x in self.probabilities.items() if name not in drawings}
         rest = max(1 - sum(drawings.values()), 1e-9)
@@ -53,7 +53,7 @@ class EffectChooser:
         )
 
     def without(self, refused: Callable[[Effect], bool]) -> "EffectChooser":
-        """Return a chooser for the same codes that skips each refused effect."""
+        """Return a copy that skips every effect where `refused(effect)`, with the same codes."""
         other = copy.copy(self)
         other._refused = {name for name in self.probabilities if refused(EFFECTS[name])}
         return other
@@ -61,7 +61,7 @@ class EffectChooser:
     def apply(
         self, stylize: Stylize, find: FindSubject, x: Tensor, code: Tensor, amount: float
     ) -> Tensor:
-        """Stylize `x`, (B, 3, H, W), and move each view towards its effect by `amount`, up to 1.
+        """Stylize `x`, (B, 3, H, W), and blend in each image's effect by `amount`, from 0 to 1.
 
         Every effect is computed for every image and then selected, so a GPU never synchronises.
         """
@@ -79,7 +79,7 @@ class EffectChooser:
     def apply_fast(
         self, stylize: Stylize, find: FindSubject, x: Tensor, code: Tensor, amount: float
     ) -> Tensor:
-        """Compute `apply` with each image's own effect alone. A CPU saves up to half a call."""
+        """Compute `apply` with only each image's chosen effect: up to twice as fast on a CPU."""
         effects = [
             None if name in self._refused else EFFECTS[name] for name in self.probabilities
         ] + [None]
@@ -126,7 +126,10 @@ class EffectChooser:
 def chooser_for(
     plain: float, others: tuple[tuple[str, float], ...], line_ranges: Pen, drawings: float | None
 ) -> EffectChooser:
-    """Build a chooser from the weights' probabilities. `drawings` overrides that of drawings."""
+    """Build a chooser from the saved probabilities of `PLAIN_DRAWINGS` and of `others` by name.
+
+    `plain` is the total for `PLAIN_DRAWINGS`. `drawings`, if given, resets that of all drawings.
+    """
     own = EffectChooser(
         dict.fromkeys(PLAIN_DRAWINGS, plain / len(PLAIN_DRAWINGS)) | dict(others), line_ranges
     )

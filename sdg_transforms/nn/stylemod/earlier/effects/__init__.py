@@ -1,4 +1,4 @@
-"""The effects. A weight set names those that it uses, with their probabilities."""
+"""Post-processing effects for styled images. A weight set lists its own, with probabilities."""
 
 from sdg_transforms.nn.stylemod.earlier.effects.background import NEW_BACKGROUND
 from sdg_transforms.nn.stylemod.earlier.effects.base import Effect

@@ -39,7 +39,7 @@ def cartoon(canvas: Canvas) -> Tensor:
 
 
 def _flat_tones(grey: Tensor, styled: Tensor, strokes: Strokes, ranges: Pen) -> Tensor:
-    """Combine the shapes of `grey` with the colours of `styled`, and exaggerate both."""
+    """Make a cartoon's fill: the contrast of `grey` and the colours of `styled`, exaggerated."""
     centred = grey - grey.mean((2, 3), keepdim=True)
     scale = (centred.square().mean((2, 3), keepdim=True) + 1e-4).rsqrt()
     tone = centred * (between(ranges.steepness, strokes.steepness) * scale)

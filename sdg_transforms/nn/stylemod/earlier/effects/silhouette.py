@@ -18,7 +18,7 @@ _OUTLINE_GAIN = 2.0, 3.2
 
 
 def region_to_keep(subject: Tensor, fallback: Tensor | float = 1.0) -> Tensor:
-    """Return a generous subject mask (B, 1, H, W). If the finder failed, add `fallback` to it."""
+    """Widen the soft mask `subject`, (B, 1, H, W). If it is tiny, add the mask `fallback`."""
     missed = spatial_mean((subject > 0.5).to(subject)) < _LEAST_SUBJECT
     return (_GENEROSITY * (subject - _DOUBT)).clamp_(0, 1).maximum(missed * fallback)
 

@@ -55,7 +55,7 @@ def ink(grey: Tensor, strokes: Strokes, ranges: Pen, region: Tensor | None = Non
 
 
 def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
-    """Return a soft mask (B, 1, H, W) of the area outside the frame, or zeros if there is none."""
+    """Return a soft mask (B, 1, H, W) of a drawing's blank border. It is zero if unframed."""
     return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.line_ranges.framed)
 
 
