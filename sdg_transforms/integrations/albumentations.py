@@ -28,13 +28,13 @@ def adapt(transform: Any) -> Any:
 def _taken_over(transform: Any, p: float | None) -> tuple[Any, float]:
     """Return a copy of `transform` with p=1, and the probability for albumentations to apply.
 
-    `transform` is a description if the step comes from a saved pipeline or a replay record.
+    `transform` is a dict from `describe` if the step comes from a saved pipeline or a replay.
     """
     transform = rebuild(transform) if isinstance(transform, dict) else copy.copy(transform)
     p = getattr(transform, "p", 1.0) if p is None else p
     transform.p, transform.keys, transform.masks = 1.0, None, None
     transform._channels_last = True
-    describe(transform)  # A record that a worker makes can then be replayed in this process.
+    describe(transform)  # Register the weights, so a worker's replay record works here too.
     return transform, p
 
 
@@ -75,7 +75,7 @@ class _Described:
 
 
 class AppearanceAdapter(_Described, albumentations.ImageOnlyTransform):
-    """Change the images and volumes. Masks, boxes and keypoints pass through."""
+    """An albumentations step that restyles images and volumes, and leaves their labels alone."""
 
     def __init__(self, transform: Any, p: float | None = None) -> None:
         self.transform, p = _taken_over(transform, p)
@@ -99,7 +99,7 @@ class AppearanceAdapter(_Described, albumentations.ImageOnlyTransform):
     def apply_to_volume(
         self, volume: np.ndarray, seed: int, labelled: bool = False, **_: Any
     ) -> np.ndarray:
-        """Give a volume (D, H, W) or (D, H, W, C) one style."""
+        """Transform a volume (D, H, W) or (D, H, W, C), with the same style for every slice."""
         transform = copy.copy(self.transform)
         transform.spatial_dims, transform._slice_axis = 3, -3
         return transform._seeded(volume, seed, labelled)

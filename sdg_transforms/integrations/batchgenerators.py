@@ -22,7 +22,7 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
 
     Args:
         transform: A transform or recipe for images that moves no pixels.
-        retain_stats: Give each channel its mean and standard deviation back, so that z-scored
+        retain_stats: Restore each channel's mean and standard deviation, so that z-scored
             images stay z-scored. Zeros that the transform keeps at zero are not counted.
     """
 
@@ -75,7 +75,7 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
 
 
 def _configured(transform: Any, spatial_dims: int) -> Any:
-    """Return a copy that shares the weights, with the options that describe this sample."""
+    """Copy `transform`, sharing its weights, and set it up for one bare image or volume."""
     transform = copy.copy(transform)
     transform.keys, transform.masks, transform.spatial_dims = None, None, spatial_dims
     is_augmentation = hasattr(transform, "p")  # LocalNormalize takes floats of any scale.

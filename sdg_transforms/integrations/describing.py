@@ -8,7 +8,7 @@ from sdg_transforms._core.messages import unknown
 
 #: Every transform class, by its full name. Only these can be rebuilt.
 CLASSES: dict[str, Any] = {}
-#: The described weights that this process holds, so that a replay reads no file.
+#: The live weights that `describe` has seen, by key, so that `rebuild` need not read a file.
 _IN_MEMORY: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
@@ -28,7 +28,7 @@ def describe(transform: Any) -> dict[str, Any]:
 
 
 def rebuild(description: dict[str, Any]) -> Any:
-    """Return the transform that `describe` described."""
+    """Rebuild a transform from the dict that `describe` returned."""
     if description["class"] not in CLASSES:
         raise ValueError(unknown("transform class", description["class"], CLASSES))
     cls, options = CLASSES[description["class"]], description["options"]

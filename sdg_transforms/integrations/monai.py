@@ -17,7 +17,7 @@ from sdg_transforms.samples.roles import Role
 
 
 class MONAIAdapter(Randomizable, MapTransform):
-    """A MONAI transform of a dict or an image. Four axes mean (C, H, W, D), never a batch."""
+    """Wrap a transform for MONAI dicts or images. Four axes mean (C, H, W, D), never a batch."""
 
     def __init__(self, transform: Any, allow_missing_keys: bool = False) -> None:
         if transform._sample_kind is not IMAGE:
