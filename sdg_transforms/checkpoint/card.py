@@ -33,8 +33,8 @@ def merged_card(
 ) -> str:
     """Build the README for a push to `repo`: the card of `config`, plus any hand-written text.
 
-    `published` is the hub's current README, generated from `old`. `local` is the pushed folder's,
-    generated from `own`. A paragraph counts as hand-written if its config does not generate it.
+    `published` is the hub's current README, and `old` its config. `local` is the pushed folder's
+    README, and `own` its config. A paragraph is hand-written if its config does not generate it.
     """
 
     def named(card: str) -> str:

@@ -14,7 +14,7 @@ from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
 CONFIG_FILE = "config.json"
 FORMAT_VERSION = 1
 
-#: A network's multipliers, bounded so that its outputs stay finite.
+#: A multiplier in a network, such as a temperature. The bounds keep the outputs finite.
 Factor = Annotated[float, Field(ge=1e-4, le=1e4)]
 Amount = Annotated[float, Field(ge=0, le=100)]
 LogScale = Annotated[float, Field(ge=1e-4, le=7)]
@@ -76,7 +76,7 @@ class StyleModArchitecture(Record):
 
 
 class LightArchitecture(Record):
-    """The light generator's config. Its size is fixed, so it holds only default probabilities."""
+    """The light generator's config: the default probabilities of a drawing and of a negative."""
 
     kind: Literal["stylemod"] = "stylemod"
     design: Literal["light"] = "light"

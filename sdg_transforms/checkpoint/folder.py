@@ -38,7 +38,7 @@ def check_destination(folder: Path, overwrite: bool) -> Config | None:
 
 
 def save(folder: Path, parts: list[SavedNetwork], overwrite: bool) -> None:
-    """Write `parts`, keeping the folder's other parts and files.
+    """Save the networks `parts` in `folder`, keeping its networks of other kinds and its files.
 
     Weight files are named by their hash, and the config is replaced atomically after they are
     written. So an interrupted save leaves either the old checkpoint or the new one, never a mix.

@@ -72,7 +72,7 @@ def _refusal(repo: str, error: errors.HfHubHTTPError, note: str = "") -> OSError
 
 
 def download(repo: str, file: str, revision: str | None) -> Path:
-    """Download one file, and return its path in the cache. Its folder is named after the commit."""
+    """Download one file, and return its cached path, whose folder is named after the commit."""
     with hub_errors(repo, " If you meant a folder, there is none of that name here."):
         # Older clients refuse a dry run offline, where nothing can be downloaded anyway.
         with suppress(errors.DryRunError):

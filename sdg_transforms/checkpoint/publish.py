@@ -26,7 +26,7 @@ _ATTEMPTS = 5
 def push(folder: Path, repo: str, private: bool = False) -> str:
     """Upload the checkpoint's files in one commit, and return the repository's URL.
 
-    The repository keeps its parts of other kinds, and any hand-written text in its README.
+    The repository keeps its networks of other kinds, and any hand-written text in its README.
     """
     if not folder.exists():
         raise FileNotFoundError(f"No such folder: {folder}.")
@@ -55,7 +55,7 @@ def _contents(folder: Path) -> tuple[Config | None, dict[str, bytes]]:
     """Return the folder's config, if it has one, and the checkpoint and recipe files to upload."""
     files = {}
     if (folder / RECIPE_FILE).is_file():
-        read_recipe(folder)  # Its preview and report stay here, since they show the user's data.
+        read_recipe(folder)  # Validate it. Its preview and report show user data: no upload.
         files[RECIPE_FILE] = (folder / RECIPE_FILE).read_bytes()
         if not (folder / CONFIG_FILE).exists():
             return None, files
@@ -69,7 +69,10 @@ def _contents(folder: Path) -> tuple[Config | None, dict[str, bytes]]:
 def _commit(
     api: HfApi, repo: str, private: bool, own: Config | None, files: dict[str, bytes], own_card: str
 ) -> None:
-    """Merge with the latest commit, and push. The hub rejects this if a newer commit appears."""
+    """Commit `files`, merging the local config `own` and README `own_card` with the hub's.
+
+    The hub rejects the commit if a newer one has appeared meanwhile.
+    """
     parent, names = _head(api, repo, private)
     replaced: set[str] = set()
     if own:

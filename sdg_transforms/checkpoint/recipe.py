@@ -18,7 +18,7 @@ FORMAT_VERSION = 1
 class Step(Record):
     #: "slnp", "stylemod", or the name of a baseline.
     transform: str
-    #: A shipped name, which always means the same weights.
+    #: The name of a shipped weight set. A name's weights never change between releases.
     weights: str | None = None
     options: dict[Literal["p", "strength", "drawings", "inversion"], float] = {}
 

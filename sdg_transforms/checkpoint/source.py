@@ -41,7 +41,10 @@ def is_hub_id(source: Source) -> bool:
 
 
 def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
-    """Open a string as a shipped name, else a folder, else a hub id. Open a `Path` as a folder."""
+    """Open a checkpoint: a `Path` is a folder; a string is a shipped name, folder or hub id.
+
+    A string is tried in that order.
+    """
     name = os.fspath(source)
     text = isinstance(source, str)
     folder = SHIPPED / name if text and name in shipped_names() else Path(name).expanduser()
