@@ -21,7 +21,7 @@ def warn(message: str) -> None:
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:
-    """Return an error message for an unknown `name`, which suggests the closest valid one."""
+    """Build an error message such as "Unknown `what` `name`", suggesting the closest of `valid`."""
     valid = sorted(valid)
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."

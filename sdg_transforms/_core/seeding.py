@@ -30,7 +30,7 @@ def seeded(*keys: object) -> Iterator[None]:
 
 @contextmanager
 def seeded_stage(device: torch.device, *keys: object) -> Iterator[None]:
-    """Seed the random generators for a block, and enable gradients whatever the caller's mode."""
+    """Act as `seeded`, also seed `device`, and enable gradients whatever the caller's mode."""
     devices = [] if device.type == "cpu" else [device]
     with (
         seeded(*keys),
