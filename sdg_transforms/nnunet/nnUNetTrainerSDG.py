@@ -19,7 +19,7 @@ class nnUNetTrainerSDG(nnUNetTrainer):
 
     @classmethod
     def get_training_transforms(cls, *args: Any, **kwargs: Any) -> ComposeTransforms:
-        """Insert the style step directly after nnU-Net's spatial steps.
+        """Insert `StyleModAugment` directly after nnU-Net's spatial transforms.
 
         There the patch has its final size, its padding and masked background are still exactly
         zero, and a cascade's one-hot channels have not been appended yet.
