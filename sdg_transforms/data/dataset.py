@@ -1,4 +1,4 @@
-"""A data set that is validated once and then read on demand. Only its index stays in memory."""
+"""Index a data set's labels and masks in memory, and read its samples on demand."""
 
 import hashlib
 import warnings
@@ -23,7 +23,7 @@ _STORED_HASHES = 64
 
 @dataclass(frozen=True)
 class Mask:
-    """One slice's mask."""
+    """The segmentation mask of one 2-D image or slice, read on demand."""
 
     #: Reads the stored values, int32 (H, W).
     stored: Callable[[], Tensor]
@@ -32,7 +32,7 @@ class Mask:
     digest: int
     #: Maps each stored value in the file, in ascending order, to its class index.
     table: dict[int, int] = field(default_factory=dict)
-    #: A hash of the table if it merges, reorders or ignores values, and otherwise 0.
+    #: Goes into the fingerprint: a hash of `table` if it merges, reorders or ignores values, or 0.
     salt: int = 0
 
     def read(self) -> Tensor:
@@ -43,6 +43,8 @@ class Mask:
 
 @dataclass(frozen=True)
 class SampleSet:
+    """A validated data set of images or audio: its labels, masks and a reader of samples."""
+
     name: str
     kind: SampleKind
     #: Empty for data without labels, whose `labels` are all 0.
@@ -59,7 +61,7 @@ class SampleSet:
     #: For segmentation: each sample's mask, and for each mask class a file that contains it.
     masks: list[Mask] = field(default_factory=list)
     mask_classes: dict[str, str] = field(default_factory=dict)
-    #: Each sample's case and patient, where they are known. A volume's slices are one case.
+    #: Each sample's case and patient, if known. A case is one image, or all slices of a volume.
     cases: list[str] = field(default_factory=list)
     patients: list[str] = field(default_factory=list)
     #: The least and greatest stored value of each channel, where they are known.
@@ -83,13 +85,13 @@ class SampleSet:
 
     @property
     def sample_hashes(self) -> str:
-        """Return the smallest sample hashes, which suffice to recognise this set inside another."""
+        """Return the 64 smallest sample hashes in hex, for `overlaps` to recognise this set."""
         return " ".join(
             f"{digest:012x}" for digest in self.digests.unique()[:_STORED_HASHES].tolist()
         )
 
     def overlaps(self, sample_hashes: str) -> bool:
-        """Check whether this set overlaps the one that gave `sample_hashes`.
+        """Check whether this set shares samples with another, given that set's `sample_hashes`.
 
         Two samples must match, since a single match could be a blank that both sets contain.
         """
@@ -145,9 +147,9 @@ class SampleSet:
             )
 
     def batch(self, indices: Tensor, form: Format, start: float | None = None) -> Tensor:
-        """Read images (N, 3, size, size) in [0, 1], or mono excerpts (N, 1, T).
+        """Read samples in `form`: images (N, 3, size, size) in [0, 1], or mono excerpts (N, 1, T).
 
-        The excerpts start at random positions unless `start` is given.
+        `start`, from 0 to 1, positions each excerpt in its clip. By default it is random.
         """
         items = (self.read(index, form.size) for index in indices.tolist())
         return torch.stack([self.kind.formatted(item, form, start) for item in items])
@@ -168,10 +170,9 @@ class SampleSet:
         return known or [f"{self.name}/{index}" for index in range(len(self))]
 
     def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
-        """Split into shuffled training and held-out indices.
+        """Split into shuffled training indices and at most `most_held_out` held-out indices.
 
-        Up to a seventh of each class is held out. If patients are known, a fifth of the patients
-        are held out instead.
+        About a seventh of each class is held out or, if patients are known, a fifth of them.
         """
         if len(set(self.patients)) > 1 and (parts := self._split_patients(most_held_out)):
             return parts

@@ -1,4 +1,4 @@
-"""The record of one listed file, with the label, domain, mask and split that belong to it."""
+"""Record a data set's files with their labels, domains, masks and splits, before any is read."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,8 +24,9 @@ class Entry:
     #: "train", "val" or "test".
     split: str | None = None
     patient: str | None = None
-    #: Whether the name ends in a channel number, as in nnU-Net, and the other channels' files.
+    #: Whether the file's name ends in a channel number, as nnU-Net's `_0000` does.
     numbered: bool = False
+    #: The files of the image's further channels.
     channels: tuple[Path, ...] = ()
 
     @property

@@ -14,7 +14,7 @@ def subfolders(root: Path) -> dict[str, Path]:
 
 
 def media(folder: Path, arrays: bool = False, deep: bool = True) -> Iterator[Path]:
-    """Yield the image and audio files in a folder, and with `arrays` NIfTI and NumPy files too."""
+    """Yield a folder's image and audio files. `arrays` adds NIfTI and NumPy, `deep` subfolders."""
     for entry in _visible(folder):
         if entry.is_dir():
             yield from media(entry, arrays) if deep else ()

@@ -8,7 +8,7 @@ from sdg_transforms.samples.kinds.waveform import read_audio
 
 
 def read_response(path: Path, target_rate: int) -> Tensor:
-    """Read the first 0.25 s of an impulse response's first channel, at `target_rate`: (T,)."""
+    """Read an impulse response (T,): the first 0.25 s of channel 0, resampled to `target_rate`."""
     import torchaudio  # Image users never load it.
 
     try:

@@ -28,10 +28,11 @@ Label = int | str | None
 def read_items(
     files: Sequence[Path], at_least: int | None = None, kind: SampleKind = IMAGE
 ) -> tuple[list[Item], list[tuple[float, float]]]:
-    """Read a sample or some slices of a volume, and each channel's range of stored values.
+    """Read one image, clip or volume, whose channels may be in separate `files`.
 
-    A file with an unknown suffix is read as `kind`. Any failure raises a ValueError that names the
-    file.
+    Return its samples (for a volume, a few evenly spaced slices) and each channel's (min, max) as
+    stored. An image may be decoded at reduced size, down to a side of `at_least` pixels. A file
+    with an unknown suffix is read as `kind`. Any failure raises a ValueError that names the file.
     """
     if (kind_of_file(files[0]) or kind) is IMAGE:
         case = read_case(files, at_least=at_least)
@@ -42,7 +43,7 @@ def read_items(
 
 
 def read_file(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> Item:
-    """Read a file's sample, or its middle slice."""
+    """Read an image, a clip, or a central slice of a volume. See `read_items` for the options."""
     items, _ = read_items([path], at_least, kind)
     return items[len(items) // 2]
 
@@ -53,7 +54,11 @@ def channel_ranges(item: Item) -> list[tuple[float, float]]:
 
 
 def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, Label]:
-    """Read `x`, `(x, label)`, torchaudio's `(waveform, rate, label, ...)`, or a dict."""
+    """Convert what a `Dataset` returns to a sample, its kind (image or audio) and its label.
+
+    `entry` is `x`, `(x, label)`, torchaudio's `(waveform, rate, label, ...)`, or a dict.
+    `sample_rate` applies to waveforms that come without a rate.
+    """
     if isinstance(entry, Mapping):
         return _parse_dict(entry, sample_rate)
     sample, *rest = entry if isinstance(entry, list | tuple) and entry else [entry]
@@ -67,7 +72,7 @@ def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, Label]
 
 
 def _parse_dict(entry: Mapping[str, Any], rate: int | None) -> tuple[Item, SampleKind, Label]:
-    """Parse a dict, whose keys say if it is an image or audio. Hugging Face nests audio dicts."""
+    """Parse a dict entry, whose keys tell images from audio. Hugging Face's audio is nested."""
     keys = {key: kind for kind in reversed(KINDS.values()) for key in kind.keys}
     if (key := next((key for key in keys if key in entry), None)) is None:
         raise ValueError(

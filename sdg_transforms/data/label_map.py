@@ -14,9 +14,9 @@ _INTERIOR = 0.1
 
 
 class LabelMap:
-    """One mapping from stored values to classes, for all of `files`.
+    """Map the values stored in all the mask `files` to one set of class indices.
 
-    Class 0 is the background. Ignored pixels get the number after the last class.
+    Class 0 is the background. Ignored pixels get the index after the last class.
     """
 
     def __init__(self, files: Sequence[MaskFile], ignore_index: int | None = None) -> None:
@@ -59,7 +59,7 @@ class LabelMap:
         return any(x != 255 or self._labels[file][x] != 1 for x in changed)
 
     def check(self, name: str) -> None:
-        """Refuse masks that give no usable classes, and warn of those that may be misread."""
+        """Refuse masks with no usable classes, and warn of doubtful ones. Messages cite `name`."""
         numbers = ({label: value for value, label in x.declared.items()} for x in self._files)
         named = {pair for x in numbers for pair in x.items()}
         if len(dict(named)) < len(named):

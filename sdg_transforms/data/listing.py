@@ -39,7 +39,7 @@ def list_data(root: Path, columns: Columns | None = None, domains: bool = False)
 def list_domains(
     root: Path, columns: Columns | None = None
 ) -> dict[str, Callable[[], list[Entry]]]:
-    """Return a function per domain that lists its files, so unused domains are never checked."""
+    """Map each domain's name to a function that lists its files, so unused ones go unchecked."""
     if not root.exists():
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() or _metadata(root):
@@ -132,7 +132,7 @@ def _metadata(root: Path) -> Path | None:
 
 
 def _splits(root: Path) -> dict[str, Path]:
-    """Return the subfolders by split, if all are named as splits and one is train; else nothing."""
+    """Map train, val and test to subfolders. Return {} if train is absent or other names occur."""
     splits = {SPLITS.get(name.lower(), ""): folder for name, folder in subfolders(root).items()}
     return splits if "train" in splits and "" not in splits else {}
 

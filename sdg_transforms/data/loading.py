@@ -28,7 +28,7 @@ Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
 
 class Tracker:
-    """Show the progress of reading, and then what was read. This base class shows nothing."""
+    """Hooks that show the progress of reading a data set. This base class shows nothing."""
 
     def track(self, items: Sequence[Any]) -> Iterable[Any]:
         return items
@@ -48,7 +48,7 @@ def load_samples(
     """Check and index the training split of a folder, a manifest or a data set.
 
     Args:
-        sample_rate: The rate of a data set's bare waveforms.
+        sample_rate: The rate in Hz of waveforms that a `Dataset` returns without one.
         masks: Read the images' masks, if they have any.
         ignore_index: The mask value of pixels that belong to no class.
     """
@@ -94,7 +94,7 @@ def from_folder(root: Path) -> SampleSet:
 
 
 def from_files(root: Path, classes: dict[str, list[Path]]) -> SampleSet:
-    """Index a data set from a list of files for each class."""
+    """Index a data set from each class's list of files. `root` names it in messages."""
     return from_entries(root, [Entry(x, name) for name, paths in classes.items() for x in paths])
 
 

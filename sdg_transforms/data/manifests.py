@@ -15,7 +15,7 @@ from sdg_transforms.data.entries import SPLITS, Entry
 from sdg_transforms.samples.kinds import kind_of_file
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
-#: The usual names of each column.
+#: For each kind of column, the header names that are recognised without `--column`.
 _USUAL = {
     "path": "path file filename filepath image imagepath imagefile img imgpath "
     "audio audiopath audiofilepath wav",
@@ -163,12 +163,12 @@ def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
 
 
 def _name(cell: str) -> str | None:
-    """Normalise a label or a patient. pandas writes 1 as 1.0."""
+    """Normalise a label or patient id to NFC, and turn "1.0", as pandas writes it, into "1"."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", cell)) or None
 
 
 def _check_spelling(entries: list[Entry], path: Path) -> None:
-    """Refuse names that differ only in case as typos, except single letters such as A and a."""
+    """Refuse labels, domains or patients that differ only in case, unless they are one letter."""
     for role in ("label", "domain", "patient"):
         names = {getattr(x, role) for x in entries}
         seen: dict[str, str] = {}

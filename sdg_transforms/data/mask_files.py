@@ -20,12 +20,12 @@ JPEG_NOISE = 32
 
 @dataclass(eq=False)
 class MaskFile:
-    """The values that one mask file holds."""
+    """One mask file's path, palette and label names, and its pixel count for each value."""
 
     path: Path
     #: Its path as messages show it.
     name: str
-    #: For each stored value, the number of its pixels, and of those not on a region's edge.
+    #: Pixel counts by stored value: of all pixels, and of those that are not on a region's edge.
     pixels: Counter[int] = field(default_factory=Counter)
     interior: Counter[int] = field(default_factory=Counter)
     #: The colour of each palette index.
@@ -62,7 +62,7 @@ def _spread(plane: Tensor) -> Tensor:
 
 
 def _one_number(mask: Raster) -> np.ndarray:
-    """Reduce (T, Z, C, H, W) to (T, Z, H, W). Transparent pixels become background."""
+    """Encode each mask pixel as one int: (T, Z, C, H, W) → (T, Z, H, W). Transparent ones are 0."""
     values = np.moveaxis(mask.values, 2, -1)
     if values.shape[-1] not in (1, 3) or (values.shape[-1] == 3 and "S" not in mask.axes):
         raise ValueError(

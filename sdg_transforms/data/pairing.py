@@ -21,14 +21,14 @@ _IMAGE_ENDING = re.compile(r"[_ .-](image|img|training|test)$")
 _BARE_NAMES = ("image", "img", "imaging")
 _CHANNEL = re.compile(r"_\d{4}$")
 
-#: A file's folders below the top one, and its stem.
+#: The names of the subfolders that lead to a file, and its name without the extension.
 _Key = tuple[tuple[str, ...], str]
 
 
 def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> list[Entry]:
-    """Give each image below `images` the mask at the same relative path.
+    """Give each entry the mask whose relative path matches its own below the folder `images`.
 
-    `masks` maps each mask to its top folder. Extensions, and suffixes such as `_mask`, may differ.
+    `masks` maps each mask file to its root folder. Extensions and suffixes like `_mask` may differ.
     If only the images or only the masks have subfolders, files are paired by name alone.
     """
     root = images.parent
@@ -61,7 +61,7 @@ def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> l
 
 
 def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
-    """Attach masks stored among the images to their images, so that they are not samples."""
+    """Take mask files such as `x_mask.png` out of `entries`, and attach them to their images."""
     stems = defaultdict(list)
     for entry in entries:
         stems[entry.path.parent, plain_stem(entry.path)].append(entry.path)
@@ -120,7 +120,7 @@ def _only_mask(image: Path, masks: list[Path], root: Path) -> Path | None:
 
 
 def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
-    """Join nnU-Net's x_0000, x_0001, ... into one case. No other images may share a mask."""
+    """Merge nnU-Net's channel files x_0000, x_0001, ... and refuse other images sharing a mask."""
     by_case = defaultdict(list)
     for x in entries:
         unnumbered = x.path.parent / plain_stem(x.path)[:-5] if x.numbered else x.path

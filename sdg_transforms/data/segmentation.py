@@ -29,7 +29,10 @@ _CASE = re.compile(r"((?<=\d)[lr]|[_-](left|right|ed|es|frame\d+))$")
 
 
 def from_masked(root: Path, entries: list[Entry]) -> SampleSet:
-    """Decode every slice once, into a temporary file. Call `settle_labels` before training."""
+    """Index images with masks as 2-D slices, which are decoded once into a temporary file.
+
+    Call `settle_labels` on the result before training.
+    """
     survey, declared = Survey(), _declared_labels(root / "dataset.json")
     sources: list[tuple[MaskFile, int]] = []
     top = os.path.commonpath([x.path.parent.absolute() for x in entries])

@@ -17,7 +17,7 @@ MAX_ENTRIES = 100_000
 
 
 class Spool:
-    """The stream's first `MAX_ENTRIES` entries, kept in a private temporary file."""
+    """An indexable copy of a stream's first `MAX_ENTRIES` entries, in a private temporary file."""
 
     def __init__(self, stream: Iterable[Any]) -> None:
         self._ends = [0]

@@ -26,7 +26,7 @@ class Survey:
         self.channels: dict[int, object] = {}
 
     def add_ranges(self, ranges: list[tuple[float, float]], sample: object) -> None:
-        """Widen each channel's range of stored values by those of one sample."""
+        """Update each channel's (min, max) with one sample's. `sample` names it in errors."""
         self.channels.setdefault(len(ranges), sample)
         for channel, (low, high) in enumerate(ranges):
             known = self.ranges[channel] if channel < len(self.ranges) else (low, high)

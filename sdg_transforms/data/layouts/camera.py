@@ -27,7 +27,7 @@ Shift = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
 def pacs_with_cameras(root: Path) -> Domains:
-    """List PACS, holding out every fourth photo to make the extra targets `camera/...`."""
+    """List PACS, with extra targets `camera/...`: every fourth photo, held out and altered."""
     pacs = folders.pacs(root)
 
     @cache

@@ -1,6 +1,6 @@
-"""Spoken digits through other microphones, rooms, lines and noise.
+"""Simulate spoken digits recorded through other microphones, rooms, telephone lines and noise.
 
-The shifts are simulated. They share no code with the transforms.
+The shifts share no code with the transforms.
 """
 
 import io
@@ -31,9 +31,9 @@ Shift = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 
 @dataclass(frozen=True)
 class Conditions:
-    """The test conditions. `DEVELOPMENT` and `FINAL` share no microphone, room, codec or noise."""
+    """The microphones, rooms, codecs and noises of a test. `DEVELOPMENT` and `FINAL` share none."""
 
-    #: Selects the even or the odd test microphones, and seeds the rooms and the random parameters.
+    #: 0 or 1. Selects the even or the odd test microphones, and seeds the random parameters.
     number: int
     #: libsndfile's formats and subtypes, with their options.
     codecs: list[tuple[str, str, dict[str, Any]]]
@@ -41,6 +41,7 @@ class Conditions:
     band: tuple[float, float]
     #: The exponents of the noises' power spectra: 0 is white, and −1 is pink.
     slopes: list[float]
+    #: The number of recordings that are mixed into babble noise.
     voices: int
 
 
@@ -62,7 +63,7 @@ FINAL = Conditions(
 
 
 def fsdd(root: Path, conditions: Conditions) -> Domains:
-    """List FSDD, with a fifth of the recordings as targets under each shift and chains of them."""
+    """List FSDD's spoken digits. The targets are a held-out fifth, under one shift or several."""
     tested, trained = microphones.responses(root)
     split = microphones.recordings(root)
     own, read_cached = tested[conditions.number :: 2] or tested, cache(read_response)
@@ -128,7 +129,7 @@ def fsdd(root: Path, conditions: Conditions) -> Domains:
 def _room(conditions: int, number: int, rate: int) -> torch.Tensor:
     """Simulate a shoebox room's impulse response, starting at the direct sound's arrival.
 
-    The RT60 rises from 0.2 to 1 s with `number`.
+    The reverberation time (RT60) rises from 0.2 to 1 s with `number`. `conditions` is a seed.
     """
     acoustics = import_extra("pyroomacoustics", "audio")
     random = np.random.default_rng([conditions, number])

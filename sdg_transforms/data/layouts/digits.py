@@ -1,4 +1,4 @@
-"""The Digits benchmark: MNIST's first 10,000 training images, and four other test sets."""
+"""Read the Digits benchmark: train on 10,000 MNIST images, test on MNIST-M, SVHN, SYN and USPS."""
 
 from functools import cache, partial
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What a layout returns."""
+"""Define `Domains`, the source and target data sets that a benchmark's reader returns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ Loader = Callable[[], SampleSet]
 
 @dataclass(frozen=True)
 class Domains:
-    """The loaders of a benchmark's domains, by name.
+    """Functions that load a benchmark's source (training) and target (test) domains, by name.
 
     A source is tested on its entry in `targets_of` or, if it has none, on all `targets`. Targets
     named "group/name" are reported by group.
@@ -19,7 +19,7 @@ class Domains:
 
     sources: dict[str, Loader]
     targets: dict[str, Loader]
-    #: Impulse responses that training may use, because no target does.
+    #: Impulse response files that training may use, since no target was made with them.
     responses: list[Path] = field(default_factory=list)
     #: The targets of each source that is not tested on all of them.
     targets_of: dict[str, dict[str, Loader]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Users' own domains, and published sets with a folder for each domain."""
+"""List data sets that have a folder for each domain: a user's own, and published ones."""
 
 from collections.abc import Callable
 from functools import cache, partial
@@ -28,7 +28,7 @@ def own(root: Path, columns: Columns | None = None) -> Domains:
 
 
 def pacs(root: Path) -> Domains:
-    """List PACS, using the official split if its lists are beside the domain folders or above."""
+    """List PACS, with the official split if its text files are in or above the data's folder."""
     origin = "Da Li's page for 'Deeper, Broader and Artier Domain Generalization', or DomainBed"
     names = ["photo", "art_painting", "cartoon", "sketch"]
     tops = ["pacs", "PACS", "kfold", "PACS/kfold", "pacs/kfold", "."]
@@ -85,10 +85,10 @@ def from_folders(folders: dict[str, Path]) -> Domains:
 
 
 def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -> Domains:
-    """Build loaders that make each domain both a source and a target of the others.
+    """Make each domain a source, with all the other domains as its targets.
 
-    A domain with splits trains on train, validates on val, and is tested on the first that it has
-    of test, val and train.
+    `listings` maps a domain's name to its path and a function that lists its files. A domain with
+    splits trains on train, validates on val, and is tested on test, or else val, or else train.
     """
     listed = cache(lambda name: listings[name][1]())
 
@@ -119,7 +119,10 @@ def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -
 def published(
     root: Path, top: str, names: list[str], title: str, origin: str, inside: str = "<class>"
 ) -> dict[str, Path]:
-    """Find each domain's folder in `root / top`, or say where to get the set called `title`."""
+    """Find the domain folders `root/top/<name>` of the published data set `title`.
+
+    If one is missing, the error names the download `origin` and the subfolders expected `inside`.
+    """
     layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
     return {name: require(root / top / name, title, origin, layout) for name in names}
 

@@ -1,4 +1,4 @@
-"""Spoken digits through the impulse responses of real microphones."""
+"""Make test domains by convolving spoken digits with real microphones' impulse responses."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,7 +18,7 @@ _TARGETS = 4
 
 
 def responses(root: Path) -> tuple[list[Path], list[Path]]:
-    """Split the microphones' files into a test half and a training half, in that order.
+    """Split the MicIRP impulse response files into a test half and a training half.
 
     Splitting in order of name keeps the different settings of one microphone together.
     """
@@ -30,7 +30,7 @@ def responses(root: Path) -> tuple[list[Path], list[Path]]:
 
 
 def recordings(root: Path) -> Callable[[bool], SampleSet]:
-    """Return a loader of FSDD: True gives every fifth recording to test on, and False the rest."""
+    """Return `load(test)`, which gives every fifth FSDD recording if `test`, and else the rest."""
     speakers = folders.fsdd(root).sources.values()
 
     @cache
@@ -50,8 +50,8 @@ def fsdd(root: Path) -> Domains:
 
         def read(index: int, _: int | None) -> Item:
             waveform, rate = clean.read(index, None)
-            # The development and test halves alternate, so assign in pairs to give both every
-            # microphone.
+            # The `half` setting scores even or odd rows. Assign microphones to pairs of rows, so
+            # that both halves get every microphone.
             microphone = microphones[index // 2 % len(microphones)]
             return Item(convolve(waveform, response(microphone, rate)), rate)
 

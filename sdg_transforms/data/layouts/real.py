@@ -1,4 +1,4 @@
-"""The scoreboard's data sets, whose domain shifts are real and not simulated."""
+"""List the data sets of the headline results, whose domain shifts are real and not simulated."""
 
 from functools import cache, partial, reduce
 from pathlib import Path

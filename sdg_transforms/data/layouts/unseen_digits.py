@@ -1,4 +1,4 @@
-"""Two digit domains that played no part in designing any weights."""
+"""List two digit test domains that were not used to design any of the shipped weights."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ _SIDE = 64
 
 
 def with_unseen(root: Path) -> Domains:
-    """List MNIST as the source, and the two unseen domains as its targets.
+    """List MNIST as the source, and the UCI optical digits and printed digits as its targets.
 
     MNIST-M and USPS were used to choose the designs, so they form a separate group of targets.
     """
