@@ -13,7 +13,7 @@ from sdg_transforms.samples.kinds.base import Format
 
 _MOST_CLUSTERS = 10
 _LEAST_MEAN_SIZE = 12
-#: The centres are found on up to this many samples.
+#: The k-means centres are fitted on at most this many samples.
 _MOST_SAMPLES = 2048
 _SIDE = 12
 _ROUNDS = 20

@@ -12,35 +12,38 @@ _LIGHT = {"drawings": 0.15, "inversion": 0.15, "default_p": 0.8}
 
 
 class GeneratorDesign(Record):
-    """The generator's size, and what its views look like."""
+    """The generator's architecture, the look of its views, and how often it is applied."""
 
-    #: `light` is the generator of `general`. It uses only `inversion`, `drawings` and `default_p`.
+    #: `convolutional`, or `light` as in the `general` weights. Of the settings below, `light` uses
+    #: only `inversion`, `drawings` and `default_p`.
     design: Annotated[Literal["convolutional", "light"], ADDED] = "convolutional"
-    #: Light design: the probability that an image is inverted, 0.15.
+    #: Light design: the probability that an image is inverted, by default 0.15.
     inversion: Annotated[Fraction | None, ADDED] = None
-    blocks: config.Blocks = 2  #: Synthesis blocks.
-    channels: config.Width = 8  #: Channels of a block.
+    blocks: config.Blocks = 2  #: Style blocks, each at half the previous one's resolution.
+    channels: config.Width = 8  #: Channels of the first block. Each further block doubles them.
     convolutions: config.Layers = 1  #: Convolutions in a block.
-    #: Larger images are stylized at this side, and get their own detail back.
+    #: Larger images are stylized at this side in pixels, and their detail is then restored.
     resolution: config.ImageSize = 96
     mapping_width: config.MappingWidth = 64  #: The mapping network's width.
     mapping_depth: config.Layers = 3  #: The mapping network's layers.
-    regions: bool = True  #: Give an image two styles, under a smooth mask.
-    texture: config.Amount = 0.6  #: The amplitude of random texture.
+    regions: bool = True  #: Mix two styles in each image, with a smooth random mask.
+    texture: config.Amount = 0.6  #: The largest amplitude of the added random texture.
     adaptive: bool = True  #: Learn how much fade, texture and second style to add.
-    min_blend: Fraction = 0.4  #: The least weight of a view against its input.
+    min_blend: Fraction = 0.4  #: Views are blended with the input, at a weight from this to 1.
     drawings: Fraction = 0.0  #: The probability of a cartoon or line drawing.
-    default_p: Fraction = 0.9  #: The `p` that is saved with the weights.
+    default_p: Fraction = 0.9  #: The transform's default `p`, which is saved with the weights.
     #: A table of colour ranges, whose keys are in `nn/stylemod/ranges.py`.
     colours: Annotated[ColourRanges, ADDED] = ColourRanges()
-    pen: Annotated[Pen, ADDED] = Pen()  #: A table of line parameters, likewise.
+    pen: Annotated[Pen, ADDED] = Pen()  #: A table of line parameters, with keys in the same file.
     #: The probability of each effect: `relight`, `relit-painting`, `bold`, `cartoon`,
     #: `line-drawing`, and with a subject `subject-drawing`, `subject-cartoon`, `new-ground`.
     finishes: Annotated[dict[str, Fraction], ADDED] = {}
-    #: `finder`, or its control `ellipse`, styles the subject and the background apart.
+    #: Style the subject and the background separately. `finder` locates the subject with a network,
+    #: and `ellipse`, a control, assumes that it is central.
     subject: Annotated[config.Subject, ADDED] = "none"
-    standardise: Annotated[bool, ADDED] = True  #: False gives the published output, a sigmoid.
-    #: A table that turns on another scanner's tone curve, bias field, noise and focus.
+    #: Standardise the output and recolour it at random. False takes its sigmoid, as published.
+    standardise: Annotated[bool, ADDED] = True
+    #: A table of ranges, which turns on a random tone curve, bias field, noise and focus.
     scanner: Annotated[Scanner | None, ADDED] = None
 
     def generator_architecture(self) -> config.StyleModArchitecture | config.LightArchitecture:
@@ -50,12 +53,12 @@ class GeneratorDesign(Record):
         return config.StyleModArchitecture(**self.model_dump(include=fields))
 
     def unused(self) -> set[str]:
-        """Name the settings that belong to the other design."""
+        """Name the settings that have no effect with the chosen `design`."""
         convolutional = config.StyleModArchitecture.model_fields.keys() - {"kind", "drawings"}
         return convolutional if self.design == "light" else {"inversion"}
 
     def design_defaults(self, convolutional: dict[str, Any], drawn: bool) -> dict[str, Any]:
-        """Choose the defaults for this design, and refuse a changed setting of the other one.
+        """Return the defaults for the chosen `design`. Raise if a setting it ignores was changed.
 
         Args:
             convolutional: The defaults that the data suggests for the convolutional design.

@@ -1,4 +1,4 @@
-"""The one loop behind every fit: read the data, resume, train stage by stage, and save."""
+"""Run the loop that all fits share: read the data, resume, train stage by stage, and save."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -27,11 +27,14 @@ State = dict[str, Tensor]
 
 
 class Objective(ABC, Generic[S, Result]):
-    """What one fitting method trains. `fit` calls the methods above it, from the top down."""
+    """The base class of fitting methods. `fit` calls the hooks below in their order.
+
+    A stage is the training between two saves, such as an epoch.
+    """
 
     #: The command's name, as in `fit slnp`.
     name: ClassVar[str]
-    #: The part of a checkpoint by which a finished fit is recognised.
+    #: The kind of network whose presence in a checkpoint marks a finished fit of this method.
     part: ClassVar[str]
 
     def __init__(self, settings: S) -> None:
@@ -44,7 +47,7 @@ class Objective(ABC, Generic[S, Result]):
         return {}
 
     def other_inputs(self) -> Tensor | None:
-        """Identify any training input besides the data, so that a different fit cannot resume."""
+        """Return a tensor that identifies any input besides the data. It must match to resume."""
         return None
 
     @abstractmethod
@@ -67,7 +70,7 @@ class Objective(ABC, Generic[S, Result]):
         """Turn the trained networks into transforms."""
 
     def origin(self, **metadata: Any) -> Origin:
-        """Describe the fit for its checkpoint."""
+        """Build the record of the fit's data, settings and report that its checkpoint stores."""
         metadata = {"report": self.report, "fit_digest": self.output.digest} | metadata
         return self.settings.origin(self.samples, **metadata)
 

@@ -13,9 +13,9 @@ _EMBEDDING = 128
 
 
 class Classifier(ImageNetwork):
-    """Maps RGB floats (B, 3, size, size) in [0, 1] to logits over `classes`.
+    """Classify RGB floats (B, 3, size, size) in [0, 1], returning logits over `classes`.
 
-    It normalises its input itself.
+    It normalises its input itself, so leave out `Normalize`.
     """
 
     def __init__(
@@ -31,7 +31,7 @@ class Classifier(ImageNetwork):
         self.head = CentroidHead(_EMBEDDING, len(self.classes))
 
     def embed(self, images: Tensor) -> Tensor:
-        """Compute unit feature vectors: (..., 3, H, W) → (..., 128)."""
+        """Compute unit-length feature vectors: (..., 3, H, W) → (..., 128)."""
         embeddings = super().forward(images.reshape(-1, *images.shape[-3:]))
         return F.normalize(embeddings, dim=1).unflatten(0, images.shape[:-3])
 
@@ -52,8 +52,8 @@ def load_classifier(
     Args:
         source: The fit's folder, or a hub id.
         revision: A hub branch, tag or commit.
-        backbone: For a fit on your own module, a module of the same architecture. It receives the
-            trained weights, and the classifier goes to its device in place of the CPU.
+        backbone: If you fitted your own module, one of the same architecture to load the weights
+            into. The classifier is then on that module's device, and otherwise on the CPU.
     """
     checkpoint = open_checkpoint(source, revision)
     part = checkpoint.part("classifier")

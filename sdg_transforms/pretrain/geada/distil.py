@@ -1,4 +1,4 @@
-"""Distil the classifier's patch probabilities into the crop scorer."""
+"""Train XCrop's small scorer network to predict which patches the classifier looks at."""
 
 import torch
 import torch.nn.functional as F
@@ -28,9 +28,9 @@ def distil_scorer(
 ) -> tuple[nn.Module, dict[str, float]]:
     """Train the crop scorer to predict the classifier's gradient-based patch probabilities.
 
-    Return the scorer and a report of held-out KL divergences from those probabilities: to the
-    scorer's, to a uniform map, and to the centre prior. The centre prior is the training images'
-    mean map, which is the best that any fixed map can do.
+    `train` and `held_out` are sample indices. Return the scorer, and the held-out KL divergence
+    from the classifier's probabilities to each of: the scorer's, a uniform map, and the centre
+    prior. That prior is the training images' mean map, which is the best fixed prediction.
     """
     images, maps = _attribute(trainer, architecture, train[:_MOST_IMAGES], display)
     test_images, test_maps = _attribute(trainer, architecture, held_out, display)
@@ -73,7 +73,7 @@ def _attribute(
 
 
 def _moved(images: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Flip a batch at random, and shrink a quarter of it onto plain backgrounds, off centre.
+    """Augment images and their saliency maps: flip at random, and shrink and move a quarter.
 
     Most data sets centre their subjects, but the scorer must also find those that are not centred.
     """

@@ -1,4 +1,4 @@
-"""`fit_geada`: from images to a generator, a crop scorer and a classifier."""
+"""Fit GEADA on images: a style generator, a crop scorer and a classifier."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -36,7 +36,7 @@ _MOST_HELD_OUT = 500
 
 @dataclass(frozen=True)
 class GEADAFit(Publishable):
-    """The result of `fit_geada`. `save_pretrained` and `push_to_hub` save all three together."""
+    """The transforms and classifier from `fit_geada`, which are saved and pushed together."""
 
     augment: StyleModAugment
     crop: XCrop
@@ -64,24 +64,24 @@ def fit_geada(
     progress: bool = True,
     **settings: Any,
 ) -> GEADAFit:
-    """Train the generator against a classifier, then distil the crop scorer from the classifier.
+    """Fit a `StyleModAugment` adversarially with a classifier, then an `XCrop` from its saliency.
 
-    The epoch that is kept has the lowest cross-entropy on held-out source images.
+    The weights come from the epoch with the lowest cross-entropy on held-out images.
 
     Args:
         data: Images in a folder, a manifest or a `Dataset`, with or without classes.
-        backbone: A name, or your own module from RGB images to features, which is trained in
-            place. `docs/methods.md` says what it gets and may return.
-        preset: "quick", or "paper-" and digits, cifar10, cifar100, pacs or officehome.
-        config: A TOML file of settings, which replace the preset's.
-        columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
+        backbone: The classifier's network: a name, or your own module from RGB images to features,
+            which is trained in place. `docs/methods.md` gives its inputs and outputs.
+        preset: "quick", or "paper-X", where X is digits, cifar10, cifar100, pacs or officehome.
+        config: A TOML file of settings, which override the preset's.
+        columns: A manifest's nonstandard column names, as in `{"label": "diagnosis"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
-        workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
+        workers: The number of data-loading processes; by default up to 8 with a GPU, and else 0.
         distributed: Under `torchrun`, share the work. Every process must then make this call.
         out: A folder for the checkpoint. Each epoch is saved there, and the same call resumes.
         overwrite: Replace GEADA weights, or another unfinished fit, in `out`.
         progress: Show progress and each epoch's result on standard error.
-        **settings: `epochs`, `size`, `loss`, `seed` and the others of `docs/api.md`.
+        **settings: `epochs`, `size`, `loss`, `seed` or any other setting in `docs/api.md`.
     """
     module = backbone if isinstance(backbone, nn.Module) else None
     if backbone is not None:
@@ -92,7 +92,7 @@ def fit_geada(
 
 
 class JointObjective(Objective[GEADASettings, GEADAFit]):
-    """Train the generator and the classifier against each other. A stage is one epoch."""
+    """Train the generator and the classifier against each other, saving after each epoch."""
 
     name, part = "geada", "stylemod"
 

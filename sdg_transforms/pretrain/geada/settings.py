@@ -91,12 +91,13 @@ _LARGE_IMAGES = {
 
 
 class JointTraining(Record):
-    """The length of the fit, and its batches."""
+    """The fit's length, batch size and image size, and the views that are made of each image."""
 
-    epochs: Count = 5  #: Set to 2 to 30, for about 1,000 steps. Large images: 200 steps.
+    #: By default, enough for about 1,000 steps (large images: 200), within 2 to 30.
+    epochs: Count = 5
     batch_size: BatchSize = 32  #: Images in a step. Large images: 16.
-    size: config.ImageSize = 32  #: The side to fit at. Large images: up to 96.
-    views: Annotated[int, Field(ge=1, le=16)] = 4  #: M, the views of each image.
+    size: config.ImageSize = 32  #: The images' side in the fit, in pixels. Large images: up to 96.
+    views: Annotated[int, Field(ge=1, le=16)] = 4  #: M, the augmented views of each image.
     affine: bool = True  #: Apply a random affine to every view. Large images: false.
 
 
@@ -106,12 +107,12 @@ class ClassifierTraining(Record):
     #: `lenet`, `lenet-half`, `wrn-DEPTH-WIDTH`, `resnet18-torchvision` or a timm name.
     #: Large images: `resnet18.a1_in1k`.
     backbone: config.BackboneName = "lenet-half"
-    pretrained: bool = True  #: Download the backbone's weights.
+    pretrained: bool = True  #: Start from the backbone's pretrained weights (a download).
     mixed_precision: bool | None = None  #: Run the classifier in bfloat16, if the GPU has it.
     #: `supcent`, `supcon` or `cross-entropy`. Without labels: `instance`.
     loss: Literal["supcent", "supcon", "cross-entropy", "instance"] = "supcent"
-    sup_weight: NonNegative = 1.0  #: λ_sup.
-    sup_temperature: config.Factor = 0.3  #: τ_sup.
+    sup_weight: NonNegative = 1.0  #: λ_sup, the weight of spreading the class centroids apart.
+    sup_temperature: config.Factor = 0.3  #: τ_sup, the temperature of the classifier's loss.
     optimizer: Literal["adam", "sgd"] = "adam"  #: `adam` or `sgd`, under a cosine schedule.
     learning_rate: Positive = 0.001  #: The backbone's learning rate.
     head_learning_rate: Positive = 0.005  #: The class centroids' learning rate.
@@ -122,30 +123,31 @@ class ClassifierTraining(Record):
 class GeneratorTraining(Record):
     """The generator's loss and optimiser."""
 
-    train_generator: bool = True  #: False gives the untrained control.
+    train_generator: bool = True  #: False leaves the generator untrained, as a control.
     generator_batch: Count = 8  #: Images of each batch that train the generator. Large images: 4.
     generator_learning_rate: Positive = 0.01  #: The generator's learning rate.
-    #: γ, the cosine between an image and its views. Lower makes harder views.
+    #: γ, the target cosine between the features of an image and its views. Lower is harder.
     gamma: Annotated[float, Field(gt=-1, lt=1)] = 0.9
-    pooled: bool = True  #: Hold the mean cosine at γ, and not each view's.
+    pooled: bool = True  #: Pull the batch's mean cosine towards γ, and not each view's own.
     content_weight: NonNegative = 3.0  #: Penalises views whose edges differ from the input's.
-    adv_weight: NonNegative = 0.01  #: λ_adv.
-    adv_temperature: Positive = 0.1  #: τ_adv.
+    adv_weight: NonNegative = 0.01  #: λ_adv, the weight of spreading an image's views apart.
+    adv_temperature: Positive = 0.1  #: τ_adv, the temperature of the `adv_weight` term.
     #: The bound on the generator's gradient norm; 0 for none.
     generator_clip: Annotated[NonNegative, ADDED] = 1.0
 
 
 class Cropping(Record):
-    """XCrop in the fit, and its scorer."""
+    """Saliency-guided cropping during the fit, and the training of XCrop's scorer after it."""
 
     crop: bool = False  #: Crop the views with XCrop. Large images: true.
-    crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4  #: A crop's least area.
-    crop_grid: config.Grid = 4  #: √P, the patches along a side.
-    crop_quantile: Fraction = 0.75  #: λ_crop.
-    crop_temperature: config.Factor = 0.3  #: τ_crop.
+    #: A crop's least area, as a fraction of the image's.
+    crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4
+    crop_grid: config.Grid = 4  #: √P, the patches along each side of the saliency map.
+    crop_quantile: Fraction = 0.75  #: λ_crop: saliency below this quantile is set to 0.
+    crop_temperature: config.Factor = 0.3  #: τ_crop, the softmax temperature over the patches.
     crop_refresh: Count = 5  #: Epochs between refreshes of the patch probabilities.
-    crop_relative: Annotated[bool, ADDED] = True  #: Divide patch sums by the largest.
-    #: The fraction of the first epoch in which crops are not yet guided.
+    crop_relative: Annotated[bool, ADDED] = True  #: Divide each patch's saliency by the largest.
+    #: The fraction of all steps, up to one epoch, in which crops ignore the saliency.
     crop_warm_up: Annotated[Fraction, ADDED] = 0.5
     scorer_steps: Count = 600  #: Steps that distil the crop scorer; fewer on small sets.
 
@@ -153,7 +155,7 @@ class Cropping(Record):
 class GEADASettings(
     Cropping, GeneratorDesign, GeneratorTraining, ClassifierTraining, JointTraining, Settings
 ):
-    """The defaults here are those for small images."""
+    """All settings of `fit_geada`. The defaults shown are for small images, of up to 48 px."""
 
     groups: ClassVar[dict[str, type[Record]]] = {
         "training": JointTraining,

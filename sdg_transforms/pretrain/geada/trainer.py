@@ -93,7 +93,10 @@ class JointTrainer:
     def styled(
         self, images: Tensor, count: int, drawn: bool = True, rows: slice = slice(None)
     ) -> Tensor:
-        """Generate `count` views of each image in `rows`: (N, 3, H, W) → (n, count, 3, H, W)."""
+        """Stylize each of `images[rows]` `count` times: (N, 3, H, W) → (n, count, 3, H, W).
+
+        `drawn=False` turns off line drawings and the other effects.
+        """
         copies, code = (x[rows].flatten(0, 1) for x in self._copies(images, count))
         light = isinstance(self.generator, LightGenerator)
         plain = {"drawings": 0.0} if light else {"drawn": False}
@@ -139,8 +142,8 @@ class JointTrainer:
         """Measure the generator and the classifier on held-out images.
 
         `diversity` is 1 minus the mean of `view_similarities`, and is 0 if an image's views all
-        agree. `view_accuracy` is measured on the views that users get. `cosine`, `diversity` and
-        `painting_accuracy` are measured on views without sketches or effects.
+        agree. `view_accuracy` is measured on views with line drawings and other effects, as users
+        get them. `cosine`, `diversity` and `painting_accuracy` are measured on views without.
         """
         self.classifier.eval()
         rows = []

@@ -1,1 +1,1 @@
-"""Fitting SLNP: one flow for each MMD threshold."""
+"""Fit SLNP. Each level of strength is a flow, trained to shift the data by a target MMD."""

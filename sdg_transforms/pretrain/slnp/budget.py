@@ -18,7 +18,7 @@ _MOST_CLASSES = 32
 def measure_classes(
     samples: SampleSet, train: Tensor, features_of: Tensors, loader: BatchLoader
 ) -> ClassGeometry:
-    """Measure the distances between classes on a capped, class-balanced training subset."""
+    """Measure the MMD between classes, on a capped subset of the sample indices `train`."""
     groups = [group for group in samples.by_class(train) if len(group) >= 2]
     groups = [groups[index] for index in torch.randperm(len(groups))[:_MOST_CLASSES].tolist()]
     indices = torch.cat([group[: _MOST_SAMPLES // len(groups)] for group in groups])
@@ -32,9 +32,10 @@ def measure_classes(
 def thresholds(
     geometry: ClassGeometry, budget: float, levels: int, floor: float = 0.04
 ) -> list[float]:
-    """Space the levels' MMD thresholds linearly, up to `budget` times ε_max.
+    """Return evenly spaced target MMDs for the levels, from `budget` times ε_max downwards.
 
-    An ε_max below `floor` is mostly sampling error, so `floor` is used instead, with a warning.
+    ε_max is the paper's limit on the MMD, set by the nearest two classes. Below `floor` it is
+    mostly sampling error, so `floor` is used instead, with a warning.
     """
     if geometry.epsilon_max < floor:
         warnings.warn(

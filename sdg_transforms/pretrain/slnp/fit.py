@@ -1,4 +1,4 @@
-"""`fit_slnp`: from data to an `SLNPAugment`."""
+"""Fit an `SLNPAugment` on images or audio."""
 
 import warnings
 from collections.abc import Iterator
@@ -47,22 +47,25 @@ def fit_slnp(
     progress: bool = True,
     **settings: Any,
 ) -> SLNPAugment:
-    """Fit one flow for each MMD threshold, on images or audio.
+    """Fit an `SLNPAugment` on images or audio.
+
+    Each level of strength is a normalising flow, trained so that noise in its latent space shifts
+    the data by a target MMD (maximum mean discrepancy).
 
     Args:
         data: A folder, a manifest or a `Dataset`, with or without classes.
         preset: "quick", "paper-pacs", "paper-cifar" or "paper-tau".
-        config: A TOML file of settings, which replace the preset's.
-        columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
+        config: A TOML file of settings, which override the preset's.
+        columns: A manifest's nonstandard column names, as in `{"label": "diagnosis"}`.
         responses: A folder of microphones' impulse responses. The flow is then fitted to them, and
-            the latent is a recording channel, as in `speech-v2`.
+            the transform simulates a room, microphone and line, as in `speech-v2`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
-        workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
+        workers: The number of data-loading processes; by default up to 8 with a GPU, and else 0.
         distributed: Under `torchrun`, share the work. Every process must then make this call.
         out: A folder for the checkpoint. Each level is saved there, and the same call resumes.
         overwrite: Replace SLNP weights, or another unfinished fit, in `out`.
         progress: Show progress and each level's result on standard error.
-        **settings: `levels`, `steps`, `seed` and the others of `docs/api.md`.
+        **settings: `levels`, `steps`, `seed` or any other setting in `docs/api.md`.
 
     Returns:
         The transform. Its `origin.report` has each level's target and measured MMD.
@@ -75,7 +78,7 @@ def fit_slnp(
 
 
 class FlowObjective(Objective[SLNPSettings, SLNPAugment]):
-    """Train one flow for each MMD threshold. A stage is one level."""
+    """Train one flow for each level's MMD threshold, saving after each level."""
 
     name = part = "slnp"
 

@@ -42,7 +42,10 @@ class LevelTrainer:
     bandwidth: float
 
     def fit(self, train: Tensor, steps: Iterable[int], what: str) -> None:
-        """Calibrate the gain, minimise the objective, and calibrate again."""
+        """Train the level on the sample indices `train`, calibrating its gain before and after.
+
+        `steps` drives the progress bar, and `what` names the level in errors.
+        """
         settings = self.settings
         self.level.log_gain.requires_grad_(settings.calibrate)
         self._calibrate(_distinct(train, 48))
@@ -74,7 +77,7 @@ class LevelTrainer:
         return Measurement(square.clamp(min=0).sqrt().item(), content.item())
 
     def _views(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the features of the batch (B, ...), those of two views (2, B, ...), and ε.
+        """Return the features of a batch (B, ...) and of two views (2, B, ...), and the noise ε.
 
         With `antithetic`, the views use opposite noise, δ and −δ. That cancels the first-order
         sampling error, which would otherwise swamp a weak level's MMD.
@@ -110,7 +113,7 @@ class LevelTrainer:
 
     @torch.no_grad()
     def _calibrate(self, indices: Tensor) -> None:
-        """Find the gain that puts MMD on the target, by secant steps in log-log space."""
+        """Adjust the noise's gain until the MMD meets the target, by log-log secant steps."""
         slope, last = 1.5, None
         for _ in range(8 if self.settings.calibrate else 0):
             # Every measurement gets the same noise.

@@ -1,4 +1,4 @@
-"""Fit the flow of a channel level to real impulse responses, by maximum likelihood."""
+"""Fit a flow to the spectra of real microphones' impulse responses, by maximum likelihood."""
 
 from pathlib import Path
 
@@ -13,9 +13,9 @@ from sdg_transforms.training.optimisation import optimizer_step
 
 _RATE, _FFT = 48_000, 2**14
 _LEAST_RESPONSES = 4
-#: Responses are relative to their mean over this band in Hz, with a floor 35 dB below that.
+#: Spectra are normalised by their mean over this band in Hz, and floored 35 dB below that.
 _VOICE, _FLOOR = (300.0, 3000.0), -4.0
-#: Augmentation of the few responses: the largest shift in bands, and the scale and noise levels.
+#: Augments the spectra: the largest shift in bands, and the std of the log scale and of noise.
 _SHIFT, _SCALE, _JITTER = 3.0, 0.3, 0.08
 _STEPS, _BATCH = 300, 256
 

@@ -40,57 +40,67 @@ _CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.8, "level_spread": 0.
 
 
 class LevelTraining(Record):
-    """The levels, and how each is trained."""
+    """The number of levels of strength, their target MMDs, and how each level is trained."""
 
-    levels: config.Levels = 4  #: The number of MMD thresholds K, with one flow each.
+    levels: config.Levels = 4  #: K, the levels of strength. Each is a flow with its own target MMD.
     steps: Count = 80  #: Training steps for each level.
     batch_size: BatchSize = 16  #: Samples in a step.
     learning_rate: Positive = 0.005  #: The flows' learning rate.
-    budget: Positive = 0.75  #: The strongest threshold, in units of ε_max. Audio: 0.3.
-    train_flow: bool = True  #: False gives the untrained control.
-    calibrate: Annotated[bool, ADDED] = True  #: Calibrate the gain g to the threshold.
+    #: The strongest level's target MMD, as a multiple of ε_max, the limit that the nearest two
+    #: classes set. Audio: 0.3.
+    budget: Positive = 0.75
+    train_flow: bool = True  #: False leaves the flows untrained, as a control.
+    calibrate: Annotated[bool, ADDED] = True  #: Scale the noise so that it meets the target MMD.
     least_budget: Annotated[Positive, ADDED] = 0.04  #: The lower bound on ε_max.
     clip: Annotated[NonNegative, ADDED] = 1.0  #: The bound on the gradient's norm; 0 for none.
 
 
 class ObjectiveWeights(Record):
-    """The weight of each term of the objective."""
+    """The weights of the loss's terms, and switches for how the terms are computed."""
 
     noise_weight: NonNegative = 0.01  #: λ₁, which rewards latent noise.
-    mmd_weight: NonNegative = 1.0  #: λ₂, which holds the MMD at its threshold.
+    mmd_weight: NonNegative = 1.0  #: λ₂, which holds the MMD at its target.
     diversity_weight: NonNegative = 0.3  #: Rewards views that differ from each other.
     content_weight: NonNegative = 10.0  #: Penalises low correlation with the input.
-    relative_mmd: Annotated[bool, ADDED] = True  #: Divide the MMD error by the threshold.
-    mean_noise: Annotated[bool, ADDED] = True  #: Take ‖ε‖² as a mean, and not a sum.
-    antithetic: Annotated[bool, ADDED] = True  #: Decode each sample with δ and −δ.
-    blend_in_fit: Annotated[bool, ADDED] = True  #: Measure the view after its blend.
+    relative_mmd: Annotated[bool, ADDED] = True  #: Divide the MMD's error by its target.
+    #: Average the squared latent noise. False sums it.
+    mean_noise: Annotated[bool, ADDED] = True
+    #: Give a sample's two views opposite noise, δ and −δ.
+    antithetic: Annotated[bool, ADDED] = True
+    #: Compute the loss on views blended with the input.
+    blend_in_fit: Annotated[bool, ADDED] = True
 
 
 class FlowDesign(Record):
-    """Each level's networks."""
+    """Each level's flow, the noise added in its latent space, and the blend with the input."""
 
-    layers: config.Layers = 4  #: Coupling layers. A recording channel has 2.
+    layers: config.Layers = 4  #: The flow's coupling layers. With `channel`: 2.
     width: config.Width = 8  #: Channels of a coupling layer.
     max_log_scale: config.LogScale = 1.0  #: The bound on a coupling's log-scale.
     alpha: config.Factor = 0.1  #: α, the scale of the latent noise. Audio: 0.3.
-    bound: config.Factor = 1.0  #: The bound on the learned shift S.
-    multiscale: bool = True  #: False gives the published level, with white noise.
-    min_blend: Fraction = 0.7  #: The least weight of a view against its input.
-    soft_clamp: Annotated[bool, ADDED] = True  #: Bound the log-scales by tanh.
-    alternate: Annotated[bool, ADDED] = True  #: Audio: even and odd samples swap roles.
-    relative_level: Annotated[bool, ADDED] = True  #: Audio: the flow sees unit RMS.
-    #: Audio: one recording-channel level, with budget 0.8. Giving `responses` turns it on.
+    bound: config.Factor = 1.0  #: The bound on S, the learned mean of the latent noise.
+    multiscale: bool = True  #: Use noise at several scales. False uses the paper's white noise.
+    min_blend: Fraction = 0.7  #: Views are blended with the input, at a weight from this to 1.
+    soft_clamp: Annotated[bool, ADDED] = True  #: Bound the log-scales by tanh. False clamps them.
+    #: Audio: swap the even and odd samples between coupling layers.
+    alternate: Annotated[bool, ADDED] = True
+    relative_level: Annotated[bool, ADDED] = True  #: Audio: scale clips to unit RMS for the flow.
+    #: Audio: simulate a room, microphone and line, by default with one level and `budget` 0.8.
+    #: Giving `responses` turns it on.
     channel: Annotated[bool, ADDED] = False
 
 
 class InputFormat(Record):
-    """The format in which samples are fitted. The defaults depend on the data."""
+    """The size, rate and length of samples in the fit, and how much audio's loudness varies."""
 
-    size: config.ImageSize | None = None  #: The images' median side, up to 96.
-    sample_rate: config.SampleRate | None = None  #: The clips' median rate, up to 16 kHz.
-    #: The length of an excerpt: the clips' median, up to 1 s.
+    #: The side in pixels. By default the images' median, up to 96.
+    size: config.ImageSize | None = None
+    #: The rate in Hz. By default the clips' median, up to 16 kHz.
+    sample_rate: config.SampleRate | None = None
+    #: The length of a training excerpt. By default the clips' median, up to 1 s.
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
-    level_spread: config.Amount | None = None  #: Audio: the deviation of log loudness, 1.3.
+    #: Audio: the standard deviation of the random log gain, by default 1.3 (`channel`: 0.7).
+    level_spread: config.Amount | None = None
 
 
 class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Settings):

@@ -1,1 +1,1 @@
-"""Fitting StyleMod and XCrop against pretrained networks, without labels. This is our extension."""
+"""Fit StyleMod and XCrop without class labels. This method is ours, and not in the papers."""

@@ -37,7 +37,7 @@ def measure_borders(images: Tensor, masks: Tensor, views: Tensor) -> Measures:
 
     `distance` is the fraction of a view's variance that no linear function of its image explains,
     and `coverage` is the same between the two views. `content` is the fraction of each border's log
-    contrast that remains.
+    contrast that remains in the view.
     """
     classes = int(masks.max()) + 1
     before = border_contrast(images, masks, classes).repeat_interleave(2, dim=0)
@@ -52,7 +52,10 @@ def measure_borders(images: Tensor, masks: Tensor, views: Tensor) -> Measures:
 
 
 def _unexplained(first: Tensor, second: Tensor) -> Tensor:
-    """Average 1 − r² over the channels, after 2×2 pooling to suppress pixel noise."""
+    """Compute 1 − r², the fraction of the variance of `first` that `second` does not explain.
+
+    The result is the mean over all channels. 2×2 pooling first suppresses pixel noise.
+    """
     x, y = (
         F.avg_pool2d(z.flatten(0, -4), 2).flatten(2) for z in torch.broadcast_tensors(first, second)
     )

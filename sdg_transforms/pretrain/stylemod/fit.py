@@ -1,4 +1,4 @@
-"""`fit_stylemod`: from images, with or without labels, to a generator and a subject finder."""
+"""Fit a style generator, and optionally a subject finder, on images with or without masks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ _SAVE_EVERY = 50
 
 @dataclass(frozen=True)
 class StyleModFit(Publishable):
-    """The result of `fit_stylemod`. `save_pretrained` and `push_to_hub` save both together."""
+    """The transforms from `fit_stylemod`, which are saved and pushed together."""
 
     augment: StyleModAugment
     #: None unless the generator has a subject finder.
@@ -61,24 +61,24 @@ def fit_stylemod(
     progress: bool = True,
     **settings: Any,
 ) -> StyleModFit:
-    """Train a generator to change an image's style as far as it can while keeping the content.
+    """Fit a `StyleModAugment` that changes style as much as it can while keeping the content.
 
-    Without masks, a pretrained network's features say what is content. With them, their borders do.
-    `design="light"` trains the generator of the `general` weights. The default trains that of
-    `photos` or, given masks, of `scans`.
+    Content is measured by a pretrained ResNet's features or, if the images have masks, by the
+    contrast at the masks' borders. `design="light"` uses the architecture of the `general`
+    weights. The default uses that of `photos` or, given masks, of `scans`.
 
     Args:
-        data: Images in any form that `fit_slnp` takes. Their classes are not used.
+        data: Images in a folder, a manifest or a `Dataset`. Their classes are not used.
         preset: "quick".
-        config: A TOML file of settings, which replace the preset's.
-        columns: A manifest's columns that lack their usual names, as in `{"label": "diagnosis"}`.
+        config: A TOML file of settings, which override the preset's.
+        columns: A manifest's nonstandard column names, as in `{"label": "diagnosis"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
-        workers: Processes that read the data; by default up to 8 beside a GPU, and else none.
+        workers: The number of data-loading processes; by default up to 8 with a GPU, and else 0.
         distributed: Under `torchrun`, every process makes the same fit, and one writes it.
         out: A folder for the checkpoint. Progress is saved there, and the same call resumes.
         overwrite: Replace StyleMod weights, or another unfinished fit, in `out`.
         progress: Show progress and the result on standard error.
-        **settings: `steps`, `finder`, `seed` and the others of `docs/api.md`.
+        **settings: `steps`, `finder`, `seed` or any other setting in `docs/api.md`.
     """
     chosen = StyleModSettings.resolve(preset, config, settings)
     objective = StyleObjective(chosen)
@@ -86,7 +86,7 @@ def fit_stylemod(
 
 
 class StyleObjective(Objective[StyleModSettings, StyleModFit]):
-    """Trains the generator for large style changes that keep content. A stage is 50 steps."""
+    """Train the generator for large style changes that keep content, saving every 50 steps."""
 
     name = part = "stylemod"
     finder_origin: Origin | None = None
@@ -137,7 +137,7 @@ class StyleObjective(Objective[StyleModSettings, StyleModFit]):
                 )
 
     def _train_steps(self, steps: range) -> None:
-        """Train one stage with a fresh Adam, so that resuming needs only the weights."""
+        """Run the training `steps` with a new Adam, so that resuming needs only the weights."""
         settings, rows = self.settings, self.rows
         weights = [
             x for name, x in self.generator.named_parameters() if not name.startswith("finder.")

@@ -1,4 +1,4 @@
-"""Build a fit's loader and its measure of views: by features, or by borders if there are masks."""
+"""Build the batch loader of `fit_stylemod`, and the function that measures style and content."""
 
 from collections.abc import Callable
 from functools import partial

@@ -18,7 +18,7 @@ _CONTENT_FLOOR = 0.75
 
 
 class Perception(nn.Module):
-    """RGB in [0, 1], (B, 3, H, W) → style (B, S) and content (B, C, h, w)."""
+    """Extract style (B, S) and content (B, C, h, w) features from RGB (B, 3, H, W) in [0, 1]."""
 
     def __init__(self, backbone: str, size: int, pretrained: bool) -> None:
         super().__init__()
@@ -50,7 +50,10 @@ class Measures(NamedTuple):
 
 
 def measure(perception: Perception, deviation: Tensor, images: Tensor, views: Tensor) -> Measures:
-    """Measure how views (B, M, 3, H, W) differ from their images (B, 3, H, W)."""
+    """Measure how views (B, M, 3, H, W) differ in style and content from images (B, 3, H, W).
+
+    `deviation` (S,) is each style feature's standard deviation over the data.
+    """
     with torch.no_grad():
         style, content = (x.repeat_interleave(views.shape[1], dim=0) for x in perception(images))
     new_style, new_content = perception(views.flatten(0, 1))

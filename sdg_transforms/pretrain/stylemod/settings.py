@@ -12,29 +12,29 @@ from sdg_transforms.training.settings import BatchSize, Settings
 
 
 class FeatureTraining(Record):
-    """The generator's objective and optimiser."""
+    """The generator's training: its length, its inputs, its loss and its optimiser."""
 
     steps: Count = 300  #: Training steps. With masks: 600.
     batch_size: BatchSize = 4  #: Images in a step. With masks: 8.
-    size: config.ImageSize = 96  #: The side to fit at. Small images: 32. With masks: 48.
+    size: config.ImageSize = 96  #: The images' side in pixels. Small images: 32. With masks: 48.
     learning_rate: Positive = 0.02  #: The generator's learning rate.
-    #: The frozen ResNet that judges style and content.
+    #: The frozen ResNet whose features measure style and content.
     backbone: config.BackboneName = TORCHVISION_RESNET
     pretrained: bool = True  #: Download the backbone's weights.
     content_weight: NonNegative = 8.0  #: The weight of keeping the image's content.
-    coverage_weight: NonNegative = 1.0  #: The weight of covering all directions of style.
-    train_generator: bool = True  #: False gives the untrained control.
+    coverage_weight: NonNegative = 1.0  #: The weight of making the style changes diverse.
+    train_generator: bool = True  #: False leaves the generator untrained, as a control.
     #: The mask value of pixels that belong to no class.
     ignore_index: Annotated[int | None, ADDED] = None
 
 
 class FinderTraining(Record):
-    """Where the subject finder comes from."""
+    """The source of the subject finder, a small network that separates subject from background."""
 
     #: A checkpoint whose subject finder is used, or `distil` to train one on the data, which
     #: needs the `teacher` extra and downloads DINOv2.
     finder: str = "photos"
-    finder_steps: Count = 8000  #: Steps of that training, which starts again after a kill.
+    finder_steps: Count = 8000  #: Training steps for `distil`. If interrupted, it starts again.
 
 
 _SMALL_IMAGES = {

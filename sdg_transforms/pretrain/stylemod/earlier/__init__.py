@@ -1,1 +1,1 @@
-"""What only the design of the earlier `photos` weights needs: getting a subject finder."""
+"""Load or train the subject finder, a segmentation network that the `photos` design uses."""

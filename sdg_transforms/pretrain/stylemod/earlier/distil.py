@@ -1,4 +1,4 @@
-"""Distil the teacher's masks into the subject finder."""
+"""Train the small subject finder to predict the subject masks of the teacher, DINOv2."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ class TeacherTargets(NamedTuple):
 
     #: The photo with its mask as a fourth channel, (N, 4, s, s).
     pictures: Tensor
-    #: (N, components, p, p), of unit variance.
+    #: The principal components of the teacher's patch features, (N, components, p, p), of std 1.
     features: Tensor
 
     @classmethod
@@ -52,7 +52,10 @@ class TeacherTargets(NamedTuple):
 def distil_finder(
     targets: TeacherTargets, width: int, steps: Sequence[int], track: Track = iter
 ) -> SubjectFinder:
-    """Train with batch norm after each convolution, and fold it into the weights afterwards."""
+    """Train a subject finder of `width` channels on the teacher's masks and features.
+
+    Batch norm follows each convolution in training, and is then folded into the weights.
+    """
     finder = SubjectFinder(width)
     layers = [
         x for x in finder.modules() if isinstance(x, nn.Sequential) and isinstance(x[0], nn.Conv2d)

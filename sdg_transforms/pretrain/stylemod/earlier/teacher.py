@@ -13,7 +13,7 @@ from sdg_transforms.nn.ops.resizing import resize, upsample_like
 TEACHER = "facebook/dinov2-small"
 #: The side lengths of the teacher's input and of the masks.
 TEACHER_SIDE, MASK_SIDE = 224, 96
-#: Patches whose log attention is this many deviations over the mean seed the subject.
+#: Patches whose log attention has a z-score above this seed the subject.
 _SEED_LEVEL = 0.4
 #: The weight of the border patches, which seed the background.
 _BORDER_WEIGHT = 2.0
