@@ -1,4 +1,4 @@
-"""Image backbones, by name or as a user's own module."""
+"""Build image backbones by name, or wrap a user's own module as one."""
 
 import re
 from contextlib import nullcontext
@@ -27,7 +27,7 @@ def is_timm(backbone: str) -> bool:
 
 
 def mixes_precision(asked: bool | None, device: torch.device) -> bool:
-    """Decide whether to use bfloat16. By default, do so on GPUs that support it in hardware."""
+    """Return `asked` or, if it is None, whether `device` is a GPU with hardware bfloat16."""
     if asked is None:
         return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return asked
@@ -69,7 +69,10 @@ class CustomBackbone(NamedTuple):
 
     @classmethod
     def probe(cls, module: nn.Module, size: int) -> Self:
-        """Run `module` once on blank images, without changing its weights or modes."""
+        """Validate `module` and find its feature width, by one pass on blank `size` px images.
+
+        Its weights and its train or eval modes are left unchanged.
+        """
         device = device_of(module) or torch.device("cpu")
         try:
             with evaluating(module), torch.inference_mode(False), torch.no_grad():
@@ -102,7 +105,7 @@ def _pooled(features: Any) -> Tensor:
 
 
 class ImageNetwork(nn.Module):
-    """A backbone with its input normalisation: RGB in [0, 1] → (B, outputs).
+    """Normalise RGB images (B, 3, H, W) in [0, 1], and run a backbone to get (B, outputs).
 
     A custom backbone is followed by a linear `projection`. Its input is normalised only if it has a
     `pretrained_cfg` with a mean and std, as timm's models do.

@@ -14,13 +14,13 @@ from sdg_transforms._core.seeding import seeded
 from sdg_transforms.nn.ops.devices import send
 from sdg_transforms.training.processes import ProcessGroup
 
-#: The size of the largest data set that is cached on an accelerator.
+#: The most bytes of a data set that are cached, on an accelerator or in memory.
 MOST_HELD_BYTES = 2**30
 _MOST_WORKERS = 8
 
 
 def worker_count(asked: int | None, processes: ProcessGroup) -> int:
-    """Choose the number of DataLoader workers. The default is 0 when training needs the CPU."""
+    """Return the DataLoader workers to use: `asked`, or by default 0 on a CPU and else up to 8."""
     if asked is None:
         spare = min((os.cpu_count() or 1) // processes.size - 1, _MOST_WORKERS)
         asked = 0 if processes.device.type == "cpu" else max(spare, 0)
@@ -29,7 +29,7 @@ def worker_count(asked: int | None, processes: ProcessGroup) -> int:
 
 
 class BatchLoader:
-    """Loads batches by sample index. The batches do not depend on the number of workers."""
+    """Load batches onto `device` with `read(indices)`. `workers` has no effect on their content."""
 
     def __init__(
         self, read: Callable[[Tensor], Tensor], device: torch.device, workers: int
@@ -42,7 +42,7 @@ class BatchLoader:
         self._held: Tensor | None = None
 
     def hold(self, count: int) -> None:
-        """Keep all `count` samples on the device, if it is an accelerator and they fit."""
+        """Cache all `count` samples on the device, if it is an accelerator and they fit 1 GiB."""
         if self._device.type == "cpu":
             return
         first = self.load(torch.arange(1))
@@ -89,7 +89,7 @@ def worker_loader(
 
 
 class SeededBatches(Dataset[Any]):
-    """Reads a batch for a (seed, indices) key.
+    """A `Dataset` whose item at the key (seed, indices) is `read(indices)` under that seed.
 
     The seed makes reading repeatable, since audio excerpts and users' data sets can be random.
     """

@@ -16,7 +16,7 @@ def optimizer_step(
     what: str,
     processes: ProcessGroup | None = None,
 ) -> None:
-    """Backpropagate, clip the gradient's norm, and step.
+    """Backpropagate `loss`, average over `processes`, clip the gradient's norm, and step.
 
     A non-finite loss or gradient raises a ValueError that names `what`, before any weight changes.
     """

@@ -1,4 +1,4 @@
-"""Sample training patches from slices, with the same geometric augmentation for every method."""
+"""Sample segmentation training patches, with the same geometric augmentation for every method."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -36,6 +36,8 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True)
 class Patches:
+    """Random `size` px patches of images and their masks, rotated, zoomed and flipped."""
+
     samples: SampleSet
     size: int
     #: Slices are downscaled by this factor.
@@ -44,8 +46,7 @@ class Patches:
     grey: bool = False
     #: Keep channels that are neither grey nor RGB. Otherwise they are reduced to three.
     all_channels: bool = False
-    #: A separate generator gives every method the same patches for a seed. None uses the global
-    #: one.
+    #: Gives every method the same patches for a seed. None uses the global generator.
     generator: torch.Generator | None = None
     _slices: dict[int, Slice] = field(default_factory=dict)
 
@@ -104,7 +105,7 @@ class Patches:
 
 
 def usual_shrink(samples: SampleSet, size: int) -> int:
-    """Choose the default factor by which slices are downscaled.
+    """Choose the default factor by which slices are downscaled, for patches of `size` px.
 
     It leaves the thinnest class about `_THICKNESS` pixels thick, unless that would make the slices
     smaller than a patch.

@@ -24,7 +24,7 @@ class ProcessGroup:
 
     @classmethod
     def join(cls, device: torch.device, distributed: bool = True) -> Self:
-        """Join the launcher's processes, if any. On a GPU `device`, each gets its own."""
+        """Join the launcher's processes, if any. With a CUDA `device`, each gets its own GPU."""
         if not distributed or int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls(device)
         if device.index is not None or device.type not in ("cpu", "cuda"):
@@ -58,7 +58,7 @@ class ProcessGroup:
         return round_[self.rank : self.rank + 1]
 
     def shard(self, count: int, rank: int | None = None) -> slice:
-        """Return the rows of a batch that process `rank`, by default this one, computes.
+        """Return the part of a batch of `count` rows for process `rank`, by default this one.
 
         If there are fewer rows than processes, every process computes all of them.
         """
@@ -68,7 +68,7 @@ class ProcessGroup:
         return slice(count * rank // self.size, count * (rank + 1) // self.size)
 
     def all_gather(self, own: Tensor, count: int) -> Tensor:
-        """Gather all `count` rows from the processes' shards, keeping this shard's gradient.
+        """Join each process's `own` rows into the batch of `count`, keeping the gradient to `own`.
 
         Averaged over the processes, the gradient equals that of one process with the whole batch.
         """
@@ -78,8 +78,7 @@ class ProcessGroup:
         padded = torch.cat([own.detach(), own.new_zeros(longest - len(own), *own.shape[1:])])
         sizes = [len(range(count)[self.shard(count, rank)]) for rank in range(self.size)]
         shards = [x[:size] for x, size in zip(gather(padded).split(longest), sizes, strict=True)]
-        # Accelerate's gather drops gradients. Restore ours, scaled up to cancel the later
-        # averaging.
+        # Accelerate's gather drops gradients. Restore ours, scaled to cancel the later averaging.
         shards[self.rank] = own.detach() + self.size * (own - own.detach())
         return torch.cat(shards)
 

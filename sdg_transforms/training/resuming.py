@@ -27,7 +27,7 @@ FitReport = list[dict[str, float | int]]
 
 
 class FitFolder:
-    """The output folder of a fit. With `folder=None`, nothing is saved.
+    """Save a fit's progress and result in `folder`, and resume from it. None saves nothing.
 
     The constructor refuses an unusable folder. All processes read, and only the main one writes.
     """

@@ -20,7 +20,7 @@ Text = Annotated[str, Field(max_length=2000)]
 
 
 class LayeredSettings(Record):
-    """Settings whose fields come from `groups`. A key may be top-level or inside its group."""
+    """Settings merged from a preset, a TOML file and keywords, given flat or under `groups`."""
 
     presets: ClassVar[dict[str, dict[str, Any]]]
     groups: ClassVar[dict[str, type[Record]]] = {}
@@ -63,7 +63,7 @@ class LayeredSettings(Record):
         return flat
 
     def with_defaults(self, **defaults: Any) -> Self:
-        """Fill in the fields that were not set explicitly from the data-dependent `defaults`."""
+        """Return a copy in which `defaults` fill the fields that were not set explicitly."""
         return self.model_validate(defaults | {x: getattr(self, x) for x in self.model_fields_set})
 
 
@@ -73,7 +73,7 @@ class Settings(LayeredSettings):
     seed: int = 0  #: Seeds every random number of the fit.
     #: False fits labelled data as if it had no labels.
     use_labels: Annotated[bool, ADDED] = True
-    #: What the model card calls the data; by default the folder's or the class's name.
+    #: The data's name on the model card; by default that of the folder or the `Dataset` class.
     data_name: Text | None = None
     #: The data's licence or terms, for the model card.
     terms: Text = "Not stated. The terms of the source data may apply to these weights."
