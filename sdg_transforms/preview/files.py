@@ -1,4 +1,4 @@
-"""A preview of transforms on a user's own files."""
+"""Write a preview of transforms on a user's own files."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -27,8 +27,8 @@ def write_preview(
 ) -> list[Path]:
     """Write a PNG with a row per file and transform, and return the paths written.
 
-    For audio, also write a WAV file for each tile. A last row shows some files of the folder `site`
-    as they are, to compare the views with.
+    For audio, also write a WAV file for each tile. `site` is a folder of data from the target
+    domain. A last row shows some of its files unchanged, for comparison.
     """
     if out.suffix.lower() != ".png" or out.is_dir():
         raise ValueError(f"The preview is a PNG file, and {out} is not. Use --out preview.png.")
@@ -56,7 +56,7 @@ def write_preview(
 
 
 def _site_row(folder: Path, kind: SampleKind) -> Row:
-    """Show files from all over a folder and its subfolders, evenly spaced by name."""
+    """Build a row of up to 8 unchanged files from `folder` and below, evenly spaced by name."""
     if not folder.is_dir():
         raise NotADirectoryError(f"--site takes a folder of {kind.plural}, and {folder} is none.")
     paths = [x for x in media(folder, arrays=True) if kind_of_file(x, arrays=True) is kind]

@@ -1,4 +1,4 @@
-"""A grid of labelled tiles."""
+"""Render rows of captioned images as one PNG."""
 
 import io
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A segmentation's true and predicted outlines, drawn over their image."""
+"""Draw a segmentation's true and predicted outlines over its image."""
 
 import torch
 import torch.nn.functional as F
@@ -8,7 +8,7 @@ OUTLINE_LEGEND = "true outlines in green, predicted ones in magenta, and both in
 
 
 def outlined(image: Tensor, true: Tensor, found: Tensor) -> Tensor:
-    """Draw the outlines of two label maps (H, W) over an RGB image (3, H, W) in [0, 1]."""
+    """Outline true and predicted (`found`) label maps (H, W) on an image (3, H, W) in [0, 1]."""
     green, magenta = map(_border, (true, found))
     return torch.where(green | magenta, torch.stack([magenta, green, magenta]).float(), 0.8 * image)
 

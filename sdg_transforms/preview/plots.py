@@ -1,4 +1,4 @@
-"""XCrop's patch probabilities and boxes, drawn over their image."""
+"""Draw XCrop's patch probabilities and crop boxes over an image."""
 
 import torch
 import torch.nn.functional as F

@@ -1,4 +1,4 @@
-"""Previews of a fit's own training data. They are not part of a checkpoint, so never pushed."""
+"""Render previews of a fit's training data. They stay out of checkpoints, so are never pushed."""
 
 from torch import Tensor
 
