@@ -1,1 +1,1 @@
-"""The `sdg-transforms` command: parse, call, print."""
+"""The `sdg-transforms` command line, a thin layer over the Python API."""

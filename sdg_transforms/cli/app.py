@@ -1,4 +1,4 @@
-"""The commands, and the one place where errors and warnings become messages."""
+"""Define the commands, and print their errors and warnings as plain messages."""
 
 import codecs
 import dis
@@ -16,7 +16,7 @@ from sdg_transforms.checkpoint.catalogue import list_pretrained
 from sdg_transforms.cli import bench, fit, tune
 from sdg_transforms.cli.options import Overwrite, Seed, say
 
-#: EX_SOFTWARE.
+#: The exit status for an internal error: EX_SOFTWARE of sysexits.h.
 _BUG_STATUS = 70
 _PLAIN_SIGNS = str.maketrans({"─": "-", "−": "-", "Δ": "d", "→": "->", "±": "+/-", "×": "x"})
 
@@ -58,7 +58,7 @@ def demo(
     device: Annotated[str, typer.Option(help="cpu, cuda or mps.")] = "cpu",
     overwrite: Overwrite = False,
 ) -> None:
-    """Train on bundled digits with and without our transform, and compare on shifted ones."""
+    """Train on bundled digits with and without StyleModAugment, and test on shifted digits."""
     from sdg_transforms.demo.run import run_demo
 
     # The demo's networks are too small to gain from more threads, which are slow on busy cores.
@@ -100,7 +100,7 @@ def push(
     repo: Annotated[str, typer.Argument(help="The hub id, owner/repo.")],
     private: Annotated[bool, typer.Option("--private", help="Create it private.")] = False,
 ) -> None:
-    """Publish weights with their card and preview, or a recipe, on the Hugging Face hub."""
+    """Publish weights, with their model card and preview, or a recipe on the Hugging Face hub."""
     from sdg_transforms.checkpoint.publish import push as publish
 
     typer.echo(f"Published {publish(folder, repo, private)}")
@@ -119,7 +119,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Tell a deliberate error of this package, or an OSError, from a bug."""
+    """Return True for an error that this package raised on purpose or an OSError, not for a bug."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next

@@ -52,7 +52,7 @@ def bench(
     workers: Workers = None,
     ignore_index: IgnoreIndex = None,
 ) -> None:
-    """Train with each method on one domain, and compare them on the others."""
+    """Compare augmentation methods: train with each on one domain, and test on the rest."""
     from sdg_transforms.bench import run_bench
 
     report = run_bench(**keywords(context))

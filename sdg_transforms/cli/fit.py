@@ -1,4 +1,4 @@
-"""`fit slnp`, `fit geada` and `fit stylemod`."""
+"""The commands `fit slnp`, `fit geada` and `fit stylemod`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -111,7 +111,7 @@ def stylemod(
     overwrite: Overwrite = False,
     ignore_index: IgnoreIndex = None,
 ) -> None:
-    """Fit StyleModAugment to make distant styles that keep the content of your images."""
+    """Fit StyleModAugment to change your images' style strongly while keeping their content."""
     from sdg_transforms.pretrain import fit_stylemod
 
     fit_stylemod(**keywords(context))

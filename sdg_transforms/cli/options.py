@@ -42,7 +42,7 @@ def parse_columns(pairs: list[str] | None) -> dict[str, str]:
 
 
 def say(line: str, err: bool = False) -> None:
-    """Print a line. Under a launcher, only the first process prints."""
+    """Print a line, to standard error if `err`. Under `torchrun`, only the first process prints."""
     if os.environ.get("RANK", "0") == "0":
         typer.echo(line, err=err)
 

@@ -1,4 +1,4 @@
-"""`tune`."""
+"""The `tune` command."""
 
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +42,7 @@ def tune(
     overwrite: Overwrite = False,
     ignore_index: IgnoreIndex = None,
 ) -> None:
-    """Choose an augmentation for your data, from that one domain alone."""
+    """Choose an augmentation for your data, with no data from the domains that you will test on."""
     from sdg_transforms import bench
 
     tuning = bench.tune(
