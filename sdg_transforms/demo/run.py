@@ -39,7 +39,7 @@ class DemoSize:
 
 @dataclass(frozen=True)
 class DemoResult:
-    #: In per cent, by augmentation and then by domain.
+    #: Accuracy in per cent, by augmentation and then by domain.
     accuracies: dict[str, dict[str, float]]
     picture: Path
     photos: Path

@@ -1,4 +1,4 @@
-"""Generated domain shifts of digits (N, 3, H, W) in [0, 1], for the demo."""
+"""Simulate the demo's domain shifts on digits (N, 3, H, W) in [0, 1]."""
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ def shifted_domains(digits: Tensor) -> dict[str, Tensor]:
 
 
 def _on_photo(digits: Tensor) -> Tensor:
-    """|patch − digit|, the way that MNIST-M is made."""
+    """Blend each digit with a random patch of a photo as MNIST-M does: |patch − digit|."""
     photo = to_float(bundled.photo())
     side = digits.shape[-1]
     corners = torch.randint(photo.shape[-1] - side, (len(digits), 2)).tolist()
