@@ -1,4 +1,4 @@
-"""One source domain with its targets, ready to train and test on."""
+"""Load and check a benchmark's experiments: each is a source domain with its target domains."""
 
 import warnings
 from dataclasses import dataclass, replace
@@ -52,9 +52,9 @@ class Experiment:
         } | targets
 
     def _scored(self, target: SampleSet) -> SampleSet:
-        """Select the chosen half of a target, evenly subsampled to at most `test_samples`.
+        """Select the target's samples to score: the `half` setting's, up to `test_samples`.
 
-        A patient's slices stay together, and count as one sample.
+        They are evenly spaced. A patient's slices stay together, and count as one sample.
         """
         groups = target.groups("patient")[_HALVES[self.settings.half]]
         if not groups:

@@ -53,9 +53,9 @@ class Fit:
 
 @dataclass(frozen=True)
 class Fits:
-    """Plans the fits of one run.
+    """Plan the fits that one run needs. Nothing is trained until `Fit.ensure` is called.
 
-    A method's `options` override the benchmark's `slnp` or `geada` settings.
+    The `options` of each function override the benchmark's `slnp` or `geada` settings.
     """
 
     train: SampleSet

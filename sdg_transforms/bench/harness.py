@@ -1,4 +1,4 @@
-"""`run_bench`: run every method and seed that has no result yet, and write the report."""
+"""Run each method and seed of a benchmark that has no result yet, and write the report."""
 
 import statistics
 import warnings
@@ -44,25 +44,25 @@ def run_bench(
     progress: bool = True,
     **settings: Any,
 ) -> Report:
-    """Train one backbone with each method on a source domain, and test it on the others.
+    """Compare methods: train a network with each on a source domain, and test on other domains.
 
     Args:
         data: A folder `DATA/<domain>/<class>/<file>`, a manifest, or the root of a suite's data.
         out: The folder for `results.jsonl`, the report and the fits. The same call resumes.
         source: The domain to train on, or several, in turn.
         methods: Names, with options as in "slnp:p=0.5", and combined as in "affine+randconv".
-        callables: Further methods by name. Each maps one float sample, (3, H, W) in [0, 1] or
-            (1, T), to another. One that `methods` does not use is added as a row.
-        suite: A protocol, which supplies the layout, sources, methods and settings.
-        preset: "quick", or a suite's name for its training and fit settings alone.
-        config: A TOML file of settings, which replace the suite's and the preset's.
-        columns: A manifest's columns that lack their usual names, as in `{"domain": "ward"}`.
+        callables: Your own transforms, by name. Each maps a float sample, (3, H, W) in [0, 1] or
+            (1, T), to another. Any that `methods` does not name runs as a method of its own.
+        suite: The name of a bundled protocol, which sets the layout, sources, methods and settings.
+        preset: "quick", or a suite's name, to take only its training and fit settings.
+        config: A TOML file of settings, which override the suite's and the preset's.
+        columns: A manifest's nonstandard column names, as in `{"domain": "ward"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
-        workers: Processes for the methods that work sample by sample; by default up to 8 beside a
-            GPU, and else none.
+        workers: The number of processes that run per-sample augmentations; by default up to 8
+            with a GPU, and else 0.
         distributed: Under `torchrun`, share the runs. Every process must then make this call.
         progress: Show progress and each run's result on standard error.
-        **settings: `seeds`, `backbone`, `steps` and the others of `docs/api.md`.
+        **settings: `seeds`, `backbone`, `steps` or any other setting in `docs/api.md`.
     """
     lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
     if lists["sources"]:  # A shell completes a folder's name with a slash.
@@ -88,7 +88,7 @@ def run_bench(
     display.say(f"{count} run(s) to do on {processes.describe()}, {len(finished)} finished")
     processes.barrier()
     for numbers in processes.rounds(range(1, count + 1)):
-        started = [runs.pop(0) for _ in numbers]  # What a finished run holds is freed.
+        started = [runs.pop(0) for _ in numbers]  # Popping lets finished runs be freed.
         for number, run in zip(numbers, started, strict=True):
             display.say(f"[{number}/{count}] {run.experiment.source}: {run.spec}, seed {run.seed}")
             for fit in run.required_fits:
@@ -117,7 +117,7 @@ def _listed(names: str | Sequence[str] | None, separator: str | None) -> list[st
 
 
 def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
-    """Refuse now whatever would otherwise fail after the training."""
+    """Check the extras, published tables, callables and output folder before any training."""
     for module in ("matplotlib", "scipy"):
         import_extra(module, "bench")
     for table in settings.published:

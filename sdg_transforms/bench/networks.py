@@ -1,4 +1,4 @@
-"""The network of a run, with the layers that its method inserts."""
+"""Build a run's network, with the layers that its method inserts."""
 
 from collections import defaultdict
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`results.jsonl`: one line for each finished run, only ever appended."""
+"""Read and append to `results.jsonl`, which has one line for each finished run."""
 
 import hashlib
 import json
@@ -41,7 +41,7 @@ class Result(Record):
     description: str
     reduced: bool
     published: list[str]
-    #: A digest of `settings` and the data. Runs are comparable if it is equal.
+    #: A hash of `settings` and the data. Runs with the same hash are comparable.
     protocol: str
     #: A digest of `parts`.
     variant: str
@@ -56,7 +56,7 @@ class Result(Record):
 
     @property
     def counted(self) -> list[str]:
-        """List the targets that count towards the mean: all except the group named by `apart`."""
+        """List the targets in the mean score: all but the group that the setting `apart` names."""
         apart = self.settings.get("apart")
         return [x for x in self.targets if x.partition("/")[0] != apart] or list(self.targets)
 

@@ -1,4 +1,4 @@
-"""One run: a method and a seed on one source domain."""
+"""Train and score one run of a benchmark: one method, with one seed, on one source domain."""
 
 import platform
 import re
@@ -77,8 +77,7 @@ class Run:
     ) -> tuple[nn.Module, int | None]:
         """Train the classifier, and return it with the step of the selected checkpoint.
 
-        `required_fits` must have finished. A joint fit's classifier is only loaded, and has no
-        step.
+        `required_fits` must have finished. If a fit trained the classifier, the step is None.
         """
         for part in self.method.parts:
             if part.joint and part.fit:
@@ -154,7 +153,7 @@ class Run:
         )
 
     def _example_batch(self, device: torch.device) -> Tensor:
-        """Take up to 32 training samples, evenly spread over the classes' folders."""
+        """Take up to 32 evenly spaced training samples, so that they span the classes."""
         training = self.experiment.source_tensors[0]
         rows = torch.arange(0, len(training), -(-len(training) // 32))
         return training.held(torch.device("cpu")).batch(rows, device)[0]

@@ -20,57 +20,63 @@ _QUICK = {
 
 
 class Runs(Record):
-    """Which runs are made, and what the report says of them."""
+    """The methods, sources and seeds to run, and the report's description of them."""
 
-    description: str = ""  #: What the report says of the protocol.
-    reduced: bool = False  #: Mark the report as a reduced protocol.
-    published: list[str] = []  #: Tables of published figures for the report.
-    methods: list[str] = []  #: The rows. By default, a few that suit the data.
+    description: str = ""  #: The protocol's description in the report.
+    reduced: bool = False  #: Mark the report as a scaled-down version of a protocol.
+    published: list[str] = []  #: Names of tables of published figures to add to the report.
+    methods: list[str] = []  #: The methods to compare. By default, a few that suit the data.
     sources: list[str] = []  #: The domains to train on, in turn.
     seeds: Annotated[int, Field(ge=1, le=1000)] = 3  #: Runs of each method.
     seed: int = 0  #: The first run's seed.
 
 
 class Evaluation(Record):
-    """Where the domains come from, and what is scored."""
+    """How the domains are found, and which of their samples are scored."""
 
-    layout: str = "folders"  #: The loader that finds the domains.
+    layout: str = "folders"  #: The name of the reader for the data's folder structure.
     targets: list[str] = []  #: The domains to test on. By default, all the others.
     leave_one_out: bool = False  #: Test on each of `sources`, and train on all the others.
-    #: `development` is every second target file or patient, and `kept` is the rest.
+    #: The target files or patients to score: `development` (every second), `kept` (the rest) or
+    #: `all`.
     half: Literal["development", "kept", "all"] = "all"
-    test_samples: Count | None = None  #: Thin each target evenly to at most this many.
+    #: The most samples or patients to score in a target, evenly spaced.
+    test_samples: Count | None = None
     apart: str | None = None  #: A group of targets, `group/...`, left out of the mean.
-    drift: bool = False  #: Test on the validation split under each SLNP level, and no target.
+    drift: bool = False  #: Score the validation split under each SLNP level, in place of targets.
 
 
 class Model(Record):
-    """The network, and what it is given."""
+    """The network, the format of its inputs, and the augmentation that all methods share."""
 
     #: As for GEADA, or `bcresnet` (256 mel bins), `bcresnet-speech` (40, the default for audio)
     #: or a U-Net. Large images: `resnet18.a1_in1k`.
     backbone: config.BackboneName = "lenet-half"
     pretrained: bool = True  #: Download the backbone's weights.
     mixed_precision: bool | None = None  #: Run the network in bfloat16, if the GPU has it.
-    #: The central square is resized to this, at 8 bits: 32, or up to 96. Patches: up to 64.
+    #: The input's side in pixels; by default 32, or up to 96 for large images. Each image's central
+    #: square is resized to it, at 8 bits. Segmentation patches: up to 64.
     size: config.ImageSize | None = None
-    sample_rate: config.SampleRate | None = None  #: The clips' rate, up to 16 kHz.
-    #: Clips are cut to their middle, or repeated: 1.3 times their median, up to 10 s.
+    #: The rate in Hz. By default the clips' median, up to 16 kHz.
+    sample_rate: config.SampleRate | None = None
+    #: Clips are centre-cropped or repeated to this length. By default 1.3 times their median, up to
+    #: 10 s.
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
-    #: Segmentation: reduce slices by this factor. By default, as the thinnest class allows.
+    #: Segmentation: downscale by this factor. By default, as far as the thinnest class allows.
     shrink: Annotated[Annotated[int, Field(ge=1, le=64)] | None, ADDED] = None
-    #: Segmentation: read one channel, if the source is grey.
+    #: Segmentation: convert images to grey. By default, true if the source is grey.
     grey: Annotated[bool | None, ADDED] = None
-    #: Set from the data, where its channels are neither grey nor RGB.
+    #: The number of input channels. It is set from data that is neither grey nor RGB.
     channels: Annotated[Count | None, ADDED] = None
     #: The mask value of pixels that belong to no class.
     ignore_index: Annotated[int | None, ADDED] = None
-    base: str = "none"  #: A method that every row starts with. Large images: `crop+flip`.
-    crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.5  #: A crop's least area.
+    base: str = "none"  #: The augmentation applied before each method's. Large images: `crop+flip`.
+    #: A crop's least area, as a fraction of the image's.
+    crop_scale: Annotated[float, Field(gt=0, le=1)] = 0.5
 
 
 class Training(Record):
-    """The length of a run, and its optimiser."""
+    """A run's length, batch size, optimiser, learning-rate schedule and validation."""
 
     steps: Count | None = None  #: By default 8 epochs, within 200 to 5,000 steps.
     epochs: Count | None = None  #: In place of `steps`. Audio: 30. Segmentation: 40.
@@ -78,10 +84,10 @@ class Training(Record):
     optimizer: Literal["adamw", "sgd", "nesterov"] = "adamw"  #: `adamw`, `sgd` or `nesterov`.
     learning_rate: Positive = 0.002  #: Large images: 0.001. Audio and segmentation: 0.01.
     weight_decay: NonNegative = 0.01  #: The optimiser's weight decay.
-    #: Fractions of the run at which the rate falls. By default, a warm-up and a cosine.
+    #: Fractions of the run at which the learning rate drops. By default, a warm-up and a cosine.
     decay_at: list[Fraction] = []
-    decay: Positive = 0.1  #: The factor by which it falls.
-    validations: Count = 4  #: Checkpoints to choose from.
+    decay: Positive = 0.1  #: The factor on the learning rate at each `decay_at`.
+    validations: Count = 4  #: Validations during a run. The best one's checkpoint is kept.
 
 
 #: The settings that select and describe runs without affecting any run's result.
@@ -94,7 +100,7 @@ def _training_of(suite: str) -> dict[str, Any]:
 
 
 class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
-    """The defaults here are those for small images."""
+    """All settings of `run_bench`. The defaults shown are for small images, of up to 48 px."""
 
     groups: ClassVar[dict[str, type[Record]]] = {
         "plan": Runs,

@@ -1,4 +1,4 @@
-"""The suite files, and the published figures that they name."""
+"""Read the suites (benchmark protocols in TOML), and the published figures that they cite."""
 
 import csv
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Training and scoring, the same for every method. Nothing here sees a target domain."""
+"""Train and score a network in the same way for every method, without seeing a target domain."""
 
 import copy
 import itertools
@@ -28,7 +28,7 @@ Objective = Callable[[nn.Module, Tensor, Tensor, Augment], Tensor]
 
 @dataclass(frozen=True)
 class TrainingMethod:
-    #: In segmentation, it also receives the batch's `masks`.
+    #: The method's augmentation, which runs after `base`. In segmentation it also gets `masks`.
     augment: Callable[..., Tensor] = unchanged
     base: Augment = unchanged
     #: Replaces the task's loss.

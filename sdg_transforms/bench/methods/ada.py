@@ -12,10 +12,11 @@ from sdg_transforms.nn.ops.weightless import uniform
 
 @method("ada", "image", dense=False)
 def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Component:
-    """Apply ADA (Volpi et al. 2018) online.
+    """Apply adversarial data augmentation (Volpi et al. 2018) during training.
 
-    Every tenth batch adds its adversarial copy to a pool of the latest 100. Once the pool is not
-    empty, about half of each batch comes from it.
+    Every tenth batch gets `ascents` steps of gradient ascent, with `gamma` weighting the penalty on
+    changed features, and joins a pool of the latest 100. About half of each later batch comes from
+    that pool.
     """
     pool: list[tuple[Tensor, Tensor]] = []
     step = 0

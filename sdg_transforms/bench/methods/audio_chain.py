@@ -20,7 +20,7 @@ Often = Annotated[float, Field(ge=0, le=1.6)]
 
 @method("audiomentations", "audio")
 def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0) -> Component:
-    """Apply `typical_chain` to each clip."""
+    """Apply a typical audiomentations chain to each clip. `typical_chain` explains the options."""
     rate = context.settings.sample_rate
     assert rate
     import_extra("audiomentations", "audio")

@@ -29,13 +29,15 @@ _KINDS: list[Kind] = ["baseline", "control", "ours"]
 
 @dataclass(frozen=True)
 class Term:
+    """One named part of a specification `a+b`, with its options and the components it builds."""
+
     name: str
     kind: Kind
     options: dict[str, Any]
     parts: list[Component]
 
     def describe(self) -> dict[str, Any]:
-        """Describe everything that determines the term's behaviour, except the run's seed."""
+        """Return the term's name, options, fit settings and content hash, without the seed."""
         described: dict[str, Any] = {"name": self.name, "options": self.options}
         for part in self.parts:
             if part.fit:
@@ -50,6 +52,8 @@ class Term:
 
 @dataclass(frozen=True)
 class Method:
+    """The terms of the base augmentation, which every run shares, and the method's own terms."""
+
     base: list[Term]
     own: list[Term]
 
@@ -66,10 +70,10 @@ class Method:
         return max((term.kind for term in self.own), key=_KINDS.index)
 
     def training(self, workers: int = 0) -> TrainingMethod:
-        """Split the components between DataLoader workers and the training device.
+        """Build the `TrainingMethod`, dividing the components between workers and the device.
 
-        Workers run everything up to the last component that loops over samples. A method with its
-        own loss augments inside that loss, so only its base augmentation can move to workers.
+        DataLoader workers run everything up to the last component that loops over samples. A method
+        with its own loss augments inside that loss, so only the base augmentation can move.
         """
         objective = next((part.objective for part in self.parts if part.objective), None)
         base, own = _parts(self.base), _parts(self.own)

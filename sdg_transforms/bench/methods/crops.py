@@ -1,4 +1,4 @@
-"""XCrop with a stored map for each training image."""
+"""Benchmark XCrop with a precomputed saliency map for each training image."""
 
 import torch
 from torch import Tensor
@@ -16,7 +16,7 @@ _CROPS: dict[tuple[object, ...], XCrop] = {}
 
 @method("xcrop-maps", "image", "ours", dense=False)
 def xcrop_maps(context: Context) -> Component:
-    """Crop by `XCrop.for_dataset` with its default network, in place of the base's crop."""
+    """Replace the base augmentation's crop with `XCrop.for_dataset` and its default ResNet-18."""
     settings, train = context.settings, context.fits.train
     if not settings.pretrained:
         raise ValueError("xcrop-maps downloads ResNet-18, so it needs pretrained = true.")
@@ -34,7 +34,7 @@ def xcrop_maps(context: Context) -> Component:
 
 
 def _crop(context: Context) -> XCrop:
-    """Make maps for the very tensors that training gets: resized, and perhaps mirrored."""
+    """Build an XCrop with maps for the images as training sees them: resized, perhaps mirrored."""
     size, scale = context.settings.size, (context.settings.crop_scale, 1.0)
     data = context.task.load(context.fits.train, context.settings)
     assert size and isinstance(data, LabelledTensors)

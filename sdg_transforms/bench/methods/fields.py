@@ -1,4 +1,4 @@
-"""The smooth fields under which GIN and SLAug blend two views."""
+"""Make the smooth per-pixel weights with which GIN and SLAug blend two views of an image."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 def smooth_unit_field(points: Tensor, size: Sequence[int]) -> Tensor:
-    """Upsample control points (B, 1, h, w) by a quadratic B-spline, and rescale each to 0–1."""
+    """Upsample points (B, 1, h, w) to `size` by a quadratic B-spline, and rescale each to 0–1."""
     down, across = (
         _spline(*sides).to(points) for sides in zip(size, points.shape[2:], strict=True)
     )

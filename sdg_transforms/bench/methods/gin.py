@@ -1,4 +1,8 @@
-"""GIN with IPA (Ouyang et al. 2022), for single-source generalisation in medical images."""
+"""GIN with IPA (Ouyang et al. 2022), for single-source generalisation in medical images.
+
+GIN restyles an image with a shallow random network. IPA blends two such views with smooth random
+weights, which are upsampled from `grid` × `grid` points.
+"""
 
 from typing import Annotated
 
@@ -18,19 +22,19 @@ Grid = Annotated[int, Field(ge=2, le=64)]
 
 @method("gin", "image")
 def gin(context: Context, ipa: bool = True) -> Component:
-    """Apply a simplified GIN, as recipes do: IPA's blending field is coarse and not rescaled."""
+    """Apply GIN as `tune`'s recipes do. `ipa` blends two views, by coarse, unrescaled weights."""
     return Component(two_random_networks if ipa else random_network)
 
 
 @method("gin-one-view", "image")
 def gin_one_view(context: Context, grid: Grid = 4) -> Component:
-    """Apply the published augmentation alone: the one view that enters the task loss."""
+    """Apply the published GIN and IPA augmentation, without the paper's consistency loss."""
     return Component(lambda batch: blended_pair(batch, grid)[0])
 
 
 @method("gin-published", "image")
 def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) -> Component:
-    """Train as published: on three views, with a loss that makes their predictions agree."""
+    """Train as published: on three GIN views, adding a consistency loss scaled by `weight`."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs)
@@ -42,7 +46,7 @@ def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) 
 
 
 def blended_pair(batch: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    """Apply IPA: blend two random networks' outputs by a smooth field, and by its complement."""
+    """Blend two GIN views with smooth random weights w and 1 − w (IPA), and return both blends."""
     first, second = random_network(batch), random_network(batch)
     field = smooth_unit_field(torch.randn(len(batch), 1, grid, grid).to(batch), batch.shape[-2:])
     return first.lerp(second, field), second.lerp(first, field)

@@ -1,4 +1,4 @@
-"""Layers that mix the statistics of features."""
+"""MixStyle, which mixes feature statistics between the samples of a batch."""
 
 import torch
 from torch import Tensor, nn

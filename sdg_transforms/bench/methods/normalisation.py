@@ -12,13 +12,13 @@ from sdg_transforms.nn.ops.local_norm import local_normalize
 
 @method("destylization", "image")
 def destylization(context: Context) -> Component:
-    """Insert the SLNP paper's layer at the paper's position, with initial scale 1 and shift 0."""
+    """Insert the SLNP paper's destylization layer where the paper does, at scale 1 and shift 0."""
     return Component(insertions=[("style", Destylization)])
 
 
 @method("add-destylization", "image")
 def added_destylization(context: Context) -> Component:
-    """Call `add_destylization` after the first stage, initialised from a source batch."""
+    """Add destylization after the network's first stage, initialised from a source batch."""
 
     def prepare(model: nn.Module, batch: Tensor) -> None:
         first_stage, *_ = context.task.sites(model, context.settings.backbone)["early"]

@@ -67,7 +67,7 @@ def xcrop(
 
 @method("geada", "image", "ours", dense=False)
 def geada(context: Context, **fit: Any) -> Component:
-    """Score the classifier that the GEADA fit trains.
+    """Run a GEADA fit, and score its classifier in place of training a new one.
 
     The fit uses random affine transforms if the method or the base augmentation names `affine`.
     """
@@ -121,7 +121,7 @@ def untrained_copy(context: Context, weights: str = "photos", **options: Any) ->
 
 
 def _view_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Pop the options of `StyleModAugment` from a method's extra options, and return them."""
+    """Remove `drawings` and `inversion` from `options`, and return them as floats."""
     names = options.keys() & {"drawings", "inversion"}
     return {name: TypeAdapter(float).validate_python(options.pop(name)) for name in names}
 

@@ -1,4 +1,4 @@
-"""Random convolutions, once and repeated."""
+"""RandConv, which applies a random convolution, and Pro-RandConv, which repeats one."""
 
 from functools import partial
 
@@ -49,7 +49,7 @@ def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
 
 
 class DeformedConvolution:
-    """Compute a 3×3 `deform_conv2d` on square images (pixels, C, B) of equal offsets.
+    """Apply a 3×3 `deform_conv2d` to square images (pixels, C, B) that share their offsets.
 
     The pixels that each tap reads, and their bilinear weights, are found once for all repeats.
     On a CPU, this saves nine tenths of a call.

@@ -23,13 +23,14 @@ Modality = str
 
 @dataclass(frozen=True)
 class Context:
-    """Everything that a method may use. It holds no target data."""
+    """The task, settings and source data from which a method is built. It has no target data."""
 
     task: Task
     settings: BenchSettings
     fits: Fits
+    #: Impulse response files that training may use.
     responses: list[Path]
-    #: The names of every part of the base augmentation and the method.
+    #: The names of all terms of the base augmentation and the method, such as "crop" and "flip".
     names: list[str]
 
     @property
@@ -39,18 +40,21 @@ class Context:
 
 @dataclass(frozen=True)
 class Component:
-    """One term of `a+b`. Batches are float images (B, 3, H, W) or clips (B, 1, T)."""
+    """What a method adds to training: an augmentation, layers, a loss, or a fit to run first.
+
+    "a+b" combines the components of a and b. Batches are floats: (B, 3, H, W) or audio (B, 1, T).
+    """
 
     augment: Augment | None = None
     #: Replaces `augment` in segmentation, and also receives the masks (B, H, W).
     with_masks: Callable[[Tensor, Tensor], Tensor] | None = None
     insertions: list[Insertion] = field(default_factory=list)
-    #: Changes the new network in place, given a batch of source samples.
+    #: Modifies the newly built network in place, given a batch of source samples.
     prepare: Callable[[nn.Module, Tensor], None] | None = None
     objective: Objective | None = None
-    #: Whether it loops over samples on the CPU, and so should run in a DataLoader worker.
+    #: Whether `augment` loops over samples on the CPU, and so should run in a DataLoader worker.
     per_sample: bool = False
-    #: Whether it replaces the base augmentation's crop.
+    #: Whether `augment` crops, and so replaces the base augmentation's crop.
     crops: bool = False
     #: A fit to run first. With `joint`, the fit's classifier is scored and no other is trained.
     fit: Fit | None = None

@@ -1,6 +1,6 @@
-"""SLAug (Su et al. 2023): a view of the whole image and one of each region, fused by saliency.
+"""SLAug (Su et al. 2023): remap an image's tones globally and by class, and blend by saliency.
 
-Both the whole view and the fused one are trained on, so a step costs two.
+The network trains on both the global view and the blend, so a step costs twice as much.
 """
 
 from typing import Annotated
@@ -39,7 +39,7 @@ def slaug_published(context: Context, grid: Grid = 18) -> Component:
 
 
 def remap_regions(image: Tensor, mask: Tensor) -> Tensor:
-    """Apply a separate tone curve to each class in (C, H, W), always inverting the background."""
+    """Give each `mask` class of an image (C, H, W) its own tone curve, inverting the background."""
     view = torch.empty_like(image)
     for label in mask.unique().tolist():
         region = mask == label
@@ -48,9 +48,9 @@ def remap_regions(image: Tensor, mask: Tensor) -> Tensor:
 
 
 def remap_tones(values: Tensor, p_invert: float) -> Tensor:
-    """Apply a random curve over the values' own range, and then a random scale and shift.
+    """Apply a random tone curve, inverted with probability `p_invert`, then scale and shift.
 
-    The shift is bounded so that at most about a fifth of the values leave [0, 1].
+    The curve spans the values' own range. The shift pushes at most about a fifth out of [0, 1].
     """
     low, high = values.aminmax()
     table = _bezier_tables(1, p_invert)[0].to(values)

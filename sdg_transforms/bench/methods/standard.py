@@ -1,4 +1,4 @@
-"""Controls without weights, geometry, and torchvision's own augmentations at their defaults."""
+"""Simple baselines: noise, flips, crops, and torchvision's own augmentations."""
 
 from collections.abc import Callable
 

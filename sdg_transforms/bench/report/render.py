@@ -1,4 +1,4 @@
-"""A benchmark's tables for the terminal, as Markdown and as CSV."""
+"""Render a benchmark's tables for the terminal, as Markdown and as CSV."""
 
 import csv
 import io
@@ -39,12 +39,12 @@ _HALVES = {
     "all": "every target file",
 }
 
-#: A title, a paragraph, and rows from the header down.
+#: A section's title, its paragraph, and its table's rows, header first.
 Section = tuple[str, str, list[list[str]]]
 
 
 class Report:
-    """`str(report)` is the terminal's text. `tables` and `results` hold the figures."""
+    """A benchmark's results. `str(report)` formats them; `tables` and `results` hold the scores."""
 
     def __init__(self, results: list[Result], current: Collection[object] = ()) -> None:
         self.tables = tables(results, current)
@@ -69,7 +69,7 @@ class Report:
         ]
 
     def by_class(self) -> list[Section]:
-        """Tabulate each structure's mean Dice over all target cases, for segmentation."""
+        """Tabulate each segmentation class's mean Dice over all target cases."""
         return [(f"{x.title}, by class", "", cells) for x in self.tables if (cells := _by_class(x))]
 
     def published(self) -> list[Section]:

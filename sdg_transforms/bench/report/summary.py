@@ -49,7 +49,7 @@ class Row:
 
     @property
     def seconds(self) -> float:
-        """Return the mean time to train the classifier. For a joint fit, this is the fit's time."""
+        """Return the mean seconds to train the classifier, or of the GEADA fit that trained it."""
         return statistics.fmean(x.seconds if x.kept_step else x.fit_seconds for x in self.results)
 
     @property
@@ -156,7 +156,7 @@ def _row(method: str, runs: dict[int, Result]) -> Row:
 
 
 def _across(method: str, by_source: dict[str, Table]) -> Row | None:
-    """Average a method over the sources, using only the seeds that every source has."""
+    """Average a method's scores over the source domains, on the seeds that all of them have."""
     rows = {name: row for name, x in by_source.items() for row in x.rows if row.method == method}
     if len(rows) < len(by_source):
         return None

@@ -14,7 +14,7 @@ from sdg_transforms.nn.ops.spectral import LogMel
 from sdg_transforms.samples.kinds.base import Format
 from sdg_transforms.samples.kinds.waveform import WAVEFORM
 
-#: BC-ResNet's front end, by the backbone's name.
+#: For each audio backbone, the function that builds its log-mel front end from a sample rate.
 AUDIO_BACKBONES: dict[str, Callable[[int], LogMel]] = {
     "bcresnet": LogMel,
     "bcresnet-speech": LogMel.short_time,

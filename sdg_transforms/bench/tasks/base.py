@@ -30,7 +30,7 @@ class TrainingData(Protocol):
     def __len__(self) -> int: ...
 
     def held(self, device: torch.device) -> "TrainingData":
-        """Prepare the data for one run on the device."""
+        """Return the data ready for one training run, which may cache it on `device`."""
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the float inputs and the targets at `rows`, on the device."""
@@ -47,11 +47,11 @@ class Score:
 
 
 class Task(ABC):
-    """What is learned from a kind of data: its loader, network, loss and metric."""
+    """A learning problem, such as segmentation: its data loading, network, loss and metric."""
 
     #: The methods that are compared when none are named.
     methods: ClassVar[list[str]]
-    #: The default length of a run.
+    #: The default number of epochs in a run.
     epochs: ClassVar[int]
     metric: ClassVar[str] = "accuracy"
     #: Whether each pixel has a target, so that no method may move or mix pixels.
@@ -80,7 +80,7 @@ class Task(ABC):
 
     @abstractmethod
     def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
-        """Compute the metric, in per cent, on one training-style batch."""
+        """Compute the metric in per cent from one batch's network outputs and targets."""
 
     @abstractmethod
     def score(self, model: nn.Module, data: Any, augment: Augment = unchanged) -> Score:

@@ -1,4 +1,4 @@
-"""One class for each sample: cross-entropy, and accuracy."""
+"""The base of classification tasks, which train with cross-entropy and score accuracy."""
 
 import tempfile
 from abc import abstractmethod
@@ -39,7 +39,7 @@ class LabelledTensors:
 class Classification(Task):
     @abstractmethod
     def example(self, samples: SampleSet, index: int, form: Format) -> Tensor:
-        """Read one sample in the format in which it is cached."""
+        """Read one sample as `load` stores it: a uint8 image (3, H, W), or a clip (1, T)."""
 
     def load(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
         """Load the samples into a memory-mapped temporary file, so they need not fit in memory."""

@@ -80,7 +80,7 @@ class Segmentation(Task):
         return {"style": {"down.0": width}, "early": {"down.0": width, "down.1": 2 * width}}
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Add cross-entropy and the structures' soft Dice loss over the whole batch.
+        """Sum cross-entropy and the foreground classes' soft Dice loss over the whole batch.
 
         Pixels whose target equals the number of classes are ignored.
         """
@@ -97,9 +97,9 @@ class Segmentation(Task):
         return (200 * intersection / area).nanmean().nan_to_num(100).item()
 
     def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
-        """Compute each case's mean Dice over its structures, and average over the cases.
+        """Compute each case's mean Dice over the foreground classes, and average over the cases.
 
-        A structure that is absent from both a case's mask and its prediction is left out.
+        A class that is absent from both a case's mask and its prediction is left out.
         """
         samples, cases, worst = data.samples, {}, list[tuple[float, Tile]]()
         _, *structures = samples.mask_classes

@@ -1,1 +1,1 @@
-"""Choosing a recipe from source data alone."""
+"""Choose an augmentation recipe from source data alone, by short runs under simulated shifts."""

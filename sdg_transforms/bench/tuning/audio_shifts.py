@@ -1,4 +1,7 @@
-"""The families of shifts for clips (B, 1, T). Times and frequencies are shares of the clip's."""
+"""Simulate domain shifts on clips (B, 1, T).
+
+Times are in samples and frequencies in radians per sample, so no shift needs the sample rate.
+"""
 
 import torch
 import torch.nn.functional as F
@@ -16,6 +19,7 @@ def _rms(x: Tensor) -> Tensor:
 
 
 def _through(x: Tensor, kernel: Tensor) -> Tensor:
+    """Convolve each clip with its impulse response `kernel`, keeping its length and RMS."""
     size = x.shape[2] + kernel.shape[2]
     heard = torch.fft.irfft(torch.fft.rfft(x, size) * torch.fft.rfft(kernel, size), size)[
         ..., : x.shape[2]
@@ -24,7 +28,7 @@ def _through(x: Tensor, kernel: Tensor) -> Tensor:
 
 
 def _beside(x: Tensor, other: Tensor) -> Tensor:
-    """With `other` 3 to 15 dB under it."""
+    """Mix `other` into `x`, at a random RMS level 3 to 15 dB below that of `x`."""
     return x + other * _rms(x) / _rms(other) * 10 ** -_between(x, 0.15, 0.75)
 
 
@@ -60,7 +64,7 @@ def _hum(x: Tensor) -> Tensor:
 
 
 def _interference(x: Tensor) -> Tensor:
-    """Other sounds of the same data, backwards, so that they have no class."""
+    """Mix in three other clips of the batch, played backwards so that they carry no class."""
     others = [(x / _rms(x)).roll((n, 997 * n), (0, 2)) for n in (1, 2, 3)]
     return _beside(x, torch.stack(others).sum(0).flip(2))
 
@@ -70,7 +74,7 @@ def _echo(x: Tensor) -> Tensor:
 
 
 def _phasing(x: Tensor) -> Tensor:
-    """A comb filter that sweeps, as when the source or the microphone moves."""
+    """Apply a sweeping comb filter, as when the sound's source or the microphone moves."""
     times = torch.arange(x.shape[2])
     delays = 8 + 6 * (times * _between(x, 0.0005, 0.003)).sin()
     return (x + 0.9 * x.gather(2, (times - delays).clamp(min=0).long())) / 1.35

@@ -1,4 +1,4 @@
-"""The manual's recipes, and the alternatives to them."""
+"""List the augmentations that `tune` chooses from: the manual's recipes, and alternatives."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from sdg_transforms.bench.tuning.families import Family, with_involved
 from sdg_transforms.bench.tuning.image_shifts import IMAGE_FAMILIES
 from sdg_transforms.checkpoint.recipe import Step
 
-#: The manual's recipe for each kind of data, as a method of a benchmark. The options that describe
-#: the inputs (`value_range`, `spatial_dims` and `sample_rate`) come from the data.
+#: The recipe that the manual recommends for each kind of data, in `run_bench`'s method syntax. The
+#: input options (`value_range`, `spatial_dims` and `sample_rate`) come from the data.
 MANUAL = {
     "images": "stylemod:weights=general",
     "digits": "stylemod:weights=general:inversion=0.4",
@@ -33,7 +33,7 @@ _TRANSFORMS = {
 
 @dataclass(frozen=True)
 class Menu:
-    """The candidates for one kind of data, in order of preference."""
+    """The candidate augmentations for one kind of data, by preference, and the test shifts."""
 
     candidates: list[str]
     #: The manual's recipe.
@@ -41,7 +41,7 @@ class Menu:
     families: dict[str, Family]
 
     def changes(self, candidate: str) -> set[str]:
-        """Name the families of changes that a candidate makes."""
+        """Name the families of shifts, such as "colour", whose changes a candidate also makes."""
         names = {x for step in steps_of(candidate) for x in _TRANSFORMS[step.transform][1].split()}
         return with_involved(names & self.families.keys(), self.families)
 

@@ -1,4 +1,4 @@
-"""A family of shifts, which validation data is put through."""
+"""Define the families of simulated shifts on which `tune` tests its candidate augmentations."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,17 +13,20 @@ _SYNONYMS = {"color": "colour", "brightness": "exposure", "reverb": "room", "gai
 
 @dataclass(frozen=True)
 class Family:
-    #: On a float batch on the CPU. It shares no code with any candidate.
+    """One kind of simulated domain shift, such as blur, with random parameters for each sample."""
+
+    #: Shifts a float batch on the CPU. It shares no code with the augmentations that it tests.
     shift: Callable[[Tensor], Tensor]
-    #: What the classes differ by, if this family destroys their labels. None is not checked.
+    #: What it changes, such as "colour". If set, `tune` checks that the labels survive it.
     cue: str | None = None
-    #: The other families whose cues it changes too.
+    #: Other families whose changes this one includes, as "haze" includes "exposure".
     involves: tuple[str, ...] = ()
+    #: Whether it moves pixels or stretches time, so that masks would no longer fit.
     moves: bool = False
 
 
 def family_names(given: str | Iterable[str] | None, families: Collection[str]) -> list[str]:
-    """From "colour,blur", or a list."""
+    """Parse "colour,blur" or a list into sorted family names, refusing any not in `families`."""
     words = (
         x.strip().lower()
         for y in ([given] if isinstance(given, str) else given or ())

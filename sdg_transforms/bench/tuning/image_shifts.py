@@ -1,4 +1,4 @@
-"""The families of shifts for images (B, C, H, W) in [0, 1]."""
+"""Simulate domain shifts on images (B, C, H, W) in [0, 1]."""
 
 import math
 
@@ -19,7 +19,7 @@ def _field(x: Tensor, side: int, channels: int = 1) -> Tensor:
 
 
 def _colour(x: Tensor) -> Tensor:
-    """Any hue, at any saturation, under a cast."""
+    """Rotate the hue by any angle, scale the saturation, and add a colour cast."""
     grey, turn = x.mean(1, keepdim=True), _between(x, 0, math.tau)
     chroma = (x - grey) * turn.cos() + (x.roll(1, 1) - x.roll(-1, 1)) * turn.sin() / 3**0.5
     return (grey + chroma * _between(x, 0, 1.5)) * (0.15 * torch.randn(*x.shape[:2], 1, 1)).exp()
@@ -30,12 +30,12 @@ def _exposure(x: Tensor) -> Tensor:
 
 
 def _haze(x: Tensor) -> Tensor:
-    """Less contrast, under an uneven veil."""
+    """Lower the contrast by blending in an uneven grey."""
     return x.lerp(_between(x, 0.2, 0.9) + 0.1 * _field(x, 3), _between(x, 0.4, 0.75))
 
 
 def _solarised(x: Tensor) -> Tensor:
-    """Tones change their order, as under another stain or sequence."""
+    """Invert the tones above a random level, as another stain or MRI sequence might."""
     low, high = x.amin((1, 2, 3), True), x.amax((1, 2, 3), True)
     pivot = low + (high - low) * _between(x, 0.4, 1)
     return high - (x - pivot).abs()
@@ -47,7 +47,7 @@ def _blur(x: Tensor) -> Tensor:
 
 
 def _noise(x: Tensor) -> Tensor:
-    """Shot noise, in proportion to the picture's own contrast."""
+    """Add shot noise, in proportion to the image's own contrast."""
     return x + torch.randn_like(x) * (x + 0.2).sqrt() * x.std((2, 3), keepdim=True) * _between(
         x, 0.3, 1
     )
@@ -66,32 +66,32 @@ def _resolution(x: Tensor) -> Tensor:
 
 
 def _texture(x: Tensor) -> Tensor:
-    """Printed on patterned cloth."""
+    """Add a smooth random pattern, as if the image were printed on cloth."""
     cloth = _field(x, 5, x.shape[1]) / 2 + _field(x, max(x.shape[-1] // 3, 2))
     return x + cloth * x.std((2, 3), keepdim=True) * _between(x, 0.3, 0.7)
 
 
 def _relief(x: Tensor) -> Tensor:
-    """Lit from one side, so that edges count for more than tones."""
+    """Emboss the image, so that edges stand out more than tones."""
     return x.lerp(0.5 + 2 * (x - x.roll((1, 1), (2, 3))), _between(x, 0.5, 0.9))
 
 
 def _poster(x: Tensor) -> Tensor:
-    """A few flat tones."""
+    """Posterise each channel to three flat tones."""
     deviation, mean = torch.std_mean(x, (2, 3), keepdim=True)
     smooth = (tvf.gaussian_blur(x, 3) - mean) / (deviation + 1e-6)
     return mean + 1.5 * deviation * (smooth * _between(x, 0.7, 1.5)).round().clamp(-1, 1)
 
 
 def _drawing(x: Tensor) -> Tensor:
-    """Dark strokes on white, by a difference of Gaussians."""
+    """Turn the image into dark strokes on white, by a difference of Gaussians."""
     grey = x.mean(1, keepdim=True)
     ridges = (tvf.gaussian_blur(grey, 7, 1.6) - tvf.gaussian_blur(grey, 3, 0.6)).relu()
     return (1.3 - ridges / (5 * ridges.mean((2, 3), keepdim=True) + 1e-6)).expand_as(x)
 
 
 def _geometry(x: Tensor) -> Tensor:
-    """Turned, nearer or further, and bent."""
+    """Rotate, zoom and elastically warp the image."""
     turn, zoom = _between(x, -0.35, 0.35).flatten(), _between(x, -0.3, 0.35).exp().flatten()
     rows = [
         zoom * turn.cos(),

@@ -1,4 +1,4 @@
-"""The result of a tuning run, with the page and the picture that explain it."""
+"""Present the result of `tune` as text, a Markdown report and a preview picture."""
 
 import json
 import math
@@ -23,7 +23,10 @@ _ROWS, _VIEWS = 6, 7
 
 @dataclass(frozen=True)
 class Tuning:
-    """`str(tuning)` is the verdict. `chosen` names the recipe as a method of a benchmark."""
+    """The result of `tune`. `recipe` is the chosen transform, and `str(tuning)` says why.
+
+    `chosen` names that transform as a method for `run_bench`.
+    """
 
     out: Path
     menu: Menu
@@ -34,7 +37,7 @@ class Tuning:
 
     @property
     def standings(self) -> list[Standing]:
-        """The candidates from the best. If none was scored, the chosen one, with NaN figures."""
+        """Rank the candidates, best first. If none was scored, list the chosen one with NaNs."""
         unscored = Standing(self.chosen, torch.full([2], math.nan), Estimate(math.nan, math.nan))
         return rank(self.measured.scores, self.request.expect) or [unscored]
 
@@ -45,7 +48,7 @@ class Tuning:
 
     @property
     def recipe(self) -> Recipe:
-        """The chosen transform. Unlike the printed line, it takes a volume's slices one by one."""
+        """Load the chosen transform. It omits `spatial_dims`, so pass a volume slice by slice."""
         if value_range := self.measured.image_options.get("value_range"):
             return load_recipe(self.out, value_range=value_range)
         return load_recipe(self.out)
@@ -97,7 +100,7 @@ class Tuning:
 
 
 def preview(proxy: Proxy, chosen: str, default: str) -> bytes:
-    """Draw views of a few held-out samples. With no augmentation, show the rejected `default`."""
+    """Render a PNG of held-out samples under `chosen` or, if that is "none", under `default`."""
     candidate = default if chosen == NONE else chosen
     title = f"{'Rejected' if chosen == NONE else 'Chosen'}: {in_words(candidate)}"
     experiment, augment = proxy.experiment, proxy.augment(candidate)

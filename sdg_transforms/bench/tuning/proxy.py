@@ -26,8 +26,8 @@ from sdg_transforms.transforms.recipe import Recipe
 _CPU = torch.device("cpu")
 #: Held-out data is scored in this many chunks, whose spread gives the standard error.
 CHUNKS = 8
-#: Segmentation is scored on this many patches. Fewer samples with classes are repeated up to this
-#: number, so that each family is judged on enough random draws.
+#: Segmentation is scored on this many patches. A smaller classification set is repeated up to this
+#: number, so that each family of shifts is sampled often enough.
 _LEAST_SCORED = 96
 #: A network that is already trained continues at this fraction of the learning rate.
 _CONTINUED_RATE = 0.5
@@ -80,7 +80,11 @@ class Proxy:
         deadline: float,
         first: bool = False,
     ) -> None:
-        """Train `model` in place. All runs but the `first` get the same batches."""
+        """Train `model` in place, raising `OutOfTimeError` at the monotonic time `deadline`.
+
+        `first` marks the initial training. Later runs share their batches, at half the learning
+        rate.
+        """
 
         def timed(batch: Tensor, **masks: Tensor) -> Tensor:
             check_time(deadline)
@@ -97,7 +101,7 @@ class Proxy:
 
     @cached_property
     def held_out(self) -> tuple[Tensor, Tensor]:
-        """The held-out inputs and their targets, sorted by class."""
+        """The held-out inputs and targets: samples sorted by class, or patches with masks."""
         with seeded("validation", self.experiment.settings.seed):
             data = self.experiment.source_tensors[1].held(_CPU)
             if self.experiment.task.dense:
@@ -112,7 +116,10 @@ class Proxy:
 
     @torch.no_grad()
     def scores(self, model: nn.Module, family: str, deadline: float) -> list[float]:
-        """Score each chunk under one family. Their mean is the balanced accuracy, or the Dice."""
+        """Score each chunk of the held-out data under a family of shifts, or `CLEAN` for none.
+
+        The scores' mean is the balanced accuracy or the Dice, in per cent.
+        """
         check_time(deadline)
         inputs, targets = self.held_out
         if family != CLEAN and family not in self._shifted:

@@ -1,4 +1,4 @@
-"""Compare the candidates of the round, and tell their differences from noise."""
+"""Rank the candidate augmentations by their scores, and estimate the noise in those scores."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ CLEAN = "clean"
 #: The points by which two short training runs can differ by luck alone.
 _TRAINING_NOISE = 2.0
 
-#: Scores in per cent on each chunk of the held-out data, under each family and under `CLEAN`.
+#: Scores in per cent on each chunk of held-out data, by family of shifts (`CLEAN` for none).
 Scores = Mapping[str, Sequence[float]]
 
 
@@ -29,7 +29,7 @@ class Estimate(NamedTuple):
 
     @property
     def noise(self) -> float:
-        """The largest difference that the held-out samples and the training's luck can explain."""
+        """The margin for chance, in points: two standard errors plus the noise of training."""
         return 2 * self.error + _TRAINING_NOISE
 
     def __str__(self) -> str:
@@ -38,10 +38,12 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Standing:
+    """One candidate's scores relative to no augmentation, in percentage points."""
+
     candidate: str
-    #: On each chunk, the points that it gains over no augmentation under the simulated shifts.
+    #: Its gain under the simulated shifts, on each chunk of the held-out data.
     gains: Tensor
-    #: The points that it loses to no augmentation on the clean source.
+    #: Its loss on the unshifted source data.
     drop: Estimate
 
     @property
@@ -50,14 +52,14 @@ class Standing:
 
     @property
     def change(self) -> Estimate:
-        """The points that it gains on the clean source."""
+        """The candidate's gain on the unshifted source data, which is minus `drop`."""
         return Estimate(-self.drop.mean, self.drop.error)
 
     def is_within(self, most_drop: float) -> bool:
         return self.drop.mean - self.drop.noise <= most_drop
 
     def lead(self, other: "Standing") -> Estimate:
-        """Estimate the lead under shifts, less any lead on the source.
+        """Estimate the lead over `other` under shifts, minus any lead on the unshifted data.
 
         A short run favours the milder recipe on all data alike, which says nothing of robustness.
         """
@@ -65,7 +67,7 @@ class Standing:
 
 
 def rank(scores: Mapping[str, Scores], expected: Sequence[str]) -> list[Standing]:
-    """Sort the candidates from the best. The `expected` families make up two thirds of a gain."""
+    """Rank the candidates by mean gain under shifts. The `expected` families weigh two thirds."""
     standings = []
     for candidate, own in scores.items():
         gains = {x: torch.tensor(own[x]) - torch.tensor(scores[NONE][x]) for x in own}

@@ -1,4 +1,4 @@
-"""`tune`: from one domain's data to a recipe."""
+"""Run `tune`, which chooses an augmentation recipe from one domain's data."""
 
 import time
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ from sdg_transforms.samples.kinds.image import SMALL_SIDE
 from sdg_transforms.training.backbones import TORCHVISION_RESNET
 from sdg_transforms.training.progress import Progress
 
-#: Larger data is thinned, since a proxy would not get through it anyway.
+#: Larger data sets are subsampled, since the short training runs would not use all of them.
 _MOST_TRAINING, _MOST_VALIDATION = 6000, 256
 _PHOTO_PROXY = {
     "backbone": TORCHVISION_RESNET,
@@ -63,21 +63,22 @@ def tune(
 ) -> Tuning:
     """Choose an augmentation for unseen domains, from one domain's data alone.
 
-    It returns the manual's recipe, unless that destroys the labels, changes what is to be kept,
-    clearly loses on the source, or is beaten beyond noise under simulated shifts.
+    It trains a small network with each candidate, and tests it under simulated shifts. The recipe
+    that the manual recommends wins, unless it destroys the labels, changes something in `keep`,
+    loses more than `max_source_drop`, or is beaten by more than the noise.
 
     Args:
-        data: Images or audio, with classes or masks, in any form that a fit takes.
+        data: Images or audio, with classes or masks, in a folder, a manifest or a `Dataset`.
         out: The folder for the recipe, its report and its preview. The same call resumes.
-        expect: Families of shifts that you foresee, as "colour,blur". They count for two thirds.
-        keep: Families of changes that no candidate may make.
-        minutes: The most time to take. It ends earlier when its one round is done.
-        max_source_drop: The most points that the recipe may lose on the source, beyond noise.
-        columns: A manifest's columns that lack their usual names.
+        expect: Shifts that you foresee, such as "colour,blur". They make up two thirds of a score.
+        keep: What the augmentation must not change, such as "colour". Names are as in `expect`.
+        minutes: The time limit. The run ends sooner once every candidate has been tried.
+        max_source_drop: The most points of accuracy or Dice to lose on your data, beyond noise.
+        columns: A manifest's nonstandard column names, as in `{"label": "diagnosis"}`.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         overwrite: Replace another recipe, or another unfinished run, in `out`.
         progress: Show progress on standard error.
-        **settings: The proxy's `backbone`, `size`, `ignore_index` or `seed`, as in a benchmark.
+        **settings: Settings of `run_bench` for the small network, such as `backbone` or `size`.
     """
     start, display = time.monotonic(), Progress(progress)
     minutes = number("minutes", minutes, 0.01, 10_000)
@@ -124,7 +125,7 @@ def tune(
         return Tuning(Path(out), menu, request, measured, samples.rate)
     measured = folder.resume(identity, overwrite)
     proxy = Proxy(experiment, menu.families, pick_device(device))
-    # The first run has paid for the reading.
+    # On resuming, the time to read the data again does not count towards the limit.
     start = time.monotonic() - measured.seconds if measured.seconds else start
     Search(proxy, menu, request, measured, folder, display, start).run()
     measured.chosen, measured.reasons = choose(menu, request, measured)
@@ -183,7 +184,7 @@ def _usage_notes(samples: SampleSet) -> list[str]:
 
 
 def _balanced(samples: SampleSet, rows: Tensor) -> Tensor:
-    """Repeat or thin each class's rows to one length, so that a rare class is learned too."""
+    """Repeat or trim the indices `rows` to equal counts per class, so rare classes are learned."""
     classes = [x for x in samples.by_class(rows) if len(x)]
     length = min(max(map(len, classes)), -(-_MOST_TRAINING // len(classes)))
     return torch.cat([x[torch.arange(length) % len(x)] for x in classes]).sort().values

@@ -1,4 +1,8 @@
-"""Take the measurements: train a probe, check the labels, and play one round of candidates."""
+"""Take the measurements from which `tune` chooses.
+
+First train the probe, a small network, without augmentation. Use it to check which shifts destroy
+the labels. Then, in the round, continue training a copy of it with each candidate, and score it.
+"""
 
 import copy
 import statistics
@@ -17,16 +21,16 @@ from sdg_transforms.bench.tuning.state import Check, Measurements, Round, Tuning
 from sdg_transforms.training.backbones import TORCHVISION_RESNET
 from sdg_transforms.training.progress import Progress
 
-#: By backbone, the steps for the probe, and for each run that continues from it.
+#: By backbone, the steps that train the probe, and the steps of each run that continues from it.
 STEPS = {TORCHVISION_RESNET: (100, 100), "bcresnet-speech": (600, 300), "other": (400, 150)}
-#: A probe's skill is the per cent of the way from chance to a perfect score. The label check needs
-#: the first figure. The round needs the second, since any augmentation slows a weak network.
+#: The least skill for checking the labels, and for comparing candidates, since any augmentation
+#: slows a weak network. Skill is the score rescaled so that chance is 0 and perfect is 100.
 _SKILL_TO_CHECK, _SKILL_TO_COMPARE = 30.0, 60.0
-#: Labels are lost if the probe keeps less than this per cent of its skill.
+#: A shift may destroy the labels if the probe keeps less than this per cent of its skill under it.
 _LOST = 55.0
-#: Retraining that recovers this many points would recover more, given time.
+#: If retraining on a shift recovers this many points of skill, assume that more would follow.
 _RECOVERING = 10.0
-#: The most families that are retrained on, and the most augmentations in the round.
+#: The most families of shifts to retrain the probe on, and the most augmentations to compare.
 _SUSPECTS, _CONTESTANTS = 2, 3
 #: A network that gains this many points in the round without augmentation is still learning.
 _STILL_LEARNING = 5.0
@@ -35,7 +39,7 @@ _LEAST_HELD_OUT = 32
 
 @dataclass(frozen=True)
 class Request:
-    """What the user knows and asks."""
+    """The user's arguments to `tune`, validated."""
 
     expect: list[str]
     keep: list[str]
@@ -48,7 +52,7 @@ def forbidden(request: Request, measured: Measurements) -> set[str]:
 
 
 def contestants(menu: Menu, banned: set[str]) -> list[str]:
-    """List the first candidates that make no banned change, and no augmentation."""
+    """List the first three candidates that change none of the `banned` families, and "none"."""
     allowed = [x for x in menu.candidates if not menu.changes(x) & banned]
     return list(dict.fromkeys([*allowed[:_CONTESTANTS], NONE]))
 
@@ -69,7 +73,7 @@ class Search:
     start: float
 
     def run(self) -> None:
-        """Fill in `measured`, and save it after each stage. Note why, if the run stops early."""
+        """Fill in `measured`, saving after each stage. `measured.stopped` explains early ends."""
         try:
             with self.display.clock("Tuning", self.start, 60 * self.request.minutes):
                 self.measured.stopped = self._measure()
@@ -104,7 +108,7 @@ class Search:
         return probe
 
     def _check_labels(self, probe: nn.Module, clean: float) -> dict[str, Check]:
-        """Find the families that destroy the labels.
+        """Find the families of shifts that destroy the labels. `clean` is the unshifted score.
 
         The probe may fail on a family only because it has seen nothing like it. So a family counts
         as destructive only if training on it does not bring the labels back.

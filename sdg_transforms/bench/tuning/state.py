@@ -1,4 +1,4 @@
-"""What a tuning run has measured so far, from which a killed run resumes."""
+"""Save a tuning run's measurements as it goes, so that an interrupted run can resume."""
 
 import shutil
 from contextlib import suppress
@@ -17,10 +17,11 @@ _FILES = RECIPE_FILE, PAGE_FILE, PREVIEW_FILE
 
 
 class Check(BaseModel):
-    """The per cent of the probe's skill on clean data that remains under one family."""
+    """Whether the labels survive one family of shifts, judged by a network trained without it."""
 
+    #: The per cent of the network's score above chance that remains under the shift.
     kept: float
-    #: The same for a copy that was then trained on that family. None if there was no doubt.
+    #: `kept` after further training on the shift. None if the network was not retrained.
     relearned: float | None = None
     destroys: bool = False
 
@@ -32,14 +33,14 @@ class Round(BaseModel):
 
 
 class Measurements(BaseModel):
-    #: A digest of the data and of all that was asked.
+    #: A hash of the data, the arguments and the version, which must match for a run to resume.
     identity: str
     seconds: float = 0.0
     has_probe: bool = False
     checks: dict[str, Check] = {}
-    #: At most one, except in the records of earlier releases.
+    #: The comparison of the candidates. Only the records of earlier releases have more than one.
     rounds: list[Round] = []
-    #: Why the round was not finished, if it was not.
+    #: Why the comparison was skipped or cut short, or "" if it finished.
     stopped: str = ""
     chosen: str = ""
     reasons: list[str] = []
@@ -64,7 +65,7 @@ class TuningFolder:
         self._probe = self.unfinished / "probe.safetensors"
 
     def finished(self, identity: str) -> Measurements | None:
-        """Return the measurements of this very run, if it has been completed here."""
+        """Return the measurements of a finished run in this folder, if it has this `identity`."""
         if all((self.out / name).is_file() for name in _FILES):
             with suppress(ValueError):
                 record = read_recipe(self.out).tuning.get("measurements")

@@ -7,7 +7,11 @@ from sdg_transforms.bench.tuning.state import Measurements
 
 
 def choose(menu: Menu, request: Request, measured: Measurements) -> tuple[str, list[str]]:
-    """Return the first candidate that nothing forbids, unless another beats it beyond noise."""
+    """Return the chosen candidate, and the reasons as sentences.
+
+    It is the menu's first that makes no forbidden change and stays within `max_source_drop`, unless
+    another beats it by more than the noise under simulated shifts.
+    """
     reasons = _label_reasons(menu, request, measured)
     standings = {x.candidate: x for x in rank(measured.scores, request.expect)}
     losing = [x for x in standings.values() if not x.is_within(request.max_source_drop)]
