@@ -36,5 +36,7 @@ def build_network(
 def on_device(model: nn.Module, settings: BenchSettings, device: torch.device) -> nn.Module:
     """Move the model to the device, and turn mixed precision on or off as the settings ask."""
     if isinstance(model, ImageNetwork | UNet):
-        model.mixed = mixes_precision(settings.mixed_precision, device)
+        # A CPU without these instructions emulates bfloat16, many times slower than float32.
+        emulated = device.type == "cpu" and not torch.cpu._is_avx512_bf16_supported()
+        model.mixed = mixes_precision(settings.mixed_precision, device) and not emulated
     return model.to(device)

@@ -138,7 +138,7 @@ class Run:
             seconds=round(seconds, 1),
             cpu_seconds=round(cpu_seconds, 1),
             fit_seconds=round(sum(fit.seconds for fit in fits), 1),
-            device=_describe(device),
+            device=_describe(device) + (", bfloat16" if getattr(model, "mixed", False) else ""),
             versions={"sdg-transforms": __version__, "python": platform.python_version()}
             | {name: version(name) for name in ("torch", "torchvision", "torchaudio", "timm")},
             description=settings.description,

@@ -53,7 +53,8 @@ class Model(Record):
     #: or a U-Net. Large images: `resnet18.a1_in1k`.
     backbone: config.BackboneName = "lenet-half"
     pretrained: bool = True  #: Download the backbone's weights.
-    mixed_precision: bool | None = None  #: Run the network in bfloat16, if the GPU has it.
+    #: Run the network in bfloat16, where the hardware has it. By default, only on a GPU.
+    mixed_precision: bool | None = None
     #: The input's side in pixels; by default 32, or up to 96 for large images. Each image's central
     #: square is resized to it, at 8 bits. Segmentation patches: up to 64.
     size: config.ImageSize | None = None

@@ -43,7 +43,7 @@ def _root(
         bool, typer.Option("--version", help="Print the version.", callback=_print_version)
     ] = False,
     debug: Annotated[
-        bool, typer.Option("--debug", help="Show an error's traceback. It may stand anywhere.")
+        bool, typer.Option("--debug", help="Show the traceback of any error.")
     ] = False,
 ) -> None:
     """Declare the options that come before a command."""

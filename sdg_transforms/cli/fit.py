@@ -74,7 +74,7 @@ def geada(
     size: Size = None,
     preset: Annotated[
         str | None,
-        typer.Option(help="quick, or paper- and digits, cifar10, cifar100, pacs or officehome."),
+        typer.Option(help="quick, or paper-{digits,cifar10,cifar100,pacs,officehome}."),
     ] = None,
     design: Design = None,
     config: Config = None,
@@ -98,10 +98,10 @@ def stylemod(
     out: Out,
     steps: Annotated[int | None, typer.Option(help="Training steps of the generator.")] = None,
     finder: Annotated[
-        str | None, typer.Option(help="Whose subject finder to use, or distil to train one.")
+        str | None, typer.Option(help="Reuse these weights' subject finder, or distil a new one.")
     ] = None,
     size: Size = None,
-    preset: Annotated[str | None, typer.Option(help="quick.")] = None,
+    preset: Annotated[str | None, typer.Option(help="quick, for a trial run.")] = None,
     design: Design = None,
     config: Config = None,
     column: Column = None,

@@ -27,10 +27,10 @@ def tune(
     keep: Annotated[
         list[str] | None, typer.Option(help="What no augmentation may change, such as colour.")
     ] = None,
-    minutes: Annotated[float, typer.Option(help="The most time to take.")] = 10,
+    minutes: Annotated[float, typer.Option(help="The time limit.")] = 10,
     max_source_drop: Annotated[
         float,
-        typer.Option(help="The most points that may be lost on your own domain, beyond noise."),
+        typer.Option(help="Points of accuracy or Dice that a recipe may cost on your own data."),
     ] = 2,
     backbone: Annotated[
         str | None,

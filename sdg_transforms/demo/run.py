@@ -103,8 +103,8 @@ def run_demo(
     return DemoResult(accuracies, picture, photos)
 
 
-def _views(image: Tensor, **options: float) -> Row:
-    style = StyleModAugment.from_pretrained("general", p=1, **options)
+def _views(image: Tensor, inversion: float | None = None) -> Row:
+    style = StyleModAugment.from_pretrained("general", p=1, inversion=inversion)
     tiles = [Tile("input", image), *(Tile("view", x) for x in style.views(image, 6))]
     return Row("What StyleModAugment shows the network", tiles)
 

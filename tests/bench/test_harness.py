@@ -210,3 +210,10 @@ def test_workers_change_no_result(bench, tmp_path):
 def test_two_methods_with_identical_results_are_warned_of(bench):
     with pytest.warns(FitWarning, match="none and noise:p=0 gave identical results"):
         bench("none,noise:p=0")
+
+
+@pytest.mark.parametrize("native", [True, False])
+def test_bfloat16_is_used_and_recorded_only_on_a_cpu_that_has_it(bench, monkeypatch, native):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    (result,) = bench("none", device="cpu", mixed_precision=True).results
+    assert result.device.endswith("bfloat16") == native
