@@ -100,7 +100,10 @@ def push(
     repo: Annotated[str, typer.Argument(help="The hub id, owner/repo.")],
     private: Annotated[bool, typer.Option("--private", help="Create it private.")] = False,
 ) -> None:
-    """Publish weights, with their model card and preview, or a recipe on the Hugging Face hub."""
+    """Publish fitted weights, or the recipe that `tune` chose, on the Hugging Face hub.
+
+    Weights go with their model card and preview.
+    """
     from sdg_transforms.checkpoint.publish import push as publish
 
     typer.echo(f"Published {publish(folder, repo, private)}")
@@ -119,7 +122,11 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Return True for an error that this package raised on purpose or an OSError, not for a bug."""
+    """Tell whether an error is the user's to fix, and not a bug in this package.
+
+    That holds for any OSError, and for a ValueError, TypeError or ImportError that comes from one
+    of this package's own `raise` statements.
+    """
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
@@ -131,7 +138,11 @@ def _is_refusal(error: Exception) -> bool:
 
 
 def _substitute(error: Any) -> tuple[str, int]:
-    """Replace characters that the output's encoding lacks, as cp1252 does on Windows."""
+    """Handle an encoding error by replacing the characters with ASCII look-alikes or escapes.
+
+    Return the replacement and the position at which to go on, as `codecs` requires. Output
+    encodings such as cp1252 on Windows lack some of the signs that the commands print.
+    """
     text = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
     return text.encode("ascii", "backslashreplace").decode(), error.end
 

@@ -84,7 +84,7 @@ def geada(
     workers: Workers = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit StyleModAugment, XCrop and a classifier on images."""
+    """Fit StyleModAugment against a classifier on images, then XCrop from where it looks."""
     from sdg_transforms.pretrain import fit_geada
 
     fit_geada(**keywords(context))

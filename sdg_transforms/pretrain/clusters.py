@@ -20,11 +20,12 @@ _ROUNDS = 20
 
 
 def with_classes(samples: SampleSet, form: Format, track: Track = iter) -> SampleSet:
-    """Label unlabelled samples by spherical k-means on small feature maps.
+    """Give unlabelled samples pseudo-labels, by spherical k-means on their downscaled features.
 
-    Labelled samples are returned unchanged. Each channel's mean and the overall scale are removed
-    first, so that clusters follow shape, as most classes do, and not the brightness or loudness
-    that the transforms are meant to change.
+    `form` is the size or rate at which samples are read, and `track` shows progress. Labelled
+    samples are returned unchanged. Each channel's mean and the overall scale are removed first, so
+    that clusters follow shape, as most classes do, and not the brightness or loudness that the
+    transforms are meant to change.
     """
     if samples.classes:
         return samples

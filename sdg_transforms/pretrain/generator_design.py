@@ -12,7 +12,7 @@ _LIGHT = {"drawings": 0.15, "inversion": 0.15, "default_p": 0.8}
 
 
 class GeneratorDesign(Record):
-    """The generator's architecture, the look of its views, and how often it is applied."""
+    """Settings for the style generator: its architecture, its effects, and how often it applies."""
 
     #: `convolutional`, or `light` as in the `general` weights. Of the settings below, `light` uses
     #: only `inversion`, `drawings` and `default_p`.
@@ -53,16 +53,19 @@ class GeneratorDesign(Record):
         return config.StyleModArchitecture(**self.model_dump(include=fields))
 
     def unused(self) -> set[str]:
-        """Name the settings that have no effect with the chosen `design`."""
+        """Name the settings that the chosen generator `design` (light or convolutional) ignores."""
         convolutional = config.StyleModArchitecture.model_fields.keys() - {"kind", "drawings"}
         return convolutional if self.design == "light" else {"inversion"}
 
     def design_defaults(self, convolutional: dict[str, Any], drawn: bool) -> dict[str, Any]:
-        """Return the defaults for the chosen `design`. Raise if a setting it ignores was changed.
+        """Return default settings for the chosen generator `design`, light or convolutional.
+
+        Raise a ValueError if the user changed a setting that this design ignores.
 
         Args:
-            convolutional: The defaults that the data suggests for the convolutional design.
-            drawn: Whether line drawings suit the data.
+            convolutional: The defaults that suit the data with the convolutional design. The light
+                design keeps only those that are about training.
+            drawn: Whether line drawings suit the data. If not, the light design makes none.
         """
         fields = GeneratorDesign.model_fields
         if changed := [x for x in self.unused() if getattr(self, x) != fields[x].default]:

@@ -27,9 +27,10 @@ State = dict[str, Tensor]
 
 
 class Objective(ABC, Generic[S, Result]):
-    """The base class of fitting methods. `fit` calls the hooks below in their order.
+    """The base class of the fitting methods, which reads the data, resumes and saves for them.
 
-    A stage is the training between two saves, such as an epoch.
+    Subclasses fill in the hooks, which `fit` calls in the order of their definition. Training runs
+    in stages, such as epochs, and is saved after each.
     """
 
     #: The command's name, as in `fit slnp`.
@@ -47,7 +48,10 @@ class Objective(ABC, Generic[S, Result]):
         return {}
 
     def other_inputs(self) -> Tensor | None:
-        """Return a tensor that identifies any input besides the data. It must match to resume."""
+        """Return a tensor that identifies what the fit uses besides its data and settings, or None.
+
+        An example is a set of impulse responses. A saved fit resumes only if this tensor matches.
+        """
         return None
 
     @abstractmethod
@@ -56,13 +60,17 @@ class Objective(ABC, Generic[S, Result]):
 
     @abstractmethod
     def prepare(self, saved: State) -> None:
-        """Split the data and build the networks. `saved` is the last stage's state, or empty."""
+        """Split the data into training and held-out samples, and build the networks.
+
+        `saved` has the tensors that an interrupted run last saved, and is empty in a new fit.
+        """
 
     @abstractmethod
     def train(self, saved: State) -> Iterator[tuple[State, str]]:
-        """Run the stages that are not yet in `report`.
+        """Train the remaining stages, such as epochs, starting from the `saved` tensors if any.
 
-        After each, append to `report`, and yield the state to save and a line to print.
+        `self.report` has one row of measurements per finished stage. After each stage, append its
+        row, and yield the tensors to save and a line to print.
         """
 
     @abstractmethod
@@ -70,7 +78,10 @@ class Objective(ABC, Generic[S, Result]):
         """Turn the trained networks into transforms."""
 
     def origin(self, **metadata: Any) -> Origin:
-        """Build the record of the fit's data, settings and report that its checkpoint stores."""
+        """Build the checkpoint's record of how it was fitted: data, settings and measurements.
+
+        `metadata` adds or replaces fields of that `Origin`.
+        """
         metadata = {"report": self.report, "fit_digest": self.output.digest} | metadata
         return self.settings.origin(self.samples, **metadata)
 
@@ -85,7 +96,10 @@ class Objective(ABC, Generic[S, Result]):
         overwrite: bool,
         progress: bool,
     ) -> Result:
-        """Train on `data`. `fit_slnp` describes the other arguments."""
+        """Run the whole fit: read `data`, train or resume, save to `out`, and return the result.
+
+        If `out` already holds this same fit, load it instead. `fit_slnp` describes the arguments.
+        """
         self.processes = processes = ProcessGroup.join(pick_device(device), distributed)
         self.workers = worker_count(workers, processes)
         self.output = output = FitFolder(out, self.name, self.part, overwrite, processes)

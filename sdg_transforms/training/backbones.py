@@ -27,7 +27,7 @@ def is_timm(backbone: str) -> bool:
 
 
 def mixes_precision(asked: bool | None, device: torch.device) -> bool:
-    """Return `asked` or, if it is None, whether `device` is a GPU with hardware bfloat16."""
+    """Decide whether to run in bfloat16: as `asked` or, if None, when the GPU has it natively."""
     if asked is None:
         return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
     return asked
@@ -107,8 +107,9 @@ def _pooled(features: Any) -> Tensor:
 class ImageNetwork(nn.Module):
     """Normalise RGB images (B, 3, H, W) in [0, 1], and run a backbone to get (B, outputs).
 
-    A custom backbone is followed by a linear `projection`. Its input is normalised only if it has a
-    `pretrained_cfg` with a mean and std, as timm's models do.
+    `name` is a backbone's name, or the user's own module as a `CustomBackbone`. That module is
+    followed by a linear `projection`, and its input is normalised only if it has a `pretrained_cfg`
+    with a mean and std, as timm's models do.
     """
 
     mean: Tensor

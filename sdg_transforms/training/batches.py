@@ -20,7 +20,10 @@ _MOST_WORKERS = 8
 
 
 def worker_count(asked: int | None, processes: ProcessGroup) -> int:
-    """Return the DataLoader workers to use: `asked`, or by default 0 on a CPU and else up to 8."""
+    """Return the number of DataLoader workers: `asked`, or if None, 0 on a CPU and else up to 8.
+
+    It is always 0 outside Linux.
+    """
     if asked is None:
         spare = min((os.cpu_count() or 1) // processes.size - 1, _MOST_WORKERS)
         asked = 0 if processes.device.type == "cpu" else max(spare, 0)
@@ -29,7 +32,10 @@ def worker_count(asked: int | None, processes: ProcessGroup) -> int:
 
 
 class BatchLoader:
-    """Load batches onto `device` with `read(indices)`. `workers` has no effect on their content."""
+    """Load batches onto `device`, where `read` maps a tensor of sample indices to a batch.
+
+    `workers` is the number of loading processes, and has no effect on what the batches contain.
+    """
 
     def __init__(
         self, read: Callable[[Tensor], Tensor], device: torch.device, workers: int
@@ -75,7 +81,10 @@ class BatchLoader:
 def worker_loader(
     batches: Dataset[Any], jobs: Sequence[Any], workers: int, device: torch.device
 ) -> DataLoader[Any]:
-    """Make a DataLoader with persistent workers that yields `batches[job]` for each job."""
+    """Make a DataLoader with persistent workers that yields `batches[key]` for each key in `jobs`.
+
+    Each item of `batches` is already a whole batch.
+    """
     return DataLoader(
         batches,
         batch_size=None,

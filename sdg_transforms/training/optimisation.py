@@ -37,7 +37,10 @@ def optimizer_step(
 def cosine_schedule(
     optimiser: torch.optim.Optimizer, steps: int, warm_up: float, first_step: int = 0
 ) -> LambdaLR:
-    """Make a cosine decay to zero, with a linear warm-up over the fraction `warm_up` of steps."""
+    """Make a learning-rate schedule that decays to zero along a cosine over `steps`.
+
+    It warms up linearly over the fraction `warm_up` of them. A resumed run starts at `first_step`.
+    """
 
     # This evaluates the rate at the middle of each step, whereas LinearLR and CosineAnnealingLR use
     # its start. Switching to those would change released fits and results.

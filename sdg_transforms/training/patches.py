@@ -36,7 +36,7 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True)
 class Patches:
-    """Random `size` px patches of images and their masks, rotated, zoomed and flipped."""
+    """Sample random `size` px patches of images and masks, rotated, zoomed and flipped together."""
 
     samples: SampleSet
     size: int
@@ -105,10 +105,10 @@ class Patches:
 
 
 def usual_shrink(samples: SampleSet, size: int) -> int:
-    """Choose the default factor by which slices are downscaled, for patches of `size` px.
+    """Choose the default factor by which to downscale images before cutting `size` px patches.
 
-    It leaves the thinnest class about `_THICKNESS` pixels thick, unless that would make the slices
-    smaller than a patch.
+    It leaves the structures of the masks' thinnest class about `_THICKNESS` pixels thick, unless
+    that would make the images smaller than a patch.
     """
     areas, borders = torch.zeros(2, len(samples.mask_classes) + 1)  # The last is ignored pixels.
     for info in samples.masks[:: len(samples) // 64 + 1]:

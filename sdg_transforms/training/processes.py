@@ -16,7 +16,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """The processes of one job. All of them must call the same methods in the same order."""
+    """The processes of one distributed run, or a single process if the run is not distributed.
+
+    All of them must call the same methods in the same order.
+    """
 
     device: torch.device
     rank: int = 0
@@ -24,7 +27,11 @@ class ProcessGroup:
 
     @classmethod
     def join(cls, device: torch.device, distributed: bool = True) -> Self:
-        """Join the launcher's processes, if any. With a CUDA `device`, each gets its own GPU."""
+        """Join the processes that `torchrun` or `accelerate launch` started, and return the group.
+
+        With a CUDA `device`, each gets its own GPU. Without a launcher, or if `distributed` is off,
+        the group is this process alone.
+        """
         if not distributed or int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls(device)
         if device.index is not None or device.type not in ("cpu", "cuda"):
@@ -50,11 +57,14 @@ class ProcessGroup:
         return gather_object(own) if self.size > 1 else own
 
     def rounds(self, jobs: Sequence[T]) -> list[Sequence[T]]:
-        """Split the jobs, in order, into rounds of one job per process."""
+        """Split `jobs`, in order, into groups that run at the same time, one job per process."""
         return [jobs[first : first + self.size] for first in range(0, len(jobs), self.size)]
 
     def own(self, round_: Sequence[T]) -> Sequence[T]:
-        """Return this process's job in a round, as a sequence that is empty if it has none."""
+        """Pick this process's job from `round_`, a group of jobs with at most one per process.
+
+        The result is a sequence of that one job, or an empty one if this process has none.
+        """
         return round_[self.rank : self.rank + 1]
 
     def shard(self, count: int, rank: int | None = None) -> slice:
@@ -68,9 +78,10 @@ class ProcessGroup:
         return slice(count * rank // self.size, count * (rank + 1) // self.size)
 
     def all_gather(self, own: Tensor, count: int) -> Tensor:
-        """Join each process's `own` rows into the batch of `count`, keeping the gradient to `own`.
+        """Concatenate the `own` rows of every process into the whole batch of `count` rows.
 
-        Averaged over the processes, the gradient equals that of one process with the whole batch.
+        Gradients flow only to this process's rows. They are scaled so that their average over the
+        processes equals the gradient of one process with the whole batch.
         """
         if len(own) == count:
             return own

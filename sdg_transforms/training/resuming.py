@@ -29,7 +29,9 @@ FitReport = list[dict[str, float | int]]
 class FitFolder:
     """Save a fit's progress and result in `folder`, and resume from it. None saves nothing.
 
-    The constructor refuses an unusable folder. All processes read, and only the main one writes.
+    `method` names the file of unfinished state. `part` is the kind of network, such as "slnp",
+    whose presence in the folder's checkpoint marks a finished fit. The constructor refuses an
+    unusable folder. All processes read, and only the main one writes.
     """
 
     def __init__(
@@ -60,9 +62,11 @@ class FitFolder:
     def resume(
         self, settings: Settings, samples: SampleSet, other: Tensor | None = None
     ) -> tuple[dict[str, Tensor], FitReport]:
-        """Load the state and report that an interrupted run of this fit saved, or empty ones.
+        """Load the tensors and measurements that an interrupted run of this fit saved, if any.
 
-        `other` identifies anything besides the samples that the fit learns from.
+        Both are empty for a new fit. A run is the same fit if its `settings`, `samples`, package
+        version and `other` match. `other` identifies any further input, such as impulse responses.
+        This also sets `is_done`, if the folder holds the finished fit.
         """
         described = settings.model_dump_json(exclude={"data_name", "terms"})
         learned_from = "" if other is None else str(other.tolist())

@@ -20,7 +20,10 @@ Text = Annotated[str, Field(max_length=2000)]
 
 
 class LayeredSettings(Record):
-    """Settings merged from a preset, a TOML file and keywords, given flat or under `groups`."""
+    """The base class of settings merged from a preset, a TOML file and keywords. Later ones win.
+
+    A setting may be given at the top level, or inside the table that `groups` names for it.
+    """
 
     presets: ClassVar[dict[str, dict[str, Any]]]
     groups: ClassVar[dict[str, type[Record]]] = {}

@@ -26,11 +26,14 @@ def distil_scorer(
     held_out: Tensor,
     display: Progress,
 ) -> tuple[nn.Module, dict[str, float]]:
-    """Train the crop scorer to predict the classifier's gradient-based patch probabilities.
+    """Train XCrop's small scorer network to predict which patches the classifier looks at.
 
-    `train` and `held_out` are sample indices. Return the scorer, and the held-out KL divergence
-    from the classifier's probabilities to each of: the scorer's, a uniform map, and the centre
-    prior. That prior is the training images' mean map, which is the best fixed prediction.
+    The target is a probability for each patch of the image, from the classifier's gradients.
+    `train` and `held_out` are sample indices.
+
+    Return the scorer, and the held-out KL divergence from the target to each of three predictions:
+    the scorer's (`kl_scorer`), a uniform map (`kl_uniform`), and the training images' mean map,
+    which is the best fixed prediction (`kl_centre_prior`).
     """
     images, maps = _attribute(trainer, architecture, train[:_MOST_IMAGES], display)
     test_images, test_maps = _attribute(trainer, architecture, held_out, display)
@@ -59,7 +62,10 @@ def distil_scorer(
 def _attribute(
     trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor, display: Progress
 ) -> tuple[Tensor, Tensor]:
-    """Compute thumbnails (N, 3, s, s) and their thresholded saliency maps (N, 1, s, s)."""
+    """Compute thumbnails (N, 3, s, s) and saliency maps (N, 1, s, s) of the images at `indices`.
+
+    Saliency is the size of the classifier's gradient, set to 0 below `architecture.quantile`.
+    """
     thumbnails, maps = [], []
     batches = indices.split(_BATCH)
     for _, (images, labels) in zip(
@@ -73,7 +79,7 @@ def _attribute(
 
 
 def _moved(images: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
-    """Augment images and their saliency maps: flip at random, and shrink and move a quarter.
+    """Flip a batch and its saliency maps at random, and shrink and shift a quarter of the pairs.
 
     Most data sets centre their subjects, but the scorer must also find those that are not centred.
     """

@@ -92,7 +92,10 @@ def fit_geada(
 
 
 class JointObjective(Objective[GEADASettings, GEADAFit]):
-    """Train the generator and the classifier against each other, saving after each epoch."""
+    """The GEADA fit, which trains a style generator and a classifier against each other.
+
+    It saves after each epoch. At the end it trains XCrop's scorer on the classifier's saliency.
+    """
 
     name, part = "geada", "stylemod"
 
@@ -101,7 +104,10 @@ class JointObjective(Objective[GEADASettings, GEADAFit]):
         self.module = module
 
     def other_inputs(self) -> Tensor | None:
-        """Identify a custom backbone by the sizes of its parameters."""
+        """Check the user's own backbone, and return its parameters' sizes, or None without one.
+
+        An interrupted fit resumes only if these sizes match. This also sets `self.custom`.
+        """
         module = self.module
         self.custom = None if module is None else CustomBackbone.probe(module, self.settings.size)
         return self.custom and torch.tensor([x.numel() for x in self.custom.module.parameters()])

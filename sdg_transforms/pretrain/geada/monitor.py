@@ -35,7 +35,10 @@ def warn_on_collapse(line: dict[str, float]) -> None:
 
 @torch.no_grad()
 def write_preview(trainer: JointTrainer, indices: Tensor, folder: Path, epoch: int) -> None:
-    """Save an epoch's preview. It shows the user's images, so it is not part of the checkpoint."""
+    """Save a PNG of the images at `indices` beside styled copies, in `folder`'s epochs folder.
+
+    It shows the user's images, so it is not part of the checkpoint.
+    """
     images, labels = next(trainer.stream([indices]))
     titles = [trainer.samples.classes[label] for label in labels.tolist()]
     png = epoch_preview(images, trainer.styled(images, 7), titles)

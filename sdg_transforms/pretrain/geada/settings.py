@@ -91,7 +91,7 @@ _LARGE_IMAGES = {
 
 
 class JointTraining(Record):
-    """The fit's length, batch size and image size, and the views that are made of each image."""
+    """Settings for the fit's length, its batches, and each image's augmented copies (views)."""
 
     #: By default, enough for about 1,000 steps (large images: 200), within 2 to 30.
     epochs: Count = 5
@@ -102,7 +102,7 @@ class JointTraining(Record):
 
 
 class ClassifierTraining(Record):
-    """The classifier, its loss and its optimiser."""
+    """Settings for the classifier's network, loss and optimiser."""
 
     #: `lenet`, `lenet-half`, `wrn-DEPTH-WIDTH`, `resnet18-torchvision` or a timm name.
     #: Large images: `resnet18.a1_in1k`.
@@ -121,7 +121,7 @@ class ClassifierTraining(Record):
 
 
 class GeneratorTraining(Record):
-    """The generator's loss and optimiser."""
+    """Settings for the style generator's adversarial loss and its optimiser."""
 
     train_generator: bool = True  #: False leaves the generator untrained, as a control.
     generator_batch: Count = 8  #: Images of each batch that train the generator. Large images: 4.
@@ -137,7 +137,7 @@ class GeneratorTraining(Record):
 
 
 class Cropping(Record):
-    """Saliency-guided cropping during the fit, and the training of XCrop's scorer after it."""
+    """Settings for cropping where the classifier looks, and for training XCrop to imitate that."""
 
     crop: bool = False  #: Crop the views with XCrop. Large images: true.
     #: A crop's least area, as a fraction of the image's.

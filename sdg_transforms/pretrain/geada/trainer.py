@@ -93,9 +93,10 @@ class JointTrainer:
     def styled(
         self, images: Tensor, count: int, drawn: bool = True, rows: slice = slice(None)
     ) -> Tensor:
-        """Stylize each of `images[rows]` `count` times: (N, 3, H, W) → (n, count, 3, H, W).
+        """Make `count` randomly styled copies of each of the n images in `images[rows]`.
 
-        `drawn=False` turns off line drawings and the other effects.
+        The shapes are (N, 3, H, W) → (n, count, 3, H, W). `drawn=False` turns off line drawings and
+        the effects of the `finishes` setting.
         """
         copies, code = (x[rows].flatten(0, 1) for x in self._copies(images, count))
         light = isinstance(self.generator, LightGenerator)
@@ -139,11 +140,20 @@ class JointTrainer:
 
     @torch.no_grad()
     def evaluate(self, indices: Tensor) -> dict[str, float]:
-        """Measure the generator and the classifier on held-out images.
+        """Measure the generator and the classifier on the held-out images at `indices`.
 
-        `diversity` is 1 minus the mean of `view_similarities`, and is 0 if an image's views all
-        agree. `view_accuracy` is measured on views with line drawings and other effects, as users
-        get them. `cosine`, `diversity` and `painting_accuracy` are measured on views without.
+        A view is a styled copy of an image. Views here have no line drawings or other effects,
+        except for `view_accuracy`.
+
+        Returns:
+            The means over the images of:
+
+            - `cosine`: the similarity of an image's embedding to those of its views.
+            - `diversity`: 1 minus the mean of `view_similarities`. It is 0 if an image's views all
+              move its embedding in the same direction.
+            - `view_accuracy`: the accuracy on views with the effects, as users get them.
+            - `painting_accuracy`: the accuracy on views without them.
+            - `accuracy` and `loss`: the accuracy and cross-entropy on the unchanged images.
         """
         self.classifier.eval()
         rows = []
@@ -169,7 +179,11 @@ class JointTrainer:
         return dict(zip(names, torch.cat(rows).mean(0).tolist(), strict=True))
 
     def _copies(self, images: Tensor, count: int, affine: bool = False) -> tuple[Tensor, Tensor]:
-        """Repeat each image to (N, count, 3, H, W), and sample generator parameters per copy."""
+        """Repeat each image `count` times, and draw the generator's random input for each copy.
+
+        Return the copies (N, count, 3, H, W) and those inputs (N, count, ...). With `affine`, each
+        copy also gets its own random affine warp.
+        """
         copies = images.repeat_interleave(count, dim=0)
         copies = random_affine(copies) if affine else copies
         codes = self.generator.draw(copies)
@@ -179,7 +193,12 @@ class JointTrainer:
     def _training_views(
         self, epoch: int | None, indices: Tensor, images: Tensor, labels: Tensor
     ) -> Tensor:
-        """Generate the views of this process's images. With `clean_view`, the image comes first."""
+        """Make the classifier's augmented inputs (n, copies, 3, H, W) for this process's n images.
+
+        With the `crop` setting, crops follow saliency maps that are cached by the sample `indices`
+        and refreshed by `epoch`. If `epoch` is None, they are placed uniformly. With `clean_view`,
+        an extra copy that is neither styled nor cropped comes first.
+        """
         settings, rows = self.settings, self.processes.shard(len(images))
         copies = self._copies(images, settings.views, settings.affine)
         views = self.generator(*(x[rows].flatten(0, 1) for x in copies))

@@ -18,7 +18,11 @@ _MOST_CLASSES = 32
 def measure_classes(
     samples: SampleSet, train: Tensor, features_of: Tensors, loader: BatchLoader
 ) -> ClassGeometry:
-    """Measure the MMD between classes, on a capped subset of the sample indices `train`."""
+    """Measure the classes' spread, and the MMD (maximum mean discrepancy) of the nearest two.
+
+    It uses a subset of the sample indices `train`, capped in both samples and classes.
+    `features_of` maps a batch to the features that are compared.
+    """
     groups = [group for group in samples.by_class(train) if len(group) >= 2]
     groups = [groups[index] for index in torch.randperm(len(groups))[:_MOST_CLASSES].tolist()]
     indices = torch.cat([group[: _MOST_SAMPLES // len(groups)] for group in groups])
@@ -32,10 +36,11 @@ def measure_classes(
 def thresholds(
     geometry: ClassGeometry, budget: float, levels: int, floor: float = 0.04
 ) -> list[float]:
-    """Return evenly spaced target MMDs for the levels, from `budget` times ε_max downwards.
+    """Return a target MMD (maximum mean discrepancy) for each strength level, largest first.
 
-    ε_max is the paper's limit on the MMD, set by the nearest two classes. Below `floor` it is
-    mostly sampling error, so `floor` is used instead, with a warning.
+    They fall in equal steps from `budget` × ε_max to 1 / `levels` of that. ε_max is the SLNP
+    paper's limit on how far augmentation may shift the data, set by the nearest two classes. Below
+    `floor` it is mostly sampling error, so `floor` is used instead, with a warning.
     """
     if geometry.epsilon_max < floor:
         warnings.warn(

@@ -78,7 +78,7 @@ def fit_slnp(
 
 
 class FlowObjective(Objective[SLNPSettings, SLNPAugment]):
-    """Train one flow for each level's MMD threshold, saving after each level."""
+    """The SLNP fit, which trains one normalising flow per strength level and saves after each."""
 
     name = part = "slnp"
 

@@ -42,9 +42,11 @@ class LevelTrainer:
     bandwidth: float
 
     def fit(self, train: Tensor, steps: Iterable[int], what: str) -> None:
-        """Train the level on the sample indices `train`, calibrating its gain before and after.
+        """Train this strength level's flow on the sample indices `train`.
 
-        `steps` drives the progress bar, and `what` names the level in errors.
+        Before and after, the noise is rescaled so that it shifts the data by the target MMD
+        (maximum mean discrepancy). `steps` yields the step numbers and drives the progress bar, and
+        `what` names the level in errors.
         """
         settings = self.settings
         self.level.log_gain.requires_grad_(settings.calibrate)
@@ -77,10 +79,12 @@ class LevelTrainer:
         return Measurement(square.clamp(min=0).sqrt().item(), content.item())
 
     def _views(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the features of a batch (B, ...) and of two views (2, B, ...), and the noise ε.
+        """Augment a batch twice, and compute the features of the batch and of both copies.
 
-        With `antithetic`, the views use opposite noise, δ and −δ. That cancels the first-order
-        sampling error, which would otherwise swamp a weak level's MMD.
+        Return those features, (B, ...) and (2, B, ...), and the noise ε that was added in the
+        flow's latent space. With the `antithetic` setting, the copies use opposite random draws, δ
+        and −δ. That cancels the first-order sampling error, which would otherwise swamp the small
+        shift in distribution (MMD) of a weak augmentation.
         """
         noise = self.level.draw(batch)
         blend = sample_blend(self.settings.min_blend, len(batch)).to(batch.device)
@@ -113,7 +117,11 @@ class LevelTrainer:
 
     @torch.no_grad()
     def _calibrate(self, indices: Tensor) -> None:
-        """Adjust the noise's gain until the MMD meets the target, by log-log secant steps."""
+        """Rescale the noise until it shifts the samples at `indices` by the target distance.
+
+        The distance is the MMD (maximum mean discrepancy). The search takes up to 8 secant steps on
+        log MMD against log gain, and none if the `calibrate` setting is off.
+        """
         slope, last = 1.5, None
         for _ in range(8 if self.settings.calibrate else 0):
             # Every measurement gets the same noise.
@@ -133,6 +141,9 @@ def _distinct(indices: Tensor, count: int) -> Tensor:
 
 
 def _correlation(inputs: Tensor, views: Tensor) -> Tensor:
-    """Correlate each view (V, B, C, H, W) with its input (B, C, H, W), centring each channel."""
+    """Correlate inputs (B, C, H, W) with V augmented copies (V, B, C, H, W), giving (V, B).
+
+    Each channel's mean is removed first.
+    """
     inputs, views = ((x - x.mean((-2, -1), keepdim=True)).flatten(-3) for x in (inputs, views))
     return torch.cosine_similarity(inputs, views, dim=-1)

@@ -21,7 +21,10 @@ _STEPS, _BATCH = 300, 256
 
 
 def read_responses(folder: Path) -> Tensor:
-    """Read each impulse response's log amplitude spectrum, from its first channel: (N, BANDS)."""
+    """Read a folder of N impulse responses as log amplitude spectra (N, BANDS).
+
+    Each comes from its file's first channel, and is relative to its mean over the voice band.
+    """
     files = list_audio(folder)
     if len(files) < _LEAST_RESPONSES:
         raise ValueError(

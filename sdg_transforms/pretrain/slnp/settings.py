@@ -40,7 +40,11 @@ _CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.8, "level_spread": 0.
 
 
 class LevelTraining(Record):
-    """The number of levels of strength, their target MMDs, and how each level is trained."""
+    """How many strength levels SLNP has, and how each is trained.
+
+    Each level aims at a set distance between the inputs and their augmented copies, measured as
+    maximum mean discrepancy (MMD).
+    """
 
     levels: config.Levels = 4  #: K, the levels of strength. Each is a flow with its own target MMD.
     steps: Count = 80  #: Training steps for each level.
@@ -56,7 +60,7 @@ class LevelTraining(Record):
 
 
 class ObjectiveWeights(Record):
-    """The weights of the loss's terms, and switches for how the terms are computed."""
+    """The weights of the terms in SLNP's loss, and switches for how the terms are computed."""
 
     noise_weight: NonNegative = 0.01  #: λ₁, which rewards latent noise.
     mmd_weight: NonNegative = 1.0  #: λ₂, which holds the MMD at its target.
@@ -72,7 +76,7 @@ class ObjectiveWeights(Record):
 
 
 class FlowDesign(Record):
-    """Each level's flow, the noise added in its latent space, and the blend with the input."""
+    """Settings for SLNP's normalising flows, their latent noise, and the blend with the input."""
 
     layers: config.Layers = 4  #: The flow's coupling layers. With `channel`: 2.
     width: config.Width = 8  #: Channels of a coupling layer.

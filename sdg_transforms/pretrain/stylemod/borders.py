@@ -33,11 +33,14 @@ def border_contrast(images: Tensor, masks: Tensor, classes: int) -> Tensor:
 
 
 def measure_borders(images: Tensor, masks: Tensor, views: Tensor) -> Measures:
-    """Measure two views (B, 2, 3, H, W) of images (B, 3, H, W) that have masks (B, H, W).
+    """Measure how much restyling changes images, and how well it keeps their labelled borders.
 
-    `distance` is the fraction of a view's variance that no linear function of its image explains,
-    and `coverage` is the same between the two views. `content` is the fraction of each border's log
-    contrast that remains in the view.
+    `views` (B, 2, 3, H, W) has two styled copies of each of the `images` (B, 3, H, W), whose class
+    indices are `masks` (B, H, W).
+
+    In the result, `distance` is the mean fraction of a copy's variance that no linear function of
+    its image explains, and `coverage` is the same between the two copies. `content` has, for each
+    copy and visible border, the fraction of the border's log contrast that remains, up to 1.
     """
     classes = int(masks.max()) + 1
     before = border_contrast(images, masks, classes).repeat_interleave(2, dim=0)

@@ -86,7 +86,10 @@ def fit_stylemod(
 
 
 class StyleObjective(Objective[StyleModSettings, StyleModFit]):
-    """Train the generator for large style changes that keep content, saving every 50 steps."""
+    """The StyleMod fit, which trains a generator to change style strongly but keep content.
+
+    It saves every 50 steps.
+    """
 
     name = part = "stylemod"
     finder_origin: Origin | None = None

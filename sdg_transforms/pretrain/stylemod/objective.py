@@ -18,7 +18,11 @@ _CONTENT_FLOOR = 0.75
 
 
 class Perception(nn.Module):
-    """Extract style (B, S) and content (B, C, h, w) features from RGB (B, 3, H, W) in [0, 1]."""
+    """A frozen ResNet that extracts style and content from RGB images (B, 3, H, W) in [0, 1].
+
+    Style (B, S) is the mean and standard deviation of each channel in the early layers. Content (B,
+    C, h, w) is a later layer's feature map, minus each channel's mean.
+    """
 
     def __init__(self, backbone: str, size: int, pretrained: bool) -> None:
         super().__init__()
@@ -50,9 +54,10 @@ class Measures(NamedTuple):
 
 
 def measure(perception: Perception, deviation: Tensor, images: Tensor, views: Tensor) -> Measures:
-    """Measure how views (B, M, 3, H, W) differ in style and content from images (B, 3, H, W).
+    """Measure how M styled copies of each image differ from it in ResNet style and content.
 
-    `deviation` (S,) is each style feature's standard deviation over the data.
+    `views` (B, M, 3, H, W) are the copies of `images` (B, 3, H, W). `deviation` (S,) is each style
+    feature's standard deviation over the data, and is the unit of the style distance.
     """
     with torch.no_grad():
         style, content = (x.repeat_interleave(views.shape[1], dim=0) for x in perception(images))

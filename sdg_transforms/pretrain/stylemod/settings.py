@@ -12,7 +12,7 @@ from sdg_transforms.training.settings import BatchSize, Settings
 
 
 class FeatureTraining(Record):
-    """The generator's training: its length, its inputs, its loss and its optimiser."""
+    """Settings for training the style generator: its steps, inputs, loss and optimiser."""
 
     steps: Count = 300  #: Training steps. With masks: 600.
     batch_size: BatchSize = 4  #: Images in a step. With masks: 8.

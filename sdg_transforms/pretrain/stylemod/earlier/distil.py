@@ -26,7 +26,7 @@ _PASTED = 0.4
 
 
 class TeacherTargets(NamedTuple):
-    """The photos, with the teacher's mask and features for each."""
+    """The subject finder's training data: photos, with DINOv2's subject masks and features."""
 
     #: The photo with its mask as a fourth channel, (N, 4, s, s).
     pictures: Tensor
@@ -35,7 +35,10 @@ class TeacherTargets(NamedTuple):
 
     @classmethod
     def of(cls, batches: Iterable[tuple[Tensor, Tensor, Tensor]]) -> "TeacherTargets":
-        """Build the targets from batches of (images, teacher features, teacher attention)."""
+        """Build the training targets from batches of (images, DINOv2's features, its attention).
+
+        It computes the subject masks, and reduces the features to their principal components.
+        """
         pictures, patches = [], []
         for images, features, attention in batches:
             masks = subject_masks(images, features, attention)
@@ -52,9 +55,11 @@ class TeacherTargets(NamedTuple):
 def distil_finder(
     targets: TeacherTargets, width: int, steps: Sequence[int], track: Track = iter
 ) -> SubjectFinder:
-    """Train a subject finder of `width` channels on the teacher's masks and features.
+    """Train a small subject segmentation network to predict DINOv2's masks and features.
 
-    Batch norm follows each convolution in training, and is then folded into the weights.
+    `width` is its base number of channels, `steps` is the range of training steps, and `track`
+    shows progress. Batch norm follows each convolution in training, and is then folded into the
+    weights.
     """
     finder = SubjectFinder(width)
     layers = [
@@ -96,14 +101,22 @@ def _mask_loss(logits: Tensor, masks: Tensor) -> Tensor:
 
 
 def _clarity(masks: Tensor) -> Tensor:
-    """Weight the photos for sampling, favouring confident masks that avoid the image's border."""
+    """Compute a sampling weight (N,) for each photo from its soft subject mask (N, 1, H, W).
+
+    Confident masks that avoid the image's border weigh the most.
+    """
     undecided = (masks * (1 - masks)).mean((1, 2, 3)) / masks.mean((1, 2, 3)).clamp(min=0.02).sqrt()
     border = torch.cat([masks[..., [0, -1], :], masks[..., [0, -1]].mT], dim=2).mean((1, 2, 3))
     return (-undecided / undecided.mean() - 4 * border).exp().cpu()
 
 
 def _batch(targets: TeacherTargets, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Sample augmented thumbnails, with their masks and features at the finder's resolution."""
+    """Draw a training batch: augmented thumbnails, and their target masks and features.
+
+    `weights` (N,) are the photos' relative chances. Some subjects are pasted onto other
+    backgrounds. Masks and features have a quarter of the thumbnails' side, as the network's output
+    does.
+    """
     pasted = round(_PASTED * _BATCH)
     rows = torch.multinomial(weights, _BATCH, replacement=True)
     others = torch.randint(len(weights), (pasted,))
@@ -128,7 +141,11 @@ def _batch(targets: TeacherTargets, weights: Tensor) -> tuple[Tensor, Tensor, Te
 def _warped(
     targets: TeacherTargets, rows: Tensor, zooms: Tensor, corner: bool = False
 ) -> tuple[Tensor, Tensor]:
-    """Randomly rotate, stretch, flip and shift photos with their targets. Zooms over 1 shrink."""
+    """Randomly rotate, stretch, flip and shift the photos at `rows`, with masks and features.
+
+    `zooms` has a factor for each photo, and those over 1 shrink it. `corner` shifts each crop all
+    the way into a corner. Return the photos, with the mask as a fourth channel, and the features.
+    """
     count = len(rows)
     turn, stretch = _uniform(count, -0.25, 0.25), _uniform(count, -0.25, 0.25).exp()
     mirror = _uniform(count, -1, 1).sign()

@@ -29,18 +29,24 @@ class Teacher:
 
     @torch.no_grad()
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Map (B, 3, S, S) in [0, 1] to patch features (B, P, D) and class attention (B, P)."""
+        """Run DINOv2 on images (B, 3, S, S) in [0, 1].
+
+        Return the features of its P patches (B, P, D), and the class token's attention to each
+        patch in the last layer, averaged over the heads (B, P).
+        """
         normalised = tvf.normalize(images, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
         output = self._model(normalised, output_attentions=True)
         return output.last_hidden_state[:, 1:], output.attentions[-1][:, :, 0, 1:].mean(1)
 
 
 def subject_masks(images: Tensor, features: Tensor, attention: Tensor) -> Tensor:
-    """Compute soft subject masks (B, 1, MASK_SIDE, MASK_SIDE) from the outputs of `Teacher`.
+    """Compute soft subject masks (B, 1, MASK_SIDE, MASK_SIDE) from DINOv2's outputs for `images`.
 
-    The class token's attention seeds the subject, and the image's border seeds the background. The
-    seeds spread to similar patches. Each patch is then scored by whether it is nearer to the mean
-    subject or the mean background feature, and colour refines the edges.
+    `features` (B, P, D) describe the P patches, and `attention` (B, P) is the class token's.
+
+    The attention seeds the subject, and the image's border seeds the background. The seeds spread
+    to similar patches. Each patch is then scored by whether it is nearer to the mean subject or the
+    mean background feature, and colour refines the edges.
     """
     features, side = F.normalize(features, dim=-1), math.isqrt(features.shape[1])
     level = F.layer_norm(attention.log(), attention.shape[1:])
