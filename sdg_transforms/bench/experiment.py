@@ -52,9 +52,10 @@ class Experiment:
         } | targets
 
     def _scored(self, target: SampleSet) -> SampleSet:
-        """Select the target's samples to score: the `half` setting's, up to `test_samples`.
+        """Select the samples of a target domain that will be scored.
 
-        They are evenly spaced. A patient's slices stay together, and count as one sample.
+        The `half` setting takes every second sample, the rest, or all. At most `test_samples` of
+        those are kept, evenly spaced. A patient's slices stay together, and count as one sample.
         """
         groups = target.groups("patient")[_HALVES[self.settings.half]]
         if not groups:
@@ -166,7 +167,10 @@ def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
 
 
 def _check_labels(domains: list[SampleSet]) -> None:
-    """Refuse mask labels that the source lacks, and warn of those that a target lacks."""
+    """Check that the masks of each domain have the same labels as those of the first, the source.
+
+    Raise an error for a label that the source lacks, and warn of one that another domain lacks.
+    """
     source, *others = domains
     for samples in others:
         extra, lacking = (

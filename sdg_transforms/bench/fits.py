@@ -53,9 +53,10 @@ class Fit:
 
 @dataclass(frozen=True)
 class Fits:
-    """Plan the fits that one run needs. Nothing is trained until `Fit.ensure` is called.
+    """Plans the fits, which train an augmentation's own weights, that one benchmark run needs.
 
-    The `options` of each function override the benchmark's `slnp` or `geada` settings.
+    Each method returns a `Fit`, and nothing is trained until `Fit.ensure` is called. A method's
+    `options` are fit settings, which override the benchmark's `slnp` or `geada` settings.
     """
 
     train: SampleSet
@@ -82,7 +83,11 @@ class Fits:
         return self._fit(fit_stylemod, given.for_data(self.train))
 
     def joint(self, options: dict[str, Any]) -> Fit:
-        """Plan a GEADA fit with the benchmark's backbone, size and approximate number of steps."""
+        """Plan a GEADA fit whose own classifier will be scored as the run's result.
+
+        It uses the benchmark's backbone and input size and, unless `epochs` is set for the fit,
+        about the same number of steps.
+        """
         shared = self.settings.model_dump(
             include={"backbone", "size", "pretrained", "mixed_precision"}
         )

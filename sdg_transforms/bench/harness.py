@@ -117,7 +117,11 @@ def _listed(names: str | Sequence[str] | None, separator: str | None) -> list[st
 
 
 def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
-    """Check the extras, published tables, callables and output folder before any training."""
+    """Raise an error before any training if the benchmark could not finish.
+
+    Check the optional dependencies, the names of the published tables to cite, the user's callables
+    and the output folder.
+    """
     for module in ("matplotlib", "scipy"):
         import_extra(module, "bench")
     for table in settings.published:
@@ -140,7 +144,7 @@ def _specs(experiment: Experiment, callables: Callables) -> list[str]:
 
 
 def _warn_of_identical_results(results: list[Result]) -> None:
-    """Warn of methods with identical results, since their difference probably had no effect."""
+    """Warn if methods score exactly the same: what sets them apart probably had no effect."""
     by_scores = defaultdict(list)
     for x in results:
         if 0 < statistics.fmean(x.targets.values()) < 100:

@@ -56,7 +56,11 @@ class Result(Record):
 
     @property
     def counted(self) -> list[str]:
-        """List the targets in the mean score: all but the group that the setting `apart` names."""
+        """List the target domains that count towards the mean score.
+
+        Those named `GROUP/...`, where `GROUP` is the `apart` setting, are left out, unless that
+        would leave none.
+        """
         apart = self.settings.get("apart")
         return [x for x in self.targets if x.partition("/")[0] != apart] or list(self.targets)
 

@@ -46,7 +46,10 @@ class Run:
     def plan(
         cls, experiment: Experiment, spec: str, seed: int, callables: Callables, out: Path
     ) -> "Run":
-        """Build the method and check that it suits the data, without fitting anything."""
+        """Prepare a run of the method `spec`, such as "affine+randconv", without training anything.
+
+        Raise an error if the method does not suit the data or the backbone.
+        """
         fits = Fits(experiment.train, experiment.settings, seed, out / "fits")
         context = Context(experiment.task, experiment.settings, fits, experiment.responses, [])
         with seeded("method", seed):
@@ -65,7 +68,11 @@ class Run:
 
     @cached_property
     def key(self) -> tuple[str, str, str, int]:
-        """Return the key that this run's `Result` will have."""
+        """Return the identity of this run, as in `Result.key`, to tell whether it is already done.
+
+        It is a hash of the settings and data, the method's specification, a hash of the method's
+        options and weights, and the seed.
+        """
         experiment = self.experiment
         protocol = digest(
             experiment.source, experiment.settings.protocol(), experiment.fingerprints
@@ -75,9 +82,10 @@ class Run:
     def trained(
         self, device: torch.device, display: Progress, workers: int = 0
     ) -> tuple[nn.Module, int | None]:
-        """Train the classifier, and return it with the step of the selected checkpoint.
+        """Train the task's network, and return it with the step of its best validated checkpoint.
 
-        `required_fits` must have finished. If a fit trained the classifier, the step is None.
+        `required_fits` must have finished. If one of those fits (GEADA) has already trained the
+        network, it is loaded instead, and the step is None.
         """
         for part in self.method.parts:
             if part.joint and part.fit:
@@ -174,7 +182,10 @@ class Run:
         return [term.describe() for term in self.method.base + self.method.own]
 
     def _drift(self, model: nn.Module, device: torch.device) -> dict[str, float]:
-        """Measure accuracy on the source's validation split under each SLNP level in turn."""
+        """Measure accuracy on the source's validation split under each strength level of SLNP.
+
+        The result maps "level 1", "level 2" and so on to accuracies in per cent.
+        """
         slnp = SLNPAugment.from_pretrained(self.fits.slnp({}).folder)
         count = slnp.weights.architecture.levels
 

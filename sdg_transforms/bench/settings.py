@@ -20,7 +20,7 @@ _QUICK = {
 
 
 class Runs(Record):
-    """The methods, sources and seeds to run, and the report's description of them."""
+    """Which methods, source domains and seeds to run, and their description in the report."""
 
     description: str = ""  #: The protocol's description in the report.
     reduced: bool = False  #: Mark the report as a scaled-down version of a protocol.
@@ -120,7 +120,11 @@ class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
     def over_suite(
         cls, suite: str | None, preset: str | None, file: Source | None, given: dict[str, Any]
     ) -> Self:
-        """Resolve the settings on top of a suite's, and note any changes in the description."""
+        """Merge the settings of a suite (a bundled protocol), a preset, a TOML file and `given`.
+
+        Each overrides those before it. The `description` setting gains a note of any that differ
+        from the suite's.
+        """
         beneath = suites.read_suite(suite) if suite else {}
         chosen, own = cls.resolve(preset, file, given, beneath), cls.resolve("default", file, given)
         if own.epochs and not own.steps:

@@ -17,7 +17,7 @@ def names() -> list[str]:
 
 
 def read_suite(name: str) -> dict[str, Any]:
-    """Read a suite's settings, including those inherited through `extends`."""
+    """Read the settings of a suite (a bundled protocol), over those of any suite it `extends`."""
     if name not in names():
         raise ValueError(unknown("suite", name, names()))
     values = read_toml(FOLDER / f"{name}.toml")
@@ -26,7 +26,7 @@ def read_suite(name: str) -> dict[str, Any]:
 
 
 def read_published(name: str) -> tuple[str, list[list[str]]]:
-    """Read a published table, and return its title and its rows, header first."""
+    """Read a bundled table of a paper's results, and return its title and rows, header first."""
     tables = {path.stem: path for path in FOLDER.glob("published/*.csv")}
     if name not in tables:
         raise ValueError(unknown("published table", name, tables))

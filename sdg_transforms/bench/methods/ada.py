@@ -37,9 +37,10 @@ def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Comp
 
 
 def _ascend(model: nn.Module, inputs: Tensor, labels: Tensor, steps: int, gamma: float) -> Tensor:
-    """Run gradient ascent on the inputs, and return the adversarial batch.
+    """Make an adversarial batch by `steps` steps of gradient ascent on the inputs.
 
-    The objective is the loss minus γ times the mean squared change of the last layer's input.
+    It maximises the cross-entropy minus `gamma` times the mean squared change in the features that
+    enter the last linear layer.
     """
     features: list[Tensor] = []
     head = [module for module in model.eval().modules() if isinstance(module, nn.Linear)][-1]

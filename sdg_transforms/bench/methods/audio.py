@@ -57,9 +57,10 @@ def rfn(context: Context, relaxation: Fraction = 0.5) -> Component:
 
 @method("microphones", "audio")
 def microphones(context: Context, folder: Path | None = None) -> Component:
-    """Convolve each clip with a random impulse response.
+    """Simulate other microphones, by convolving each clip with a random impulse response.
 
-    The responses come from `folder`, or else are those that the suite sets aside for training.
+    The responses come from `folder`, or else are those that the benchmark's data set reserves for
+    training.
     """
     files = list_audio(folder.expanduser()) if folder else context.responses
     if not files:

@@ -20,7 +20,10 @@ Often = Annotated[float, Field(ge=0, le=1.6)]
 
 @method("audiomentations", "audio")
 def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0) -> Component:
-    """Apply a typical audiomentations chain to each clip. `typical_chain` explains the options."""
+    """Apply audiomentations' rooms, equaliser, filters, noise, clipping and gain to each clip.
+
+    `often` scales each step's probability. The signal-to-noise ratio is `least_snr` to 30 dB.
+    """
     rate = context.settings.sample_rate
     assert rate
     import_extra("audiomentations", "audio")
@@ -57,7 +60,10 @@ def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
 
 @cache
 def _rooms(rate: int) -> list[Any]:
-    """Build frozen `RoomSimulator`s once, since simulating a new room for a clip takes 0.2 s."""
+    """Build and cache `RoomSimulator`s that each keep one random room, at the sample `rate`.
+
+    Simulating a new room for every clip would take 0.2 s each time.
+    """
     import_extra("pyroomacoustics", "audio")
     simulator = import_extra("audiomentations", "audio").RoomSimulator
     rooms = [

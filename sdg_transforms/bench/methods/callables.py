@@ -19,10 +19,10 @@ from sdg_transforms.transforms.base import FrozenTransform
 def callable_parts(
     name: str, function: Any, context: Context, probe: TrainingData
 ) -> list[Component]:
-    """Validate a user's callable, and wrap it as components.
+    """Validate a user's transform, `function`, and wrap it as a benchmark method's `Component`s.
 
-    `probe` is source data. The callable's outputs on it are hashed, so that a resumed benchmark can
-    tell whether the callable has changed.
+    It is tried on samples from `probe`, which is source-domain data. Its outputs are hashed, so
+    that a resumed benchmark can tell whether it has changed.
     """
 
     def checked(sample: Tensor) -> Tensor:
@@ -62,7 +62,10 @@ def callable_parts(
 
 
 def _ours_in(function: Any) -> list[FrozenTransform]:
-    """Find the fitted transforms inside a `Compose` or `Sequential`, to check them for leaks."""
+    """Find this package's fitted transforms in a callable, such as a `Compose` or `Sequential`.
+
+    The benchmark checks whether their weights were fitted on a target domain's samples.
+    """
     if isinstance(function, FrozenTransform):
         return [function] if function._weights else []
     children = function.children() if isinstance(function, torch.nn.Module) else []

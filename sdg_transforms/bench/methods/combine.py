@@ -29,7 +29,10 @@ _KINDS: list[Kind] = ["baseline", "control", "ours"]
 
 @dataclass(frozen=True)
 class Term:
-    """One named part of a specification `a+b`, with its options and the components it builds."""
+    """One term of a method's specification, such as `slnp:p=0.5` in `affine+slnp:p=0.5`.
+
+    `parts` holds what it adds to training. `kind` says if it is a baseline, a control or ours.
+    """
 
     name: str
     kind: Kind
@@ -37,7 +40,11 @@ class Term:
     parts: list[Component]
 
     def describe(self) -> dict[str, Any]:
-        """Return the term's name, options, fit settings and content hash, without the seed."""
+        """Return a record of the term that tells whether two runs used the same version of it.
+
+        It has the name, the options, any fit's settings without the seed, and a hash of any
+        weights, files or callable that the term uses.
+        """
         described: dict[str, Any] = {"name": self.name, "options": self.options}
         for part in self.parts:
             if part.fit:
@@ -52,7 +59,10 @@ class Term:
 
 @dataclass(frozen=True)
 class Method:
-    """The terms of the base augmentation, which every run shares, and the method's own terms."""
+    """A benchmark method, built from a specification such as `affine+randconv`.
+
+    `own` has an entry for each name in it. `base` is the augmentation that all methods apply first.
+    """
 
     base: list[Term]
     own: list[Term]
@@ -70,10 +80,11 @@ class Method:
         return max((term.kind for term in self.own), key=_KINDS.index)
 
     def training(self, workers: int = 0) -> TrainingMethod:
-        """Build the `TrainingMethod`, dividing the components between workers and the device.
+        """Chain the augmentations, and pair them with any custom loss, in the form `train` takes.
 
-        DataLoader workers run everything up to the last component that loops over samples. A method
-        with its own loss augments inside that loss, so only the base augmentation can move.
+        With `workers`, DataLoader workers run the chain up to its last step that loops over
+        samples, and the rest runs on the device. A method with its own loss augments inside that
+        loss, so only the base augmentation, which all methods share, can move to the workers.
         """
         objective = next((part.objective for part in self.parts if part.objective), None)
         base, own = _parts(self.base), _parts(self.own)

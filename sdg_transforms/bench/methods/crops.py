@@ -16,7 +16,10 @@ _CROPS: dict[tuple[object, ...], XCrop] = {}
 
 @method("xcrop-maps", "image", "ours", dense=False)
 def xcrop_maps(context: Context) -> Component:
-    """Replace the base augmentation's crop with `XCrop.for_dataset` and its default ResNet-18."""
+    """Crop with `XCrop`, aimed by a pretrained ResNet-18's saliency map of each training image.
+
+    It replaces any crop in the base augmentation, which all methods share.
+    """
     settings, train = context.settings, context.fits.train
     if not settings.pretrained:
         raise ValueError("xcrop-maps downloads ResNet-18, so it needs pretrained = true.")
@@ -34,7 +37,10 @@ def xcrop_maps(context: Context) -> Component:
 
 
 def _crop(context: Context) -> XCrop:
-    """Build an XCrop with maps for the images as training sees them: resized, perhaps mirrored."""
+    """Build an `XCrop` with a precomputed saliency map for each training image.
+
+    The maps are of the images as training sees them: resized and, with `flip`, mirrored too.
+    """
     size, scale = context.settings.size, (context.settings.crop_scale, 1.0)
     data = context.task.load(context.fits.train, context.settings)
     assert size and isinstance(data, LabelledTensors)

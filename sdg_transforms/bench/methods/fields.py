@@ -8,7 +8,10 @@ from torch import Tensor
 
 
 def smooth_unit_field(points: Tensor, size: Sequence[int]) -> Tensor:
-    """Upsample points (B, 1, h, w) to `size` by a quadratic B-spline, and rescale each to 0–1."""
+    """Upsample a coarse grid of values (B, 1, h, w) to smooth maps (B, 1, *size).
+
+    The values are a quadratic B-spline's control points. Each map is rescaled to span 0–1.
+    """
     down, across = (
         _spline(*sides).to(points) for sides in zip(size, points.shape[2:], strict=True)
     )

@@ -22,19 +22,31 @@ Grid = Annotated[int, Field(ge=2, le=64)]
 
 @method("gin", "image")
 def gin(context: Context, ipa: bool = True) -> Component:
-    """Apply GIN as `tune`'s recipes do. `ipa` blends two views, by coarse, unrescaled weights."""
+    """Apply GIN, which restyles each image with a shallow random network, as `tune`'s recipes do.
+
+    With `ipa`, blend two such results by a smooth random weight map. Unlike the published map, it
+    is not rescaled to span 0–1.
+    """
     return Component(two_random_networks if ipa else random_network)
 
 
 @method("gin-one-view", "image")
 def gin_one_view(context: Context, grid: Grid = 4) -> Component:
-    """Apply the published GIN and IPA augmentation, without the paper's consistency loss."""
+    """Apply GIN with IPA (Ouyang et al. 2022), without the paper's consistency loss.
+
+    Two random networks restyle each image (GIN). Their results are blended by a smooth weight map,
+    upsampled from `grid` × `grid` random points (IPA).
+    """
     return Component(lambda batch: blended_pair(batch, grid)[0])
 
 
 @method("gin-published", "image")
 def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) -> Component:
-    """Train as published: on three GIN views, adding a consistency loss scaled by `weight`."""
+    """Train with GIN and IPA as Ouyang et al. (2022) do, on three restyled copies of each image.
+
+    Two copies are blends, by a weight map upsampled from `grid` × `grid` random points. The loss is
+    the task's on the first copy, plus `weight` times the disagreement of the three predictions.
+    """
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs)
@@ -46,16 +58,20 @@ def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) 
 
 
 def blended_pair(batch: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    """Blend two GIN views with smooth random weights w and 1 − w (IPA), and return both blends."""
+    """Restyle a batch twice with random networks (GIN), and return two opposite blends (IPA).
+
+    The blends use the per-pixel weights w and 1 − w, upsampled from `grid` × `grid` random points.
+    """
     first, second = random_network(batch), random_network(batch)
     field = smooth_unit_field(torch.randn(len(batch), 1, grid, grid).to(batch), batch.shape[-2:])
     return first.lerp(second, field), second.lerp(first, field)
 
 
 def consistency_loss(logits: Tensor) -> Tensor:
-    """Compute KL(the views' mean ‖ each view) from logits (views, B, classes, ...).
+    """Measure how much the predictions for several augmented copies of a batch disagree.
 
-    As in the authors' code, it is averaged over the classes too, and not summed.
+    `logits` is (copies, B, classes, ...). The loss is KL(the mean prediction ‖ each copy's). As in
+    GIN's published code, it is averaged over the classes too, and not summed.
     """
     log_p = logits.log_softmax(2)
     log_mean = log_p.logsumexp(0, keepdim=True) - torch.tensor(len(logits)).log()

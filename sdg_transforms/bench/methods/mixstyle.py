@@ -29,5 +29,9 @@ class MixStatistics(nn.Module):
 
 @method("mixstyle", "image")
 def mixstyle(context: Context, alpha: Positive = 0.1, p: Fraction = 0.5) -> Component:
-    """Insert MixStyle (Zhou et al. 2021) after each of the first two stages."""
+    """Insert MixStyle (Zhou et al. 2021) after each of the network's first two stages.
+
+    With probability `p`, a layer mixes feature statistics between the samples of a batch, by
+    weights drawn from Beta(`alpha`, `alpha`).
+    """
     return Component(insertions=[("early", lambda _: MixStatistics((2, 3), alpha, p))])

@@ -27,7 +27,7 @@ def nnunet(context: Context, often: Annotated[float, Field(ge=0, le=3)] = 1.0) -
     )
 
     def standardised(image: Tensor) -> Tensor:
-        """Apply the chain to z-scores, as nnU-Net's steps expect, and restore the scale."""
+        """Augment the image as z-scores, which nnU-Net's steps expect, and restore its scale."""
         deviation, mean = torch.std_mean(image)
         return chain((image - mean) / (deviation + 1e-6)).as_subclass(Tensor) * deviation + mean
 

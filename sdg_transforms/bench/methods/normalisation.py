@@ -12,13 +12,20 @@ from sdg_transforms.nn.ops.local_norm import local_normalize
 
 @method("destylization", "image")
 def destylization(context: Context) -> Component:
-    """Insert the SLNP paper's destylization layer where the paper does, at scale 1 and shift 0."""
+    """Insert instance normalisation, which the SLNP paper calls destylization, where it does.
+
+    The layer's learned scale and shift start at 1 and 0.
+    """
     return Component(insertions=[("style", Destylization)])
 
 
 @method("add-destylization", "image")
 def added_destylization(context: Context) -> Component:
-    """Add destylization after the network's first stage, initialised from a source batch."""
+    """Insert instance normalisation (destylization) after the network's first stage.
+
+    Its scale and shift start at a training batch's feature statistics, so that pretrained layers
+    after it keep working.
+    """
 
     def prepare(model: nn.Module, batch: Tensor) -> None:
         first_stage, *_ = context.task.sites(model, context.settings.backbone)["early"]
@@ -29,7 +36,7 @@ def added_destylization(context: Context) -> Component:
 
 @method("local-normalize", "image")
 def local_normalization(context: Context, window: Count = 40) -> Component:
-    """Apply `LocalNormalize` to the network's input."""
+    """Normalise the input's local mean and contrast over `window` pixels, with `LocalNormalize`."""
 
     def prepare(model: nn.Module, batch: Tensor) -> None:
         first = model.get_submodule("down.0" if isinstance(model, UNet) else "backbone")

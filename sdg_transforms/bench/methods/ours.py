@@ -46,9 +46,10 @@ def stylemod(
     strength: Strength | None = None,
     **fit: Any,
 ) -> Component:
-    """Apply `StyleModAugment`.
+    """Apply `StyleModAugment`, with the pretrained `weights` or with ones fitted on the source.
 
-    Without `weights`, fit it with `fit_stylemod` if the data has masks, and else with `fit_geada`.
+    The fit is `fit_stylemod` if the data has masks, and else `fit_geada`. `fit` holds its settings.
+    With `weights`, `fit` may hold only the transform's options `drawings` and `inversion`.
     """
     options = {"p": p, "strength": strength}
     if weights:
@@ -67,9 +68,10 @@ def xcrop(
 
 @method("geada", "image", "ours", dense=False)
 def geada(context: Context, **fit: Any) -> Component:
-    """Run a GEADA fit, and score its classifier in place of training a new one.
+    """Train GEADA's generator and classifier together, and score that classifier as the result.
 
-    The fit uses random affine transforms if the method or the base augmentation names `affine`.
+    `fit` holds settings of `fit_geada`. The fit uses random affine transforms if the method, or the
+    base augmentation that all methods share, names `affine`.
     """
     return Component(
         fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True
@@ -84,7 +86,11 @@ def untrained_geada(context: Context, **fit: Any) -> Component:
 
 @method("untrained-flow", "any", "control")
 def untrained_flow(context: Context, **fit: Any) -> Component:
-    """Apply untrained flows with SLNP's noise, calibrated to the same MMD thresholds."""
+    """Apply SLNP with its invertible networks (flows) left untrained, as a control.
+
+    The noise is still calibrated to move the data by the same distances, measured as maximum mean
+    discrepancy (MMD). `fit` holds settings of `fit_slnp`.
+    """
     fit["train_flow"] = False
     return slnp(context, **fit)
 
@@ -105,9 +111,10 @@ def untrained_generator(
 
 @method("untrained-copy", "image", "control")
 def untrained_copy(context: Context, weights: str = "photos", **options: Any) -> Component:
-    """Apply a randomly initialised generator with the architecture and options of `weights`.
+    """Apply `StyleModAugment` with a randomly initialised generator, as a control.
 
-    An ellipse takes the place of a subject finder.
+    The architecture and options are those of the pretrained `weights`. If they include a network
+    that finds the image's subject, an ellipse takes its place.
     """
     fitted = StyleModAugment.from_pretrained(weights, **_view_options(options))
     if options:
@@ -121,7 +128,7 @@ def untrained_copy(context: Context, weights: str = "photos", **options: Any) ->
 
 
 def _view_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Remove `drawings` and `inversion` from `options`, and return them as floats."""
+    """Pop `StyleModAugment`'s arguments `drawings` and `inversion` from `options`, as floats."""
     names = options.keys() & {"drawings", "inversion"}
     return {name: TypeAdapter(float).validate_python(options.pop(name)) for name in names}
 
@@ -160,9 +167,10 @@ def _frozen(
 
 
 def _applying(context: Context, transform: Callable[..., Any], **fields: Any) -> Component:
-    """Wrap a transform as a component that first clamps its input.
+    """Wrap a transform as a `Component` with the given `fields`, clamping its input first.
 
-    RandConv and ADA produce values outside [0, 1], which this package's transforms would refuse.
+    RandConv and adversarial augmentation produce pixels outside [0, 1], which this package's
+    transforms would refuse.
     """
 
     def with_masks(batch: Tensor, masks: Tensor) -> Tensor:

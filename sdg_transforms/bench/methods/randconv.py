@@ -20,7 +20,10 @@ def randconv(context: Context) -> Component:
 
 @method("prorandconv", "image")
 def prorandconv(context: Context, repeats: Count = 10) -> Component:
-    """Train on each batch and on its Pro-RandConv view (Choi et al. 2023)."""
+    """Train on each batch together with a copy augmented by Pro-RandConv (Choi et al. 2023).
+
+    The copy passes through one random convolution block, 1 to `repeats` times.
+    """
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         return context.task.loss(
@@ -49,10 +52,11 @@ def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
 
 
 class DeformedConvolution:
-    """Apply a 3×3 `deform_conv2d` to square images (pixels, C, B) that share their offsets.
+    """A 3×3 deformable convolution, like `deform_conv2d`, with the same offsets for all images.
 
-    The pixels that each tap reads, and their bilinear weights, are found once for all repeats.
-    On a CPU, this saves nine tenths of a call.
+    `offsets` is (1, 18, side, side), `weight` is (C, C, 3, 3), and a call maps (side², C, B) to the
+    same shape. The pixels to read and their bilinear weights are found once and reused by every
+    call, which saves nine tenths of its time on a CPU.
     """
 
     def __init__(self, offsets: Tensor, weight: Tensor) -> None:

@@ -23,7 +23,10 @@ Modality = str
 
 @dataclass(frozen=True)
 class Context:
-    """The task, settings and source data from which a method is built. It has no target data."""
+    """What a benchmark method is built from: the task, the settings and the source domain's data.
+
+    It has nothing from the target domains.
+    """
 
     task: Task
     settings: BenchSettings
@@ -40,9 +43,10 @@ class Context:
 
 @dataclass(frozen=True)
 class Component:
-    """What a method adds to training: an augmentation, layers, a loss, or a fit to run first.
+    """What a benchmark method adds to training: an augmentation, layers, a loss or fitted weights.
 
-    "a+b" combines the components of a and b. Batches are floats: (B, 3, H, W) or audio (B, 1, T).
+    The method "a+b" has the components of both a and b. Batches are floats: images (B, 3, H, W), or
+    audio (B, 1, T).
     """
 
     augment: Augment | None = None
@@ -90,7 +94,7 @@ def method(
 
 
 def per_sample(transform: Callable[[Any], Tensor]) -> Augment:
-    """Apply a transform to each sample separately, as a `Dataset` does.
+    """Return a batch function that applies `transform` to each sample separately, on the CPU.
 
     Given a whole batch, torchvision would use the same random parameters for every sample.
     """

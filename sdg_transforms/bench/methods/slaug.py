@@ -23,7 +23,12 @@ _CURVE_POINTS = 256
 
 @method("slaug-published", "image", dense=True)
 def slaug_published(context: Context, grid: Grid = 18) -> Component:
-    """Apply SLAug as its authors define it. `grid` is the side length of the saliency map."""
+    """Train with SLAug as Su et al. (2023) define it, on two augmented copies of each image.
+
+    The first has one random tone curve. The second blends the first, where the loss's gradient is
+    large, with a copy that has a curve for each mask class. That saliency map is pooled to `grid` ×
+    `grid`.
+    """
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs).clamp(0, 1)
@@ -50,7 +55,8 @@ def remap_regions(image: Tensor, mask: Tensor) -> Tensor:
 def remap_tones(values: Tensor, p_invert: float) -> Tensor:
     """Apply a random tone curve, inverted with probability `p_invert`, then scale and shift.
 
-    The curve spans the values' own range. The shift pushes at most about a fifth out of [0, 1].
+    The curve spans the values' own range. The random shift is limited, so that at most about a
+    fifth of the values leave [0, 1] and are clamped.
     """
     low, high = values.aminmax()
     table = _bezier_tables(1, p_invert)[0].to(values)
@@ -65,7 +71,11 @@ def remap_tones(values: Tensor, p_invert: float) -> Tensor:
 
 @method("slaug", "image", dense=True)
 def slaug(context: Context, grid: Grid = 3) -> Component:
-    """Apply a weaker SLAug: curves over all of 0–1, a small shift, and a coarse saliency map."""
+    """Train with a weaker SLAug, which blends global and per-class tone curves by saliency.
+
+    Unlike in `slaug_published`, the curves span 0–1 and not each region's own range, the shift in
+    brightness is small, and the saliency map, `grid` × `grid`, is coarser by default.
+    """
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs).clamp(0, 1)
@@ -86,14 +96,20 @@ def slaug(context: Context, grid: Grid = 3) -> Component:
 
 
 def bezier_view(batch: Tensor, p_invert: float) -> Tensor:
-    """Apply a random tone curve over 0–1 to each image, and then a small scale and shift."""
+    """Apply a random tone curve over 0–1 to each image, and then a small scale and shift.
+
+    Each curve is inverted with probability `p_invert`.
+    """
     count, table = len(batch), _bezier_tables(len(batch), p_invert)
     table = (table * (1 + 0.1 * torch.randn(count, 1)) + 0.1 * torch.randn(count, 1)).to(batch)
     return table.gather(1, (255 * batch.flatten(1)).round().long()).view(batch.shape).clamp(0, 1)
 
 
 def _bezier_tables(count: int, p_invert: float) -> Tensor:
-    """Sample cubic Bézier curves from 0 to 1, or inverted from 1 to 0, as look-up tables."""
+    """Sample random tone curves, cubic Béziers from 0 to 1, as look-up tables (count, 256).
+
+    Each is inverted, to run from 1 to 0, with probability `p_invert`.
+    """
     t = torch.linspace(0, 1, _CURVE_POINTS)
     first, second = torch.rand(2, 2, count, 1)
     x, y = 3 * (1 - t) ** 2 * t * first + 3 * (1 - t) * t**2 * second + t**3

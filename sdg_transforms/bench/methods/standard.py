@@ -86,7 +86,11 @@ def augmix(context: Context, severity: int = 3) -> Component:
 
 @method("jsd", "any", dense=False)
 def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
-    """Add AugMix's Jensen–Shannon consistency loss between a batch and two augmented views."""
+    """Add AugMix's Jensen–Shannon consistency loss, scaled by `weight`, to the cross-entropy.
+
+    It compares the predictions for a batch and for two copies, which the rest of the method
+    augments, as in "augmix+jsd".
+    """
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         logits = model(torch.cat([inputs, augment(inputs), augment(inputs)]))

@@ -9,7 +9,10 @@ _STYLES = {"ours": ("tab:red", "o"), "baseline": ("tab:blue", "s"), "control": (
 
 
 def cost_plot(tables: list[Table]) -> bytes:
-    """Render a PNG with one panel per table. Points are numbered, since names would overlap."""
+    """Plot each method's mean target score against its training time, and return a PNG.
+
+    Each table gets a panel. Points are numbered, since names would overlap.
+    """
     heights = [max(4.5, 0.22 * len(table.rows) + 1) for table in tables]
     figure = import_extra("matplotlib.figure", "bench").Figure(
         (11, sum(heights)), layout="constrained"

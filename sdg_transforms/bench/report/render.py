@@ -69,7 +69,10 @@ class Report:
         ]
 
     def by_class(self) -> list[Section]:
-        """Tabulate each segmentation class's mean Dice over all target cases."""
+        """Tabulate each method's Dice for each segmentation class, averaged over all target cases.
+
+        Return a (title, note, rows) for each of `tables` that has several foreground classes.
+        """
         return [(f"{x.title}, by class", "", cells) for x in self.tables if (cells := _by_class(x))]
 
     def published(self) -> list[Section]:

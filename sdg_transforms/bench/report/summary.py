@@ -17,7 +17,7 @@ def mean(series: Series) -> float:
 
 
 def spread(series: Series) -> float | None:
-    """Return the sample standard deviation, or None for a single seed."""
+    """Return the sample standard deviation of a score over the seeds, or None for one seed."""
     return statistics.stdev(series.values()) if len(series) > 1 else None
 
 
@@ -49,7 +49,10 @@ class Row:
 
     @property
     def seconds(self) -> float:
-        """Return the mean seconds to train the classifier, or of the GEADA fit that trained it."""
+        """Return the classifier's mean training time in seconds.
+
+        If a GEADA fit trained the classifier, this is the time of that whole fit.
+        """
         return statistics.fmean(x.seconds if x.kept_step else x.fit_seconds for x in self.results)
 
     @property
@@ -75,7 +78,10 @@ class Table:
         return {row.method: row for row in self.rows}[method]
 
     def compare(self, row: Row) -> tuple[Series, str]:
-        """Return the row's difference from the best baseline for each seed, and a verdict."""
+        """Return a method's mean target score minus the best baseline's, by seed, and a verdict.
+
+        The verdict is text for the report, such as "better", "worse" or "within noise".
+        """
         best = self.best_baseline
         if row.leaks:
             return {}, f"INVALID: its weights saw {', '.join(row.leaks)}"
@@ -98,10 +104,10 @@ class Table:
 
 
 def tables(results: list[Result], current: Collection[object] = ()) -> list[Table]:
-    """Build a table for each source and, if there are several, one for their mean.
+    """Build a table of the methods' scores for each source domain and, if several, for their mean.
 
-    Runs with different settings are never mixed. The settings shown are those of the runs whose key
-    is in `current`, or else those of the latest runs.
+    Runs with different settings are never mixed. The settings shown are those of the runs whose
+    `Result.key` is in `current`, or else those of the latest runs.
     """
     ranked = sorted(results, key=lambda result: result.key in current)
     protocols = {result.source: result.protocol for result in ranked}
@@ -122,9 +128,9 @@ def tables(results: list[Result], current: Collection[object] = ()) -> list[Tabl
 
 
 def _contents(result: Result) -> dict[str, object]:
-    """Collect the hashes of the callables and pretrained weights that a run used.
+    """Return hashes of the callables, weights and files that a run used, keyed by name and options.
 
-    When one of them changes, every row that used it is out of date.
+    When one of them changes, every result that used the old one is out of date.
     """
     return {
         digest(result.protocol, part["name"], part["options"]): part["content"]

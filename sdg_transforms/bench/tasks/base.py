@@ -30,10 +30,10 @@ class TrainingData(Protocol):
     def __len__(self) -> int: ...
 
     def held(self, device: torch.device) -> "TrainingData":
-        """Return the data ready for one training run, which may cache it on `device`."""
+        """Return this data prepared for one training run, such as by caching it on `device`."""
 
     def batch(self, rows: Tensor, device: torch.device) -> tuple[Tensor, Tensor]:
-        """Return the float inputs and the targets at `rows`, on the device."""
+        """Return the float inputs and the labels or masks at the indices `rows`, on `device`."""
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,13 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, model: nn.Module, data: Any, augment: Augment = unchanged) -> Score:
-        """Compute the metric on data from `load`. The model must be in eval mode."""
+        """Compute the model's accuracy or Dice on `data`, from `load`, after applying `augment`.
+
+        The model must be in eval mode.
+        """
 
     def settings_for(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
-        """Fill in unset settings from the size and number of the training samples."""
+        """Fill in defaults that suit the training data, and convert `epochs` to `steps`."""
         check_format(train.kind, Format.of(settings), train.name)
         scaled = self.with_defaults(settings, train)
         epoch = len(train) / scaled.batch_size

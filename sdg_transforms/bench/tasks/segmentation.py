@@ -97,9 +97,10 @@ class Segmentation(Task):
         return (200 * intersection / area).nanmean().nan_to_num(100).item()
 
     def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
-        """Compute each case's mean Dice over the foreground classes, and average over the cases.
+        """Compute the mean foreground Dice of each case (an image or volume), and average them.
 
-        A class that is absent from both a case's mask and its prediction is left out.
+        A class that is absent from both a case's mask and its prediction is left out. The result
+        also has each case's Dice by class, and pictures of the worst cases.
         """
         samples, cases, worst = data.samples, {}, list[tuple[float, Tile]]()
         _, *structures = samples.mask_classes
@@ -133,7 +134,11 @@ class Segmentation(Task):
 
 
 def _overlap(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
-    """Count each class's intersection and its summed area in the two maps: (2, classes)."""
+    """Count the pixels that Dice needs, for each class of two label maps, as (2, classes).
+
+    Row 0 is the intersection, and row 1 the sum of the two areas. Pixels whose true label is
+    `classes` or more are ignored.
+    """
     counted = true < classes
     predicted, true = predicted[counted], true[counted].long()
     pixels = (true[predicted == true], torch.cat([predicted, true]))
@@ -141,7 +146,11 @@ def _overlap(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
 
 
 def sliding_window(model: nn.Module, image: Tensor, side: int, overlap: int) -> Tensor:
-    """Predict probabilities (classes, H, W) from overlapping windows, weighting centres most."""
+    """Predict class probabilities (classes, H, W) for an image (C, H, W), window by window.
+
+    The windows are `side` pixels square, and share at least `overlap` pixels with their neighbours.
+    Their predictions are averaged, with the most weight at each window's centre.
+    """
     image = image.to(next(model.parameters()).device)
     starts = [[*range(0, x - side, side - overlap), max(x - side, 0)] for x in image.shape[1:]]
     windows = [

@@ -64,7 +64,7 @@ def _hum(x: Tensor) -> Tensor:
 
 
 def _interference(x: Tensor) -> Tensor:
-    """Mix in three other clips of the batch, played backwards so that they carry no class."""
+    """Add background babble: three other clips of the batch, reversed so they reveal no class."""
     others = [(x / _rms(x)).roll((n, 997 * n), (0, 2)) for n in (1, 2, 3)]
     return _beside(x, torch.stack(others).sum(0).flip(2))
 

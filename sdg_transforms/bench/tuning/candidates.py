@@ -33,7 +33,11 @@ _TRANSFORMS = {
 
 @dataclass(frozen=True)
 class Menu:
-    """The candidate augmentations for one kind of data, by preference, and the test shifts."""
+    """The augmentations that `tune` may choose for one type of data, such as digits or scans.
+
+    `candidates` has them in order of preference. `families` has the simulated domain shifts, such
+    as blur, on which they are tested.
+    """
 
     candidates: list[str]
     #: The manual's recipe.
@@ -41,7 +45,7 @@ class Menu:
     families: dict[str, Family]
 
     def changes(self, candidate: str) -> set[str]:
-        """Name the families of shifts, such as "colour", whose changes a candidate also makes."""
+        """Name what a candidate augmentation alters, as keys of `families`, such as "colour"."""
         names = {x for step in steps_of(candidate) for x in _TRANSFORMS[step.transform][1].split()}
         return with_involved(names & self.families.keys(), self.families)
 

@@ -26,7 +26,10 @@ class Family:
 
 
 def family_names(given: str | Iterable[str] | None, families: Collection[str]) -> list[str]:
-    """Parse "colour,blur" or a list into sorted family names, refusing any not in `families`."""
+    """Parse names of domain shifts, given as "colour,blur" or as a list, and return them sorted.
+
+    Synonyms such as "color" are accepted. A name that is not in `families` raises an error.
+    """
     words = (
         x.strip().lower()
         for y in ([given] if isinstance(given, str) else given or ())

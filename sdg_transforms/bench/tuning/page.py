@@ -37,7 +37,10 @@ class Tuning:
 
     @property
     def standings(self) -> list[Standing]:
-        """Rank the candidates, best first. If none was scored, list the chosen one with NaNs."""
+        """Rank the augmentations that were tried by their gain under simulated shifts, best first.
+
+        If none was scored, list only the chosen one, with NaN scores.
+        """
         unscored = Standing(self.chosen, torch.full([2], math.nan), Estimate(math.nan, math.nan))
         return rank(self.measured.scores, self.request.expect) or [unscored]
 
@@ -48,7 +51,7 @@ class Tuning:
 
     @property
     def recipe(self) -> Recipe:
-        """Load the chosen transform. It omits `spatial_dims`, so pass a volume slice by slice."""
+        """Load the chosen transform. It takes images to be 2D, so pass a volume slice by slice."""
         if value_range := self.measured.image_options.get("value_range"):
             return load_recipe(self.out, value_range=value_range)
         return load_recipe(self.out)
@@ -100,7 +103,10 @@ class Tuning:
 
 
 def preview(proxy: Proxy, chosen: str, default: str) -> bytes:
-    """Render a PNG of held-out samples under `chosen` or, if that is "none", under `default`."""
+    """Render a PNG of held-out samples, each beside copies augmented by the `chosen` recipe.
+
+    If that is "none", show the rejected `default` recipe instead. `proxy` supplies the samples.
+    """
     candidate = default if chosen == NONE else chosen
     title = f"{'Rejected' if chosen == NONE else 'Chosen'}: {in_words(candidate)}"
     experiment, augment = proxy.experiment, proxy.augment(candidate)

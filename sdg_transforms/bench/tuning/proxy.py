@@ -80,10 +80,10 @@ class Proxy:
         deadline: float,
         first: bool = False,
     ) -> None:
-        """Train `model` in place, raising `OutOfTimeError` at the monotonic time `deadline`.
+        """Train `model` in place, raising `OutOfTimeError` once `time.monotonic` passes `deadline`.
 
-        `first` marks the initial training. Later runs share their batches, at half the learning
-        rate.
+        Set `first` for a new model's initial training. Otherwise the learning rate is halved, and
+        every call sees the same batches, so that augmentations are compared fairly.
         """
 
         def timed(batch: Tensor, **masks: Tensor) -> Tensor:
@@ -101,7 +101,11 @@ class Proxy:
 
     @cached_property
     def held_out(self) -> tuple[Tensor, Tensor]:
-        """The held-out inputs and targets: samples sorted by class, or patches with masks."""
+        """The validation inputs and their targets, on the CPU.
+
+        For classification, they are sorted by class, and repeated if there are few. For
+        segmentation, they are random patches and their masks.
+        """
         with seeded("validation", self.experiment.settings.seed):
             data = self.experiment.source_tensors[1].held(_CPU)
             if self.experiment.task.dense:
@@ -116,9 +120,11 @@ class Proxy:
 
     @torch.no_grad()
     def scores(self, model: nn.Module, family: str, deadline: float) -> list[float]:
-        """Score each chunk of the held-out data under a family of shifts, or `CLEAN` for none.
+        """Score the model on the held-out data under the simulated shift `family`, such as "blur".
 
-        The scores' mean is the balanced accuracy or the Dice, in per cent.
+        Pass `CLEAN` for no shift. Return one score for each of up to `CHUNKS` parts of the data, so
+        that their spread gives a standard error. Their mean is the balanced accuracy or the Dice,
+        in per cent.
         """
         check_time(deadline)
         inputs, targets = self.held_out

@@ -29,7 +29,10 @@ class Estimate(NamedTuple):
 
     @property
     def noise(self) -> float:
-        """The margin for chance, in points: two standard errors plus the noise of training."""
+        """How far `mean` may be off by chance, in points of accuracy or Dice.
+
+        It is two standard errors, plus a fixed allowance for the luck of a training run.
+        """
         return 2 * self.error + _TRAINING_NOISE
 
     def __str__(self) -> str:
@@ -38,7 +41,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Standing:
-    """One candidate's scores relative to no augmentation, in percentage points."""
+    """How a candidate augmentation scored relative to no augmentation, in percentage points."""
 
     candidate: str
     #: Its gain under the simulated shifts, on each chunk of the held-out data.
@@ -52,22 +55,27 @@ class Standing:
 
     @property
     def change(self) -> Estimate:
-        """The candidate's gain on the unshifted source data, which is minus `drop`."""
+        """The gain over no augmentation on the unshifted source data, in points: minus `drop`."""
         return Estimate(-self.drop.mean, self.drop.error)
 
     def is_within(self, most_drop: float) -> bool:
         return self.drop.mean - self.drop.noise <= most_drop
 
     def lead(self, other: "Standing") -> Estimate:
-        """Estimate the lead over `other` under shifts, minus any lead on the unshifted data.
+        """Estimate by how many points this augmentation is more robust to shifts than `other`.
 
-        A short run favours the milder recipe on all data alike, which says nothing of robustness.
+        Any lead that it has on the unshifted data is subtracted from its lead under shifts: a short
+        run favours the milder augmentation on all data alike, which says nothing of robustness.
         """
         return Estimate.of(self.gains - other.gains - max(other.drop.mean - self.drop.mean, 0))
 
 
 def rank(scores: Mapping[str, Scores], expected: Sequence[str]) -> list[Standing]:
-    """Rank the candidates by mean gain under shifts. The `expected` families weigh two thirds."""
+    """Rank candidate augmentations, best first, by mean gain over "none" under simulated shifts.
+
+    `scores` holds each candidate's scores by shift. The shifts named in `expected`, if any, make up
+    two thirds of the gain, and the mean of all shifts makes up the rest.
+    """
     standings = []
     for candidate, own in scores.items():
         gains = {x: torch.tensor(own[x]) - torch.tensor(scores[NONE][x]) for x in own}

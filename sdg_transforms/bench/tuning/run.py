@@ -161,7 +161,7 @@ def _is_grey(samples: SampleSet) -> bool:
 
 
 def _image_options(samples: SampleSet) -> dict[str, str | int]:
-    """Find the options that a transform needs to take these images as they are stored."""
+    """Find the `value_range` and `spatial_dims`, if any, that these images need in a recipe."""
     options: dict[str, str | int] = {}
     values = [value for bounds in samples.ranges for value in bounds] or [0]
     white = 255 if samples.read(0, None).content.dtype == torch.uint8 else 1

@@ -52,7 +52,10 @@ def forbidden(request: Request, measured: Measurements) -> set[str]:
 
 
 def contestants(menu: Menu, banned: set[str]) -> list[str]:
-    """List the first three candidates that change none of the `banned` families, and "none"."""
+    """List the augmentations to compare: the `menu`'s first three allowed ones, and "none".
+
+    One is allowed if it alters nothing in `banned`, such as "colour".
+    """
     allowed = [x for x in menu.candidates if not menu.changes(x) & banned]
     return list(dict.fromkeys([*allowed[:_CONTESTANTS], NONE]))
 
@@ -73,7 +76,11 @@ class Search:
     start: float
 
     def run(self) -> None:
-        """Fill in `measured`, saving after each stage. `measured.stopped` explains early ends."""
+        """Train a small network, check which shifts destroy the labels, and score the candidates.
+
+        Results go into `measured`, which is saved after each stage. If the search ends early,
+        `measured.stopped` says why.
+        """
         try:
             with self.display.clock("Tuning", self.start, 60 * self.request.minutes):
                 self.measured.stopped = self._measure()
@@ -108,10 +115,12 @@ class Search:
         return probe
 
     def _check_labels(self, probe: nn.Module, clean: float) -> dict[str, Check]:
-        """Find the families of shifts that destroy the labels. `clean` is the unshifted score.
+        """Test whether the labels survive each simulated shift of a cue, such as colour.
 
-        The probe may fail on a family only because it has seen nothing like it. So a family counts
-        as destructive only if training on it does not bring the labels back.
+        `probe` is a network trained without augmentation, and `clean` is its score without a shift.
+        It may fail under a shift only because it has seen nothing like it. So a shift counts as
+        destructive only if further training on it does not restore the score. Only the two worst
+        shifts get that training.
         """
 
         def kept(model: nn.Module, family: str) -> float:

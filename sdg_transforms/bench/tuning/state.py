@@ -17,7 +17,10 @@ _FILES = RECIPE_FILE, PAGE_FILE, PREVIEW_FILE
 
 
 class Check(BaseModel):
-    """Whether the labels survive one family of shifts, judged by a network trained without it."""
+    """Whether the labels can still be predicted under one simulated domain shift, such as blur.
+
+    A network trained without the shift is tested under it, and may then be retrained on it.
+    """
 
     #: The per cent of the network's score above chance that remains under the shift.
     kept: float
@@ -65,7 +68,10 @@ class TuningFolder:
         self._probe = self.unfinished / "probe.safetensors"
 
     def finished(self, identity: str) -> Measurements | None:
-        """Return the measurements of a finished run in this folder, if it has this `identity`."""
+        """Return the measurements of the finished tuning run in this folder, or None.
+
+        `identity`, a hash of the data, arguments and package version, must match that run's.
+        """
         if all((self.out / name).is_file() for name in _FILES):
             with suppress(ValueError):
                 record = read_recipe(self.out).tuning.get("measurements")

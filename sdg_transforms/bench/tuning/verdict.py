@@ -7,10 +7,11 @@ from sdg_transforms.bench.tuning.state import Measurements
 
 
 def choose(menu: Menu, request: Request, measured: Measurements) -> tuple[str, list[str]]:
-    """Return the chosen candidate, and the reasons as sentences.
+    """Choose an augmentation from the measurements, and return it with the reasons as sentences.
 
-    It is the menu's first that makes no forbidden change and stays within `max_source_drop`, unless
-    another beats it by more than the noise under simulated shifts.
+    A candidate is allowed if it alters nothing that the user keeps or that the labels depend on,
+    and loses at most `max_source_drop` on unshifted data, beyond noise. The first allowed one on
+    the `menu` wins, unless another beats it by more than the noise under simulated shifts.
     """
     reasons = _label_reasons(menu, request, measured)
     standings = {x.candidate: x for x in rank(measured.scores, request.expect)}
