@@ -20,9 +20,11 @@ _PROBE_GRID, _PROBE_SIDE = 12, 16
 
 
 def pixel_features(x: Tensor, grain: Tensor, shading: Tensor) -> Tensor:
-    """Stack the features of images (N, frames, 1 or 3, H, W) as (N, FEATURES, frames·H·W).
+    """Compute the generator's inputs at each pixel of images `x`, (N, frames, 1 or 3, H, W).
 
-    The blur and the edges use the green channel alone, which carries most of a picture's detail.
+    The result, (N, FEATURES, frames·H·W), holds red, green, blue, a blurred copy, edge strength,
+    the white noise `grain` (N, frames, H, W) and the smooth field `shading` (N, 1, H, W). The blur
+    and the edges use the green channel alone, which carries most of a picture's detail.
     """
     red, green, blue = x.contiguous().expand(-1, -1, 3, -1, -1).unbind(2)
     soft = _average(_average(F.pad(green, [MARGIN] * 4, mode="replicate"), 1), 1)
@@ -41,7 +43,11 @@ def _average(x: Tensor, apart: int) -> Tensor:
 
 
 def grain_of(normal: Tensor, x: Tensor) -> Tensor:
-    """Return white noise (N, frames, H, W) for `x`, seeded by one number per sample, `normal`."""
+    """Return white noise (N, frames, H, W) for the images `x`, (N, frames, C, H, W).
+
+    `normal` (N,) are standard normal numbers that act as seeds: each chooses where its sample
+    starts reading a fixed table of noise.
+    """
     count, frames, _, height, width = x.shape
     table, length = noise_table(x.device), frames * height * width
     if 3 * length > 2 * len(table):
@@ -52,9 +58,11 @@ def grain_of(normal: Tensor, x: Tensor) -> Tensor:
 
 
 def shading_of(field: Tensor, identity: Tensor, width: int, rows: Rows) -> Tensor:
-    """Enlarge `field` (N, 1, s, s) bilinearly to the whole image, and return the given rows.
+    """Stretch a coarse shading `field` (N, 1, s, s) bilinearly over an image, and return `rows`.
 
-    `identity` is `eye(s)[None]`. Two matrix products are several times faster than `F.interpolate`.
+    The image is `rows.height` by `width` pixels, and the result is (N, 1, rows, `width`).
+    `identity` is `eye(s)[None]`, from which the two interpolation matrices are built. Multiplying
+    by them is several times faster than `F.interpolate` on the field.
     """
     across = F.interpolate(identity, width, mode="linear")[0]
     down = (
@@ -65,7 +73,10 @@ def shading_of(field: Tensor, identity: Tensor, width: int, rows: Rows) -> Tenso
 
 
 def sample_pixels(features: Tensor, width: int) -> Tensor:
-    """Subsample (N, features, pixels), with a stride that visits all `width` image columns."""
+    """Take every k-th pixel of `features`, (N, features, pixels), to estimate statistics cheaply.
+
+    k shares no factor with the image's `width`, so that the pixels do not fall in a few columns.
+    """
     step = max(features.shape[2] // _SAMPLED, min(features.shape[2] // 128, 7), 1)
     while math.gcd(step, width) > 1:
         step += 1

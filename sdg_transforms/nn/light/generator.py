@@ -20,8 +20,8 @@ class LightGenerator(nn.Module):
     weights, and not separate stages.
 
     Args:
-        drawings: The probability that a view is a line drawing.
-        inversion: The probability of a negative, among the views that are not drawings.
+        drawings: The probability that an image becomes a line drawing.
+        inversion: The probability of a negative, among the images that are not drawings.
     """
 
     pooling: Tensor
@@ -44,7 +44,7 @@ class LightGenerator(nn.Module):
         self.register_buffer("identity", torch.eye(SHADING_GRID)[None])
 
     def draw(self, x: Tensor) -> Tensor:
-        """Sample a random style code for each image of `x`: (N, code_size)."""
+        """Sample standard normal numbers that set a style for each image: (N, code_size)."""
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
     def forward(
@@ -63,10 +63,12 @@ class LightGenerator(nn.Module):
             x: Floats in [0, 1], (N, C, H, W) or (N, frames, C, H, W). The frames of a video or the
                 slices of a volume share their style and their statistics.
             code: Standard normal numbers that set each style, (N, code_size). Random by default.
-            strength: Scales the step from each image to its view.
-            drawings, inversion: Probabilities that replace the generator's own.
-            rows, probe: If `x` is a strip of a large image: its rows, and that image's `probe_of`,
-                which gives the statistics. A strip needs `features.MARGIN` rows of context.
+            strength: Interpolates from each image (0) to its fully styled copy (1).
+            drawings, inversion: The probabilities of a line drawing and of a negative, in place of
+                the generator's own. Negatives fade out from `strength` 1 down to 0.5.
+            rows, probe: If `x` is a horizontal strip of a large image: the rows that it covers, and
+                blocks cut from the whole image by `probe_of`, which give the statistics. A strip
+                needs `features.MARGIN` rows of context.
         """
         code = self.draw(x) if code is None else code
         # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
@@ -90,9 +92,10 @@ class LightGenerator(nn.Module):
         return views if strength == 1 else x.lerp(views, strength).clamp(0, 1)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Stylize `x` for training the generator, with no drawings or negatives.
+        """Return restyled copies of `x` for training the generator, with no drawings or negatives.
 
-        Return the views twice, the second time as (N, 1, ...), to match `StyleGenerator.render`.
+        `code` (N, code_size) sets the styles, and is random by default. The images are returned
+        twice, the second time as (N, 1, ...), where `StyleGenerator.render` returns its raw output.
         """
         views = self(x, code, drawings=0.0, inversion=0.0)
         return views, views[:, None]
@@ -102,9 +105,10 @@ class LightGenerator(nn.Module):
         return pixel_features(x, grain_of(grain, x), shading)
 
     def _stylize(self, features: Tensor, sample: Tensor, style: Style) -> Tensor:
-        """Run the two-layer network on `features`, (N, FEATURES, pixels).
+        """Map `features` (N, FEATURES, pixels) to unclamped colours, (N, 1 or 3, pixels).
 
-        Its input and output are standardised with statistics from `sample`, a subset of pixels.
+        `style` holds each image's weights for the two-layer network. The network's input and output
+        are standardised with statistics from `sample`, the features of a subset of pixels.
         """
         mean = sample.mean(2, keepdim=True)
         variance = (sample - mean).square_().mean(2, keepdim=True)  # var_mean is slower on a CPU.

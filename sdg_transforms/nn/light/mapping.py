@@ -10,11 +10,12 @@ from sdg_transforms.nn.light.style import Style
 
 
 class StyleMapping(nn.Module):
-    """Turn standard normal codes (N, code_size) into a `Style`, the generator's weights.
+    """Turn standard normal vectors (N, code_size) into a `Style`: generator weights for N images.
 
-    A code sets the random `prior.AMOUNTS`, such as of blur or grain, which set the size of each of
-    `prior.EFFECTS`. A fit trains only `rescale`, which multiplies each size by ½ to 2, depending on
-    the amounts. The buffers copy `prior`, so that saved weights keep their meaning.
+    A vector first sets how much blur, grain and so on its image gets (`prior.AMOUNTS`). These
+    amounts set the size of each change to the weights (`prior.EFFECTS`). Fitting trains only
+    `rescale`, which multiplies each size by ½ to 2, depending on the amounts. The buffers copy the
+    constants of `prior`, so that saved weights keep their meaning if those change.
     """
 
     ramp_slope: Tensor
@@ -57,7 +58,11 @@ class StyleMapping(nn.Module):
         self.code_size = len(names) + 2 + len(owners)
 
     def forward(self, code: Tensor, drawings: float, inversion: float) -> Style:
-        """Map codes to styles, given the probabilities of a line drawing and of a negative."""
+        """Turn standard normal vectors `code` (N, code_size) into generator weights for N images.
+
+        `drawings` is the probability of a line drawing, and `inversion` that of a negative, among
+        the images that are not drawings.
+        """
         count = len(self.sizes)
         # The code's first numbers become uniform from −1 to 1.
         uniform = (code[:, : count + 2] * math.sqrt(0.5)).erf()

@@ -37,7 +37,10 @@ class Effect(NamedTuple):
 
 
 def direction(**parts: object) -> Tensor:
-    """Build a flat style vector (STYLE_SIZE,) that is zero but for the named `Style` fields."""
+    """Build a vector (STYLE_SIZE,) in the space of the generator's weights: a flattened `Style`.
+
+    Each keyword sets the `Style` field of that name, and all other fields are zero.
+    """
     numbers = torch.zeros(1, STYLE_SIZE, dtype=torch.float32, device="cpu")
     for name, values in parts.items():
         getattr(Style.unpack(numbers), name)[0] = torch.tensor(values, device="cpu")

@@ -15,7 +15,10 @@ SHADING_GRID = 9
 
 
 class Style(NamedTuple):
-    """The generator's weights, output contrast and brightness, and shading for each of N images."""
+    """The numbers that restyle each of N images in `LightGenerator`.
+
+    They are its network's weights, the output's contrast and brightness, and a shading field.
+    """
 
     #: The two layers: (N, HIDDEN, FEATURES), (N, HIDDEN, 1) and (N, 3, HIDDEN).
     first: Tensor
@@ -39,7 +42,11 @@ class Style(NamedTuple):
         return cls(*(x.view(-1, *shape) for x, shape in zip(parts, _SHAPES, strict=True)))
 
     def for_bands(self, bands: int) -> "Style":
-        """Split each style into `bands` one-channel styles, cycling through its G, B, R outputs."""
+        """Split each style into one-channel styles, for a non-RGB image of `bands` channels.
+
+        An image's channels share all but the output layer and the brightness. For those, they take
+        the style's green, blue and red outputs in turn.
+        """
         rows = torch.arange(1, bands + 1, device=self.first.device) % 3
         shared = Style(*(x.repeat_interleave(bands, dim=0) for x in self))
         second, brightness = (

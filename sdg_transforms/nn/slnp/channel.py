@@ -41,11 +41,15 @@ _SIZES = [BANDS, len(PROBABILITIES), len(ChannelParameters._fields), _COLOURS * 
 
 
 class ChannelPerturbation(nn.Module):
-    """Passes clips (B, C, T) through a simulated room, microphone and line. Timing is unchanged.
+    """Augment clips (B, C, T) with a simulated room, microphone and transmission line.
 
-    The microphone's response is f⁻¹(δ), where the flow f was fitted to real microphones. The rest
-    of the noise δ sets the other parts, within fixed ranges. The fit calibrates one gain g that
-    scales them all. g does not scale the log loudness, whose standard deviation is `level_spread`.
+    Standard normal noise δ sets each clip's simulation. Some of δ becomes the microphone's
+    frequency response, through a normalising flow that was fitted to real microphones. The rest
+    sets the reverberation, filters, compression, clipping and added noise, within fixed ranges.
+    Timing is unchanged.
+
+    Fitting calibrates one gain that scales all of these effects. It does not scale the random
+    change in loudness, whose log has the standard deviation `level_spread`.
     """
 
     def __init__(
@@ -134,9 +138,11 @@ class ChannelPerturbation(nn.Module):
 
 
 def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) -> Tensor:
-    """Divide `x` by `rms`, and apply the impulse response `room` and the log-amplitude `curve`.
+    """Scale clips `x` (B, C, T) by 1/`rms`, add reverberation, and equalise them.
 
-    The convolution is by overlap-save, and `curve` has zero phase.
+    `room` is an impulse response (B, 1, taps). `curve` (B, 1, `_POINTS`) holds the equaliser's log
+    gains, at log-spaced frequencies from 40 Hz to half the sample `rate`. It is applied with zero
+    phase and a peak gain of 1. The convolution is by overlap-save.
     """
     length, after = x.shape[-1], round(_RINGING * rate)
     reach = room.shape[-1] + 2 * after
@@ -159,10 +165,12 @@ def _filtered(x: Tensor, rms: Tensor, room: Tensor, curve: Tensor, rate: int) ->
 def _shaped(
     heard: Tensor, hop: int, ratio: Tensor, drive: Tensor, loops: Sequence[Tensor], swell: Tensor
 ) -> Tensor:
-    """Apply compression (`ratio`), codec noise, background noise and clipping (`drive`) to clips.
+    """Apply compression, codec noise, background noise and soft clipping to the clips `heard`.
 
-    `loops` holds the two noises, which repeat to fill a clip. `swell` is the background noise's
-    envelope, with one point every `hop` samples.
+    `ratio` is the fraction of the log envelope that compression removes, and `drive` is the gain
+    before the clipping tanh. `loops` holds the codec noise, which multiplies, and the background
+    noise, which is added. Both repeat to fill a clip. `swell` is the background noise's envelope,
+    with one point every `hop` samples. `heard` is overwritten, unless it requires a gradient.
     """
     length, step = heard.shape[-1], max(_CHUNK // hop, 1) * hop
 
@@ -193,7 +201,10 @@ def _looped(loop: Tensor, first: int, count: int) -> Tensor:
 
 
 def _on_bins(curve: Tensor, size: int, rate: int) -> Tensor:
-    """Convert a log-amplitude curve to amplitudes at the bins of an FFT of length `size`."""
+    """Convert log gains `curve` to linear gains at the bins of a real FFT of length `size`.
+
+    The curve's `_POINTS` frequencies are log-spaced from 40 Hz to half the sample `rate`.
+    """
     hertz = torch.linspace(0, rate / 2, size // 2 + 1, device=curve.device, dtype=curve.dtype)
     return _at(curve.exp(), (_POINTS - 1) / math.log(rate / 80) * (hertz.clamp(min=40) / 40).log())
 

@@ -33,7 +33,10 @@ _SNR_DB = (-2.0, 28.0)
 
 
 class ChannelParameters(NamedTuple):
-    """A channel's random parameters, each from U(0, 1)."""
+    """The random settings of a simulated room, microphone and line, for a batch of clips.
+
+    Each is a tensor (B, 1, 1) from U(0, 1), which is mapped to its real range where it is used.
+    """
 
     rt60: Tensor
     wet: Tensor
@@ -63,7 +66,11 @@ def from_decibels(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
 def band_limits(
     hertz: Tensor, top: float, params: ChannelParameters, amounts: dict[str, Tensor]
 ) -> Tensor:
-    """Return the log gain at `hertz` of a Butterworth high-pass and low-pass. `top` is Nyquist."""
+    """Return the gain (natural log) at `hertz` of a Butterworth high-pass and low-pass filter.
+
+    `params` sets their cut-offs and order. `amounts` scales each filter, and 0 turns it off. `top`
+    is the Nyquist frequency.
+    """
     order = 2 * log_uniform(_ORDER, params.order)
     low = log_uniform(_HIGH_PASS, params.high_pass)
     high = log_uniform((min(_LOWEST_LOW_PASS, top / 2), top), params.low_pass)
@@ -73,14 +80,22 @@ def band_limits(
 
 
 def resonance(hertz: Tensor, top: float, params: ChannelParameters, amount: Tensor) -> Tensor:
-    """Return the log gain at `hertz` of one random peak or dip. `top` is the Nyquist frequency."""
+    """Return the gain (natural log) at `hertz` of one bell-shaped peak or dip in the spectrum.
+
+    `params` sets its centre, width and height. `amount` scales it, and 0 turns it off. `top` is the
+    Nyquist frequency.
+    """
     centre, width = log_uniform((200, top), params.centre), log_uniform(_OCTAVES, params.width)
     octaves = (hertz / centre).log2() / width
     return amount * _HEIGHT * (2 * params.height - 1) * (-octaves.square() / 2).exp()
 
 
 def room_response(noise: Tensor, rate: int, params: ChannelParameters, amount: Tensor) -> Tensor:
-    """Build an impulse response: the direct sound, and then decaying `noise` (B, 1, taps)."""
+    """Build a room's impulse response (B, 1, taps): a unit impulse, then decaying white `noise`.
+
+    `params` sets the reverberation's time and loudness, and `rate` is the sample rate. `amount`
+    scales the reverberation, and 0 turns it off.
+    """
     decay = math.log(1000) / (rate * log_uniform(_RT60, params.rt60))
     taps = torch.arange(noise.shape[-1], device=noise.device, dtype=noise.dtype)
     wet = amount * from_decibels(_WET_DB, params.wet) * (2 * decay).sqrt()
@@ -88,5 +103,8 @@ def room_response(noise: Tensor, rate: int, params: ChannelParameters, amount: T
 
 
 def noise_level(params: ChannelParameters, amount: Tensor) -> Tensor:
-    """Return the noise-to-signal ratio, as a ratio of RMS amplitudes."""
+    """Return the background noise's RMS as a multiple of the signal's, (B, 1, 1).
+
+    `params.snr` picks the signal-to-noise ratio. `amount` scales the result, and 0 turns it off.
+    """
     return amount / from_decibels(_SNR_DB, params.snr)

@@ -7,9 +7,10 @@ from sdg_transforms.nn.ops.bounds import bounded
 
 
 class ChannelCoupling(nn.Module):
-    """An affine coupling: [a, b, c] → [c, a·eˢ + t₁, b·eˢ + t₂], with s and t predicted from c.
+    """An invertible layer that scales and shifts two of an image's channels, given the third.
 
-    The conditioning channel moves to the front, so stacked layers rotate the roles.
+    It maps the channels [a, b, c] to [c, a·eˢ + t₁, b·eˢ + t₂], where a small network predicts s
+    and t from c. Since c moves to the front, stacked layers rotate the roles.
     """
 
     soft_clamp = True  # A pickle of the first release lacks it.
@@ -40,7 +41,10 @@ class ChannelCoupling(nn.Module):
 
 
 class ImageFlow(nn.Module):
-    """A flow on (B, 3, H, W): coupling layers, and then a scale of 1 + tanh θ for each channel."""
+    """An invertible network (RealNVP) from images (B, 3, H, W) to latents of the same shape.
+
+    It applies affine coupling layers, and then a learned scale of 1 + tanh θ for each channel.
+    """
 
     def __init__(
         self, layers: int = 4, width: int = 8, max_log_scale: float = 1.0, soft_clamp: bool = True

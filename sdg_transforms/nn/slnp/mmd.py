@@ -22,7 +22,10 @@ def squared_distances(x: Tensor) -> Tensor:
 
 
 def mmd_squared(x: Tensor, y: Tensor, bandwidth: float) -> Tensor:
-    """Estimate MMD² between two independent sets of samples, (N, ...) and (M, ...)."""
+    """Estimate the squared maximum mean discrepancy between independent sets (N, ...), (M, ...).
+
+    The kernel is exp(−‖x − y‖² / `bandwidth`). The estimate is unbiased, so it can be negative.
+    """
     kernel = torch.exp(-squared_distances(torch.cat([x, y])) / bandwidth)
     n = len(x)
     within = _off_diagonal_mean(kernel[:n, :n]) + _off_diagonal_mean(kernel[n:, n:])
@@ -30,9 +33,11 @@ def mmd_squared(x: Tensor, y: Tensor, bandwidth: float) -> Tensor:
 
 
 def paired_mmd_squared(x: Tensor, views: Tensor, bandwidth: float) -> Tensor:
-    """Estimate MMD² between a batch (N, ...) and V augmented copies of it, (V·N, ...).
+    """Estimate the squared maximum mean discrepancy between a batch and its augmented copies.
 
-    Pairs that stem from one sample are left out of all three terms: they are not independent.
+    `x` is (N, ...), and `views` concatenates V augmented copies of it, (V·N, ...). The kernel is
+    exp(−‖x − y‖² / `bandwidth`). Pairs that stem from one sample are not independent, so they are
+    left out of all three of the estimate's terms.
     """
     n = len(x)
     kernel = torch.exp(-squared_distances(torch.cat([x, views])) / bandwidth)
@@ -43,7 +48,11 @@ def paired_mmd_squared(x: Tensor, views: Tensor, bandwidth: float) -> Tensor:
 
 @dataclass(frozen=True)
 class ClassGeometry:
-    """The distance between a dataset's classes and their spread, which set SLNP's MMD limit."""
+    """How far apart a dataset's classes lie, and how widely each one spreads.
+
+    They set `epsilon_max`, the furthest that SLNP may move the data, as a maximum mean discrepancy
+    (MMD).
+    """
 
     #: The median squared distance between two samples.
     bandwidth: float
@@ -81,7 +90,11 @@ def class_geometry(x: Tensor, labels: Tensor) -> ClassGeometry:
 
 
 def linear_levels(epsilon_max: float, count: int) -> list[float]:
-    """Return K = `count` MMD thresholds ε_k = ε_max·(K − k + 1)/K (equation 4), largest first."""
+    """Return `count` evenly spaced targets for SLNP's strength levels, from `epsilon_max` down.
+
+    Each is a maximum mean discrepancy between the data and their augmented copies. This is the SLNP
+    paper's equation 4, ε_k = ε_max·(K − k + 1)/K, with K = `count`.
+    """
     return [epsilon_max * (count - index) / count for index in range(count)]
 
 

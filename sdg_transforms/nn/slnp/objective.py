@@ -12,9 +12,12 @@ def level_loss(
     relative: bool = True,
     mean: bool = True,
 ) -> Tensor:
-    """Compute equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|: reward noise, and hold the MMD at ε_k.
+    """Compute the loss that rewards latent noise, but holds augmented data at a set distance.
 
-    ε is the latent noise (B, ...), ε_k is `threshold`, and λ₁ and λ₂ are the two weights.
+    This is the SLNP paper's equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|. ε is the latent noise (B, ...),
+    MMD is the maximum mean discrepancy between the inputs and their augmented copies, and its
+    target ε_k is `threshold`. λ₁ is `noise_weight`, and λ₂ is `mmd_weight`.
+
     `relative` divides the MMD's error by ε_k, and `mean` divides ‖ε‖² by its number of elements.
     The paper does neither.
     """

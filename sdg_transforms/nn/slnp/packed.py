@@ -13,7 +13,11 @@ from sdg_transforms.nn.ops.bounds import soft_bound
 
 
 def perturb_packed(level: Any, x: Tensor, noise: Tensor, strength: float) -> tuple[Tensor, Tensor]:
-    """Compute `level.perturb(x, noise, strength)` for a `PyramidPerturbation`."""
+    """Add `noise` to thumbnails `x`, both (B, 3, h, w), in the latent space of `level`'s flow.
+
+    `level` is a `PyramidPerturbation`. This equals `level.perturb(x, noise, strength)`, but is
+    faster on a CPU. Return the perturbed thumbnails, and the latent noise ε.
+    """
     count, _, height, width = x.shape
     neighbours = _neighbours(height, width, x.device)
 

@@ -18,10 +18,12 @@ from sdg_transforms.nn.slnp.waveform_flow import WaveformFlow
 
 
 class Perturbation(nn.Module):
-    """The base class of an SLNP level: a flow f, and a network S that shifts its latent.
+    """The base class of the networks that augment data at one strength level of SLNP.
 
-    The fit calibrates the scalar gain g, so that the MMD between the inputs and their augmented
-    views equals the level's threshold.
+    An invertible network f (`flow`) encodes the input. The latent gets random noise δ and a learned
+    shift from the network S (`shift`), and is decoded again. Fitting calibrates a gain g on that
+    change, so that the maximum mean discrepancy between the inputs and their augmented copies meets
+    this level's target.
     """
 
     def __init__(
@@ -35,7 +37,7 @@ class Perturbation(nn.Module):
         self.log_gain = nn.Parameter(torch.zeros(()))
 
     def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
-        """Return the shape of the noise δ for one sample of the given shape."""
+        """Return the shape of the random noise that augments one unbatched sample of `shape`."""
         return shape
 
     def draw(self, like: Tensor) -> Tensor:
@@ -45,7 +47,11 @@ class Perturbation(nn.Module):
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        """Return augmented views and the latent noise ε. `blend` (B,) mixes x (0) with x′ (1)."""
+        """Return augmented copies of the batch `x`, and the noise ε that was added to its latents.
+
+        `noise` is standard normal, as from `draw`, and `strength` scales the step in latent space.
+        `blend` (B,) mixes each original (0) with its fully perturbed copy (1).
+        """
         raise NotImplementedError
 
     def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
@@ -53,25 +59,38 @@ class Perturbation(nn.Module):
         return seeded_noise(seeds, math.prod(shape), batch.device).unflatten(1, tuple(shape))
 
     def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
-        """Apply equation 2, x′ = f⁻¹(f(x) + g·α·ε). Return x′ and ε, both shaped like x."""
+        """Encode `x` with the flow f, add noise to its latent, and decode it.
+
+        This is the SLNP paper's equation 2, x′ = f⁻¹(f(x) + g·α·ε), where ε is `noise` plus a
+        learned shift, and `strength` multiplies the step g·α. Return x′ and ε, both shaped like x.
+        """
         z = self.flow(x)
         epsilon = self.latent_noise(z, noise)
         return self.flow.inverse(z + self.step(strength) * epsilon), epsilon
 
     def latent_noise(self, z: Tensor, noise: Tensor) -> Tensor:
-        """Compute equation 1, ε = S(z) + δ, with S bounded. All are (B, 3, H, W) or (B, 1, T)."""
+        """Return what to add to the latent `z`: a learned, bounded shift S(z), plus `noise` δ.
+
+        This is the SLNP paper's equation 1, ε = S(z) + δ. All are (B, 3, H, W) or (B, 1, T).
+        """
         return soft_bound(self.shift(z), self.bound) + noise
 
     def step(self, strength: float) -> Tensor:
         return strength * self.alpha * self.log_gain.exp()
 
     def entropy(self) -> Tensor:
-        """Return the mean log of the learned factors on the noise δ, or 0 if there are none."""
+        """Return the random noise's entropy, up to a constant, which fitting rewards for variety.
+
+        It is the mean log of the learned factors on the noise's scales, or 0 if there are none.
+        """
         return torch.zeros_like(self.log_gain)
 
 
 class ImagePerturbation(Perturbation):
-    """A level for images (B, 3, H, W) in [0, 1], with white noise for δ."""
+    """Augment images (B, 3, H, W) in [0, 1] at one strength level of SLNP, as in its paper.
+
+    It adds a learned shift and white noise in the latent space of an invertible flow.
+    """
 
     def __init__(
         self,
@@ -98,16 +117,17 @@ class ImagePerturbation(Perturbation):
     def styler(
         self, shape: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
     ) -> RGBStyler:
-        """Return an `RGBStyler` that applies this level to a batch of `shape`, (B, 3, H, W).
+        """Return an `RGBStyler` that augments a batch of `shape`, (B, 3, H, W), with this network.
 
-        `seeds` and `blend` have one value for each image.
+        `seeds` (B,) determine each image's noise. `blend` (B,) mixes each original (0) with its
+        perturbed copy (1). `slices`, the number of images in each volume, is for subclasses.
         """
         return _FullSizeStyler(self, shape, seeds, blend, strength)
 
 
 @dataclass
 class _FullSizeStyler(RGBStyler):
-    """Runs the published level, which needs the whole image at full size and cannot use strips."""
+    """Apply an `ImagePerturbation` to whole images at full size: it cannot work in strips."""
 
     level: ImagePerturbation
     shape: Sequence[int]
@@ -126,10 +146,11 @@ class _FullSizeStyler(RGBStyler):
 
 
 class WaveformPerturbation(Perturbation):
-    """A level for waveforms (B, C, T) of any length, with white noise that the channels share.
+    """Augment waveforms (B, C, T) of any length, at one strength level of SLNP.
 
-    With `relative_level` the flow sees each clip at unit RMS, so the perturbation follows the
-    clip's loudness and silence stays silent.
+    It adds a learned shift and white noise in the latent space of an invertible flow. All channels
+    get the same noise. With `relative_level`, each clip is scaled to unit RMS and back, so the
+    change follows its loudness and silence stays silent.
     """
 
     relative_level = True  # A pickle of the first release lacks it.
@@ -175,10 +196,12 @@ class WaveformPerturbation(Perturbation):
         rate_ratio: float,
         gain_db: float | None = None,
     ) -> Tensor:
-        """Augment clips whose rate is `rate_ratio` times the fitted one. `seeds` determine δ.
+        """Augment clips (B, C, T) whose sample rate is `rate_ratio` times the one used in fitting.
 
-        The flow runs at its fitted rate. Only the change is resampled back, so no frequencies are
-        lost. This level does not change loudness, so it ignores `gain_db`.
+        `seeds` (B,) determine each clip's noise. `blend` (B,) mixes each original (0) with its
+        perturbed copy (1). The clips are resampled to the fitted rate, and only the change is
+        resampled back, so no frequencies are lost. `gain_db` is ignored, since this network makes
+        no separate change in loudness.
         """
         length = samples.shape[-1]
         fitted = resample(samples, max(round(length / rate_ratio), 1))

@@ -34,11 +34,12 @@ _PRIOR = {
 
 
 class PyramidPerturbation(ImagePerturbation):
-    """An SLNP level that splits off fine detail first, as RealNVP's multi-scale flow does.
+    """Augment images at one strength level of SLNP, treating coarse and fine detail separately.
 
-    The couplings see a thumbnail at a quarter of the image's side, or of `size` if that is less.
-    The latent also holds the gains of two finer frequency bands, the contrast and a colour matrix,
-    so the noise δ multiplies as well as adds. The fit learns the scale of each part of δ.
+    Fine detail is split off first, as in RealNVP's multi-scale flow. The invertible flow then
+    perturbs a thumbnail, whose sides are a quarter of the image's, with at most about (`size`/4)²
+    pixels. The random noise also sets the gains of two finer frequency bands, the contrast and a
+    colour matrix, so it multiplies as well as adds. Fitting learns the scale of each effect.
     """
 
     def __init__(self, size: int = 96, **options: Any) -> None:
@@ -67,7 +68,12 @@ class PyramidPerturbation(ImagePerturbation):
         slices: int,
         stacked: SampleLevels | None = None,
     ) -> RGBStyler:
-        """Return an `RGBStyler` for a batch of `shape`. `stacked` sets a level per image."""
+        """Return an `RGBStyler` that augments a batch of `shape`, (B, 3, H, W), with this network.
+
+        `seeds` (B,) determine each image's noise. `blend` (B,) mixes each original (0) with its
+        perturbed copy (1). Each run of `slices` images is a volume, and shares its mean colour.
+        `stacked` replaces this network's weights with those of each image's own strength level.
+        """
         noise = seeded_reader(seeds, blend.device)
         return _PyramidStyler(self, shape, noise, blend, strength, slices, stacked)
 
@@ -76,7 +82,10 @@ class PyramidPerturbation(ImagePerturbation):
         return -(-height // divisor), -(-width // divisor)
 
     def _layout(self, shape: Sequence[int]) -> NoiseLayout:
-        """List the noise's parts, coarse first, so that a seed looks alike at any image size."""
+        """Return the name and shape of each piece of the noise vector for an image of `shape`.
+
+        The pieces of fixed size come first, so that a seed looks alike at any image size.
+        """
         return {
             "amounts": (3, 1, 1, 1),
             "contrast": (1, 1, 1),

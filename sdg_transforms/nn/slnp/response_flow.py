@@ -14,14 +14,19 @@ _PRIOR = 0.6
 
 
 def band_of(hertz: Tensor) -> Tensor:
-    """Convert frequencies to fractional band indices, from 0 to `BANDS` − 1."""
+    """Convert frequencies to fractional indices into a microphone response's log-spaced bands.
+
+    `LOWEST` Hz and below give 0, and `HIGHEST` Hz and above give `BANDS` − 1.
+    """
     return (BANDS - 1) * (hertz.clamp(LOWEST, HIGHEST) / LOWEST).log() / math.log(HIGHEST / LOWEST)
 
 
 class ResponseFlow(nn.Module):
-    """A flow from responses (B, BANDS) to normal latents: whitening, then even/odd couplings.
+    """A normalising flow from microphones' frequency responses to standard normal latents.
 
-    Untrained, it is a random equaliser with independent bands.
+    A response is (B, BANDS) log amplitudes. It is whitened, and then passes through coupling layers
+    between its even and odd bands. `inverse` turns noise into new responses. Before training, these
+    are random equalisers with independent bands.
     """
 
     mean: Tensor
@@ -41,7 +46,7 @@ class ResponseFlow(nn.Module):
             self.couplings.append(nn.Sequential(nn.Linear(BANDS // 2, width), nn.Tanh(), last))
 
     def forward(self, responses: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the latents, and the log density of each response."""
+        """Encode frequency responses (B, BANDS). Return their latents, and log densities (B,)."""
         white = torch.linalg.solve_triangular(self.factor, (responses - self.mean).T, upper=False).T
         kept, moved = white[:, 0::2], white[:, 1::2]
         log_determinant = -self.factor.diagonal().log().sum()

@@ -7,7 +7,10 @@ from torch import Tensor, nn
 
 
 class Scales(nn.Module):
-    """Learn a standard deviation for each named noise part: its `prior` times 1/e to e."""
+    """Learn the standard deviation of each named component of a noise, such as "contrast".
+
+    Each starts at its value in `prior`, and stays between 1/e and e times that value.
+    """
 
     def __init__(self, prior: Mapping[str, float]) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ from sdg_transforms.nn.ops.noise_layout import unpack
 
 
 class LevelTable(nn.Module):
-    """The learned weights of several `PyramidPerturbation` levels, flattened to one row each."""
+    """The weights of several `PyramidPerturbation`s, as one flat row for each strength level."""
 
     rows: Tensor
 
@@ -31,7 +31,10 @@ class LevelTable(nn.Module):
 
 
 class SampleLevels:
-    """Act as a `PyramidPerturbation` whose weights for sample i are `table.rows[levels[i]]`."""
+    """A stand-in for `PyramidPerturbation` that runs each sample at its own strength level.
+
+    `levels` (B,) gives the row of `table` that holds each sample's network weights.
+    """
 
     def __init__(self, table: LevelTable, levels: Tensor) -> None:
         self._table, self._own = table, unpack(table.rows[levels], table.layout)
@@ -43,7 +46,11 @@ class SampleLevels:
         return strength * self._own["step"]
 
     def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
-        """Compute `Perturbation.perturb` on (B, 3, h, w), with each sample's own weights."""
+        """Add `noise` to thumbnails `x`, both (B, 3, h, w), in the latent space of a flow.
+
+        This is `Perturbation.perturb` with each sample's own weights. Return the perturbed
+        thumbnails, and the latent noise ε.
+        """
         nets = [self._network(f"coupling {n}") for n in range(self._table.layers)]
 
         def affine(net: Callable[[Tensor], Tensor], condition: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,7 +71,10 @@ class SampleLevels:
         return x, epsilon
 
     def _network(self, name: str) -> Callable[[Tensor], Tensor]:
-        """Return the named network (convolution, ReLU, convolution), with a group per sample."""
+        """Return a function that runs the named subnetwork with each sample's own weights.
+
+        The subnetwork is convolution, ReLU, convolution. Each sample is one convolution group.
+        """
         layers = [
             (self._own[f"{name} {n} weight"].flatten(0, 1), self._own[f"{name} {n} bias"].flatten())
             for n in (0, 2)

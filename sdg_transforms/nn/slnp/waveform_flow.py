@@ -7,9 +7,11 @@ from sdg_transforms.nn.ops.bounds import bounded
 
 
 class TemporalCoupling(nn.Module):
-    """An invertible 1×1 gain, then (a, b) → (b·eˢ + t, a), with s and t predicted from a.
+    """An invertible layer that scales and shifts half of a waveform's samples, given the rest.
 
-    a and b are the even and the odd samples. They swap places, so stacked layers alternate roles.
+    The halves a and b are the even and the odd samples. Both get a learned gain, and then (a, b)
+    becomes (b·eˢ + t, a), where a small network predicts s and t from a. Since the halves swap
+    places, stacked layers alternate their roles.
     """
 
     soft_clamp = True  # A pickle of the first release lacks it.
@@ -38,9 +40,11 @@ class TemporalCoupling(nn.Module):
 
 
 class WaveformFlow(nn.Module):
-    """A flow on (B, 1, T), with T even: even/odd couplings, and then a global scale e^θ.
+    """An invertible network (RealNVP) from waveforms (B, 1, T) to latents of the same shape.
 
-    Without `alternate`, the even samples condition every layer, as in the paper.
+    T must be even. Coupling layers transform the odd samples given the even ones, and the reverse,
+    in turn. A learned scale e^θ follows. Without `alternate`, every layer transforms the odd
+    samples, as in the SLNP paper.
     """
 
     alternate = True  # A pickle of the first release lacks it.

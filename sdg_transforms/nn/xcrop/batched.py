@@ -5,7 +5,10 @@ from torch import Tensor
 
 
 def resized_crops(images: Tensor, boxes: Tensor, size: tuple[int, ...], antialias: bool) -> Tensor:
-    """Crop each float image (B, C, H, W) to its box, rounded to pixels, and resize to `size`."""
+    """Crop each float image (B, C, H, W) to its box, rounded to pixels, and resize to `size`.
+
+    `boxes` (B, 4) are top, left, height and width, as fractions of the image.
+    """
     down, across = (
         _filters(boxes[:, axis], boxes[:, axis + 2], images.shape[2 + axis], size[axis], antialias)
         for axis in (0, 1)

@@ -17,10 +17,11 @@ Range = tuple[float, float]
 
 
 def draw_boxes(patches: Tensor, grid: int, aspect: float, scale: Range, ratio: Range) -> Tensor:
-    """Sample a box centred in each patch, and move it inside the image: (...) → (..., 4).
+    """Sample a crop box centred in each given patch, and move it into the image: (...) → (..., 4).
 
-    Boxes are top, left, height and width, as fractions of an image whose width/height is `aspect`.
-    `scale` and `ratio` are as in RandomResizedCrop.
+    `patches` are row-major indices of cells in a `grid` × `grid` partition of the image. Boxes are
+    top, left, height and width, as fractions of an image whose width/height is `aspect`. `scale`
+    and `ratio` are as in RandomResizedCrop.
     """
     return place_boxes(patches.cpu(), grid, sample_sizes(patches.numel(), aspect, scale, ratio))
 
@@ -40,7 +41,9 @@ def sample_sizes(count: int, aspect: float, scale: Range, ratio: Range) -> Tenso
 def place_boxes(patches: Tensor, grid: int, sizes: Tensor) -> Tensor:
     """Centre a box of each of `sizes` at a random point of its patch, and move it into the image.
 
-    Return (..., 4) as `draw_boxes` does, on the device of `patches`.
+    `patches` (...) are row-major indices of cells in a `grid` × `grid` partition of the image, and
+    `sizes` holds a height and a width for each. Return top, left, height and width, (..., 4), on
+    the device of `patches`. Sizes and boxes are in fractions of the image.
     """
     within = torch.rand(sizes.shape, dtype=torch.float32)
     sizes, within = send(torch.stack([sizes, within]), patches.device).view(2, *patches.shape, 2)
@@ -51,9 +54,11 @@ def place_boxes(patches: Tensor, grid: int, sizes: Tensor) -> Tensor:
 def sample_one_box(
     weights: list[float], grid: int, aspect: float, scale: Range, ratio: Range
 ) -> tuple[int, list[float]]:
-    """Sample a patch index by `weights`, and a box centred in it as `draw_boxes` does.
+    """Pick one of an image's `grid` × `grid` cells by `weights`, and centre a crop box in it.
 
-    For a single image, plain Python saves a third of the time of `XCrop.for_dataset`'s crop.
+    Return the cell's row-major index, and the box: top, left, height and width, as fractions of the
+    image. `aspect`, `scale` and `ratio` are as in `draw_boxes`. For a single image, this plain
+    Python version saves a third of the time of `XCrop.for_dataset`'s crop.
     """
     choice, *numbers, down, across = torch.rand(3 + 2 * _ATTEMPTS, dtype=torch.float32).tolist()
     sums = list(accumulate(weights))
@@ -73,7 +78,11 @@ def sample_one_box(
 
 
 def _sides(area: Any, shape: Any, aspect: float, scale: Range, ratio: Range) -> tuple[Any, Any]:
-    """Map `area` and `shape`, from U(0, 1), to a box's height and width in image fractions."""
+    """Turn two U(0, 1) numbers into a box's height and width, as fractions of the image.
+
+    `area` picks the box's area within `scale`, and `shape` its aspect ratio within `ratio`, on a
+    log scale. `aspect` is the image's width/height.
+    """
     area = scale[0] + (scale[1] - scale[0]) * area
     shape = ratio[0] / aspect * (ratio[1] / ratio[0]) ** shape
     return (area / shape) ** 0.5, (area * shape) ** 0.5

@@ -17,7 +17,11 @@ _CENTRE_WIDTH = 0.14
 
 
 def feature_saliency(features: Tensor, grid: int) -> Tensor:
-    """Turn a network's last feature map into patch weights: (B, d, h, w) → (B, grid²)."""
+    """Score each of an image's `grid` × `grid` cells as a crop's centre, from network features.
+
+    `features` (B, d, h, w) is the network's last feature map. The mean over channels is resized,
+    rescaled to [0, 1] and sharpened, which gives weights (B, grid²).
+    """
     means = features.mean(1, keepdim=True)
     maps = F.interpolate(means, (grid, grid), mode="bilinear").flatten(1)
     low, high = maps.aminmax(dim=1, keepdim=True)
@@ -25,7 +29,7 @@ def feature_saliency(features: Tensor, grid: int) -> Tensor:
 
 
 def centre_bump(grid: int) -> np.ndarray:
-    """Compute the patch weights (grid²,) of a Gaussian in the middle of the image."""
+    """Weight an image's `grid` × `grid` cells by a Gaussian around its centre: (grid²,)."""
     line = np.exp(-0.5 * (((np.arange(grid) + 0.5) / grid - 0.5) / _CENTRE_WIDTH) ** 2)
     return np.outer(line, line).ravel()
 
@@ -36,7 +40,7 @@ def as_bytes(weights: Tensor) -> Tensor:
 
 
 class StoredMaps(nn.Module):
-    """A lookup table from an image's 64-bit fingerprint to its uint8 saliency map (grid²,).
+    """A lookup table from an image's 64-bit hash (fingerprint) to its uint8 saliency map (grid²,).
 
     `XCrop` keeps it in shared memory. DataLoader workers then hold no copies, and see an `update`
     at once. Lookups use NumPy, which is several times faster than torch on so few numbers.
@@ -56,14 +60,21 @@ class StoredMaps(nn.Module):
 
     @classmethod
     def of(cls, fingerprints: np.ndarray, maps: np.ndarray, grid: int) -> "StoredMaps":
-        """Store uint8 `maps` (N, grid²). If several share a fingerprint, keep the first."""
+        """Build a table of uint8 saliency `maps` (N, grid²), keyed by the images' hashes (N,).
+
+        If several maps share a hash, keep the first.
+        """
         unique, first = np.unique(fingerprints, return_index=True)
         stored = cls(len(unique), grid)
         stored.fingerprints.numpy()[:], stored.maps.numpy()[:] = unique, maps[first]
         return stored
 
     def look_up(self, fingerprint: int) -> list[float]:
-        """Return an image's grid² patch weights. An unknown image gets a central Gaussian."""
+        """Return the saliency map, as grid² weights, of the image whose hash is `fingerprint`.
+
+        An unknown image gets a Gaussian around its centre, and the first such image causes a
+        warning.
+        """
         stored = self.fingerprints.numpy()
         row = stored.searchsorted(fingerprint)
         if row < len(stored) and stored[row] == fingerprint:
@@ -78,7 +89,10 @@ class StoredMaps(nn.Module):
         return centre_bump(self.grid).tolist()
 
     def update(self, fingerprints: np.ndarray, maps: np.ndarray) -> None:
-        """Overwrite the given images' maps in place. If any is unknown, raise and change none."""
+        """Overwrite, in place, the saliency maps of the images whose hashes are `fingerprints`.
+
+        If any image is unknown, raise a ValueError and change nothing.
+        """
         unique, first = np.unique(fingerprints, return_index=True)
         if not (known := np.isin(unique, self.fingerprints.numpy())).all():
             raise ValueError(

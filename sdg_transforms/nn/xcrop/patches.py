@@ -10,10 +10,10 @@ from sdg_transforms.nn.xcrop.saliency import keep_salient
 
 
 def patch_logits(saliency: Tensor, grid: int, temperature: float) -> Tensor:
-    """Pool saliency maps into patch logits, from 0 to 1/`temperature`: (N, H, W) → (N, grid²).
+    """Pool saliency maps (N, H, W) into a logit for each of `grid` × `grid` patches: (N, grid²).
 
-    Each patch's mean is divided by the largest, so the map's scale does not matter. A flat map
-    gives equal logits.
+    Each patch's mean is divided by the largest, so the map's scale does not matter, and then by
+    `temperature`. The logits thus run from 0 to 1/`temperature`. A flat map gives equal logits.
     """
     sums = window_means(saliency, grid).flatten(1)
     return sums / sums.amax(1, keepdim=True).clamp(min=torch.finfo(sums.dtype).tiny) / temperature
@@ -26,10 +26,12 @@ def patch_probabilities(
     temperature: float = 0.3,
     relative: bool = True,
 ) -> Tensor:
-    """Turn saliency maps into each patch's probability of a crop's centre: (N, H, W) → (N, grid²).
+    """Turn saliency maps (N, H, W) into the probability of centring a crop in each patch.
 
-    This is the paper's q = softmax(sⱼ/τ) (section 3.2), with patches row by row. sⱼ is patch j's
-    sum of the saliency above `quantile`. `relative` divides the sums by the largest.
+    The patches are the cells of a `grid` × `grid` partition, row by row, so the result is
+    (N, grid²). It is q = softmax(sⱼ/τ) from section 3.2 of the GEADA paper, where τ is
+    `temperature`, and sⱼ sums patch j's saliency values that reach the map's `quantile`. `relative`
+    first divides the sums by the largest.
     """
     kept = keep_salient(saliency, quantile)
     if relative:
@@ -39,7 +41,7 @@ def patch_probabilities(
 
 
 def draw_patches(probabilities: Tensor, count: int) -> Tensor:
-    """Sample `count` distinct patches for each row of probabilities: (N, P) → (N, count)."""
+    """Sample `count` distinct patch indices from each row of probabilities: (N, P) → (N, count)."""
     if count > probabilities.shape[1]:
         raise ValueError(
             f"{count} views need as many distinct patches, and there are "
@@ -49,7 +51,10 @@ def draw_patches(probabilities: Tensor, count: int) -> Tensor:
 
 
 class PatchCache:
-    """Caches each sample's patch probabilities, until they are `interval` epochs or steps old."""
+    """A cache of each training image's probabilities of centring a crop in each of its patches.
+
+    It holds `samples` rows of `patches` values. A row expires after `interval` epochs or steps.
+    """
 
     def __init__(self, samples: int, patches: int, interval: int) -> None:
         self.interval = interval
@@ -57,9 +62,10 @@ class PatchCache:
         self.updated = torch.full((samples,), -interval)
 
     def get(self, indices: Tensor, now: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        """Return the probabilities of the samples `indices` at epoch or step `now`.
+        """Return the rows of the samples `indices`, computing any that are missing or expired.
 
-        `compute` gets a boolean mask over `indices` of the expired samples, and returns their rows.
+        `now` is the current epoch or step. `compute` gets a boolean mask over `indices` that marks
+        the samples to recompute, and returns their rows of patch probabilities.
         """
         stale = now - self.updated[indices] >= self.interval
         if stale.any():

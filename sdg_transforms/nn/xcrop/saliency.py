@@ -13,9 +13,12 @@ ImageClassifier = Callable[[Tensor], Any]
 
 
 def gradient_saliency(classifier: ImageClassifier, views: Tensor, labels: Tensor) -> Tensor:
-    """Compute saliency maps from the true class's gradient: (N, M, C, H, W), (N,) → (N, H, W).
+    """Compute saliency maps (N, H, W) from the gradient of the true class's logit at each pixel.
 
-    The gradient is averaged over the M views, and then its magnitude over channels (section 3.2).
+    `views` (N, M, C, H, W) holds M augmented copies of each image, and `labels` is (N,). The
+    gradient is averaged over the copies, and then its magnitude over channels, as in section 3.2 of
+    the GEADA paper.
+
     The classifier is any callable that returns logits, or an object with `.logits`. A module runs
     in eval mode, and its modes, gradients and batch statistics are left as they were. A plain
     function runs as it is, so put its model in eval mode first.

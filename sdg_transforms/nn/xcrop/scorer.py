@@ -10,11 +10,12 @@ from sdg_transforms.nn.xcrop.patches import patch_logits
 
 
 class CropScorer(nn.Module):
-    """Predicts patch logits from a thumbnail in [0, 1]: (B, 3, h, w) → (B, grid²).
+    """Predict where to centre a crop, as a logit for each of an image's `grid` × `grid` patches.
 
-    A convolutional saliency map is multiplied by a learned weight for each position, and passed to
-    `patch_logits`. Since position only multiplies, an empty centre cannot outscore a subject in a
-    corner. A flat image gets equal logits.
+    It maps thumbnails (B, 3, h, w) in [0, 1] to (B, grid²). A convolutional saliency map is
+    multiplied by a learned weight for each position, and pooled by `patch_logits`. Since position
+    only multiplies, an empty centre cannot outscore a subject in a corner. A flat image gets equal
+    logits.
     """
 
     def __init__(self, width: int = 16, grid: int = 4, temperature: float = 0.3) -> None:
@@ -42,9 +43,10 @@ class CropScorer(nn.Module):
 
 
 class SubjectScorer(nn.Module):
-    """Predicts patch logits with a `SubjectFinder`: (B, 3, 64, 64) in [0, 1] → (B, grid²).
+    """Predict where to centre a crop, from a `SubjectFinder`'s mask of the foreground.
 
-    A patch's probability is proportional to its subject coverage to the power 1/`temperature`.
+    It maps thumbnails (B, 3, 64, 64) in [0, 1] to logits (B, grid²), for `grid` × `grid` patches. A
+    patch's probability is proportional to its foreground fraction to the power 1/`temperature`.
     """
 
     def __init__(self, width: int, grid: int, temperature: float) -> None:

@@ -35,15 +35,15 @@ _PRIOR = {"colour": 1.0, "swell": 1.0, "dynamics": 0.8, "white": 0.08}
 
 
 class EnvelopePerturbation(WaveformPerturbation):
-    """An SLNP level that splits a clip into its log spectral envelope and its fine structure.
+    """Augment clips by perturbing their log spectral envelope, at one strength level of SLNP.
 
-    The envelope has 16 bands up to half of `sample_rate`, with a frame every 16 ms. The flow runs
-    along time in each band. The noise δ equalises the envelope, varies its gain over time and
-    scales its dynamic range. The fine structure gets coloured noise. The fit learns the scale of
-    each part. Timing and pitch do not change.
+    The envelope has 16 bands up to half of `sample_rate`, with a frame every 16 ms. An invertible
+    flow runs along time in each band. Random noise δ equalises the envelope, varies its gain over
+    time and scales its dynamic range. Coloured noise is also added to the spectrum. Fitting learns
+    the scale of each of these effects. Timing and pitch do not change.
 
-    Loudness does not affect the class, so the MMD threshold does not limit it. Its log has the
-    standard deviation `level_spread`.
+    Loudness also changes at random, and its log has the standard deviation `level_spread`. It does
+    not affect the class, so the fit's limit on how far clips may move does not apply to it.
     """
 
     def __init__(self, sample_rate: int = 16000, level_spread: float = 1.0, **options: Any) -> None:
@@ -90,7 +90,11 @@ class EnvelopePerturbation(WaveformPerturbation):
     def _views(
         self, x: Tensor, noise: NoiseReader, blend: Tensor, strength: float, gain_db: float | None
     ) -> tuple[Tensor, Tensor]:
-        """Return augmented clips and ε. One pass measures the envelope, and one changes it."""
+        """Return augmented copies of the clips `x`, and the latent noise ε of their envelopes.
+
+        One pass over the STFT measures the spectral envelope, and a second changes it. `blend` (B,)
+        scales each clip's change, and `gain_db`, if given, is the largest change in loudness.
+        """
         length, rms, scale = x.shape[-1], clip_rms(x), self.scales()
         layout = {name: shape for name, shape in self._layout(length).items() if name != "white"}
         parts = unpack(noise(0, white_start := layout_size(layout)), layout)
@@ -146,9 +150,10 @@ class EnvelopePerturbation(WaveformPerturbation):
     def _move(
         self, envelope: Tensor, parts: dict[str, Tensor], scale: dict[str, Tensor], strength: float
     ) -> tuple[Tensor, Tensor]:
-        """Perturb the log `envelope`, (B, 1, bands, frames). Return it and the latent noise ε.
+        """Perturb the log spectral `envelope`, (B, 1, bands, frames), in the flow's latent space.
 
-        `parts` holds the named parts of the noise δ, and `scale` their standard deviations.
+        `parts` holds standard normal noise for each named effect, and `scale` the effects' standard
+        deviations. Return the new envelope, and the noise ε that was added to its latent.
         """
         colour, swell = (upsample_like(scale[x] * parts[x], envelope) for x in ("colour", "swell"))
         dynamics = soft_bound(self.step(strength) * scale["dynamics"] * parts["dynamics"], 1)
@@ -164,7 +169,10 @@ class EnvelopePerturbation(WaveformPerturbation):
         return 4 * (moved.reshape(envelope.shape) - 1), epsilon
 
     def _framing(self, length: int) -> tuple[int, int]:
-        """Return the hop, and the even number of half-overlapping frames that covers the clip."""
+        """Return the STFT's hop in samples, and how many frames cover a clip of `length` samples.
+
+        The frames overlap by half. Their number is rounded up to be even, as the flow requires.
+        """
         hop = round(_HOP_SECONDS * self.rate)
         frames = -(-length // hop) + 1
         return hop, frames + frames % 2
@@ -176,7 +184,11 @@ class EnvelopePerturbation(WaveformPerturbation):
         return (1 - (place - torch.arange(_BANDS, device=like.device)[:, None]).abs()).relu()
 
     def _layout(self, length: int) -> NoiseLayout:
-        """List the noise's parts, white last, so a seed gives one envelope at any sample rate."""
+        """Return the name and shape of each piece of the noise for a clip of `length` samples.
+
+        The white noise, whose size depends on the sample rate, comes last. A seed therefore changes
+        the envelope in the same way at any rate.
+        """
         hop, frames = self._framing(length)
         return {
             "loudness": (1, 1),
