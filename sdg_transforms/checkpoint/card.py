@@ -31,10 +31,16 @@ def model_card(config: Config) -> str:
 def merged_card(
     published: str, old: Config | None, local: str, own: Config, config: Config, repo: str
 ) -> str:
-    """Build the README for a push to `repo`: the card of `config`, plus any hand-written text.
+    """Build the README (model card) for a push to `repo`, keeping any hand-written text.
 
-    `published` is the hub's current README, and `old` its config. `local` is the pushed folder's
-    README, and `own` its config. A paragraph is hand-written if its config does not generate it.
+    A README's paragraph counts as hand-written if the config beside it does not generate it.
+
+    Args:
+        published: The README now on the hub.
+        old: The config now on the hub, if any.
+        local: The README in the folder being pushed.
+        own: The config in that folder.
+        config: The two configs merged, from which the new card is generated.
     """
 
     def named(card: str) -> str:
@@ -49,13 +55,13 @@ def merged_card(
 
 
 def _split(card: str) -> tuple[str, str]:
-    """Split a card into its YAML front matter and its body."""
+    """Split a model card into its YAML front matter ("" if it has none) and its body."""
     front = re.match(r"---\n.*?\n---\n", card, re.DOTALL)
     return (front[0], card[front.end() :]) if front else ("", card)
 
 
 def _written(card: str, generated: str) -> list[str]:
-    """Return the paragraphs of `card` that are not in `generated`: the added and edited ones."""
+    """Return a model card's hand-written paragraphs: those that the `generated` card lacks."""
     known = {x.strip() for x in _split(generated)[1].split("\n\n")}
     return [
         x.strip("\n") for x in _split(card)[1].split("\n\n") if x.strip() and x.strip() not in known

@@ -76,7 +76,11 @@ class StyleModArchitecture(Record):
 
 
 class LightArchitecture(Record):
-    """The light generator's config: the default probabilities of a drawing and of a negative."""
+    """The saved config of `StyleModAugment`'s "light" generator design.
+
+    `drawings` and `inversion` are the default probabilities of turning an image into a line drawing
+    and into its negative.
+    """
 
     kind: Literal["stylemod"] = "stylemod"
     design: Literal["light"] = "light"
@@ -144,7 +148,7 @@ class Origin(Record):
 
     @property
     def modality(self) -> str:
-        """Either "audio" or "image". It is not stored, but inferred from `sample_rate`."""
+        """Return "audio" if the network was fitted at a sample rate, and "image" otherwise."""
         return "audio" if self.sample_rate else "image"
 
 
@@ -173,7 +177,11 @@ class Config(Record):
     parts: Annotated[list[PartConfig], Field(min_length=1)]
 
     def updated(self, parts: list[PartConfig]) -> "Config":
-        """Return a copy with `parts` added. Each replaces any existing part of the same kind."""
+        """Return a copy of this config with `parts` added, each of which describes one network.
+
+        A checkpoint holds one network of each kind ("slnp", "stylemod", "xcrop" or "classifier"),
+        so a new one replaces any old one of its kind.
+        """
         return Config(parts=list({part.kind: part for part in self.parts + parts}.values()))
 
     def to_bytes(self) -> bytes:

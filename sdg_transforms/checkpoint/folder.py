@@ -31,14 +31,20 @@ class SavedNetwork:
 
 
 def check_destination(folder: Path, overwrite: bool) -> Config | None:
-    """Check that a checkpoint may be saved in `folder`, and return its existing config, if any."""
+    """Check that a checkpoint may be saved in `folder`, and return its existing config, if any.
+
+    Raise if the folder is not writable or, without `overwrite`, if it has a config or a README.
+    """
     check_writable(folder)
     refuse_existing([folder / CONFIG_FILE, folder / CARD_FILE], overwrite)
     return read_config(folder / CONFIG_FILE, folder) if (folder / CONFIG_FILE).exists() else None
 
 
 def save(folder: Path, parts: list[SavedNetwork], overwrite: bool) -> None:
-    """Save the networks `parts` in `folder`, keeping its networks of other kinds and its files.
+    """Save the networks `parts` as a checkpoint in `folder`, and write its README afresh.
+
+    Each replaces any saved network of the same kind, such as "stylemod". Other networks and
+    unrelated files are kept.
 
     Weight files are named by their hash, and the config is replaced atomically after they are
     written. So an interrupted save leaves either the old checkpoint or the new one, never a mix.

@@ -24,9 +24,10 @@ _ATTEMPTS = 5
 
 
 def push(folder: Path, repo: str, private: bool = False) -> str:
-    """Upload the checkpoint's files in one commit, and return the repository's URL.
+    """Upload a checkpoint or recipe folder to the Hugging Face hub, and return the repo's URL.
 
-    The repository keeps its networks of other kinds, and any hand-written text in its README.
+    The upload is one commit. Each network replaces any published one of the same kind, such as
+    "stylemod". The repository keeps its other networks, and any hand-written text in its README.
     """
     if not folder.exists():
         raise FileNotFoundError(f"No such folder: {folder}.")
@@ -52,7 +53,10 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
 
 
 def _contents(folder: Path) -> tuple[Config | None, dict[str, bytes]]:
-    """Return the folder's config, if it has one, and the checkpoint and recipe files to upload."""
+    """Return the folder's checkpoint config, if any, and the bytes of the files to upload by name.
+
+    The files are the weights, their previews and any `recipe.json`, but not the config or README.
+    """
     files = {}
     if (folder / RECIPE_FILE).is_file():
         read_recipe(folder)  # Validate it. Its preview and report show user data: no upload.
@@ -98,7 +102,10 @@ def _commit(
 
 
 def _head(api: HfApi, repo: str, private: bool) -> tuple[str | None, set[str]]:
-    """Return the latest commit's hash and its file names."""
+    """Return the hash and file names of the repository's latest commit, or (None, set()).
+
+    Raise a ValueError if `private` is asked for and the repository is public.
+    """
     try:
         info = api.model_info(repo, revision="main")
     except (errors.RevisionNotFoundError, errors.RepositoryNotFoundError):

@@ -38,7 +38,10 @@ class RecipeConfig(Record):
 
 
 def read_recipe(source: Source, revision: str | None = None) -> RecipeConfig:
-    """Read and validate a recipe from a folder, the path of a `recipe.json`, or a hub id."""
+    """Read and validate a recipe: the list of transforms and options that `tune` chose.
+
+    `source` is a folder, the path of a `recipe.json`, or a Hugging Face hub id.
+    """
     path = Path(source).expanduser()
     if not path.exists() and is_hub_id(source):
         from sdg_transforms.checkpoint.hub import download  # The client is slow to import.

@@ -10,9 +10,10 @@ RESNET_REPOSITORY = "microsoft/resnet-18"
 
 
 def resnet18_weights(alternative: str) -> dict[str, Tensor]:
-    """Download the ImageNet weights without the head, under torchvision's and timm's names.
+    """Download ResNet-18's ImageNet state dict, without the classification head.
 
-    `alternative` is the advice that ends the error message if the download fails.
+    Its keys are renamed to torchvision's and timm's. `alternative` is the advice that ends the
+    error message if the download fails.
     """
     from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
 

@@ -41,9 +41,10 @@ def is_hub_id(source: Source) -> bool:
 
 
 def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
-    """Open a checkpoint: a `Path` is a folder; a string is a shipped name, folder or hub id.
+    """Find a checkpoint and read its config. Its weights are not yet loaded or downloaded.
 
-    A string is tried in that order.
+    A string is tried as the name of weights that ship with the package, then as a folder, then as a
+    Hugging Face hub id. A `Path` is always a folder. `revision` is for hub ids only.
     """
     name = os.fspath(source)
     text = isinstance(source, str)

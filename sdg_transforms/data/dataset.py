@@ -72,7 +72,7 @@ class SampleSet:
 
     @property
     def channels(self) -> int:
-        """Return the number of input channels for a segmentation network. Grey counts as RGB."""
+        """Return the number of input channels for a segmentation network: 3 for grey images too."""
         return len(self.ranges) if len(self.ranges) > 1 else 3
 
     @property
@@ -85,7 +85,10 @@ class SampleSet:
 
     @property
     def sample_hashes(self) -> str:
-        """Return the 64 smallest sample hashes in hex, for `overlaps` to recognise this set."""
+        """Return a short signature of the set: its 64 smallest sample hashes, in hex.
+
+        Another set's `overlaps` takes this string, and checks for shared samples.
+        """
         return " ".join(
             f"{digest:012x}" for digest in self.digests.unique()[:_STORED_HASHES].tolist()
         )
@@ -147,9 +150,10 @@ class SampleSet:
             )
 
     def batch(self, indices: Tensor, form: Format, start: float | None = None) -> Tensor:
-        """Read samples in `form`: images (N, 3, size, size) in [0, 1], or mono excerpts (N, 1, T).
+        """Read and stack images (N, 3, size, size) in [0, 1], or mono audio excerpts (N, 1, T).
 
-        `start`, from 0 to 1, positions each excerpt in its clip. By default it is random.
+        `form` gives the image size, or the sample rate and duration. `start` places each excerpt in
+        its clip, from 0 (the beginning) to 1 (the end). By default it is random.
         """
         items = (self.read(index, form.size) for index in indices.tolist())
         return torch.stack([self.kind.formatted(item, form, start) for item in items])
@@ -159,7 +163,10 @@ class SampleSet:
         return list(indices[labels.argsort(stable=True)].split(labels.bincount().tolist()))
 
     def groups(self, by: Literal["case", "patient"]) -> list[Tensor]:
-        """Group the indices by case or by patient. If those are unknown, each sample is a group."""
+        """Return the sample indices of each patient, or of each case (one image or volume).
+
+        If the patients or cases are unknown, each sample forms its own group.
+        """
         rows = defaultdict(list)
         for index, owner in enumerate(self._owners(by)):
             rows[owner].append(index)
@@ -172,7 +179,8 @@ class SampleSet:
     def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
         """Split into shuffled training indices and at most `most_held_out` held-out indices.
 
-        About a seventh of each class is held out or, if patients are known, a fifth of them.
+        If patients are known, about a fifth of the patients are held out, and none of their samples
+        is trained on. Otherwise about a seventh of each class is held out.
         """
         if len(set(self.patients)) > 1 and (parts := self._split_patients(most_held_out)):
             return parts
@@ -192,7 +200,7 @@ class SampleSet:
         return order[~is_held], order[is_held]
 
     def _split_patients(self, most_held_out: int) -> tuple[Tensor, Tensor] | None:
-        """Hold out whole patients, or return None if none can be spared.
+        """Return (training, held-out) indices split by patient, or None if none can be spared.
 
         Patients are stratified by their first sample's class, and every class keeps training data.
         """

@@ -35,7 +35,10 @@ class Entry:
 
 
 def in_split(entries: list[Entry], *splits: str | None) -> list[Entry]:
-    """Return the entries of the first non-empty split in `splits`. None means unsplit data."""
+    """Return the entries of the first split in `splits`, such as "train", that has any.
+
+    A None in `splits` selects the entries that belong to no split.
+    """
     chosen = ([entry for entry in entries if entry.split == split] for split in splits)
     return next(filter(None, chosen), [])
 

@@ -14,7 +14,10 @@ def subfolders(root: Path) -> dict[str, Path]:
 
 
 def media(folder: Path, arrays: bool = False, deep: bool = True) -> Iterator[Path]:
-    """Yield a folder's image and audio files. `arrays` adds NIfTI and NumPy, `deep` subfolders."""
+    """Yield the paths of a folder's image and audio files, skipping hidden ones.
+
+    With `arrays`, include NIfTI and NumPy files. With `deep`, search the subfolders too.
+    """
     for entry in _visible(folder):
         if entry.is_dir():
             yield from media(entry, arrays) if deep else ()

@@ -43,7 +43,11 @@ def read_items(
 
 
 def read_file(path: Path, at_least: int | None = None, kind: SampleKind = IMAGE) -> Item:
-    """Read an image, a clip, or a central slice of a volume. See `read_items` for the options."""
+    """Read one sample from a file: an image, an audio clip, or a central slice of a volume.
+
+    An image may be decoded at reduced size, down to a side of `at_least` pixels. A file with an
+    unknown suffix is read as `kind` (image or audio).
+    """
     items, _ = read_items([path], at_least, kind)
     return items[len(items) // 2]
 
@@ -72,7 +76,11 @@ def parse(entry: Any, sample_rate: int | None) -> tuple[Item, SampleKind, Label]
 
 
 def _parse_dict(entry: Mapping[str, Any], rate: int | None) -> tuple[Item, SampleKind, Label]:
-    """Parse a dict entry, whose keys tell images from audio. Hugging Face's audio is nested."""
+    """Convert a `Dataset`'s dict to a sample, its kind (image or audio) and its label.
+
+    The sample's key decides the kind. Its value may be another dict, as Hugging Face's audio is.
+    `rate` is the sample rate to use if the dict gives none.
+    """
     keys = {key: kind for kind in reversed(KINDS.values()) for key in kind.keys}
     if (key := next((key for key in keys if key in entry), None)) is None:
         raise ValueError(

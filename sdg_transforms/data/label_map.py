@@ -54,12 +54,18 @@ class LabelMap:
         return {value: numbers[label] for value, label in sorted(self._labels[file].items())}
 
     def rereads(self, file: MaskFile) -> bool:
-        """Check whether any of a file's values is relabelled or ignored, apart from 255 → 1."""
+        """Check whether any value stored in a mask file is ignored, or read as another label.
+
+        Reading 255 as 1, as in a black and white mask, does not count.
+        """
         changed = (x for x, label in self._labels[file].items() if label != x)
         return any(x != 255 or self._labels[file][x] != 1 for x in changed)
 
     def check(self, name: str) -> None:
-        """Refuse masks with no usable classes, and warn of doubtful ones. Messages cite `name`."""
+        """Raise a ValueError if the masks' classes are unusable, and warn if they look mistaken.
+
+        `name` is the data set's name in the messages.
+        """
         numbers = ({label: value for value, label in x.declared.items()} for x in self._files)
         named = {pair for x in numbers for pair in x.items()}
         if len(dict(named)) < len(named):
@@ -133,9 +139,10 @@ class LabelMap:
         }
 
     def _pixels(self, interior: bool = False, skip_zero_one: bool = False) -> Counter[int]:
-        """Count each label's pixels, or only those inside its regions with `interior`.
+        """Count each label's pixels over all the mask files, leaving out ignored pixels.
 
-        `skip_zero_one` leaves out lossless files that hold only 0 and 1.
+        With `interior`, count only pixels that are not on a region's edge. `skip_zero_one` leaves
+        out lossless files that hold only 0 and 1.
         """
         total = Counter[int]()
         for file in self._files:
@@ -155,7 +162,11 @@ class LabelMap:
         }
 
     def _blur_threshold(self) -> float | None:
-        """Find the threshold that restores binary masks with blurred edges, or return None."""
+        """Return the grey level that separates foreground from background in blurred binary masks.
+
+        Return None unless the masks look black and white with grey edges, as JPEG or smooth
+        resizing leaves them.
+        """
         pixels = self._pixels(skip_zero_one=True)
         lossy = any(x.lossy for x in self._files)
         if len(pixels) < (3 if lossy else 4) or min(pixels) != 0 or self._declared:
@@ -176,7 +187,7 @@ class LabelMap:
 
 
 def _indices_are_labels(files: Sequence[MaskFile]) -> bool:
-    """Decide whether the labels of palette masks are the indices, as in VOC, or the colours."""
+    """Check whether palette masks mark their classes by index, as VOC does, and not by colour."""
     pairs = {(n, x.palette[n]) for x in files if x.palette for n in x.pixels}
     colours = dict(pairs)
     if len(colours) < len(pairs):  # An index changes its colour between files.

@@ -19,7 +19,11 @@ _LAYOUT = "Arrange the files as DATA/<class>/<file>, or as DATA/<file> without c
 
 
 def list_data(root: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """List every file of a data set. With `domains`, read a manifest's domain column too."""
+    """List a data set's files with their labels, masks and splits.
+
+    `root` is a folder or a manifest (a table of files). `columns` names the manifest's columns, as
+    in {"label": "diagnosis"}. Its domain column is read only with `domains`.
+    """
     if not root.exists():
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() and root.suffix.lower() not in MANIFEST_SUFFIXES:
@@ -39,7 +43,10 @@ def list_data(root: Path, columns: Columns | None = None, domains: bool = False)
 def list_domains(
     root: Path, columns: Columns | None = None
 ) -> dict[str, Callable[[], list[Entry]]]:
-    """Map each domain's name to a function that lists its files, so unused ones go unchecked."""
+    """Find the domains in a folder or a manifest, and map each name to a function that lists it.
+
+    A domain's folder is listed and checked only on that call, so an unused one raises no error.
+    """
     if not root.exists():
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() or _metadata(root):
@@ -103,9 +110,9 @@ def _folder(root: Path, columns: Columns | None, domains: bool = False) -> list[
 
 
 def _beside_masks(images: Path, masks: list[Path]) -> list[Entry]:
-    """List a folder of images with their masks.
+    """List the images in the folder `images`, each paired with its mask from the folders `masks`.
 
-    Subfolders with the names of splits are splits. Other subfolders are patients.
+    Subfolders such as train and test are read as splits, and any others as one for each patient.
     """
     files = {path: folder for folder in masks for path in media(folder, arrays=True)}
     if not files:
@@ -132,7 +139,10 @@ def _metadata(root: Path) -> Path | None:
 
 
 def _splits(root: Path) -> dict[str, Path]:
-    """Map train, val and test to subfolders. Return {} if train is absent or other names occur."""
+    """Map "train", "val" and "test" to the subfolders of `root` that hold those splits.
+
+    Return {} if there is no training folder, or if any subfolder is not named like a split.
+    """
     splits = {SPLITS.get(name.lower(), ""): folder for name, folder in subfolders(root).items()}
     return splits if "train" in splits and "" not in splits else {}
 

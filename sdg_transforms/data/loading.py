@@ -34,7 +34,7 @@ class Tracker:
         return items
 
     def report(self, samples: SampleSet) -> None:
-        """Show a summary of the samples."""
+        """Show a summary of a data set once it has been read. By default, do nothing."""
 
 
 def load_samples(
@@ -45,10 +45,13 @@ def load_samples(
     masks: bool = False,
     ignore_index: int | None = None,
 ) -> SampleSet:
-    """Check and index the training split of a folder, a manifest or a data set.
+    """Validate every training sample in `data`, and return a `SampleSet` that reads on demand.
+
+    `data` is a folder, a manifest (a table of files) or a `Dataset`.
 
     Args:
         sample_rate: The rate in Hz of waveforms that a `Dataset` returns without one.
+        columns: The names of a manifest's columns, as in {"label": "diagnosis"}.
         masks: Read the images' masks, if they have any.
         ignore_index: The mask value of pixels that belong to no class.
     """
@@ -94,14 +97,15 @@ def from_folder(root: Path) -> SampleSet:
 
 
 def from_files(root: Path, classes: dict[str, list[Path]]) -> SampleSet:
-    """Index a data set from each class's list of files. `root` names it in messages."""
+    """Build a `SampleSet` from each class's list of files. `root` names it in messages."""
     return from_entries(root, [Entry(x, name) for name, paths in classes.items() for x in paths])
 
 
 def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> SampleSet:
-    """Index the listed files of the folder or manifest `root`, skipping unreadable ones.
+    """Build a `SampleSet` from the listed files, skipping unreadable ones with a warning.
 
-    A volume's slices are cached in a temporary file.
+    `root` is the folder or manifest that they came from. `track` wraps the loop over them, to show
+    progress. A volume's slices are cached in a temporary file.
     """
     survey = Survey()
     unreadable: list[str] = []

@@ -33,9 +33,10 @@ _Row = tuple[int, dict[str, str]]
 
 
 def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """Read a manifest's entries, resolving paths relative to its folder.
+    """Read a CSV, TSV or JSON Lines table of files, whose paths are relative to its folder.
 
-    The domain column is read only with `domains`.
+    `columns` names the columns that have unusual headers, as in {"label": "diagnosis"}. The domain
+    column is read only with `domains`.
     """
     columns = dict(columns or {}) | ({} if domains else {"domain": ""})
     if invalid := columns.keys() - _USUAL.keys():
@@ -163,12 +164,18 @@ def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
 
 
 def _name(cell: str) -> str | None:
-    """Normalise a label or patient id to NFC, and turn "1.0", as pandas writes it, into "1"."""
+    """Normalise a label or patient id to Unicode NFC, or return None for an empty cell.
+
+    A whole number such as "1.0", as pandas writes it, becomes "1".
+    """
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", cell)) or None
 
 
 def _check_spelling(entries: list[Entry], path: Path) -> None:
-    """Refuse labels, domains or patients that differ only in case, unless they are one letter."""
+    """Refuse labels, domains or patients that differ only in capitals, such as "Cat" and "cat".
+
+    Names of one letter are exempt.
+    """
     for role in ("label", "domain", "patient"):
         names = {getattr(x, role) for x in entries}
         seen: dict[str, str] = {}

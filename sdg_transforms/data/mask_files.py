@@ -38,7 +38,10 @@ class MaskFile:
         return self.path.suffix.lower() in _LOSSY_SUFFIXES
 
     def read(self, mask: Raster) -> Tensor:
-        """Convert a mask (T, Z, C, H, W) to one int32 for each pixel, and count its values."""
+        """Convert this file's decoded `mask` to one int32 for each pixel, (time, slices, H, W).
+
+        Also record its palette, and add its value counts to `pixels` and `interior`.
+        """
         labels = torch.from_numpy(_one_number(mask))
         if mask.palette is not None:
             self.palette = _colour_numbers(mask.palette).tolist()
@@ -62,7 +65,10 @@ def _spread(plane: Tensor) -> Tensor:
 
 
 def _one_number(mask: Raster) -> np.ndarray:
-    """Encode each mask pixel as one int: (T, Z, C, H, W) → (T, Z, H, W). Transparent ones are 0."""
+    """Encode each mask pixel's value or RGB colour as one int32. Transparent pixels become 0.
+
+    The shape goes from (time, slices, channels, H, W) to (time, slices, H, W).
+    """
     values = np.moveaxis(mask.values, 2, -1)
     if values.shape[-1] not in (1, 3) or (values.shape[-1] == 3 and "S" not in mask.axes):
         raise ValueError(

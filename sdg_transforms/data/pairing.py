@@ -26,10 +26,11 @@ _Key = tuple[tuple[str, ...], str]
 
 
 def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> list[Entry]:
-    """Give each entry the mask whose relative path matches its own below the folder `images`.
+    """Pair each image in `entries` with its mask, or raise a ValueError if one has none.
 
-    `masks` maps each mask file to its root folder. Extensions and suffixes like `_mask` may differ.
-    If only the images or only the masks have subfolders, files are paired by name alone.
+    `masks` maps each mask file to its root folder. A mask's path below that folder must match its
+    image's path below the folder `images`, apart from the extension and suffixes like `_mask`. If
+    only the images or only the masks have subfolders, files are paired by name alone.
     """
     root = images.parent
     by_folder = any(x.path.parent != images for x in entries) and any(
@@ -120,7 +121,10 @@ def _only_mask(image: Path, masks: list[Path], root: Path) -> Path | None:
 
 
 def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
-    """Merge nnU-Net's channel files x_0000, x_0001, ... and refuse other images sharing a mask."""
+    """Merge the entries of nnU-Net's channel files x_0000, x_0001, ... into one for each image.
+
+    Raise a ValueError if a channel is missing, or if different images share a mask.
+    """
     by_case = defaultdict(list)
     for x in entries:
         unnumbered = x.path.parent / plain_stem(x.path)[:-5] if x.numbered else x.path

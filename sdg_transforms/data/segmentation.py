@@ -29,9 +29,10 @@ _CASE = re.compile(r"((?<=\d)[lr]|[_-](left|right|ed|es|frame\d+))$")
 
 
 def from_masked(root: Path, entries: list[Entry]) -> SampleSet:
-    """Index images with masks as 2-D slices, which are decoded once into a temporary file.
+    """Build a `SampleSet` of 2-D slices and their masks, decoded once into a temporary file.
 
-    Call `settle_labels` on the result before training.
+    The mapping from mask values to classes is provisional and unchecked: call `settle_labels` on
+    the result before training.
     """
     survey, declared = Survey(), _declared_labels(root / "dataset.json")
     sources: list[tuple[MaskFile, int]] = []
@@ -98,14 +99,20 @@ def _stored(spool: Spool, index: int) -> Tensor:
 
 
 def _case_name(entry: Entry, top: Path) -> str:
-    """Name a case by its path below `top`, without the number of a slice or of a channel."""
+    """Name the image or volume that a file belongs to, after its path below the folder `top`.
+
+    The extension and any slice or channel number are dropped, so a volume's files share one name.
+    """
     stem = plain_stem(entry.path)
     stem = _SLICE.sub("", stem.removesuffix("_0000") if entry.numbered else stem)
     return (entry.path.parent.absolute().relative_to(top) / stem).as_posix()
 
 
 def _declared_labels(path: Path) -> dict[int, str]:
-    """Read label names from nnU-Net's dataset.json, skipping regions that span several values."""
+    """Map mask values to their names in nnU-Net's dataset.json, or return {} if there is none.
+
+    A name that covers several values (an nnU-Net "region") is skipped.
+    """
     if not path.is_file():
         return {}
     check_bytes(path, path.stat().st_size, MAX_CONFIG_BYTES)

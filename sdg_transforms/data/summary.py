@@ -7,7 +7,11 @@ from sdg_transforms.data.dataset import SampleSet
 
 
 def summarise(samples: SampleSet) -> str:
-    """Summarise the cases, patients, channels, stored value ranges and label frequencies."""
+    """Describe a data set in two lines of text, so that the user can see how it was read.
+
+    They give the numbers of cases (images, clips or volumes), patients and channels, the ranges of
+    the stored values, and each label's share.
+    """
     cases = len(samples.groups("case"))
     counts = [_counted(cases, "case")]
     if cases < len(samples):

@@ -26,7 +26,10 @@ class Survey:
         self.channels: dict[int, object] = {}
 
     def add_ranges(self, ranges: list[tuple[float, float]], sample: object) -> None:
-        """Update each channel's (min, max) with one sample's. `sample` names it in errors."""
+        """Widen the data set's (min, max) of each channel to cover one sample's `ranges`.
+
+        `sample` is a path or an index, which names that sample in error messages.
+        """
         self.channels.setdefault(len(ranges), sample)
         for channel, (low, high) in enumerate(ranges):
             known = self.ranges[channel] if channel < len(self.ranges) else (low, high)

@@ -25,10 +25,10 @@ def write_preview(
     overwrite: bool = False,
     site: Path | None = None,
 ) -> list[Path]:
-    """Write a PNG with a row per file and transform, and return the paths written.
+    """Write the PNG `out`, which shows each file beside augmented copies, in a row per transform.
 
-    For audio, also write a WAV file for each tile. `site` is a folder of data from the target
-    domain. A last row shows some of its files unchanged, for comparison.
+    For audio, also write a WAV file for each clip shown. `site` is a folder of data from the target
+    domain: a last row shows some of its files unchanged, for comparison. Return the paths written.
     """
     if out.suffix.lower() != ".png" or out.is_dir():
         raise ValueError(f"The preview is a PNG file, and {out} is not. Use --out preview.png.")
@@ -56,7 +56,10 @@ def write_preview(
 
 
 def _site_row(folder: Path, kind: SampleKind) -> Row:
-    """Build a row of up to 8 unchanged files from `folder` and below, evenly spaced by name."""
+    """Build a preview row of up to 8 unaugmented files from the target domain's `folder`.
+
+    They are taken at even steps through its files of `kind` (image or audio), subfolders included.
+    """
     if not folder.is_dir():
         raise NotADirectoryError(f"--site takes a folder of {kind.plural}, and {folder} is none.")
     paths = [x for x in media(folder, arrays=True) if kind_of_file(x, arrays=True) is kind]

@@ -11,7 +11,11 @@ BOX_COLOURS = {"cyan": (0, 1, 1), "green": (0, 1, 0), "white": (1, 1, 1), "blue"
 
 
 def heat_map(image: Tensor, probabilities: Tensor, boxes: list[list[int]]) -> Tensor:
-    """Overlay patch probabilities (G, G), and boxes (top, left, height, width), on an image."""
+    """Draw XCrop's heat map and crop boxes over a grey copy of `image`, as (3, H, W) in [0, 1].
+
+    `probabilities` (G, G) are those of aiming a crop at each patch of a G × G grid. Each box is
+    (top, left, height, width) in pixels, and at most four are drawn.
+    """
     shade = F.interpolate((probabilities / probabilities.max())[None, None], image.shape[-2:])
     picture = 0.4 * to_float(image).mean(0) + 0.6 * heat(shade[0, 0])
     line = max(max(image.shape[-2:]) // 100, 1)

@@ -19,7 +19,10 @@ Transform = Any
 
 
 def views(transform: Transform, item: Item) -> dict[str, Tensor]:
-    """Return the input and its augmented views, keyed by caption."""
+    """Return a sample and several augmented copies of it for a preview, keyed by caption.
+
+    The copies go from weak to strong. For `XCrop`, they are its heat map and four crops.
+    """
     transform = copy.copy(transform)
     transform.p = 1
     transform.mean = transform.std = transform.value_range = None
@@ -31,7 +34,10 @@ def views(transform: Transform, item: Item) -> dict[str, Tensor]:
 
 
 def preview_row(transform: Transform, item: Item, title: str) -> tuple[Row, dict[str, bytes]]:
-    """Return a transform's preview row, and the contents of any audio files by name."""
+    """Build one row of a preview picture: the sample `item`, then augmented copies of it.
+
+    Also return each clip as the bytes of a WAV file, keyed by file name, or {} for an image.
+    """
     kind, drawn = KINDS[transform.origin.modality], views(transform, item)
     tiles = list(map(Tile, drawn, kind.pictures(list(drawn.values()), item.rate)))
     rate = f" ({item.rate} Hz)" if item.rate else ""

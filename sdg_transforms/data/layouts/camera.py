@@ -27,7 +27,11 @@ Shift = Callable[[Image.Image, np.random.Generator], Image.Image]
 
 
 def pacs_with_cameras(root: Path) -> Domains:
-    """List PACS, with extra targets `camera/...`: every fourth photo, held out and altered."""
+    """List PACS's domains, and add test domains `camera/...` that simulate other cameras.
+
+    Every fourth image of the photo domain is held out of training. Each added domain alters those
+    images in one way, such as exposure, and tests only models trained on photos.
+    """
     pacs = folders.pacs(root)
 
     @cache

@@ -31,7 +31,10 @@ Shift = Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
 
 @dataclass(frozen=True)
 class Conditions:
-    """The microphones, rooms, codecs and noises of a test. `DEVELOPMENT` and `FINAL` share none."""
+    """The microphones, rooms, codecs and noises used to simulate a set of speech test domains.
+
+    The two instances, `DEVELOPMENT` and `FINAL`, share none of them.
+    """
 
     #: 0 or 1. Selects the even or the odd test microphones, and seeds the random parameters.
     number: int
@@ -63,7 +66,11 @@ FINAL = Conditions(
 
 
 def fsdd(root: Path, conditions: Conditions) -> Domains:
-    """List FSDD's spoken digits. The targets are a held-out fifth, under one shift or several."""
+    """List the Free Spoken Digit Dataset as a training domain, with simulated test domains.
+
+    Each test domain is the same held-out fifth of the recordings, altered by a microphone, a room,
+    a telephone line, noise, babble, or a chain of three of these.
+    """
     tested, trained = microphones.responses(root)
     split = microphones.recordings(root)
     own, read_cached = tested[conditions.number :: 2] or tested, cache(read_response)
@@ -129,7 +136,8 @@ def fsdd(root: Path, conditions: Conditions) -> Domains:
 def _room(conditions: int, number: int, rate: int) -> torch.Tensor:
     """Simulate a shoebox room's impulse response, starting at the direct sound's arrival.
 
-    The reverberation time (RT60) rises from 0.2 to 1 s with `number`. `conditions` is a seed.
+    `number` picks one of 12 rooms, whose reverberation times (RT60) rise from 0.2 to 1 s. With
+    `conditions`, it seeds the room's size and the positions of the speaker and the microphone.
     """
     acoustics = import_extra("pyroomacoustics", "audio")
     random = np.random.default_rng([conditions, number])
@@ -149,7 +157,7 @@ def _room(conditions: int, number: int, rate: int) -> torch.Tensor:
 def _line(
     x: np.ndarray, rate: int, random: np.random.Generator, conditions: Conditions
 ) -> np.ndarray:
-    """Apply a random codec, a telephone band-pass filter, or both."""
+    """Simulate a telephone line: pass audio `x` through a random codec, a band-pass, or both."""
     import soundfile  # Image users never load libsndfile.
 
     choice = random.integers(len(conditions.codecs) + 1)

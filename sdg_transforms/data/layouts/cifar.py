@@ -36,9 +36,10 @@ def cifar100_c(root: Path) -> Domains:
 
 
 def generated(root: Path) -> Domains:
-    """List CIFAR-10 with ImageNet-C's corruptions, generated at severities 1 to 3.
+    """List CIFAR-10 as the training domain, and a test domain for each ImageNet-C corruption.
 
-    These are not the images of CIFAR-10-C.
+    The test images are corrupted as they are read, at severities 1 to 3. They are not the images of
+    CIFAR-10-C.
     """
     origin = "torchvision.datasets.CIFAR10, saved as PNG files"
     layout = "cifar10/{train,test}/<class>/<file>"

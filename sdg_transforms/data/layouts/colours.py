@@ -19,7 +19,10 @@ _SPREAD = 12
 
 
 def inked(root: Path) -> Domains:
-    """List coloured digits: MNIST on black as source, USPS on black or noisy grey as targets."""
+    """List the domains of a task whose class is a digit's ink colour, and not its value.
+
+    It trains on MNIST digits on black, and tests on USPS digits on black and on noisy grey.
+    """
     plain = digits.in_folders(root)
     return Domains(
         {"inks": partial(_inked, plain.sources["mnist"], 0)},

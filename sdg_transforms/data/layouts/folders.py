@@ -28,7 +28,10 @@ def own(root: Path, columns: Columns | None = None) -> Domains:
 
 
 def pacs(root: Path) -> Domains:
-    """List PACS, with the official split if its text files are in or above the data's folder."""
+    """List the four domains of PACS: photos, art paintings, cartoons and sketches.
+
+    Use the official train, val and test split if its text files are in or above the data's folder.
+    """
     origin = "Da Li's page for 'Deeper, Broader and Artier Domain Generalization', or DomainBed"
     names = ["photo", "art_painting", "cartoon", "sketch"]
     tops = ["pacs", "PACS", "kfold", "PACS/kfold", "pacs/kfold", "."]
@@ -85,7 +88,7 @@ def from_folders(folders: dict[str, Path]) -> Domains:
 
 
 def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -> Domains:
-    """Make each domain a source, with all the other domains as its targets.
+    """Build a benchmark that trains on each domain in turn, and tests on all the others.
 
     `listings` maps a domain's name to its path and a function that lists its files. A domain with
     splits trains on train, validates on val, and is tested on test, or else val, or else train.
@@ -119,9 +122,10 @@ def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -
 def published(
     root: Path, top: str, names: list[str], title: str, origin: str, inside: str = "<class>"
 ) -> dict[str, Path]:
-    """Find the domain folders `root/top/<name>` of the published data set `title`.
+    """Return a public data set's domain folders `root/top/<name>`, for each name in `names`.
 
-    If one is missing, the error names the download `origin` and the subfolders expected `inside`.
+    If one is missing, the error gives the data set's `title`, where to download it (`origin`), and
+    the subfolders that each domain should hold (`inside`).
     """
     layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
     return {name: require(root / top / name, title, origin, layout) for name in names}

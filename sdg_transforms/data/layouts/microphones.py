@@ -18,7 +18,7 @@ _TARGETS = 4
 
 
 def responses(root: Path) -> tuple[list[Path], list[Path]]:
-    """Split the MicIRP impulse response files into a test half and a training half.
+    """Split the microphone impulse response files in `root/micirp` into (test, training) halves.
 
     Splitting in order of name keeps the different settings of one microphone together.
     """
@@ -30,7 +30,10 @@ def responses(root: Path) -> tuple[list[Path], list[Path]]:
 
 
 def recordings(root: Path) -> Callable[[bool], SampleSet]:
-    """Return `load(test)`, which gives every fifth FSDD recording if `test`, and else the rest."""
+    """Return a function that loads a split of the Free Spoken Digit Dataset, with all speakers.
+
+    Given True, it loads the test split, which is every fifth recording. Given False, the rest.
+    """
     speakers = folders.fsdd(root).sources.values()
 
     @cache

@@ -10,7 +10,10 @@ from sdg_transforms.data.loading import from_folder
 
 
 def scans(root: Path) -> Domains:
-    """List four segmentation sets. A domain is tested on the other domains of its own set."""
+    """List the domains of four segmentation data sets: cardiac MRI, retinas, cells and nuclei.
+
+    A model trained on one domain is tested on the other domains of the same data set.
+    """
     cells = "https://github.com/zxaoyou/segmentation_WBC"
     nuclei = "the 2018 Data Science Bowl, https://bbbc.broadinstitute.org/BBBC038"
     return _together(
@@ -22,7 +25,10 @@ def scans(root: Path) -> Domains:
 
 
 def photos(root: Path) -> Domains:
-    """List PACS and Office-Caltech. A domain is tested on the other domains of its own set."""
+    """List the domains of two image classification data sets: PACS and Office-Caltech.
+
+    A model trained on one domain is tested on the other domains of the same data set.
+    """
     origin = "the pages of Office-31 and Caltech-256, keeping the ten classes that they share"
     names = ["amazon", "caltech", "dslr", "webcam"]
     office = folders.published(root, "office-caltech", names, "The set office-caltech", origin)
@@ -30,7 +36,10 @@ def photos(root: Path) -> Domains:
 
 
 def small(root: Path) -> Domains:
-    """List MNIST, and as its targets MNIST-M, USPS, the UCI optical digits and water meters."""
+    """List MNIST as the training domain, and four other sets of digits as test domains.
+
+    They are MNIST-M, USPS, the UCI optical digits, and photos of water meters' digits.
+    """
     usual = digits.in_folders(root)
     origin = "https://github.com/jomjol/neural-network-digital-counter-readout"
     meters = require(root / "meters", "The set of meter digits", origin, "meters/<digit>/<file>")
@@ -42,7 +51,10 @@ def small(root: Path) -> Domains:
 
 
 def speech(root: Path) -> Domains:
-    """List all speakers of the Free Spoken Digit Dataset, and Speech Commands as their target."""
+    """List the Free Spoken Digit Dataset to train on, and Speech Commands' digits to test on.
+
+    All the speakers form one training domain.
+    """
     speakers = folders.fsdd(root).sources.values()
     origin = "torchaudio.datasets.SPEECHCOMMANDS, keeping the digits"
     layout = "speech-commands/<digit>/<file>"

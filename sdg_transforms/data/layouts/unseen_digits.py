@@ -18,9 +18,10 @@ _SIDE = 64
 
 
 def with_unseen(root: Path) -> Domains:
-    """List MNIST as the source, and the UCI optical digits and printed digits as its targets.
+    """List MNIST to train on, and the UCI optical digits and generated house numbers to test on.
 
-    MNIST-M and USPS were used to choose the designs, so they form a separate group of targets.
+    MNIST-M and USPS are test domains too. They guided the design of the shipped augmentations, so
+    they are reported apart, in the group "development".
     """
     usual = in_folders(root)
     known = {f"development/{name}": load for name, load in usual.targets_of["mnist"].items()}
