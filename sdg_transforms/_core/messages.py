@@ -8,7 +8,7 @@ from typing import Any
 
 
 class FitWarning(UserWarning):
-    """A fit continued, but its data or its result should be checked."""
+    """Warns that the fitting of weights continued, but its data or result should be checked."""
 
 
 class InputWarning(UserWarning):
@@ -21,7 +21,11 @@ def warn(message: str) -> None:
 
 
 def unknown(what: str, name: str, valid: Iterable[str]) -> str:
-    """Build an error message such as "Unknown `what` `name`", suggesting the closest of `valid`."""
+    """Build the error message for a `name` that is not in `valid`. `what` is a noun for it.
+
+    For example: "Unknown layer 'layr1'. Did you mean 'layer1'?" If no valid name is close, the
+    message lists them all.
+    """
     valid = sorted(valid)
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."

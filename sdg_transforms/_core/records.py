@@ -34,7 +34,7 @@ class Record(BaseModel):
         }
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """Restore a pickle, and fill in the defaults of fields that were added after it."""
+        """Restore a pickled record. Fields marked `ADDED` that an old pickle lacks get defaults."""
         added = {
             name: x.default for name, x in type(self).model_fields.items() if ADDED in x.metadata
         }

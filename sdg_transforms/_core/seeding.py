@@ -11,9 +11,10 @@ import torch
 
 @contextmanager
 def seeded(*keys: object) -> Iterator[None]:
-    """Seed torch (CPU), NumPy and Python from `keys`, and restore their states on exit.
+    """Seed torch (CPU), NumPy and Python inside a `with` block, and restore their states after it.
 
-    Each stage of a fit has its own keys, so resuming a fit does not change its random numbers.
+    The seed is a hash of `keys`, such as a run's seed and a stage's name. Each stage of fitting has
+    its own keys, so resuming an interrupted fit does not change its random numbers.
     """
     seed = int.from_bytes(hashlib.sha256(repr(keys).encode()).digest()[:4])
     python_state, numpy_state = random.getstate(), np.random.get_state()
@@ -30,7 +31,11 @@ def seeded(*keys: object) -> Iterator[None]:
 
 @contextmanager
 def seeded_stage(device: torch.device, *keys: object) -> Iterator[None]:
-    """Act as `seeded`, also seed `device`, and enable gradients whatever the caller's mode."""
+    """Make a stage of training reproducible, inside a `with` block.
+
+    It seeds torch (the CPU and `device`), NumPy and Python from `keys`, and restores their states
+    on exit. It also enables gradients, even under the caller's `no_grad` or `inference_mode`.
+    """
     devices = [] if device.type == "cpu" else [device]
     with (
         seeded(*keys),

@@ -69,9 +69,11 @@ def _first_stage(model: nn.Module) -> str | None:
 
 @torch.no_grad()
 def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tensor, Tensor]]:
-    """Measure the variances and means (B, C) of each layer that runs once and gives feature maps.
+    """Run `batch` through `model`, and map layer names to their output's variances and means.
 
-    The model runs in eval mode, so that batch norm is not updated. Its modes are then restored.
+    Both are (B, C), taken over the pixels. Only layers that run once and give feature maps are
+    listed. The model runs in eval mode, so that batch norm is not updated. Its modes are then
+    restored.
     """
     calls: dict[str, list[Any]] = defaultdict(list)
 
@@ -88,9 +90,10 @@ def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tens
 
 
 def is_feature_map(shape: Sequence[int], images: Sequence[int]) -> bool:
-    """Tell whether `shape` is (B, C, H, W), and not a transformer's (B, H, W, C).
+    """Guess whether a layer's output `shape` is (B, C, H, W), not a transformer's (B, H, W, C).
 
-    `images` is the input batch's shape, whose aspect ratio a feature map roughly keeps.
+    `images` is the shape of the model's input batch, whose aspect ratio a feature map roughly
+    keeps.
     """
     if len(shape) != 4 or shape[2] * shape[3] < 2:
         return False

@@ -6,7 +6,10 @@ from torch import nn
 
 
 class LeNet(nn.Sequential):
-    """The digits benchmark's network, made for 32 px. `width=64` is the published size."""
+    """The digits benchmark's LeNet classifier: images (B, 3, size, size) → (B, outputs).
+
+    `width` is the number of channels of the first convolution. The published network has 64.
+    """
 
     def __init__(self, outputs: int, width: int = 64, size: int = 32) -> None:
         side = (size - 12) // 4

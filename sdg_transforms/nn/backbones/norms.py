@@ -11,7 +11,10 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 class Destylization(nn.InstanceNorm2d):
-    """Instance norm: γ·(x − μ)/σ + β, with μ and σ per sample and channel, also at test time."""
+    """Remove each image's style from its feature maps (B, C, H, W), by instance normalisation.
+
+    It computes γ·(x − μ)/σ + β, with μ and σ per sample and channel, also at test time.
+    """
 
     def __init__(self, channels: int, eps: float = 1e-5) -> None:
         super().__init__(channels, eps=eps, affine=True)

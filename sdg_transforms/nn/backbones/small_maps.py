@@ -9,7 +9,11 @@ _MOST_PIXELS = 36
 
 
 class SmallMapConv2d(nn.Conv2d):
-    """A faster `nn.Conv2d` for small CPU maps. It saves a quarter of a 96 px ResNet-18 step."""
+    """An `nn.Conv2d` that is faster on a CPU when its output is about 6×6 pixels or smaller.
+
+    It then convolves with one matrix product. That saves a quarter of the time of a ResNet-18's
+    training step on 96 px images.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         (side, _), (step, _) = self.kernel_size, self.stride

@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
-    """Move `tensor` to `device`. Only copies to CUDA are asynchronous: on MPS that is unsafe."""
+    """Move `tensor` to `device`, without waiting for the copy if it goes from the CPU to CUDA.
+
+    Other copies block, because an asynchronous one is unsafe on MPS.
+    """
     if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)

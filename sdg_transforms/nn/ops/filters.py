@@ -8,7 +8,11 @@ from sdg_transforms.nn.ops.devices import constant
 
 
 def to_grey(x: Tensor) -> Tensor:
-    """Average the RGB channels. `mean` would round differently, and change released outputs."""
+    """Average the RGB channels: (B, 3, H, W) → (B, 1, H, W).
+
+    `Tensor.mean` is avoided: it rounds differently, which would change the released weights'
+    outputs.
+    """
     red, green, blue = x.split(1, dim=1)
     return (red + green).add_(blue).mul_(1 / 3)
 
@@ -23,7 +27,10 @@ def binomial_blur(x: Tensor) -> Tensor:
 
 
 def gradient_norm(x: Tensor) -> Tensor:
-    """Compute the gradient's magnitude by central differences. It is differentiable at zero."""
+    """Compute each pixel's edge strength: the image gradient's length, by central differences.
+
+    It is differentiable even where the image is flat.
+    """
     padded = F.pad(x, [1] * 4, mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
@@ -31,7 +38,10 @@ def gradient_norm(x: Tensor) -> Tensor:
 
 
 def distance_from_centre(like: Tensor) -> Tensor:
-    """Return each pixel's distance from the centre, (H, W), with 1 at the middle of each edge."""
+    """Return each pixel's distance from the centre, (H, W), for an image of the size of `like`.
+
+    Each axis runs from −1 to 1, so the distance is 1 at the middle of each edge.
+    """
     down, across = (
         torch.linspace(-1, 1, side, device=like.device, dtype=like.dtype)
         for side in like.shape[-2:]

@@ -44,7 +44,10 @@ def local_normalize_3d(x: Tensor, window: int, floor: float) -> Tensor:
 
 
 def _cube_mean(x: Tensor, cell: int) -> Tensor:
-    """Average (N, D, C, H, W) over cubes that are `_CELLS` × `cell` voxels across."""
+    """Replace each voxel of (N, D, C, H, W) by the mean of the cube around it.
+
+    The cube is `_CELLS` cells across, and a cell is `cell` voxels across.
+    """
     impulses = torch.eye(x.shape[1], dtype=x.dtype, device=x.device)[:, None, :, None]
     across = _local_mean(impulses, cell)[:, 0, :, 0].T
     within = _local_mean(x.flatten(0, 1), cell).reshape(x.shape)

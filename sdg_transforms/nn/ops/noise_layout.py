@@ -14,7 +14,10 @@ def layout_size(layout: NoiseLayout) -> int:
 
 
 def unpack(noise: Tensor, layout: NoiseLayout) -> dict[str, Tensor]:
-    """Split noise (B, size) into the layout's named parts, each a tensor view (B, *shape)."""
+    """Split each sample's flat noise vector, (B, size), into named tensors that share its memory.
+
+    `layout` maps each name to a shape, in the vector's order. Each result is (B, *shape).
+    """
     count = noise.shape[0]
     pieces = noise.split_with_sizes([math.prod(shape) for shape in layout.values()], dim=1)
     return {

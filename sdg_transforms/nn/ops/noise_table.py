@@ -22,7 +22,11 @@ NoiseReader = Callable[[int, int], Tensor]
 
 
 def seeded_reader(seeds: Tensor, device: torch.device) -> NoiseReader:
-    """Return a function that computes any part of each seed's noise on demand."""
+    """Return a function from (start, length) to standard normal noise (B, length).
+
+    Each of the integer `seeds`, (B,), defines one endless noise sequence. The function computes
+    only the requested span of it.
+    """
     return lambda start, length: seeded_noise(seeds, length, device, start)
 
 
@@ -31,7 +35,11 @@ def tensor_reader(noise: Tensor) -> NoiseReader:
 
 
 def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 0) -> Tensor:
-    """Return `length` values of each seed's noise stream, from index `start`: (B, length)."""
+    """Return reproducible standard normal noise (B, length), a row for each integer of `seeds`.
+
+    A seed defines one endless sequence, which is read from index `start`. So a large image's noise
+    can be made piece by piece.
+    """
     first, skipped = divmod(start, _RUN)
     run = min(skipped + length, _RUN)
     place, stride, curve = (seeds[:, None] // _STARTS**digit % _STARTS for digit in range(3))
@@ -44,7 +52,7 @@ def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 
 
 @torch.compiler.assume_constant_result
 def noise_table(device: torch.device) -> Tensor:
-    """Return the fixed table of about a million standard normal values."""
+    """Return the fixed table of about a million standard normal values behind `seeded_noise`."""
     return _sampled_table(device)
 
 

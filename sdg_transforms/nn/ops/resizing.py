@@ -18,10 +18,10 @@ _MOST_SHRINK = 32
 
 
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:
-    """Resize bilinearly, with antialiasing along any axis that shrinks.
+    """Resize (B, C, H, W) bilinearly to `size`, with antialiasing along any axis that shrinks.
 
-    Small maps are resized by matrix products. With the image weights from before `general`, that
-    saves about a quarter of a transform's time.
+    Small images are resized by matrix products. That saves about a quarter of a transform's time
+    with the pretrained image weights that are older than the `general` set.
     """
     (height, width), (rows, columns) = images.shape[-2:], size
     if (height, width) == (rows, columns):
@@ -52,7 +52,10 @@ def _by_matrices(images: Tensor, rows: int, columns: int) -> Tensor:
 def _matrix(
     old: tuple[int, int], new: tuple[int, int], device: torch.device, dtype: torch.dtype
 ) -> Tensor:
-    """Build the bilinear resize as a matrix (old pixels, new pixels), in row-major order."""
+    """Build the matrix that resizes a flattened image bilinearly from size `old` to size `new`.
+
+    Its shape is (old pixels, new pixels), with the pixels in row-major order.
+    """
     eyes = (torch.eye(side, dtype=torch.float64, device="cpu")[None, None] for side in old)
     lines = [
         F.interpolate(eye, (m, n), mode="bilinear", antialias=True)[0, 0]
@@ -62,7 +65,10 @@ def _matrix(
 
 
 def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
-    """Pre-shrink `images`, so that a resize to `size` shrinks by at most `_MOST_SHRINK` times."""
+    """Shrink `images` in steps, until no side is over `_MOST_SHRINK` times that in `size`.
+
+    Call it before resizing to `size`: CUDA's antialiasing fails if one step shrinks too much.
+    """
     while any(old > _MOST_SHRINK * new for old, new in zip(images.shape[-2:], size, strict=True)):
         sides = zip(images.shape[-2:], size, strict=True)
         step = [old // _MOST_SHRINK + 1 if old > _MOST_SHRINK * new else old for old, new in sides]
@@ -71,7 +77,10 @@ def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
 
 
 def window_means(x: Tensor, side: int) -> Tensor:
-    """Compute `adaptive_avg_pool2d`, even on MPS, where torch needs sizes that divide evenly."""
+    """Average-pool (B, C, H, W) to (B, C, side, side), as `adaptive_avg_pool2d` does.
+
+    Unlike torch's function, it also works on MPS when the sizes do not divide evenly.
+    """
     if x.is_cpu:
         return F.adaptive_avg_pool2d(x, side)
     down, across = (_windows(old, side, x.device, x.dtype) for old in x.shape[-2:])

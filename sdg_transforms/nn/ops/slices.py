@@ -4,12 +4,18 @@ from torch import Tensor
 
 
 def pooled(statistic: Tensor, slices: int) -> Tensor:
-    """Replace each row of (B·slices, ...) by the mean over its volume's slices."""
+    """Average a per-slice `statistic` over each volume, and give every slice its volume's mean.
+
+    Input and result are (volumes·slices, ...), in which `slices` consecutive rows are one volume.
+    """
     if slices == 1:
         return statistic
     return statistic.unflatten(0, (-1, slices)).mean(1).repeat_interleave(slices, dim=0)
 
 
 def spatial_mean(x: Tensor, slices: int = 1) -> Tensor:
-    """Average over the last two axes, keeping them, and over each volume's slices."""
+    """Average each channel over its pixels: (B, ..., H, W) → (B, ..., 1, 1).
+
+    Every `slices` consecutive images are one volume, and they all get that volume's mean.
+    """
     return pooled(x.mean((-2, -1), keepdim=True), slices)

@@ -4,9 +4,10 @@ from torch import Tensor, nn
 
 
 class LogMel(nn.Module):
-    """log(mel power + 10⁻⁶): (..., T) → (..., mels, frames).
+    """Compute log-mel spectrograms, log(mel power + 10⁻⁶): (..., T) → (..., mels, frames).
 
-    The defaults are the SLNP paper's 256 bins at 16 kHz, with 130 ms windows every 30 ms.
+    `window` and `hop` are in samples. The defaults are the SLNP paper's 256 bins at 16 kHz, with
+    130 ms windows every 30 ms.
     """
 
     def __init__(

@@ -23,7 +23,11 @@ class Rows(NamedTuple):
 
 
 def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
-    """Upsample `field` bilinearly to a whole image, but only for the `rows` that `strip` holds."""
+    """Compute one horizontal strip of the small map `field`, enlarged bilinearly to image size.
+
+    `strip` holds the given `rows` of the image. The result has its height and width, and the rest
+    of the enlarged map is never computed.
+    """
     if rows.bottom - rows.top == rows.height:
         return upsample_like(field, strip)
     last = field.shape[-2] - 1
@@ -36,10 +40,13 @@ def upsample_rows(field: Tensor, strip: Tensor, rows: Rows) -> Tensor:
 
 
 class Styler(ABC):
-    """Stylizes floats (N, frames, C, H, W) with one call's random parameters.
+    """The interface for restyling one batch of images, whole or in horizontal strips.
 
-    Call it to stylize whole samples. For a large sample, call `measure` once, and then `render` on
-    each strip. Inputs and results lie in [0, 1]. The caller may overwrite the results.
+    A batch is (N, frames, C, H, W), where the frames are a video's frames or a volume's slices. An
+    instance holds the random parameters for that batch. Call it to stylize whole samples. To save
+    memory on a large sample, call `measure` once, and then `render` on each strip.
+
+    Inputs and results are floats in [0, 1]. The caller may overwrite the results.
     """
 
     #: Whether it can work in strips at all, and whether a strip may hold only some of the frames.
@@ -53,8 +60,15 @@ class Styler(ABC):
 
     @abstractmethod
     def measure(self, samples: Tensor, to_float: Callable[[Tensor], Tensor], step: int) -> None:
-        """Gather whole-image statistics, converting at most `step` rows to floats at a time."""
+        """Gather and keep the whole-image statistics that `render` needs to stylize a strip.
+
+        `samples` is (N, frames, C, H, W), in its own dtype and range. `to_float` converts it to
+        floats in [0, 1]. To save memory, it is applied to at most `step` rows at a time.
+        """
 
     @abstractmethod
     def render(self, strip: Tensor, rows: Rows, frame: int) -> Tensor:
-        """Stylize `strip`, which holds the given `rows` of the frames from `frame` onwards."""
+        """Stylize one horizontal strip of the samples, (N, frames, C, h, W). Call `measure` first.
+
+        `rows` says where the strip lies in the image, and `frame` is the index of its first frame.
+        """

@@ -11,19 +11,29 @@ from sdg_transforms.nn.ops.strips import Rows, Styler
 
 
 def rgb_shape(samples: Tensor) -> tuple[int, int, int, int]:
-    """Return the shape of the RGB batch that `ByTriples` makes of (N, frames, C, H, W)."""
+    """Return the shape (B, 3, H, W) of `samples`, (N, frames, C, H, W), regrouped as RGB images.
+
+    `ByTriples` makes one RGB image of every three channels of a frame, so B = N·frames·⌈C/3⌉.
+    """
     count, frames, channels, height, width = samples.shape
     return count * -(-channels // 3) * frames, 3, height, width
 
 
 def for_each_image(rows: Tensor, shape: Sequence[int]) -> Tensor:
-    """Repeat per-sample parameters `rows` for each RGB image in a batch of `rgb_shape` `shape`."""
+    """Repeat each sample's random parameters for every RGB image that the sample is split into.
+
+    `rows` is (N, ...), and `shape` is the (B, 3, H, W) from `rgb_shape`. The result is (B, ...).
+    """
     images = shape[0] // rows.shape[0]
     return rows.repeat_interleave(images, dim=0) if images > 1 else rows
 
 
 class RGBStyler(ABC):
-    """Stylize RGB images (B, 3, H, W): `prepare` on a thumbnail, then `render` at full size."""
+    """The interface for restyling one batch of RGB images (B, 3, H, W), whole or in strips.
+
+    `prepare` reads a thumbnail of the images once. `render` then stylizes any horizontal strip of
+    them at full size. Calling the object does both, on whole images.
+    """
 
     #: The rows of context that a strip needs on each side.
     margin = 0
@@ -34,19 +44,29 @@ class RGBStyler(ABC):
 
     @abstractmethod
     def thumbnail_size(self) -> tuple[int, int]:
-        """Return the (height, width) that `prepare` needs. The full size disables strips."""
+        """Return the (height, width) of the thumbnail that `prepare` needs.
+
+        If that is the images' own size, they are always stylized whole, and never in strips.
+        """
 
     @abstractmethod
     def prepare(self, thumbnail: Tensor) -> None:
-        """Compute from `thumbnail` whatever `render` needs to know about the whole image."""
+        """Compute and keep what `render` needs to know about the whole images.
+
+        `thumbnail` is the batch resized to `thumbnail_size()`.
+        """
 
     @abstractmethod
     def render(self, strip: Tensor, rows: Rows) -> Tensor:
-        """Stylize `strip`, which holds the given `rows` of the images."""
+        """Stylize `strip`, (B, 3, h, W), the given `rows` of the images. Call `prepare` first."""
 
 
 class ByTriples(Styler):
-    """Run an `RGBStyler` on samples of `shape`, (N, frames, C, H, W), three channels at a time."""
+    """Stylize samples that have any number of channels, with a styler `rgb` that takes only RGB.
+
+    `shape` is the samples' (N, frames, C, H, W). Every three channels of a frame are treated as one
+    RGB image, and channels are repeated to fill the last three.
+    """
 
     def __init__(self, rgb: RGBStyler, shape: Sequence[int]) -> None:
         self._rgb, self.margin = rgb, rgb.margin

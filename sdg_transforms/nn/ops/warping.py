@@ -17,7 +17,11 @@ def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:
 
 
 def warp(images: Tensor, matrices: Tensor, padding: str = "border") -> Tensor:
-    """Resample each image of a batch under its own affine map (B, 2, 3) of [−1, 1]²."""
+    """Warp each image (B, C, H, W) bilinearly by its own affine matrix, keeping its size.
+
+    `matrices` is (B, 2, 3), as for `affine_grid`: from output to input coordinates in [−1, 1]².
+    `padding` is the `padding_mode` of `grid_sample`.
+    """
     grid = F.affine_grid(matrices.to(images), list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
 

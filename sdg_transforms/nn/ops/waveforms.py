@@ -23,7 +23,10 @@ def normalise_rms(clips: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def resample(waveform: Tensor, length: int) -> Tensor:
-    """Resample (..., T) to `length` samples by FFT. A polyphase filter can need gigabytes."""
+    """Resample (..., T) to `length` samples.
+
+    It uses an FFT, because the usual polyphase filter can need gigabytes of memory.
+    """
     if length == waveform.shape[-1]:
         return waveform
     return torch.fft.irfft(torch.fft.rfft(waveform, norm="forward"), length, norm="forward")

@@ -32,10 +32,11 @@ def random_convolution(batch: Tensor) -> Tensor:
 
 
 def random_network(batch: Tensor, thumbnail: Tensor | None = None) -> Tensor:
-    """Apply GIN: four random convolutions, blended with the image and scaled to its norm.
+    """Apply GIN (global intensity non-linear augmentation, Ouyang et al. 2022) to (B, C, H, W).
 
-    As in the paper, they act on z-scores. If `batch` is a strip of a large image, the statistics
-    come from that image's `thumbnail`.
+    Each image goes through its own four random convolutions. The output is blended with the image,
+    and scaled to its norm. As in the paper, this is done on z-scores. If `batch` is a horizontal
+    strip of a large image, pass that image's `thumbnail`, which then supplies the statistics.
     """
     (count, channels), layers = batch.shape[:2], []
     for inputs, outputs in itertools.pairwise((channels, 2, 2, 2, channels)):
@@ -63,9 +64,11 @@ def _convolved(centred: Tensor, layers: list[tuple[Tensor, Tensor]], blend: Tens
 def two_random_networks(
     batch: Tensor, thumbnail: Tensor | None = None, rows: Rows | None = None
 ) -> Tensor:
-    """Apply GIN with IPA: mix two results of `random_network` under a smooth random field.
+    """Restyle images (B, C, H, W) with two random networks, and mix them by a smooth random mask.
 
-    If `batch` is a strip of a large image, pass that image's `thumbnail` and the strip's `rows`.
+    This is GIN (`random_network`) with IPA, the spatial blending of Ouyang et al. (2022). If
+    `batch` is a horizontal strip of a large image, pass that image's `thumbnail` and the strip's
+    `rows`.
     """
     view, rows = random_network(batch, thumbnail), rows or Rows.all_of(batch)
     field = F.interpolate(
@@ -76,7 +79,7 @@ def two_random_networks(
 
 
 def gain_and_noise(batch: Tensor, decibels: float = 20.0) -> Tensor:
-    """Add white noise 10 to 50 dB below each clip's RMS, and apply a gain within ±`decibels`."""
+    """Add white noise 10 to 50 dB below each channel's RMS, and apply a gain within ±`decibels`."""
     level = batch.square().mean(-1, keepdim=True).sqrt() * 10 ** (-0.5 - 2 * uniform(batch))
     gain = 10 ** (decibels / 20 * (2 * uniform(batch) - 1))
     return gain * (batch + level * torch.randn(batch.shape, device=batch.device))

@@ -11,7 +11,11 @@ from sdg_transforms.nn.ops.slices import pooled, spatial_mean
 
 @dataclass
 class Colouring:
-    """The parameters that turn raw output into each view: colour, regions, texture and blend."""
+    """The random parameters with which `colour` turns the generator's raw output into images.
+
+    They set each styled image's colours, its two regions, its texture, and its blend with the
+    input.
+    """
 
     contrast: Tensor
     offset: Tensor
@@ -32,9 +36,12 @@ class Colouring:
 def colour(
     x: Tensor, raw: Tensor, colouring: Colouring, slices: int = 1, apart: bool = False
 ) -> Tensor:
-    """Turn the zero-mean generator output `raw`, (B, styles, 3, H, W), into styled copies of `x`.
+    """Turn the generator's zero-mean output `raw`, (B, styles, 3, H, W), into styled copies of `x`.
 
-    With `apart`, each style is blended with `x` separately, so that neither region cancels to grey.
+    It is standardised, given the contrast, offset, texture and saturation in `colouring`, passed
+    through a sigmoid, and blended with the images `x`, (B, 3, H, W). The mask `colouring.regions`
+    mixes two styles. With `apart`, each is blended with `x` before that, so that neither region
+    cancels to grey. Every `slices` consecutive images are one volume, and share their statistics.
     """
     energy = pooled(torch.linalg.vector_norm(raw, dim=(-2, -1), keepdim=True).square(), slices)
     contrast = colouring.contrast * (energy / x.shape[-2:].numel() + 1e-6).rsqrt()
@@ -55,10 +62,12 @@ def colour(
 
 
 def blend(x: Tensor, view: Tensor, colouring: Colouring, slices: int = 1) -> Tensor:
-    """Fade `view` towards its mean and blend it with `x`, without the two cancelling into grey.
+    """Fade the styled image `view` towards its mean, and blend it with its input `x`.
 
-    Where a channel of the view is a negative of the input, one of the two is inverted first: the
-    input if the result may be a negative, and otherwise the view.
+    An image and its negative would cancel into grey. So where a channel of `view` is anticorrelated
+    with `x`, one of the two is inverted first: `x` if `colouring.negative` is set, and otherwise
+    `view`. With `colouring.inverts_all`, `negative` also inverts the other channels, in both. Every
+    `slices` consecutive images are one volume, and share their statistics.
     """
     weight, centred = colouring.weight, x.detach() - spatial_mean(x.detach(), slices)
     opposed = spatial_mean(centred.mul_(view.detach()), slices) < 0

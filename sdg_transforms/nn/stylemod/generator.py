@@ -32,28 +32,36 @@ _DIFFICULTY_PHASE, _DIFFICULTY_RATE = 0.2, 0.5
 class StyleGenerator(nn.Module):
     """Restyle images in [0, 1] of any size: (B, 3, H, W), (B, code_size) → (B, 3, H, W).
 
-    Each block works at half the resolution and twice the width of the one before, and their ToRGB
-    images are summed. The sum is standardised, given a random contrast, offset and saturation,
-    and passed through a sigmoid. Without the standardising, the output collapses to flat colours.
+    The second input is each image's code: one standard normal vector that holds all its randomness.
+    As in StyleGAN2, a mapping network turns a part of it, z, into a style vector w, which modulates
+    the convolutions.
+
+    Each block works at half the resolution of the one before, with twice its channels, and their
+    ToRGB images are summed. The sum is standardised, given a random contrast, offset and
+    saturation, and passed through a sigmoid. Without the standardising, the output collapses to
+    flat colours.
 
     Args:
         blocks: Number of style blocks, each at its own resolution.
-        channels: Width of the first block.
+        channels: Number of channels in the first block.
         convolutions: Modulated convolutions in each block.
-        mapping_width: Size of z, of the style code and of the mapping network's layers.
+        mapping_width: Size of z, of w and of the mapping network's layers.
         mapping_depth: Layers of the mapping network.
         regions: Mix two styles in each image, with a smooth random mask.
         texture: Largest amplitude of a random texture, relative to the standardised content.
-        min_blend: Each view is blended into its input with a weight from U(min_blend, 1).
-        adaptive: Learn how hard each style is: how faded, how mixed and how textured.
-        drawings: The probability that a view is a cartoon or a line drawing.
-        resolution: Larger images are styled at this side, and their detail is then restored.
-        colours, pen: The ranges of a view's colours, and of a drawing's strokes.
+        min_blend: Each styled image is blended into its input with a weight from U(min_blend, 1).
+        adaptive: Learn how hard each style is for the classifier: how much it fades the image,
+            mixes in the second style and adds texture.
+        drawings: The probability that an image becomes a cartoon or a line drawing.
+        resolution: An image of over resolution² pixels is shrunk to about that area and styled.
+            It is then enlarged, and its detail is restored.
+        colours, pen: The ranges of the random colours, and of a drawing's strokes.
         finishes: The probabilities of further effects, such as "relight", keyed by name.
         subject: How to find the foreground, which gets its own style and guides the effects:
             "finder" (a network), "ellipse" (a fixed central one) or "none".
-        standardise: False gives the published output: the sum's sigmoid, with no colouring.
-        scanner: Put each view through another scanner's tone curve, bias, noise and focus.
+        standardise: False gives the GEADA paper's output: the sum's sigmoid, with no colouring.
+        scanner: The ranges of a simulated scanner's tone curve, bias field, noise and focus, which
+            are applied to each styled image. None leaves that step out.
     """
 
     # A pickle of the first release lacks these.
@@ -130,7 +138,12 @@ class StyleGenerator(nn.Module):
     def forward(
         self, x: Tensor, code: Tensor | None = None, strength: float = 1.0, drawn: bool = True
     ) -> Tensor:
-        """Stylize `x` with `code`, which is random by default. `drawn=False` skips drawings."""
+        """Return a styled copy of the images `x`, (B, 3, H, W) in [0, 1].
+
+        `code`, (B, code_size), holds each image's standard normal random numbers, and is sampled if
+        not given. `strength` scales the change, and 0 gives the input. With `drawn=False`, no image
+        becomes a drawing, such as a sketch or a cartoon.
+        """
         code = self.draw(x) if code is None else code
         return GeneratorStyler(self, x.shape, code, Request(strength, drawn=drawn))(x)
 
@@ -139,13 +152,18 @@ class StyleGenerator(nn.Module):
         return size_within(shape, self.resolution)
 
     def code_length(self, drawings: float | None = None) -> int:
-        """Return what `code_size` would be with the given probability of drawings."""
+        """Count the random numbers that one image needs, given the probability of `drawings`.
+
+        Sketches and cartoons need numbers of their own. None gives `code_size`.
+        """
         return self.code_size - self._chooser().code_size + self._chooser(drawings).code_size
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Stylize `x` for training: return views without effects, and the network's raw output.
+        """Stylize `x` while the generator is trained: return the styled images and the raw output.
 
-        The raw output has an image for each style, (B, styles, 3, h, w).
+        The styled images, (B, 3, H, W), get no effects, such as drawings, and no simulated scanner.
+        The raw output is the network's before colouring, at the working size, with an image for
+        each style: (B, styles, 3, h, w). `code` holds the random numbers, as in `forward`.
         """
         small = resize(x, self.working_size(x.shape))
         with torch.no_grad():
@@ -154,7 +172,7 @@ class StyleGenerator(nn.Module):
         return self._upsampler(view, small, x.shape, 1)(x, Rows.all_of(x)), raw
 
     def draw(self, x: Tensor) -> Tensor:
-        """Sample a random style code for each image of `x`: (B, code_size)."""
+        """Sample the standard normal numbers that set each image's style: (B, code_size)."""
         return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
 
     def _chooser(self, drawings: float | None = None) -> EffectChooser:
@@ -167,7 +185,10 @@ class StyleGenerator(nn.Module):
         return GuidedUpsampler(view, small, shape, local, slices)
 
     def _unpacked(self, code: Tensor) -> dict[str, Tensor]:
-        """Split `code` into its named parts, leaving out those of the effects."""
+        """Split each image's random vector, `code`, into named tensors such as "z" and "contrast".
+
+        The numbers at its end, which belong to effects such as drawings, are left out.
+        """
         effects = self._chooser().layout
         layout = {name: shape for name, shape in self._layout.items() if name not in effects}
         return unpack(code[:, : layout_size(layout)], layout)
@@ -189,7 +210,11 @@ class StyleGenerator(nn.Module):
         return colour(x, raw, colouring, request.slices, self.subject != "none"), raw
 
     def _colouring(self, noise: dict[str, Tensor], style: Tensor, request: Request) -> Colouring:
-        """Turn the standard normal `noise` into each view's colouring and blend weight."""
+        """Choose each image's contrast, offset, saturation, regions, texture and blend weight.
+
+        `noise` holds standard normal numbers by name. `style` is the mapping network's output,
+        (B, mapping_width), from which the difficulty and the texture's scales are predicted.
+        """
         uniform, ranges, strength = torch.special.ndtr, self.colours, request.strength
         inversion = ranges.inversion if request.inversion is None else request.inversion
         # The sign is random, not learned: a fitted generator would settle on one polarity.
@@ -227,7 +252,10 @@ class StyleGenerator(nn.Module):
 
 
 def _texture(noise: dict[str, Tensor], amounts: Tensor) -> Tensor:
-    """Sum noise into a texture. `amounts` has a grey and a colour amplitude for each scale."""
+    """Build a random texture (B, 3, h, w) by summing grids of `noise` at several scales.
+
+    `amounts`, (B, 2·scales, 1, 1), has the amplitudes of each scale's grey and coloured noise.
+    """
     amounts = amounts / len(_TEXTURE_GRIDS) ** 0.5
     scales = []
     for side, amount in zip(_TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):

@@ -13,11 +13,14 @@ def advcon_loss(
     temperature: float = 0.2,
     pooled: bool = False,
 ) -> Tensor:
-    """Compute the generator's adversarial contrastive loss (equation 1), summed over the batch.
+    """Compute the generator's adversarial contrastive loss (GEADA's equation 1), as a batch sum.
 
-    (1/M) Σᵢⱼ (vᵢᵀvᵢⱼ − γ)² + λ Σᵢ log Σⱼ<ₖ exp(uᵢⱼᵀuᵢₖ / τ), where uᵢⱼ is the unit part of vᵢⱼ
-    orthogonal to vᵢ. One view has no pairs, and so no second term. The defaults of λ and τ are the
-    paper's for PACS; it gives no value for γ.
+    It holds the features of each view (a styled copy of an image) at a set cosine from the image's
+    own, and spreads an image's views apart:
+
+    (1/M) Σᵢⱼ (vᵢᵀvᵢⱼ − γ)² + λ Σᵢ log Σⱼ<ₖ exp(uᵢⱼᵀuᵢₖ / τ), where vᵢ is an anchor, vᵢⱼ its view j,
+    and uᵢⱼ the unit part of vᵢⱼ orthogonal to vᵢ. One view has no pairs, and so no second term. The
+    defaults of λ and τ are the paper's for PACS; it gives no value for γ.
 
     Args:
         anchors: Features of N images, (N, d). They are scaled to unit length.
@@ -45,9 +48,11 @@ def advcon_loss(
 
 
 def view_similarities(anchors: Tensor, views: Tensor) -> Tensor:
-    """Compute the cosine of each pair of an image's views, after removing the anchor's direction.
+    """Measure how alike the styled copies of each image are, as a cosine for each pair of them.
 
-    Unit features (N, d) and (N, M, d) → (N, M(M−1)/2). These are uᵢⱼᵀuᵢₖ in `advcon_loss`.
+    `anchors`, (N, d), and `views`, (N, M, d), are the unit features of N images and of M copies of
+    each. The image's own direction is removed from its copies first. The result is (N, M(M−1)/2):
+    the uᵢⱼᵀuᵢₖ of `advcon_loss`.
     """
     along = torch.einsum("nd,nmd->nm", anchors, views)[..., None] * anchors[:, None]
     return _pair_products(F.normalize(views - along, dim=-1, eps=1e-6))
@@ -56,10 +61,14 @@ def view_similarities(anchors: Tensor, views: Tensor) -> Tensor:
 def supcent_loss(
     views: Tensor, labels: Tensor, centroids: Tensor, weight: float = 1.0, temperature: float = 0.3
 ) -> Tensor:
-    """Compute the classifier's supervised centroid loss (equation 2).
+    """Compute the classifier's supervised centroid loss (GEADA's equation 2).
+
+    It pulls the features of each view (an augmented copy of an image) towards its class's centroid,
+    and spreads the centroids apart:
 
     Σᵢ (1/Kᵢ) · mean over views of the cross-entropy of vᵢⱼᵀW / τ, plus λ log Σₖ<ₗ exp(wₖᵀwₗ / τ).
-    Kᵢ counts the batch's samples of i's class. The defaults are the paper's for PACS.
+    Here vᵢⱼ is view j of image i, W holds the centroids wₖ, and Kᵢ counts the batch's samples of
+    i's class. The defaults are the paper's for PACS.
 
     Args:
         views: Features of M views of each of N images, (N, M, d). They are scaled to unit length.
@@ -106,10 +115,10 @@ def supcon_loss(views: Tensor, labels: Tensor, temperature: float = 0.3) -> Tens
 
 
 def edge_agreement(images: Tensor, views: Tensor) -> Tensor:
-    """Compute the cosine (N, M) between the edge maps of images and of M views of each.
+    """Compute the cosine (N, M) between the edge maps of images and of M styled copies of each.
 
-    `images` is (N, C, H, W), and `views` is (N, M, C, H, W). The cosine ignores colour and
-    polarity, and falls when a view is blurred, shifted or drowned in texture.
+    `images` is (N, C, H, W), and the copies, `views`, are (N, M, C, H, W). The cosine ignores
+    colour and inversion, and falls when a copy is blurred, shifted or drowned in texture.
     """
 
     def edges(x: Tensor) -> Tensor:
@@ -141,7 +150,10 @@ def _pair_products(vectors: Tensor) -> Tensor:
 
 
 def _unit_features(name: str, features: Tensor, axes: str) -> Tensor:
-    """Check that `features` has the comma-separated `axes`, and scale it to unit length."""
+    """Check the type and shape of `features`, and scale its last axis to unit length.
+
+    `axes` names the expected axes, as in "N, M, d". `name` is the argument's name in errors.
+    """
     if not isinstance(features, Tensor) or not features.is_floating_point():
         found = getattr(features, "dtype", type(features).__name__)
         raise TypeError(f"{name} must be a float tensor of shape ({axes}), not {found}.")

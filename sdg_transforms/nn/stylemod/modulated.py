@@ -28,7 +28,10 @@ class EqualLinear(nn.Module):
 
 
 class MappingNetwork(nn.Module):
-    """The MLP m from z ~ N(0, I) to style codes w; both are (..., width)."""
+    """StyleGAN's mapping network: an MLP from noise z ~ N(0, I) to style vectors w.
+
+    Both are (..., width).
+    """
 
     def __init__(self, width: int, depth: int) -> None:
         super().__init__()
@@ -42,11 +45,13 @@ class MappingNetwork(nn.Module):
 
 
 class ModulatedConv2d(nn.Module):
-    """A 3×3 convolution with weights w'ᵢⱼₖ = sᵢ·wᵢⱼₖ for each sample, where s = 1 + A(style).
+    """StyleGAN2's modulated 3×3 convolution, in which a style vector rescales the input channels.
 
+    (B, inputs, H, W), (B, style_width) → (B, outputs, H, W).
+
+    Each sample's weights are w'ᵢⱼₖ = sᵢ·wᵢⱼₖ, where s = 1 + A(style) and A is a linear layer.
     Demodulation divides output channel j by sqrt(Σᵢₖ w'ᵢⱼₖ² + ε). Scaling the activations instead
     of the weights lets one ordinary convolution serve the batch.
-    (B, I, H, W), (B, S) → (B, O, H, W).
     """
 
     epsilon = 1e-8
@@ -67,9 +72,11 @@ class ModulatedConv2d(nn.Module):
 
 
 class ToRGB(nn.Module):
-    """Computes the weights of a modulated 1×1 convolution for S styles: (B, S, w) → (B, 3·S, C).
+    """Compute the weights of a style-modulated 1×1 convolution from features to RGB.
 
-    It has no bias, which standardising the image would remove.
+    Each image has S style vectors, and gets three output channels for each: (B, S, style_width) →
+    (B, 3·S, inputs). The caller applies the weights. There is no bias, because standardising the
+    image would remove it.
     """
 
     def __init__(self, inputs: int, style_width: int) -> None:
@@ -84,7 +91,10 @@ class ToRGB(nn.Module):
 
 
 class StyleBlock(nn.Module):
-    """Modulated convolutions with leaky ReLUs, and a ToRGB layer for their output."""
+    """Hold the generator's layers for one resolution: modulated convolutions, and a `ToRGB`.
+
+    It has no `forward`. `synthesise` runs the layers, with a leaky ReLU after each convolution.
+    """
 
     def __init__(self, inputs: int, outputs: int, style_width: int, convolutions: int) -> None:
         super().__init__()
@@ -96,10 +106,12 @@ class StyleBlock(nn.Module):
 
 
 def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
-    """Run images in [0, 1] through `StyleBlock`s under styles (B, S, w), to (B, S, 3, H, W).
+    """Run images `x`, (B, 3, H, W) in [0, 1], through the generator's `StyleBlock`s.
 
-    All S images share the first style's features. Each block works at half the resolution of the
-    one before, and their ToRGB images are summed.
+    `styles` is (B, S, style_width). The result has an unbounded raw image for each style,
+    (B, S, 3, H, W). Only the first style modulates the 3×3 convolutions, so the S images differ
+    only in their ToRGB weights. Each block works at half the resolution of the one before, and
+    their ToRGB images are summed.
     """
     features = 2 * x - 1
     images: list[Tensor] = []

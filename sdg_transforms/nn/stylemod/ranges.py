@@ -18,7 +18,10 @@ def between(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
 
 
 class ColourRanges(Record):
-    """The ranges of a view's colours. Contrast and offset act on the logits of its pixels."""
+    """The ranges from which a styled image's random colour parameters are drawn.
+
+    Contrast and offset act on the pixels before the generator's final sigmoid.
+    """
 
     contrast: Range = (0.25, 2.0)
     #: The largest offset of a channel, either way.
@@ -33,7 +36,10 @@ class ColourRanges(Record):
 
 
 class Pen(Record):
-    """The ranges of the line, frame and fill parameters of line drawings and cartoons."""
+    """The ranges from which a line drawing's or a cartoon's random parameters are drawn.
+
+    They set its lines, its blank border and its fill colours.
+    """
 
     #: The probability that a drawing's lines follow edges, and not dark ridges.
     contours: Fraction = 0.6

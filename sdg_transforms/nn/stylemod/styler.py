@@ -34,7 +34,12 @@ class Request:
 
 
 class GeneratorStyler(RGBStyler):
-    """Run a `StyleGenerator` on a batch of `shape`, (B, 3, H, W), with one code for each image."""
+    """Restyle one batch of images with a `StyleGenerator`, whole or in horizontal strips.
+
+    `prepare` stylizes a thumbnail, and `render` enlarges the result. `shape` is the batch's
+    (B, 3, H, W), `code` has each image's vector of standard normal numbers, and `request` has the
+    options, such as the strength.
+    """
 
     def __init__(
         self, generator: Any, shape: Sequence[int], code: Tensor, request: Request

@@ -17,10 +17,12 @@ _STEEPEST = 2.0
 
 
 class GuidedUpsampler:
-    """Enlarge `view`, the styled version of the thumbnail `small`, to an image of `shape`.
+    """Enlarge `view`, the styled version of the thumbnail `small`, to the original's `shape`.
 
-    The detail lost in shrinking is added back, scaled by how strongly the view follows the image's
-    edges. With `local`, that scale varies over the image, so a blank background stays blank.
+    Call it with a horizontal strip of the original and that strip's rows, to get the styled strip.
+    The detail lost in shrinking is added back, scaled by how strongly `view` follows the image's
+    edges. With `local`, that scale varies over the image, so a blank background stays blank. Every
+    `slices` consecutive images are one volume, and share the scale.
     """
 
     def __init__(
@@ -38,9 +40,10 @@ class GuidedUpsampler:
 
 
 def _slope(view: Tensor, small: Tensor, local: bool, slices: int) -> Tensor:
-    """Measure how strongly `view` follows the edges of `small`, as a regression slope.
+    """Regress the edges of the styled image `view` on those of its input `small`; return the slope.
 
-    Both are (B, 3, h, w). The slope is per pixel if `local`, and otherwise per channel.
+    Both are (B, 3, h, w). So is the slope if `local`, and otherwise it is (B, 3, 1, 1). Every
+    `slices` consecutive images are one volume, and share it.
     """
     edges = [y[..., 1:, 1:] - y[..., :-1, :-1] for y in (view, small)]
     if local and min(small.shape[-2:]) > 2:

@@ -34,7 +34,11 @@ _WINDOW = 9
 
 
 def retoned(view: Tensor, noise: dict[str, Tensor], scanner: Scanner, amount: float) -> Tensor:
-    """Apply a tone curve that varies over the image, and a bias field, to (B, 3, h, w)."""
+    """Apply a random, spatially varying tone curve and a bias field (smooth shading) to `view`.
+
+    `view` is styled images (B, 3, h, w) in [0, 1]. `noise` holds the standard normal numbers named
+    in `ACQUISITION_LAYOUT`, `scanner` sets the ranges, and `amount` scales the change from 0 to 1.
+    """
     depth, frequency = torch.special.ndtr(noise["scanner"][:, :2]).split(1, dim=1)
     frequency = between(_FREQUENCIES, frequency)
     phase = upsample_like(noise["wave"], view) + math.tau * noise["cast"][:, :1]
@@ -55,8 +59,12 @@ def with_edges_of(
 ) -> Tensor:
     """Restore the edges of `image` wherever its styled version, `view`, has flattened them.
 
-    Also limit the view's contrast, so that faint structures stay faint and the model still has to
-    learn to find them.
+    Also limit the styled image's contrast, so that faint structures stay faint and the model in
+    training still has to learn to find them.
+
+    `noise` holds the standard normal numbers named in `ACQUISITION_LAYOUT`, and `amount` is the
+    strength, from 0 to 1. Every `slices` consecutive images are one volume, and share their
+    statistics.
     """
     edges, wanted = _edges(view), _edges(image)
     ratio = _roughness(edges, slices) / _roughness(wanted, slices)
@@ -77,7 +85,12 @@ def _roughness(edges: Tensor, slices: int) -> Tensor:
 
 
 class NoiseAndFocus:
-    """Add noise to a view, and then blur or sharpen it. `small` is the view's thumbnail."""
+    """Add white noise to styled images, and then blur or sharpen them, one strip at a time.
+
+    The noise's level follows the edge strength of `small`, the styled images' thumbnail. `noise`
+    holds the standard normal numbers named in `ACQUISITION_LAYOUT`, and `amount` scales the change
+    from 0 to 1. Every `slices` consecutive images are one volume, and share their noise level.
+    """
 
     def __init__(
         self, small: Tensor, noise: dict[str, Tensor], scanner: Scanner, amount: float, slices: int

@@ -21,9 +21,11 @@ FindSubject = Callable[[Tensor], Tensor]
 
 
 class EffectChooser:
-    """Choose at most one effect for each view, by the effects' probabilities, and apply it.
+    """Choose at most one effect, such as a sketch or a new background, for each image; apply it.
 
-    The effects' random numbers come last in a view's code, and the first of them picks the effect.
+    `probabilities` is keyed by the names in `EFFECTS`. All of an image's randomness is one standard
+    normal vector, its code. The effects read the end of it, and their first number picks the
+    effect.
     """
 
     def __init__(self, probabilities: Mapping[str, float], line_ranges: Pen) -> None:
@@ -42,7 +44,11 @@ class EffectChooser:
         self.code_size = layout_size(self.layout)
 
     def with_drawings(self, total: float) -> "EffectChooser":
-        """Return a chooser whose drawings' probabilities sum to `total`. Other effects rescale."""
+        """Return a chooser that picks a drawing, such as a sketch, with the probability `total`.
+
+        The drawings keep their proportions. The other effects, and having none, share the rest in
+        theirs. A chooser that has no drawings gets those of `PLAIN_DRAWINGS`.
+        """
         drawings = {name: x for name, x in self.probabilities.items() if EFFECTS[name].drawing}
         others = {name: x for name, x in self.probabilities.items() if name not in drawings}
         rest = max(1 - sum(drawings.values()), 1e-9)
@@ -53,7 +59,10 @@ class EffectChooser:
         )
 
     def without(self, refused: Callable[[Effect], bool]) -> "EffectChooser":
-        """Return a copy that skips every effect where `refused(effect)`, with the same codes."""
+        """Return a copy that never applies an effect for which `refused(effect)` is true.
+
+        Images that pick such an effect get none. The other images' results do not change.
+        """
         other = copy.copy(self)
         other._refused = {name for name in self.probabilities if refused(EFFECTS[name])}
         return other
@@ -63,7 +72,9 @@ class EffectChooser:
     ) -> Tensor:
         """Stylize `x`, (B, 3, H, W), and blend in each image's effect by `amount`, from 0 to 1.
 
-        Every effect is computed for every image and then selected, so a GPU never synchronises.
+        `code` has a standard normal vector for each image, which sets its style and its effect.
+        `find(x)` gives foreground masks, and `stylize(x, code, masks)` the styled images. Every
+        effect is computed for every image and then selected, so a GPU never synchronises.
         """
         choices, subject = self._choices(code)[:, None, None, None], find(x)
         view = styled = stylize(x, code, subject)
@@ -79,7 +90,10 @@ class EffectChooser:
     def apply_fast(
         self, stylize: Stylize, find: FindSubject, x: Tensor, code: Tensor, amount: float
     ) -> Tensor:
-        """Compute `apply` with only each image's chosen effect: up to twice as fast on a CPU."""
+        """Stylize `x` and apply each image's effect, with the arguments and the result of `apply`.
+
+        It computes only the effect that each image chose, which is up to twice as fast on a CPU.
+        """
         effects = [
             None if name in self._refused else EFFECTS[name] for name in self.probabilities
         ] + [None]
@@ -110,7 +124,10 @@ class EffectChooser:
         return torch.cat(views).index_select(0, order.argsort())
 
     def _choices(self, code: Tensor) -> Tensor:
-        """Return the index of each code's effect, (B,). An index past the last means no effect."""
+        """Pick each image's effect from its standard normal vector in `code`.
+
+        The result, (B,), indexes `self.probabilities`. An index past the last means no effect.
+        """
         place = torch.special.ndtr(code[:, -self.code_size])
         passed = [place >= bound for bound in itertools.accumulate(self.probabilities.values())]
         return torch.stack(passed).sum(0)
@@ -126,9 +143,13 @@ class EffectChooser:
 def chooser_for(
     plain: float, others: tuple[tuple[str, float], ...], line_ranges: Pen, drawings: float | None
 ) -> EffectChooser:
-    """Build a chooser from the saved probabilities of `PLAIN_DRAWINGS` and of `others` by name.
+    """Build the `EffectChooser` for a generator's saved probabilities of effects.
 
-    `plain` is the total for `PLAIN_DRAWINGS`. `drawings`, if given, resets that of all drawings.
+    Args:
+        plain: The total probability of `PLAIN_DRAWINGS`, which share it equally.
+        others: The (name, probability) pairs of further effects.
+        line_ranges: The ranges of the drawings' random parameters.
+        drawings: If given, it overrides the total probability of all drawings.
     """
     own = EffectChooser(
         dict.fromkeys(PLAIN_DRAWINGS, plain / len(PLAIN_DRAWINGS)) | dict(others), line_ranges

@@ -45,7 +45,7 @@ class SubjectFinder(nn.Module):
         return refined.sub_(0.5).mul_(_SHARPNESS).sigmoid_()
 
     def coarse(self, thumbnails: Tensor) -> Tensor:
-        """Predict each cell's probability of being subject: (B, 3, 64, 64) → (B, 1, 16, 16)."""
+        """Predict a coarse map of the foreground's probability: (B, 3, 64, 64) → (B, 1, 16, 16)."""
         return self.head(self.features(thumbnails)).sigmoid()
 
     def features(self, thumbnails: Tensor) -> Tensor:
@@ -63,7 +63,10 @@ class SubjectFinder(nn.Module):
 
 
 class CentredEllipse(nn.Module):
-    """An untrained baseline for `SubjectFinder`: a central ellipse. Radius 1 touches the sides."""
+    """Return a fixed central ellipse as the soft foreground mask (B, 1, H, W) of any images.
+
+    It is an untrained baseline for `SubjectFinder`. A `radius` of 1 touches the image's sides.
+    """
 
     def __init__(self, radius: float = 0.7) -> None:
         super().__init__()

@@ -11,7 +11,10 @@ from sdg_transforms.nn.stylemod.ranges import Pen
 
 @dataclass(frozen=True)
 class Canvas:
-    """The inputs of an effect. Images are (B, 3, H, W) in [0, 1]."""
+    """What a post-processing `Effect`, such as a sketch, is given to work with.
+
+    `image` is the input and `styled` its restyled version, both (B, 3, H, W) in [0, 1].
+    """
 
     image: Tensor
     #: The generator's styled image. It is only valid if the effect `needs_style`.
@@ -25,7 +28,10 @@ class Canvas:
 
 @dataclass(frozen=True)
 class Effect:
-    """A post-processing step without weights, such as a sketch or a new background."""
+    """A post-processing step for styled images, such as a sketch or a new background.
+
+    It has no learned weights. `apply` returns the finished images, (B, 3, H, W) in [0, 1].
+    """
 
     apply: Callable[[Canvas], Tensor]
     #: The noise that it needs. Effects may share a part, since a view gets only one effect.
@@ -38,5 +44,8 @@ class Effect:
 
     @property
     def fades_to_image(self) -> bool:
-        """Whether a strength under 1 blends it with the input, and not with the styled image."""
+        """Whether a strength under 1 blends the effect's result with the input image.
+
+        If not, the result is blended with the styled image.
+        """
         return not (self.needs_style or self.drawing)

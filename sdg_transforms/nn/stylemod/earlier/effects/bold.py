@@ -13,7 +13,10 @@ _TWICE = 0.3
 
 
 def bold(canvas: Canvas) -> Tensor:
-    """Thicken strokes: each pixel copies its neighbour that is furthest from the mean grey."""
+    """Thicken the strokes in the styled images by up to two pixels, as a bold font would.
+
+    Each pixel copies the neighbour at which the input image is furthest from its mean grey.
+    """
     weight, softness = torch.special.ndtr(canvas.noise["bold"]).split(1, dim=1)
     grey, view = to_grey(canvas.image), canvas.styled
     ink = (grey - spatial_mean(grey)).abs()

@@ -23,14 +23,14 @@ _FILL = 0.7
 
 
 def line_drawing(canvas: Canvas) -> Tensor:
-    """Draw grey lines on white paper."""
+    """Redraw the input images as grey lines on white paper, (B, 3, H, W)."""
     strokes = Strokes.of(canvas)
     lines = ink(to_grey(canvas.image), strokes, canvas.line_ranges)
     return (1 - lines * (1 - margin(canvas, strokes))).expand(-1, 3, -1, -1)
 
 
 def cartoon(canvas: Canvas) -> Tensor:
-    """Draw flat, vivid tones with dark lines."""
+    """Redraw the images as cartoons, (B, 3, H, W): flat, vivid colours with dark lines."""
     strokes, grey = Strokes.of(canvas), to_grey(canvas.image)
     outside = margin(canvas, strokes)
     lines = ink(grey, strokes, canvas.line_ranges) * strokes.darkness.sqrt()
@@ -39,7 +39,11 @@ def cartoon(canvas: Canvas) -> Tensor:
 
 
 def _flat_tones(grey: Tensor, styled: Tensor, strokes: Strokes, ranges: Pen) -> Tensor:
-    """Make a cartoon's fill: the contrast of `grey` and the colours of `styled`, exaggerated."""
+    """Make a cartoon's colours, (B, 3, H, W), before its lines are drawn.
+
+    They exaggerate the contrast of the input's `grey` and the colours of the `styled` image, by the
+    random amounts that `strokes` picks from `ranges`.
+    """
     centred = grey - grey.mean((2, 3), keepdim=True)
     scale = (centred.square().mean((2, 3), keepdim=True) + 1e-4).rsqrt()
     tone = centred * (between(ranges.steepness, strokes.steepness) * scale)
@@ -49,7 +53,7 @@ def _flat_tones(grey: Tensor, styled: Tensor, strokes: Strokes, ranges: Pen) -> 
 
 
 def subject_drawing(canvas: Canvas) -> Tensor:
-    """Draw the subject's outline and inner lines on white paper."""
+    """Redraw each image's foreground subject as an outline and inner lines on white paper."""
     strokes, grey = Strokes.of(canvas), binomial_blur(to_grey(canvas.image))
     ellipse = 1 - outside_ellipse(canvas, strokes)
     # An unframed drawing keeps the middle of the picture, where the finder may have missed a part.
@@ -63,7 +67,7 @@ def subject_drawing(canvas: Canvas) -> Tensor:
 
 
 def subject_cartoon(canvas: Canvas) -> Tensor:
-    """Draw the subject in a few flat colours with dark lines, on a blank background."""
+    """Redraw each image's foreground subject in a few flat colours with dark lines, on white."""
     strokes, ranges = Strokes.of(canvas), canvas.line_ranges
     ellipse = 1 - outside_ellipse(canvas, strokes)
     region = region_to_keep(canvas.subject, ellipse).maximum(strokes.framed >= ranges.framed)

@@ -39,7 +39,11 @@ def relight(x: Tensor, canvas: Canvas) -> Tensor:
 
 
 def relight_photo(canvas: Canvas) -> Tensor:
-    """Relight the photo, but less where that would erase it, as with a white object on white."""
+    """Randomly change the lighting, colour, focus and grain of the unstyled input images.
+
+    The change is weakened for a bright image that it would wash out, such as a white object on
+    white.
+    """
     relit, grey = relight(canvas.image, canvas), to_grey(canvas.image.detach())
     centred = grey - spatial_mean(grey)
     variance = spatial_mean(centred.square()) + 1e-9

@@ -18,12 +18,20 @@ _OUTLINE_GAIN = 2.0, 3.2
 
 
 def region_to_keep(subject: Tensor, fallback: Tensor | float = 1.0) -> Tensor:
-    """Widen the soft mask `subject`, (B, 1, H, W). If it is tiny, add the mask `fallback`."""
+    """Return a soft mask of the pixels that an effect must not erase: the foreground, widened.
+
+    `subject` is each pixel's probability of being foreground, (B, 1, H, W). If it covers very
+    little of the image, it is probably wrong, so the mask `fallback` is kept too: by default,
+    everything.
+    """
     missed = spatial_mean((subject > 0.5).to(subject)) < _LEAST_SUBJECT
     return (_GENEROSITY * (subject - _DOUBT)).clamp_(0, 1).maximum(missed * fallback)
 
 
 def outline(subject: Tensor, width: Tensor) -> Tensor:
-    """Draw a line along the subject's smoothed border. `width` is from 0 to 1."""
+    """Return a mask, 1 on a line along the smoothed border of the foreground mask `subject`.
+
+    Both are (B, 1, H, W). A `width` from 0 to 1 gives a line of 1 to 3 pixels.
+    """
     shape = (binomial_blur(binomial_blur(subject)) > _OUTLINE_LEVEL).to(subject)
     return (between(_OUTLINE_GAIN, width) * gradient_norm(binomial_blur(shape)) - 1).clamp_(0, 1)

@@ -19,7 +19,11 @@ _WAVES, _EDGE = 0.2, 0.1
 
 
 class Strokes(NamedTuple):
-    """A drawing's random parameters, each from U(0, 1) and of shape (B, 1, 1, 1)."""
+    """The random numbers that set the look of each image's line drawing or cartoon.
+
+    Each is from U(0, 1), with the shape (B, 1, 1, 1). Most pick a value for the field of `Pen` that
+    has the same name.
+    """
 
     steepness: Tensor
     vividness: Tensor
@@ -38,9 +42,11 @@ class Strokes(NamedTuple):
 
 
 def ink(grey: Tensor, strokes: Strokes, ranges: Pen, region: Tensor | None = None) -> Tensor:
-    """Extract lines (B, 1, H, W), from 0 to 1, along the edges or the dark ridges of `grey`.
+    """Extract a drawing's lines, along the edges or the dark ridges of the grey images `grey`.
 
-    With a `region`, keep only the lines inside it, and set the threshold from those alone.
+    The result is (B, 1, H, W), from 0 for paper to 1 for full ink. `strokes` holds each image's
+    random numbers, which pick its settings from `ranges`. With a mask `region`, keep only the lines
+    inside it, and set the threshold from those alone.
     """
     sharp = binomial_blur(grey)
     soft = sharp.lerp(binomial_blur(sharp), strokes.width)
@@ -55,7 +61,11 @@ def ink(grey: Tensor, strokes: Strokes, ranges: Pen, region: Tensor | None = Non
 
 
 def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
-    """Return a soft mask (B, 1, H, W) of a drawing's blank border. It is zero if unframed."""
+    """Return a soft mask (B, 1, H, W) that is 1 where a drawing is left blank.
+
+    Randomly chosen drawings are blank outside a wavy central ellipse. For the others, the mask is
+    zero.
+    """
     return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.line_ranges.framed)
 
 
