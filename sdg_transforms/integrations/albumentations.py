@@ -26,9 +26,11 @@ def adapt(transform: Any) -> Any:
 
 
 def _taken_over(transform: Any, p: float | None) -> tuple[Any, float]:
-    """Return a copy of `transform` with p=1, and the probability for albumentations to apply.
+    """Copy `transform` for use in albumentations, which then decides when to apply it.
 
-    `transform` is a dict from `describe` if the step comes from a saved pipeline or a replay.
+    Return the copy, which always applies and reads channels last, and the step's probability: `p`,
+    or by default the transform's own. `transform` is a dict from `describe` if the step comes from
+    a saved pipeline or a replay.
     """
     transform = rebuild(transform) if isinstance(transform, dict) else copy.copy(transform)
     p = getattr(transform, "p", 1.0) if p is None else p
@@ -49,7 +51,10 @@ def _next_seed(step: albumentations.BasicTransform) -> int:
 
 
 class _Described:
-    """Store a description of the transform, and not its network, in saves and replay records."""
+    """A mixin that lets albumentations save and replay a step without storing its network.
+
+    It stores the transform's class, its options and where its weights can be found.
+    """
 
     transform: Any
     p: float
@@ -82,7 +87,10 @@ class AppearanceAdapter(_Described, albumentations.ImageOnlyTransform):
         super().__init__(p=p)
 
     def add_targets(self, additional_targets: dict[str, str]) -> None:
-        """Record additional label targets too, which an image-only step would ignore."""
+        """Register a pipeline's `additional_targets`, including masks, boxes and keypoints.
+
+        An image-only step would ignore those, but this one must know whether an image has labels.
+        """
         super().add_targets(additional_targets)
         self._additional_targets.update(additional_targets)
 

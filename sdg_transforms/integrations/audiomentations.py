@@ -11,7 +11,10 @@ from sdg_transforms.integrations.seeding import private_generator
 
 
 class AudiomentationsAdapter(BaseWaveformTransform):
-    """An audiomentations step. Its seed is in `parameters`, so `freeze_parameters` works."""
+    """Wrap an audio transform as a step of `audiomentations.Compose`.
+
+    Each call's seed is stored in `parameters`, so `freeze_parameters` repeats the same change.
+    """
 
     supports_multichannel = True
 

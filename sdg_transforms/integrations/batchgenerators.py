@@ -75,7 +75,10 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
 
 
 def _configured(transform: Any, spatial_dims: int) -> Any:
-    """Copy `transform`, sharing its weights, and set it up for one bare image or volume."""
+    """Copy `transform`, sharing its weights, to take one image or volume that is not in a dict.
+
+    An augmentation with neither `value_range` nor `mean` gets `value_range="auto"`.
+    """
     transform = copy.copy(transform)
     transform.keys, transform.masks, transform.spatial_dims = None, None, spatial_dims
     is_augmentation = hasattr(transform, "p")  # LocalNormalize takes floats of any scale.
@@ -85,7 +88,10 @@ def _configured(transform: Any, spatial_dims: int) -> Any:
 
 
 def _with_stats_of(channel: Tensor, view: Tensor) -> Tensor:
-    """Shift and scale `view` to the mean and deviation of `channel`, except where both are zero."""
+    """Give `view`, an augmented copy of `channel`, the mean and standard deviation of `channel`.
+
+    Pixels that are zero in both, such as padding, are not counted and stay zero.
+    """
     if torch.equal(channel, view):
         return view
     counted = (channel != 0) | (view != 0)

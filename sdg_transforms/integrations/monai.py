@@ -17,7 +17,10 @@ from sdg_transforms.samples.roles import Role
 
 
 class MONAIAdapter(Randomizable, MapTransform):
-    """Wrap a transform for MONAI dicts or images. Four axes mean (C, H, W, D), never a batch."""
+    """Wrap an image transform as a MONAI transform, which takes a dict or a single image.
+
+    An image with four axes is read as a volume (C, H, W, D), and never as a batch.
+    """
 
     def __init__(self, transform: Any, allow_missing_keys: bool = False) -> None:
         if transform._sample_kind is not IMAGE:
@@ -26,7 +29,10 @@ class MONAIAdapter(Randomizable, MapTransform):
         self.transform = transform
 
     def randomize(self, data: Any = None) -> None:
-        """Do nothing: threads may share this object, so each call generates its own seed."""
+        """Do nothing, although MONAI's `Randomizable` would draw its random parameters here.
+
+        Threads may share this object, so `__call__` draws a seed each time and stores nothing.
+        """
 
     def __call__(self, data: Any) -> Any:
         seed, transform = int(self.R.randint(2**32, dtype=np.uint32)), copy.copy(self.transform)

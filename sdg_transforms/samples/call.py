@@ -22,10 +22,12 @@ from sdg_transforms.samples.roles import Role
 
 
 class Call:
-    """The nested tuples, lists and dicts that a transform was given, as flat items with roles.
+    """A transform's inputs, flattened into items that each have a role, such as sample or mask.
 
-    `keys` and `masks` name the samples to augment and their masks. Without `keys`, `find_samples`
-    guesses the samples. Any other item with a sample's spatial shape also counts as a mask.
+    `inputs` may be nested tuples, lists and dicts. `kind` says whether the samples (the items to
+    augment) are images or audio. `keys` and `masks` name the samples and their masks. Without
+    `keys`, `find_samples` guesses the samples. Any other item with a sample's spatial shape also
+    counts as a mask.
     """
 
     def __init__(
@@ -72,7 +74,10 @@ class Call:
         return [item.value for item in self.items if set(item.keys[-1:]) & set(names)]
 
     def unplaced(self) -> list[str]:
-        """Name the items whose keys suggest a mask, box or keypoint, but that count as OTHER."""
+        """Name the items that a crop cannot move, though their keys suggest that it should.
+
+        Their keys say mask, box or keypoint, but their type and shape leave them as `Role.OTHER`.
+        """
         places = (
             item.path if find_container(item.value) else item.keys
             for item, role in zip(self.items, self.roles, strict=True)
@@ -83,7 +88,10 @@ class Call:
         return list(dict.fromkeys(map(describe_path, places)))
 
     def warn_of_shared_parameters(self) -> None:
-        """Warn if the samples, which share their random parameters, may really be a batch."""
+        """Warn if several samples are in a list under a dict key, as in a Hugging Face batch.
+
+        All would get the same random parameters, whereas each sample of a batch should get its own.
+        """
         roles = zip(self.items, self.roles, strict=True)
         if len(listed := [x for x, role in roles if role is Role.SAMPLE and x.is_listed]) > 1:
             warn(
@@ -105,9 +113,10 @@ class Call:
         return results[0] if self._structure is None else tree_unflatten(results, self._structure)
 
     def _selected(self, keys: Sequence[Key], option: str) -> list[CallItem]:
-        """Find the items that `keys` names: an int by position, and a string at any depth.
+        """Find the tensors, arrays and images that `keys` names, and raise if a key names none.
 
-        `option` is "keys" or "masks", for the error message.
+        An int is a position among the inputs, and a string is a dict key at any depth. `option` is
+        the argument that the keys came from, "keys" or "masks", for the error message.
         """
         selected = []
         for key in keys:

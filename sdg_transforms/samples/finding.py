@@ -60,7 +60,11 @@ class _Rank(NamedTuple):
 
 
 def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions) -> list[CallItem]:
-    """Guess which `items` are the images or clips to augment, when no `keys=` were given."""
+    """Guess which of a transform's input `items` to augment, when no `keys=` were given.
+
+    `kind` says whether to look for images or audio. Warn if the choice is ambiguous, and raise if
+    there is no candidate.
+    """
     free = [
         item
         for item in items
@@ -124,7 +128,11 @@ def find_samples(items: list[CallItem], kind: SampleKind, options: InputOptions)
 
 
 def samples_among(named: list[CallItem], kind: SampleKind) -> list[CallItem]:
-    """Return the items that `keys=` names, without those whose keys say they are labels."""
+    """Choose the items to augment from `named`, those that the user's `keys=` selected.
+
+    Items whose keys say that they are labels, such as `mask_image`, are dropped, unless none would
+    remain. An item that only looks like a mask is kept, with a warning.
+    """
     if len(named) == 1 or not kind.has_masks:
         return named
     samples = _without_named_labels(named)
@@ -137,7 +145,10 @@ def samples_among(named: list[CallItem], kind: SampleKind) -> list[CallItem]:
 
 
 def _likeliest(ranks: dict[CallItem, _Rank]) -> tuple[list[CallItem], list[CallItem]]:
-    """Split the top-ranked items in two: the chosen (PIL images, else the largest) and the rest."""
+    """Choose what to augment among the items of the highest rank. Return (chosen, passed over).
+
+    All PIL images among them are chosen or, if there is none, the largest item.
+    """
     best = [item for item, rank in ranks.items() if rank == max(ranks.values())]
     pictures = [item for item in best if declared_role(item.value)]
     chosen = pictures or [max(best, key=lambda item: item.size)]

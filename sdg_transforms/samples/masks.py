@@ -23,7 +23,10 @@ def has_channels_last(mask: Any, grid: tuple[int, ...]) -> bool:
 
 
 def planes(mask: Any, grid: tuple[int, ...]) -> Tensor:
-    """Return a mask's values or palette indices, with its spatial axes (of shape `grid`) last."""
+    """Convert a mask to a tensor whose last axes are the spatial ones, of the shape `grid`.
+
+    A palette image gives its indices, and not its colours.
+    """
     if isinstance(mask, Image.Image) and mask.mode == "P":
         return torch.from_numpy(np.array(mask))
     tensor = container_of(mask).to_tensor(mask).detach()

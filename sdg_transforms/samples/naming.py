@@ -27,14 +27,21 @@ _SEQUENCE_WORDS = {"attention", "padding", "pad"}
 
 
 def named_role(path: Sequence[Key], kind: SampleKind) -> Role | None:
-    """Return the role that the innermost recognised key suggests."""
+    """Guess an input's role, such as sample or mask, from `path`, the keys that lead to it.
+
+    The innermost key that is recognised decides; if none is, return None. `kind` (image or audio)
+    supplies the usual names of samples.
+    """
     roles = (_role(key, kind) for key in reversed(path) if isinstance(key, str))
     return next(filter(None, roles), None)
 
 
 @lru_cache(maxsize=1024)
 def _role(key: str, kind: SampleKind) -> Role | None:
-    """Guess a role from a key's last known word: `target_image` is an image, not a label."""
+    """Guess an input's role, such as sample or mask, from one dict key, or return None.
+
+    The key's last known word decides: `target_image` is an image, not a label.
+    """
     if key.lower() in kind.keys:
         return Role.SAMPLE
     words = _words(key)
@@ -45,10 +52,10 @@ def _role(key: str, kind: SampleKind) -> Role | None:
 
 
 def label_word(path: Sequence[Key]) -> Role | None:
-    """Tell how surely the keys in `path` name a label: MASK, LABEL, or None for not at all.
+    """Tell whether the dict keys in `path`, which lead to an input, name it as a label.
 
-    MASK is sure, as for `mask_image` or `label_image`. LABEL may also be a clean copy of the image,
-    as for `gt_image`.
+    Return `Role.MASK` if they surely do, as `mask_image` and `label_image` do. Return `Role.LABEL`
+    if it may also be a clean copy of the image, as `gt_image` may. Otherwise return None.
     """
     words = {word for key in path if isinstance(key, str) for word in _words(key)}
     if any(_ROLES.get(word) in (Role.MASK, Role.LABEL) for word in words - _COPY_WORDS):

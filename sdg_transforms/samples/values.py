@@ -11,7 +11,7 @@ _MOST_LABELS = 32
 
 
 def to_float(pixels: Tensor) -> Tensor:
-    """Convert to float32, and map an integer dtype's range onto [0, 1]."""
+    """Convert to float32. Integers are divided by their dtype's maximum, such as 255."""
     if pixels.is_floating_point():
         return pixels.float()
     floats = pixels.to(torch.float32, memory_format=torch.contiguous_format)
@@ -19,12 +19,15 @@ def to_float(pixels: Tensor) -> Tensor:
 
 
 def from_float(floats: Tensor, dtype: torch.dtype) -> Tensor:
-    """Map [0, 1] onto the range of `dtype`. Integers are clamped and rounded."""
+    """Convert floats in [0, 1] to `dtype`. For integers: clamp, scale to the maximum and round."""
     return quantized(floats if dtype.is_floating_point else floats.clamp(0, 1), dtype)
 
 
 def quantized(floats: Tensor, dtype: torch.dtype) -> Tensor:
-    """Map [0, 1] onto the range of `dtype` without clamping. `floats` may be overwritten."""
+    """Convert floats that are already within [0, 1] to `dtype`. `floats` may be overwritten.
+
+    For an integer dtype, they are multiplied by its maximum and rounded, but not clamped.
+    """
     if dtype.is_floating_point:
         return floats.to(dtype)
     rounded = floats.mul_(torch.iinfo(dtype).max).round_()
@@ -65,7 +68,10 @@ def comparable(values: Tensor) -> Tensor:
 
 
 def saturated(floats: Tensor, dtype: torch.dtype) -> Tensor:
-    """Convert to `dtype` without scaling: round integers, and clamp. May overwrite `floats`."""
+    """Convert `floats` to `dtype` without scaling, clamping them to what the dtype can hold.
+
+    They are rounded for an integer dtype. `floats` may be overwritten.
+    """
     if dtype == torch.float16:
         floats = floats.clamp(torch.finfo(dtype).min, torch.finfo(dtype).max)
     elif not dtype.is_floating_point:

@@ -24,9 +24,10 @@ from sdg_transforms.transforms.base import FrozenTransform, Params, is_plain
 
 
 class AppearanceTransform(FrozenTransform):
-    """A transform that moves no pixels, with separate random parameters for each sample.
+    """The base of transforms that change how an image looks or a clip sounds, and move nothing.
 
-    Parameters are CPU tensors with a row for each sample. `params["apply"]` marks those to change.
+    Each sample gets its own random parameters. `make_params` returns them as a dict of CPU tensors
+    with a row for each sample, in which the booleans `"apply"` mark the samples to change.
     """
 
     #: How many values a CPU thread processes at a time. Larger temporaries overflow its cache, and
@@ -34,22 +35,30 @@ class AppearanceTransform(FrozenTransform):
     _chunk = 3 * 2**17
 
     def _sample_params(self, count: int) -> dict[str, Tensor]:
-        """Generate random parameters for `count` samples."""
+        """Draw the subclass's random parameters, as named CPU tensors with `count` rows each."""
         raise NotImplementedError
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
-        """Transform `samples`, some rows of `batch.samples`, keeping their dtype and range."""
+        """Augment `samples`, and return a tensor of the same shape, dtype and value range.
+
+        `samples` are some or all of the rows of `batch.samples`, and `params` holds the random
+        parameters of just those rows.
+        """
         raise NotImplementedError
 
     def _given_labels(self, count: int) -> Params:
-        """Return extra parameters for `count` samples that have masks, boxes or keypoints."""
+        """Return parameters to add when the `count` samples come with masks, boxes or keypoints.
+
+        A subclass uses them to turn off effects that would not suit those labels.
+        """
         return {}
 
     def forward(self, *inputs: Any, lengths: Any = None, sample_rate: int | None = None) -> Any:
-        """Transform the samples among `inputs`, and return everything in the same structure.
+        """Augment the images or clips among `inputs`, and return all inputs in the same structure.
 
-        For audio, `lengths` counts each clip's samples before padding, and `sample_rate` is in Hz.
-        In a dict input, the items `attention_mask` and `sampling_rate` can replace them.
+        For audio, `lengths` gives each clip's number of time steps before padding, and
+        `sample_rate` is in Hz. In a dict input, the items `attention_mask` and `sampling_rate` can
+        replace them.
         """
         if lengths is sample_rate is None:
             if torch.compiler.is_compiling() and is_plain(inputs):
@@ -73,7 +82,11 @@ class AppearanceTransform(FrozenTransform):
         return {"apply": applied} | self._sample_params(count)
 
     def _call_params(self, call: Call, lengths: Any, sample_rate: int | None) -> Params:
-        """Sample a call's parameters, and add its sample rate, clip lengths and label flags."""
+        """Draw the random parameters for the inputs in `call`, with a row for each image or clip.
+
+        For audio, add the sample "rate" and each clip's unpadded "length", where they are known. If
+        the inputs include masks, boxes or keypoints, add the result of `_given_labels`.
+        """
         sample = call.having(Role.SAMPLE)[0]
         metadata = self._sample_kind.metadata(call.under, sample, lengths, sample_rate)
         if "length" in metadata:
@@ -112,7 +125,10 @@ class AppearanceTransform(FrozenTransform):
             return self._computed(batch, samples, params)
 
     def _groups(self, params: Params, samples: Tensor) -> list[list[int]]:
-        """List the indices of the samples to transform, in groups that run as one batch."""
+        """Split the row numbers of the samples to augment into groups that each run as one batch.
+
+        Rows whose `params["apply"]` is false are left out. A CPU's groups are sized for its cache.
+        """
         if samples.shape[0] == 1:
             return [[0]] if params["apply"].item() else []
         groups, keys = defaultdict(list), self._group_keys(params, samples)
@@ -127,7 +143,10 @@ class AppearanceTransform(FrozenTransform):
         return chunks
 
     def _group_keys(self, params: Params, samples: Tensor) -> list[Any] | None:
-        """Return a key for each sample. Only equal keys share a batch; None lets all share."""
+        """Return a key for each sample, such that samples with equal keys can run as one batch.
+
+        Here the key is a clip's unpadded length. None means that all samples can run together.
+        """
         return params["length"].tolist() if "length" in params else None
 
     def _group_by_group(self, batch: Batch, params: Params, groups: list[list[int]]) -> Tensor:
@@ -148,7 +167,10 @@ class AppearanceTransform(FrozenTransform):
         return result
 
     def _traced(self, tensor: Tensor) -> Tensor:
-        """Run `forward` with static shapes for `torch.compile`: transform all, then apply `p`."""
+        """Augment a plain tensor as `forward` does, but with static shapes for `torch.compile`.
+
+        All samples are augmented, and those that the probability `p` skips are then put back.
+        """
         torch._dynamo.mark_static(tensor)
         batch = self._sample_kind.batch(tensor, self._options_for({}))
         samples, params = batch.samples, self._params(len(batch.samples))
@@ -171,7 +193,11 @@ class AppearanceTransform(FrozenTransform):
         return replace(self._input_options, batched=True) if batched else self._input_options
 
     def _unpadded(self, batch: Batch, augment: Tensors, samples: Tensor, params: Params) -> Tensor:
-        """Apply `augment` to clips that share one unpadded length, and leave the padding alone."""
+        """Apply `augment` to the audio clips `samples`, (N, C, T), and leave their padding alone.
+
+        All clips must have the same unpadded length, `params["length"]`. Without that entry, they
+        are augmented whole.
+        """
         length = int(params["length"][0]) if "length" in params else samples.shape[2]
         if length >= samples.shape[2]:
             return batch.map(augment, samples)

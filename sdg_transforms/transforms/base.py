@@ -22,10 +22,11 @@ __all__ = ["FrozenTransform", "Keys", "Params", "ValueRange", "is_plain"]
 
 
 class FrozenTransform(SampleTransform, Publishable):
-    """A frozen transform with fitted weights. It stays active in eval mode.
+    """The base of transforms that run a fitted, frozen network. They also augment in eval mode.
 
-    A subclass names its `kind` of checkpoint part, and defines `build_network`, `make_params` and
-    `transform`. Every random choice is made in `make_params`, from torch's global generator.
+    A subclass sets `kind`, the name under which a checkpoint stores its weights, such as "slnp". It
+    defines `build_network`, `make_params` and `transform`. Every random choice is made in
+    `make_params`, from torch's global generator.
     """
 
     #: The part of a checkpoint that holds its weights.
@@ -66,7 +67,12 @@ class FrozenTransform(SampleTransform, Publishable):
     def from_pretrained(
         cls, source: Source, *, revision: str | None = None, **options: Any
     ) -> Self:
-        """Load by shipped name, folder or hub id. `options` override the saved arguments."""
+        """Load a transform with its fitted weights.
+
+        `source` is the name of weights that come with the package, a folder, or a Hugging Face Hub
+        id, for which `revision` is a branch, tag or commit. `options` are constructor arguments,
+        and override the saved ones.
+        """
         checkpoint = open_checkpoint(source, revision)
         part = checkpoint.part(cls.kind)
         names = cls._option_names()
@@ -100,7 +106,7 @@ class FrozenTransform(SampleTransform, Publishable):
 
     @property
     def strength(self) -> float:
-        """The size of the change: 0 is none, 1 is as fitted, and up to 10 exaggerates."""
+        """The size of the change, from 0 to 10: 0 is none, 1 is as fitted, and more exaggerates."""
         return self._strength
 
     @strength.setter
@@ -132,7 +138,10 @@ class FrozenTransform(SampleTransform, Publishable):
         return call
 
     def _check(self, batch: Batch) -> None:
-        """Validate the input's values: always on a CPU, but once per GPU, as it synchronises."""
+        """Raise ValueError if `batch` holds invalid values, such as NaN.
+
+        Every CPU input is checked, but only the first input on each GPU, as the check synchronises.
+        """
         device = batch.samples.device
         if device.type == "cpu":
             batch.check()

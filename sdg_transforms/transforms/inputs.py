@@ -23,7 +23,10 @@ ValueRange = Sequence[float] | Literal["auto"]
 
 
 class SampleTransform(v2.Transform):
-    """A transform that separates images or audio from labels, with adapters to other libraries."""
+    """The base of every transform: it tells the images or audio in its inputs from their labels.
+
+    Its `to_…` methods wrap the transform for other augmentation libraries.
+    """
 
     # Options added after the first release. Old pickles get these defaults, and saves omit them.
     keys: list[Key] | None = None
@@ -69,7 +72,9 @@ class SampleTransform(v2.Transform):
     ) -> Any:
         """Return this transform as a MONAI dictionary transform.
 
-        `keys` are the images: by default this transform's own, or else "image".
+        `keys` are the dict keys of the images: by default this transform's own, or else "image".
+        `masks` are those of their masks: by default this transform's own. With
+        `allow_missing_keys`, a dict may lack any of these keys.
         """
         import_extra("monai", "integrations")
         from sdg_transforms.integrations.monai import MONAIAdapter
@@ -111,12 +116,15 @@ class SampleTransform(v2.Transform):
         )
 
     def _call(self, inputs: tuple[Any, ...]) -> Call:
-        """Give each of a call's arguments its role, such as sample or mask."""
+        """Flatten the arguments of `forward`, and find which are samples, masks or other items."""
         sample = inputs[0] if len(inputs) == 1 else inputs
         return Call(sample, self._sample_kind, self._input_options, self.keys, self.masks)
 
     def _flat_call(self, flat_inputs: list[Any]) -> Call:
-        """Assign roles to the flat inputs of `make_params`, ignoring `keys` and `masks`."""
+        """Find which of the `flat_inputs` of `make_params` are samples, masks or other items.
+
+        The options `keys` and `masks` are ignored, since flattening has lost what they refer to.
+        """
         sample = flat_inputs[0] if len(flat_inputs) == 1 else flat_inputs
         return Call(sample, self._sample_kind, self._input_options)
 
@@ -127,7 +135,10 @@ class SampleTransform(v2.Transform):
 
     @classmethod
     def _option_names(cls) -> list[str]:
-        """List the constructor's parameters but `weights`, following `**kwargs` into the bases."""
+        """List the names of the constructor's parameters, except `weights`.
+
+        If a constructor takes `**kwargs`, the parameters of its base class are listed too.
+        """
         names: dict[str, None] = {}
         for parent in (x for x in cls.__mro__ if "__init__" in vars(x)):
             _, *parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()

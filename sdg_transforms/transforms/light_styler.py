@@ -17,7 +17,11 @@ _MOST_BLOCKS = 150
 
 @dataclass
 class LightStyler(Styler):
-    """Stylize whole images or their strips with `LightGenerator` and one call's arguments."""
+    """Apply `LightGenerator` to whole images, or strip by strip to large ones.
+
+    `code` has a row of random numbers for each sample, which decides its style. `strength`,
+    `drawings` and `inversion` are the options of `StyleModAugment`.
+    """
 
     generator: LightGenerator
     code: Tensor

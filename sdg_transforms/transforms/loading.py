@@ -15,7 +15,11 @@ TRANSFORMS: dict[str, type[FrozenTransform]] = {
 def load_transforms(
     source: Source, only: str | None = None, revision: str | None = None
 ) -> list[FrozenTransform]:
-    """Load every transform in a checkpoint, or `only` one: "slnp", "stylemod" or "xcrop"."""
+    """Load every transform in a checkpoint, or `only` one: "slnp", "stylemod" or "xcrop".
+
+    `source` is the name of weights that come with the package, a folder, or a hub id, for which
+    `revision` is a branch, tag or commit.
+    """
     if only is not None and only not in TRANSFORMS:
         raise ValueError(unknown("transform", only, TRANSFORMS))
     kinds = [only] if only else [x.kind for x in open_checkpoint(source, revision).config.parts]

@@ -21,7 +21,10 @@ _INPUT_OPTIONS = {
 
 
 class Recipe(nn.Module):
-    """Apply the transforms that `tune` chose, in order. An empty recipe returns its input."""
+    """Apply, in order, the augmentations that the command `sdg-transforms tune` chose.
+
+    If it chose none, the input is returned unchanged.
+    """
 
     def __init__(self, config: RecipeConfig, **options: Any) -> None:
         super().__init__()
@@ -33,7 +36,7 @@ class Recipe(nn.Module):
         self.transforms = [_built(step, options) for step in config.steps]
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
-        """Run the steps. For audio, `options` are a call's `lengths` and `sample_rate`."""
+        """Apply each transform in turn. For audio, `options` may be `lengths` or `sample_rate`."""
         sample = inputs[0] if len(inputs) == 1 else inputs
         for transform in self.transforms:
             sample = transform(sample, **options)

@@ -56,10 +56,11 @@ def sample_blend(least: float, count: int) -> Tensor:
 
 
 class SLNPAugment(AppearanceTransform):
-    """Encode a sample with a fitted flow, add noise to the latent, and decode it.
+    """Augment images or audio by adding noise in the latent space of a fitted invertible network.
 
-    Each sample gets its own noise level, noise, and weight of blending with the input. The loaded
-    weights are either for images or for audio. Get one from `from_pretrained` or `fit_slnp`.
+    The weights hold several such networks, one for each level of noise, and are either for images
+    or for audio. Each sample gets a random level and its own noise, and the result is blended with
+    the input in a random proportion. Create the transform with `from_pretrained` or `fit_slnp`.
 
     Args:
         p: The probability that a sample is transformed.
@@ -158,7 +159,10 @@ class SLNPAugment(AppearanceTransform):
         return list(zip(levels, lengths, strict=True)) if lengths else levels
 
     def _stacks_levels(self, samples: Tensor) -> bool:
-        """Tell whether to run all noise levels in one pass, as on a GPU or when compiling."""
+        """Tell whether samples that drew different noise levels run together, in one batch.
+
+        They do with multi-scale image weights, on a GPU or under `torch.compile`.
+        """
         return self._table is not None and (torch.compiler.is_compiling() or not samples.is_cpu)
 
     def _computed(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
@@ -195,7 +199,10 @@ class SLNPAugment(AppearanceTransform):
         return batch.map(ByTriples(styler, samples.shape), samples)
 
     def _rate(self, params: Params) -> int:
-        """Return the clips' sample rate. If nobody gave it, assume the fitted one and warn once."""
+        """Return the clips' sample rate in Hz, as given in the call or else to the constructor.
+
+        If neither gave it, assume the rate that the weights were fitted at, and warn once.
+        """
         if rate := int(params["rate"][0]) if "rate" in params else self.sample_rate:
             return rate
         fitted = self.weights.architecture.sample_rate

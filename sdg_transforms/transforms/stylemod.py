@@ -29,7 +29,9 @@ GENERATORS: dict[type, type[Generator]] = {
 
 
 class StyleModAugment(AppearanceTransform):
-    """Give each image its own random style. Get one from `from_pretrained` or a fit.
+    """Give each image a random style: other colours, tones and texture, with no pixel moved.
+
+    Create the transform with `from_pretrained`, or by fitting it on your data.
 
     Args:
         p: The probability that a sample is transformed.

@@ -52,7 +52,10 @@ def _jitter(batch: Tensor) -> Tensor:
 
 
 def _jitter_on_strip(strip: Tensor, thumbnail: Tensor, rows: Rows) -> Tensor:
-    """Apply `ColorJitter` to a strip of a large image, with the mean grey of its `thumbnail`."""
+    """Apply `ColorJitter` to a horizontal strip of each large image in a batch.
+
+    The contrast step needs the whole image's mean grey, which is taken from `thumbnail`.
+    """
     views = []
     for pixels, small in zip(strip, thumbnail, strict=True):
         params = _JITTER.make_params([pixels])
@@ -86,7 +89,10 @@ BASELINES = {
 
 
 class Weightless(AppearanceTransform):
-    """Apply the entry `name` of `BASELINES`. Image results are clamped to the value range."""
+    """Apply a standard augmentation that needs no fitted weights, such as "colorjitter" or "gin".
+
+    `name` is a key of `BASELINES`. Augmented images are clamped to their value range.
+    """
 
     kind = "weightless"
 
@@ -131,7 +137,10 @@ class Weightless(AppearanceTransform):
 
 @dataclass
 class _BaselineStyler(RGBStyler):
-    """Apply a baseline with the same seed to every frame or slice, so that they change alike."""
+    """Apply a standard augmentation, such as colour jitter, to whole images or strip by strip.
+
+    Every frame of a video or slice of a volume gets the same seed, so that they change alike.
+    """
 
     baseline: Baseline
     seed: int

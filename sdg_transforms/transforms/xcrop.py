@@ -47,9 +47,10 @@ from sdg_transforms.transforms.weights import Weights
 
 
 class XCrop(FrozenTransform):
-    """`RandomResizedCrop` whose centre is sampled where the subject is.
+    """A `RandomResizedCrop` that tends to centre its crops on the image's subject.
 
-    Saliency comes from one of three sources, and only the first needs weights:
+    The centre is sampled from a saliency map, which scores how much each region matters. The map
+    comes from one of three sources, and only the first needs weights:
 
     - `crop(image)`: a map stored by `for_dataset`, or a network loaded by `from_pretrained`;
     - `crop(images, classifier=model, labels=labels, augment=style)`: the true class's gradient,
@@ -119,12 +120,12 @@ class XCrop(FrozenTransform):
         The crop recognises an image by its pixels, so it goes first in the pipeline.
 
         Args:
-            data: A folder, a manifest, or a `Dataset` without random transforms.
+            data: A folder, a manifest (a table of files), or a `Dataset` without random transforms.
             classifier: A model or function from a float batch at `size` to logits. A map is then
                 its gradient for the image's label. By default, a map is the last feature map of a
                 pretrained ResNet-18, which needs no labels.
             size: The crop's output size.
-            augment: Makes the styled views that the classifier's gradient is averaged over.
+            augment: If given, the gradient is averaged over copies of each batch that it augments.
             columns: The names of a manifest's columns, where they are not the default ones.
             batch_size: Images in each pass through the network.
             device: By default a GPU if there is one. A module given as `classifier` is not moved.
@@ -145,11 +146,14 @@ class XCrop(FrozenTransform):
         return crop
 
     def refresh(self, classifier: ImageClassifier | None = None, data: Data | None = None) -> None:
-        """Recompute the saliency maps, as between epochs. Running DataLoader workers see them.
+        """Recompute the saliency maps that `for_dataset` stored, for example between epochs.
+
+        DataLoader workers that are already running see the new maps. A loaded or unpickled crop
+        needs its `data` again, and its `classifier` if the maps came from one.
 
         Args:
             classifier: By default the one that was last given, with its present weights.
-            data: By default the data last given. A loaded or unpickled crop needs both again.
+            data: By default the data that was last given.
         """
         maker = replace(
             self._maker,
@@ -186,7 +190,11 @@ class XCrop(FrozenTransform):
         return self.views(inputs[0] if len(inputs) == 1 else inputs, 1, **source)[0]
 
     def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
-        """Return `count` crops of a sample or batch, each centred in a different grid patch."""
+        """Return `count` random crops of a sample or batch, each around a different place.
+
+        The image is divided into a grid, and no two crops are centred in the same cell. `source`
+        takes `saliency`, or `classifier`, `labels` and `augment`, as `probabilities` does.
+        """
         count, call = integer("count", count, 1), self._call((sample,))
         if unplaced := call.unplaced():
             warn(
@@ -206,9 +214,11 @@ class XCrop(FrozenTransform):
         ]
 
     def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
-        """Sample `boxes`, (..., 4) as top, left, height and width in fractions of the image.
+        """Draw a random crop for each sample of the first image in `flat_inputs`.
 
-        `patch` indexes the grid cell of each centre. `source` is as in `probabilities`.
+        In the result, "boxes", (..., 4), holds top, left, height and width as fractions of the
+        image's sides. "patch" is the cell of the saliency grid that was drawn for each centre,
+        counted row by row. `source` takes the keyword arguments of `probabilities`.
         """
         return self._sample_boxes(self._flat_call(flat_inputs).having(Role.SAMPLE)[0], 1, source)[0]
 
@@ -228,7 +238,12 @@ class XCrop(FrozenTransform):
         labels: Tensor | None = None,
         augment: Callable[[Tensor], Tensor] | None = None,
     ) -> Tensor:
-        """Compute where a crop's centre may fall: probabilities (..., grid, grid), on the CPU."""
+        """Compute, for each cell of a grid over `image`, the probability of centring a crop there.
+
+        The result is (..., grid, grid), on the CPU. It follows `saliency`, a non-negative map
+        (h, w) or one for each sample; or the gradient of `classifier` for the classes `labels`,
+        averaged over copies of the image that `augment` makes; or else this crop's own weights.
+        """
         if classifier is None and (labels is not None or augment is not None):
             raise ValueError("labels= and augment= go with classifier=.")
         if classifier is None and saliency is None and self._maps is not None:
@@ -281,7 +296,10 @@ class XCrop(FrozenTransform):
             warned[...] = before
 
     def _options_for(self, image: Any) -> InputOptions:
-        """Return the input options, with a volume's slices first, or last in a MONAI tensor."""
+        """Return the options that describe `image`, and for a volume set its slice axis in them.
+
+        That is the first spatial axis, or the last in a MONAI tensor.
+        """
         if self.spatial_dims == 2:
             return self._input_options
         return replace(self._input_options, slice_axis=-1 if hasattr(image, "affine") else -3)
@@ -302,7 +320,11 @@ class XCrop(FrozenTransform):
         return container_of(images).from_tensor(saturated(crops, images.dtype), images)
 
     def _moderated(self, boxes: Tensor) -> Tensor:
-        """Apply `p` and `strength`, by moving boxes towards the whole image."""
+        """Move crop `boxes`, (..., 4), towards the whole image, as `p` and `strength` ask.
+
+        A box becomes the whole image with probability 1 − `p`. A `strength` below 1 moves the other
+        boxes part of the way.
+        """
         applied = torch.rand(boxes.shape[:-1], dtype=torch.float32) < self.p
         if min(self.p, self.strength) == 1:
             return boxes

@@ -40,7 +40,10 @@ class ArrayContainer(Container):
         return value.copy()
 
     def channels_last(self, value: np.ndarray, spatial_dims: int) -> bool:
-        """Guess if channels are last. Images default to last, and volumes to first."""
+        """Guess from its shape whether an image array has its channels on the last axis.
+
+        In doubt, a 2D image has them last, and a volume (`spatial_dims=3`) has them first.
+        """
         if value.ndim <= spatial_dims:
             return False
         first, middle, last = value.shape[-spatial_dims - 1], *value.shape[-2:]

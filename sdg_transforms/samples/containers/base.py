@@ -10,7 +10,7 @@ from sdg_transforms.samples.roles import Role
 
 
 class Container(ABC):
-    """Converts one input type to and from the plain tensors that the transforms compute on."""
+    """Converts one input type, such as PIL images or NumPy arrays, to plain tensors and back."""
 
     @abstractmethod
     def holds(self, value: Any) -> bool:
@@ -30,7 +30,7 @@ class Container(ABC):
 
     @abstractmethod
     def from_tensor(self, tensor: Tensor, like: Any) -> Any:
-        """Undo `to_tensor`, with the type, layout and metadata of `like`."""
+        """Convert `tensor` back to the type, layout and metadata of the original input, `like`."""
 
     @abstractmethod
     def copy(self, value: Any) -> Any:

@@ -10,7 +10,10 @@ KINDS: dict[str, SampleKind] = {kind.name: kind for kind in (WAVEFORM, IMAGE)}
 
 
 def kind_of_file(path: Path, arrays: bool = False) -> SampleKind | None:
-    """Find a file's kind by its suffix. NIfTI and .npy files count only if `arrays` is set."""
+    """Tell from its suffix whether a file is an image or audio. Return None if it is neither.
+
+    NIfTI and .npy files count as images only if `arrays` is set.
+    """
     name = path.name.lower()
     for kind in KINDS.values():
         if path.suffix.lower() in kind.suffixes or (arrays and name.endswith(kind.array_suffixes)):
@@ -19,7 +22,11 @@ def kind_of_file(path: Path, arrays: bool = False) -> SampleKind | None:
 
 
 def check_format(kind: SampleKind, form: Format, data: str) -> None:
-    """Raise ValueError if `form` has audio settings for image data, or the reverse."""
+    """Raise ValueError if `form` has audio settings and `kind` is image, or the reverse.
+
+    `form` is a fit's image size, or its sample rate and clip duration. `data` names the data set in
+    the message.
+    """
     for other in KINDS.values():
         if any(getattr(form, key) for key in other.format_keys if key not in kind.format_keys):
             raise ValueError(

@@ -12,7 +12,7 @@ Tensors = Callable[[Tensor], Tensor]
 
 
 class Item(NamedTuple):
-    """One sample of a data set."""
+    """One image or audio recording of a data set, without its label."""
 
     #: An image (1 or 3, H, W), or a float32 waveform (C, T).
     content: Tensor
@@ -35,7 +35,7 @@ class Format:
 
 @dataclass(slots=True)
 class InputOptions:
-    """The options of a transform that describe its inputs."""
+    """A transform's options for reading its inputs, such as their value range and axis layout."""
 
     mean: list[float] | None = None
     std: list[float] | None = None
@@ -53,7 +53,11 @@ class InputOptions:
 
 
 class Batch(ABC):
-    """One image or audio input, viewed as a tensor `samples` with a batch axis, in its dtype."""
+    """One image or audio input of a transform, in a standard layout whatever type it came in.
+
+    `samples` holds its values in their own dtype, with a batch axis first: (N, frames, C, H, W) for
+    images, and (N, C, T) for audio.
+    """
 
     samples: Tensor
 
@@ -71,11 +75,14 @@ class Batch(ABC):
 
     @abstractmethod
     def restore(self, samples: Tensor) -> Any:
-        """Put new `samples` into the input's container, with its shape and layout."""
+        """Convert augmented `samples` back to the original input's type, shape and axis order."""
 
 
 class SampleKind(ABC):
-    """Everything that differs between images and audio: in calls, datasets, fits and previews."""
+    """The operations that differ between images and audio, with a subclass for each of the two.
+
+    They cover reading a transform's inputs, loading data sets, fitting weights, and previews.
+    """
 
     #: "image" or "audio", as in a checkpoint's `modality`.
     name: ClassVar[str]
@@ -103,19 +110,23 @@ class SampleKind(ABC):
 
     @abstractmethod
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """Return a sort key that is higher the more `value` looks like a sample, not a label."""
+        """Return a sort key that is higher the more `value` looks like an image or a clip.
+
+        It is used to tell the inputs to augment from their labels.
+        """
 
     def grid(self, value: Any, options: InputOptions) -> tuple[int, ...] | None:
-        """Return the spatial shape that a mask of this sample has, if the kind has masks."""
+        """Return the image `value`'s spatial shape, which its mask must match. Audio gives None."""
         return None
 
     def metadata(
         self, under: Callable[..., list[Any]], value: Any, lengths: Any, rate: int | None
     ) -> dict[str, Tensor]:
-        """Return the audio input `value`'s sample "rate" and each clip's unpadded "length".
+        """Return an audio input's sample "rate", (1,), and each clip's unpadded "length", (N,).
 
-        `lengths` and `rate` are the caller's arguments. Where one is None, `under(*keys)` looks for
-        it among the call's dict items. Anything unknown is left out, and images return {}.
+        `value` is the waveform, and `lengths` and `rate` are the user's arguments. Where one is
+        None, it is looked for with `under(*keys)`, which returns the transform's inputs under those
+        dict keys. Anything unknown is left out, and images return {}.
         """
         return {}
 
@@ -140,18 +151,26 @@ class SampleKind(ABC):
 
     @abstractmethod
     def default_format(self, extent: float, rate: int | None) -> dict[str, Any]:
-        """Choose `Format` fields for a fit, from the data's median `extent` and sample rate."""
+        """Choose the image size, or the sample rate and clip duration, at which to fit a network.
+
+        `extent` is the data's median shorter side in pixels, or median duration in seconds, and
+        `rate` is its sample rate. The result holds fields of `Format`.
+        """
 
     @abstractmethod
     def formatted(self, item: Item, form: Format, start: float | None = None) -> Tensor:
-        """Convert to float32 at the size, or the sample rate and duration, that `form` gives.
+        """Convert `item` to a float32 training input: an image (3, size, size) or a clip (1, T).
 
-        `start`, from 0 to 1, says where in a longer recording the clip is cut. None is random.
+        `form` gives the size, or the sample rate and duration. `start`, from 0 to 1, says where in
+        a longer recording the clip is cut. None is random.
         """
 
     @abstractmethod
     def features(self, form: Format, device: torch.device) -> Tensors:
-        """Return a function from a batch to what a fit compares: pixels, or log-mel maps."""
+        """Return a function that maps a batch to the features in which fitting measures distances.
+
+        These are an image's own pixels, or a clip's log-mel spectrogram at the rate in `form`.
+        """
 
     def clamp(self, batch: Tensor) -> Tensor:
         """Clamp a batch of images to [0, 1]. Audio is returned unchanged."""
@@ -161,16 +180,22 @@ class SampleKind(ABC):
 
     @abstractmethod
     def examples(self, form: Format) -> dict[str, Item]:
-        """Return bundled samples that suit weights fitted in `form`, keyed by caption."""
+        """Return the package's own example images or clips for a preview, keyed by caption.
+
+        They suit `form`, the image size or sample rate at which the weights were fitted.
+        """
 
     @abstractmethod
     def previewed(self, item: Item) -> Tensor:
-        """Return the part of a user's sample that a preview shows."""
+        """Reduce `item` to what a preview shows: a shrunken image, or the start of a recording."""
 
     @abstractmethod
     def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
-        """Draw a picture (1 or 3, H, W) of each sample."""
+        """Return a picture (1 or 3, H, W) of each sample: the image, or a clip's spectrogram."""
 
     def files(self, samples: dict[str, Tensor], rate: int | None) -> dict[str, bytes]:
-        """Encode a preview's extra files, such as WAVs, keyed by the end of their file name."""
+        """Encode `samples` as files to save beside a preview: WAVs for audio, and none for images.
+
+        The result maps the end of each file's name, such as "NAME.wav", to its bytes.
+        """
         return {}

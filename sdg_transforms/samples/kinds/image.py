@@ -34,7 +34,10 @@ class ImageKind(SampleKind):
         return found if isinstance(found := axes_or_fault(value, options), Exception) else None
 
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """Rank RGB highest, then other multi-channel images, and grey or palette images last."""
+        """Return a sort key for telling images from masks.
+
+        RGB ranks highest, then other multi-channel images, and grey or palette images lowest.
+        """
         channels = (
             1 if getattr(value, "mode", None) in ("P", "PA") else Axes.of(value, options).channels
         )
@@ -98,7 +101,7 @@ class ImageKind(SampleKind):
         return examples
 
     def previewed(self, item: Item) -> Tensor:
-        """Shrink to at most `PREVIEW_SIDE` pixels a side, and convert to RGB."""
+        """Shrink an image for a preview, to at most `PREVIEW_SIDE` pixels a side, in RGB."""
         scale = min(PREVIEW_SIDE / max(item.content.shape[-2:]), 1)
         size = [max(round(side * scale), 1) for side in item.content.shape[-2:]]
         return as_rgb(tvf.resize(item.content, size))

@@ -83,7 +83,10 @@ class Axes(NamedTuple):
         return tensor if self.video else tensor.unsqueeze(-4)
 
     def restore(self, tensor: Tensor) -> Tensor:
-        """Undo `arrange`. The height and width may have changed since, as in a crop."""
+        """Put a tensor (*leading, frames, C, H, W) back in the input's own axis order.
+
+        This undoes `arrange`. The height and width may have changed since, as in a crop.
+        """
         if self.slice_axis:
             tensor = tensor.movedim(-4, self.slice_axis)
         elif not self.video:

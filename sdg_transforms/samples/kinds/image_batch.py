@@ -16,7 +16,10 @@ from sdg_transforms.samples.values import comparable
 
 
 class ImageBatch(Batch):
-    """An image input as `samples`, (N, frames, C, H, W). A volume's slices count as frames."""
+    """An image, video or volume input, held as the tensor `samples`, (N, frames, C, H, W).
+
+    A still image has one frame, and a volume's slices count as frames.
+    """
 
     def __init__(self, image: Any, options: InputOptions) -> None:
         self.axes = Axes.checked(image, options)
@@ -54,7 +57,10 @@ class ImageBatch(Batch):
         return scaling.restored(augment(scaling.clamped(samples)), samples)
 
     def skipped(self) -> Tensor:
-        """Return unaugmented samples, clamped to a fixed `value_range` as augmented ones are."""
+        """Return the output for samples that are not augmented, as when `p` skips them.
+
+        It is the input, clamped to any fixed `value_range` as the augmented samples are.
+        """
         samples, bounds = self.samples, self._options.value_range
         if bounds is None or bounds == "auto":
             return samples

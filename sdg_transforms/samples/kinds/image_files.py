@@ -53,9 +53,10 @@ def reading(path: Path) -> Iterator[None]:
 def read_case(
     paths: Sequence[Path], mask_path: Path | None = None, at_least: int | None = None
 ) -> Case:
-    """Read an image whose channels are in one file or several, and its mask if it has one.
+    """Read one image or scan as (T, Z, C, H, W), with its mask if `mask_path` is given.
 
-    A JPEG may be decoded at a reduced size, with sides of no less than `at_least` pixels.
+    `paths` is one file, or several that hold its channels. The values become uint8, or floats in
+    [0, 1]. A JPEG may be decoded at a reduced size, with sides of no less than `at_least` pixels.
     """
     rasters = []
     for path in paths:
@@ -82,7 +83,10 @@ def read_case(
 
 
 def picture_tensor(raster: Raster) -> Tensor:
-    """Convert a 2D raster to (C, H, W), scaled as it would be if read from a file."""
+    """Convert a decoded 2D image to a tensor (C, H, W), of uint8 or of floats in [0, 1].
+
+    Its values, palette and transparency are treated as `read_case` treats a file's.
+    """
     return _scaled(_arranged(raster, raster.axes)).image[0, 0]
 
 
@@ -93,7 +97,11 @@ def _size(shape: Sequence[int]) -> str:
 
 
 def _arranged_mask(mask: Raster, reference: object) -> Raster:
-    """Arrange a mask as (T, Z, C, H, W). `reference` is its image's NIfTI object, or None."""
+    """Reorder a decoded mask's axes to (T, Z, C, H, W): time, slices, channels, rows, columns.
+
+    `reference` is the nibabel object of the image that it labels, or None if that is not NIfTI.
+    With one, the mask is oriented like the image, and a one-hot mask becomes class numbers.
+    """
     if (mask.nifti is None) != (reference is None):
         warn(
             "Of an image and its mask only one is NIfTI, so they are matched as stored, with rows "
@@ -121,7 +129,11 @@ def _from_one_hot(values: np.ndarray) -> np.ndarray:
 
 
 def _arranged_nifti(image: Raster, reference: object, mask: Raster | None) -> Raster:
-    """Arrange a NIfTI image as (T, Z, C, H, W), and decide if its fourth axis is T or C."""
+    """Reorder a NIfTI image to (T, Z, C, H, W), deciding if its fourth axis is time or channels.
+
+    It is channels if `mask` has one time frame or, without a mask, if it is short and has no unit
+    of time. `reference` is the nibabel image whose voxel grid the result is aligned with.
+    """
     values = to_slices(image.values, image.nifti or reference, reference)
     if len(values) == 1 or values.shape[2] > 1:
         return Raster(values, "TZCYX")
@@ -136,7 +148,10 @@ def _arranged_nifti(image: Raster, reference: object, mask: Raster | None) -> Ra
 
 
 def _arranged_image(image: Raster, mask: Raster | None) -> Raster:
-    """Arrange an image as (T, Z, C, H, W), using its mask to tell channels from slices."""
+    """Reorder a decoded image's axes to (T, Z, C, H, W): time, slices, channels, rows, columns.
+
+    An ambiguous third axis is taken for channels if `mask` is 2D, and for slices if it is a volume.
+    """
     flat = mask.values.shape[3:] if mask and mask.values.shape[:2] == (1, 1) else None
     axes = image.axes or _array_axes(image.values.shape, flat)
     if (axes == "QYX" and flat) or (axes == "YXQ" and (flat or not mask)):
@@ -147,9 +162,11 @@ def _arranged_image(image: Raster, mask: Raster | None) -> Raster:
 
 
 def _array_axes(shape: Sequence[int], flat_mask: Sequence[int] | None) -> str:
-    """Guess an array's axis letters, such as "CYX", from its shape and any 2D mask's (H, W).
+    """Guess what an array's axes mean, as a letter for each: C channels, Z slices, Y and X pixels.
 
-    Without a mask, channels are the shortest axis, and slices the shortest of the rest.
+    `flat_mask` is the (H, W) of the array's mask, if that is 2D; a third axis is then channels.
+    Otherwise channels are the shortest axis (of three axes, only if it is very short), and slices
+    the shortest of the rest.
     """
     if not 2 <= len(shape) <= 4:
         raise ValueError(f"it has shape {tuple(shape)}, and so is no image or volume")
@@ -162,9 +179,11 @@ def _array_axes(shape: Sequence[int], flat_mask: Sequence[int] | None) -> str:
 
 
 def _arranged(raster: Raster, axes: str) -> Raster:
-    """Reorder a raster with the letters `axes` to (T, Z, C, H, W). Without Z, time becomes Z.
+    """Reorder a decoded image's axes to (T, Z, C, H, W): time, slices, channels, rows, columns.
 
-    The result's axes are TZSYX for colour or for one grey picture, and otherwise TZCYX.
+    `axes` has a letter for each present axis, as in `Raster.axes`. If there are no slices, time
+    takes their place. The result is labelled "TZSYX" (S for colour) if it is in colour or is one
+    grey picture, and otherwise "TZCYX".
     """
     order = ("T", "ZQ", "CS", "Y", "X") if {"Z", "Q"} & set(axes) else ("", "T", "CS", "Y", "X")
     groups = [[n for n, x in enumerate(axes) if x in names] for names in order]
@@ -180,7 +199,11 @@ def _arranged(raster: Raster, axes: str) -> Raster:
 
 
 def _scaled(image: Raster) -> Case:
-    """Scale a (T, Z, C, H, W) raster to uint8 or [0, 1], and note each channel's old range."""
+    """Convert a decoded image (T, Z, C, H, W) to a tensor of uint8, or of floats in [0, 1].
+
+    Any palette and transparency are applied. The result also records each channel's minimum and
+    maximum before scaling.
+    """
     values = image.values
     if image.palette is not None:
         values = np.moveaxis(image.palette[values[:, :, 0]], -1, 2)

@@ -40,7 +40,11 @@ class Scaling(NamedTuple):
     def of(
         cls, samples: Tensor, options: InputOptions, usual: tuple[float, float] | None
     ) -> "Scaling":
-        """Find the scaling of (N, frames, C, H, W). `usual` is `Container.full_range`'s result."""
+        """Find the map between the values of `samples`, (N, frames, C, H, W), and [0, 1].
+
+        It follows `value_range`, or `mean` and `std`, in `options`. Without them, `usual` gives the
+        values of black and white for the input's type, and None leaves them to the dtype.
+        """
         wide = samples.dtype in (torch.float64, torch.int64) and not samples.is_mps
         exact = torch.float64 if wide else torch.float32
         if options.value_range == "auto":
@@ -86,9 +90,10 @@ class Scaling(NamedTuple):
 
 
 def own_range(values: Tensor, colour: bool) -> tuple[Tensor, Tensor]:
-    """Return each sample's minimum and maximum, ignoring up to two no-data values at each end.
+    """Return each sample's minimum and maximum, without markers of missing data such as −9999.
 
-    `values` is (N, frames, C, H, W). With `colour`, the channels share one range. Otherwise each
+    Up to two such outlying values are ignored at each end. `values` is (N, frames, C, H, W), and
+    the results broadcast against it. With `colour`, the channels share one range. Otherwise each
     has its own, since their units may differ.
     """
     axes = (1, 2, 3, 4) if colour else (1, 3, 4)
@@ -115,7 +120,12 @@ def _without_isolated_ends(values: Tensor, axes: tuple[int, ...]) -> tuple[Tenso
 
 
 def check_range(samples: Tensor, options: InputOptions, usual: tuple[float, float] | None) -> None:
-    """Raise on NaN, infinity or values far out of range. Warn of negative or dim 16-bit ones."""
+    """Raise ValueError if images hold NaN, infinity, or values far outside their expected range.
+
+    Warn of negative values, and of 16-bit images that use under a quarter of their range. With a
+    `value_range` in `options`, only NaN and infinity are checked. `usual` gives the values of black
+    and white for the input's type, and None leaves them to the dtype.
+    """
     if samples.dtype == torch.uint8 or not samples.numel():
         return
     values = comparable(samples.detach())

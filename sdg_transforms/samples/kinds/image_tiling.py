@@ -18,7 +18,11 @@ def is_large(samples: Tensor) -> bool:
 
 
 def stylize_in_strips(styler: Styler, samples: Tensor, scaling: Scaling) -> Tensor:
-    """Stylize `samples` one horizontal strip at a time, with the whole image's statistics."""
+    """Apply `styler` to large `samples`, (N, frames, C, H, W), one horizontal strip at a time.
+
+    This saves memory. Every strip is styled with the whole image's statistics. `scaling` converts
+    it to floats in [0, 1] and back.
+    """
     _, frames, _, height, _ = samples.shape
     values = _frame_values(samples)
     depth = min(max(_STRIP_VALUES // values, 1), frames) if styler.splits_frames else frames

@@ -16,10 +16,11 @@ _TIME_BITS, _TIME_UNITS = 0b111000, (8, 16, 24)
 
 
 def to_slices(values: np.ndarray, nifti: Any, reference: Any) -> np.ndarray:
-    """Reorient the (x, y, z, t, c) `values` of the image `nifti`, and return (T, Z, C, H, W).
+    """Turn a NIfTI array (x, y, z, t, c) into a stack of 2D slices, (T, Z, C, H, W).
 
-    They are brought onto the grid of the NIfTI image `reference`, and then to the orientation
-    closest to RAS. The slice axis has the coarsest spacing; a tie gives axial slices.
+    `nifti` is the nibabel image that `values` came from. They are flipped and transposed onto the
+    voxel grid of the nibabel image `reference`, and then to the orientation closest to RAS (right,
+    anterior, superior). The slice axis Z has the coarsest spacing; a tie gives axial slices.
     """
     nibabel = import_extra("nibabel", "medical")
     if not 2 <= values.ndim <= 5:

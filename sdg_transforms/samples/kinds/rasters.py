@@ -30,9 +30,11 @@ class Raster(NamedTuple):
 
 
 def open_raster(path: Path, at_least: int | None = None, is_mask: bool = False) -> Raster:
-    """Read a file and apply its orientation tag. A JPEG may shrink, to sides of `at_least` px.
+    """Decode an image, NIfTI or .npy file to an array of its stored values, with their axes.
 
-    A mask keeps its stored values, even where its TIFF says to show 0 as white.
+    An EXIF or TIFF orientation tag is applied. A JPEG may be decoded at a reduced size, with sides
+    of no less than `at_least` pixels. With `is_mask`, the values are not inverted even where a TIFF
+    says to show 0 as white.
     """
     name = path.name.lower()
     if name.endswith(".npy"):
@@ -56,7 +58,10 @@ def open_raster(path: Path, at_least: int | None = None, is_mask: bool = False) 
 
 
 def pillow_raster(image: Image.Image) -> Raster:
-    """Convert a PIL image to a raster of grey values, palette indices or RGB, with its alpha."""
+    """Convert a PIL image to an array (H, W, C) of grey values, palette indices or RGB.
+
+    The result also holds the image's alpha channel and palette, if it has them.
+    """
     alpha = palette = None
     if image.has_transparency_data and not image.mode.startswith("I"):
         alpha = np.array(image.convert("RGBA").getchannel("A"))[..., None]

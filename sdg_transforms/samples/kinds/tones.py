@@ -11,7 +11,10 @@ _FULL_16_BITS = 65535
 
 
 def scaled_scan(values: np.ndarray) -> np.ndarray:
-    """Scale each channel of (T, Z, C, H, W) by its own percentiles, unless it is within [0, 1]."""
+    """Scale each channel of a scan (T, Z, C, H, W) to float32 in [0, 1], clipping the rest.
+
+    Its 0.5th and 99.5th percentiles become 0 and 1. A channel within [0, 1] is not scaled.
+    """
     scaled = values.astype(np.float32)
     for channel in np.moveaxis(scaled, 2, 0):
         real = _real_values(channel)

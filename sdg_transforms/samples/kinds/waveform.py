@@ -49,7 +49,10 @@ class WaveformKind(SampleKind):
         return waveform_fault(value)
 
     def likelihood(self, value: Any, options: InputOptions) -> tuple[int, ...]:
-        """Rank long, few-channel items above short labels, spectrograms and int32 frame labels."""
+        """Return a sort key for telling waveforms from a transform's other inputs.
+
+        Long items with few channels rank above short labels, spectrograms and int32 frame labels.
+        """
         container = container_of(value)
         *_, rows, length = 1, *container.shape(value)
         flat = rows <= _MOST_CHANNELS or length > _LEAST_LENGTH * rows
@@ -135,14 +138,17 @@ class WaveformKind(SampleKind):
         return item.content[:, : _PREVIEW_SECONDS * item.rate]
 
     def pictures(self, samples: list[Tensor], rate: int | None) -> list[Tensor]:
-        """Draw log-mel spectrograms, on one colour scale so that levels can be compared."""
+        """Draw each clip's log-mel spectrogram, all on one colour scale to compare loudness."""
         assert rate
         mels = torch.stack([LogMel.short_time(rate)(clip.mean(0)) for clip in samples])
         shades = (mels - mels.min()) / (mels.max() - mels.min()).clamp(min=1e-6)
         return [heat(shade) for shade in F.interpolate(shades.flip(1)[None], (128, 128))[0]]
 
     def files(self, samples: dict[str, Tensor], rate: int | None) -> dict[str, bytes]:
-        """Encode WAV files with one shared gain, so that none clips and levels stay comparable."""
+        """Encode each named clip as a WAV file, and return the bytes under "NAME.wav".
+
+        All share one gain, so that none exceeds full scale and their loudness stays comparable.
+        """
         import soundfile  # Image users never load libsndfile.
 
         peak, files = max(1.0, *(clip.abs().max().item() for clip in samples.values())), {}
@@ -185,9 +191,10 @@ def read_audio(path: Path) -> tuple[Tensor, int]:
 
 
 def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start: float) -> Tensor:
-    """Cut a mono clip (1, length) at `target_rate`. `start` runs from 0 (first) to 1 (last).
+    """Cut a mono clip (1, length) from `waveform`, (C, T), resampled from `rate` to `target_rate`.
 
-    A short clip is repeated: silence as padding would dominate its log-mel features.
+    `start` places the clip, from 0 (the recording's beginning) to 1 (its end). A recording that is
+    too short is repeated: silence as padding would dominate its log-mel features.
     """
     needed = -(-length * rate // target_rate)
     first = round(start * max(waveform.shape[-1] - needed, 0))

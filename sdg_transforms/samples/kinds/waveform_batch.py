@@ -46,7 +46,11 @@ class WaveformBatch(Batch):
             raise ValueError("The waveform holds NaN or infinity. Repair it or leave it out.")
 
     def map(self, augment: Tensors, samples: Tensor) -> Tensor:
-        """Apply `augment`, then the `clipping` option. Without it, only the dtype limits peaks."""
+        """Apply `augment` to clips (N, C, T) in float32, and convert back to their dtype.
+
+        If the `clipping` option is "clip" or "rescale", peaks are kept within full scale, or within
+        the input's peak if that is higher. Otherwise only the dtype limits them.
+        """
         views, clipping = augment(samples.float()), self._options.clipping
         if clipping in ("clip", "rescale"):
             full = 1.0 if samples.is_floating_point() else torch.iinfo(samples.dtype).max

@@ -42,7 +42,11 @@ def crop_image(
     interpolation: InterpolationMode,
     antialias: bool,
 ) -> Any:
-    """Crop and resize `image`. `boxes`, (..., 4), has one box per sample, in image fractions."""
+    """Crop each sample of `image` to its own box, resize it to `size`, and keep the input's type.
+
+    `axes` is the layout of `image`. `boxes`, (..., 4), has the image's batch axes, and holds top,
+    left, height and width as fractions of the image's sides.
+    """
     container = container_of(image)
     if isinstance(image, Image.Image) and boxes.ndim == 1:
         region = pixel_box(boxes.tolist(), *axes.plane)
@@ -56,7 +60,11 @@ def crop_image(
 
 
 def crop_mask(mask: Any, image: Axes, boxes: Tensor, size: list[int]) -> Any:
-    """Crop a mask and resize it by nearest neighbour. `image` is the layout of its image."""
+    """Crop a mask to `boxes`, and resize it to `size` by nearest neighbour.
+
+    `image` is the axis layout of the image that it labels. `boxes`, (..., 4), holds each sample's
+    top, left, height and width as fractions of the image's sides.
+    """
     container = container_of(mask)
     if isinstance(mask, Image.Image) and boxes.ndim == 1:
         region = pixel_box(boxes.tolist(), mask.height, mask.width)
@@ -72,7 +80,11 @@ def crop_mask(mask: Any, image: Axes, boxes: Tensor, size: list[int]) -> Any:
 
 
 def crop_annotation(annotation: Any, boxes: Tensor, size: list[int]) -> Any:
-    """Crop a `tv_tensors` mask, bounding boxes or keypoints to `boxes`, and resize to `size`."""
+    """Crop a `tv_tensors` mask, bounding boxes or keypoints, and resize the result to `size`.
+
+    `boxes`, (..., 4), holds each crop's top, left, height and width as fractions of the image's
+    sides. Only a mask can take a batch of crops.
+    """
     if declared_role(annotation) is Role.MASK:
         crops = _each_cropped(
             annotation.as_subclass(Tensor), boxes, size, partial(_nearest, size=size)

@@ -19,11 +19,12 @@ _SIDE = 32
 
 
 def fingerprints(image: Any, options: InputOptions, axes: Axes | None = None) -> list[int]:
-    """Hash each sample of an image or a batch to a signed 64-bit number.
+    """Hash each sample of an image or a batch to a signed 64-bit number, to recognise it later.
 
-    Only the green channel counts, at 8 bits. So one picture has one fingerprint as a PIL image, a
-    tensor or an array, as bytes or floats, as RGB, BGR or RGBA, and as grey in one channel or
-    three. A video or a volume is hashed by its middle frame. Passing `axes` saves finding them.
+    Only the image's size and a grid of its green pixels count, at 8 bits. So one picture has one
+    hash as a PIL image, a tensor or an array, as bytes or floats, as RGB, BGR or RGBA, and as grey
+    in one channel or three. A video or a volume is hashed by its middle frame. `axes` is the
+    image's layout, if the caller has it already.
     """
     axes = axes or Axes.checked(image, options)
     if isinstance(image, Image.Image):  # Converting the whole picture would cost more than a crop.
@@ -43,10 +44,10 @@ def _any_greens(batch: ImageBatch) -> list[bytes]:
 
 
 def _usual_green(image: Any, axes: Axes) -> bytes | None:
-    """Return the green pixels to hash for one uint8 or float32 RGB image, or None for other input.
+    """Return the bytes that identify one uint8 or float32 RGB image: a grid of its green pixels.
 
-    This shortcut for `_any_greens` saves a sixth of a call, which keeps `XCrop` within 1.5 times
-    the time of `RandomResizedCrop`.
+    For any other input, return None. This fast path for `_any_greens` saves a sixth of the time of
+    an `XCrop` call, which keeps it within 1.5 times the time of `RandomResizedCrop`.
     """
     if isinstance(image, Image.Image):
         return image.tobytes("raw", "G") if image.mode == "RGB" else None
@@ -63,5 +64,5 @@ def _usual_green(image: Any, axes: Axes) -> bytes | None:
 
 @lru_cache(maxsize=4096)
 def _grid_lines(length: int) -> np.ndarray:
-    """List the `_SIDE` indices out of `length` that Pillow's nearest-neighbour resize picks."""
+    """List the indices that Pillow's nearest-neighbour resize picks from `length` to `_SIDE`."""
     return (2 * np.arange(_SIDE) + 1) * length // (2 * _SIDE)

@@ -34,7 +34,11 @@ def snapshot(data: Any) -> Any:
 
 
 class ImageFiles:
-    """The training files of a folder or a manifest, with `ImageFolder`'s class numbers."""
+    """The training images of a folder, or of a manifest (a table that lists the files).
+
+    Classes are numbered in the order of their names, as in `ImageFolder`. If a manifest's labels
+    are all whole numbers, they are used as they are.
+    """
 
     def __init__(self, root: Path, columns: Columns | None) -> None:
         self.entries = training_entries(list_data(root, columns), root)

@@ -44,7 +44,11 @@ FindImage = Callable[[Any], tuple[Any, InputOptions]]
 
 @dataclass(frozen=True)
 class MapMaker:
-    """Compute saliency maps with the arguments of `XCrop.for_dataset`, kept for `refresh`."""
+    """Compute a saliency map for each image of a data set.
+
+    The fields are the arguments of `XCrop.for_dataset`, kept so that `XCrop.refresh` can compute
+    the maps again.
+    """
 
     data: Any = None
     classifier: ImageClassifier | None = None
@@ -65,7 +69,7 @@ class MapMaker:
         return name.encode(errors="replace").decode()
 
     def compute(self, find: FindImage, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """Compute every image's fingerprint (N,) and uint8 saliency map (N, GRID²).
+        """Return each image's int64 hash, (N,), and its flattened uint8 saliency map, (N, GRID²).
 
         `find` extracts the image from a data set's entry. A classifier gets the images resized to
         `size`, (H, W), on its own device if it has one.
@@ -108,7 +112,10 @@ class MapMaker:
         return np.concatenate(keys), np.concatenate(maps)
 
     def weights(self, find: FindImage, size: tuple[int, ...]) -> Weights[XCropArchitecture]:
-        """Run `compute`, and wrap the maps as `Weights` that `XCrop` can use and save."""
+        """Compute the saliency maps, and wrap them as `Weights` that `XCrop` can use and save.
+
+        `find` extracts the image from a data set's entry, and `size` is the crop's output (H, W).
+        """
         maps = StoredMaps.of(*self.compute(find, size), GRID)
         # `width` and `thumbnail` are unused. The quantile and the temperature are the paper's, and
         # apply when a call gives its own saliency.
@@ -148,7 +155,11 @@ def _features(network: nn.Module, images: Tensor, labels: list[int]) -> Tensor:
 
 
 class _Read(NamedTuple):
-    """Resized images with their fingerprints (`keys`) and classes, and the files that failed."""
+    """Images loaded from a data set, resized and ready for computing their saliency maps.
+
+    `keys` has each image's hash, `labels` its class number (only if a classifier needs it), and
+    `unreadable` the paths of the files that could not be decoded.
+    """
 
     keys: list[int]
     images: Tensor
@@ -166,7 +177,11 @@ def _collate(reads: list[_Read]) -> _Read:
 
 
 class _Reader(Dataset[_Read]):
-    """Load and fingerprint each entry's images, resized to `size` or else to the ResNet's size."""
+    """A data set that loads, hashes and resizes the images of `data`, for computing saliency maps.
+
+    `find` extracts the image from an entry. `size` is the (H, W) that the user's classifier takes,
+    or None if the default ResNet makes the maps.
+    """
 
     def __init__(self, data: Any, find: FindImage, size: tuple[int, ...] | None) -> None:
         if not len(data):
@@ -204,7 +219,10 @@ class _Reader(Dataset[_Read]):
         return _Read(keys, torch.cat([self._resized(ImageBatch(*x)) for x in found]), labels, [])
 
     def _resized(self, batch: ImageBatch) -> Tensor:
-        """Resize each sample's middle frame to floats (N, channels, *size)."""
+        """Resize the images in `batch` to the network's input: floats (N, channels, *size).
+
+        A video or a volume is represented by its middle frame.
+        """
         batch.check()
         frames = batch.samples.detach().narrow(1, batch.samples.shape[1] // 2, 1)
         scaling = batch.scaling(frames)

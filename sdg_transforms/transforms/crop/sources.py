@@ -49,7 +49,11 @@ def given_saliency(saliency: Any, count: int) -> Tensor:
 
 
 def scorer_probabilities(weights: Weights[XCropArchitecture], batch: ImageBatch) -> Tensor:
-    """Predict crop-centre probabilities (N, grid²) from a thumbnail of each middle frame."""
+    """Predict, with the network in `weights`, where in each image to centre a crop.
+
+    The result, (N, grid²), has a probability for each cell of a grid over the image. The network
+    sees a thumbnail of the image, or of the middle frame of a video or a volume.
+    """
     samples, side = batch.samples, weights.architecture.thumbnail
     if not samples.numel():
         return torch.ones(len(samples), weights.architecture.grid**2).softmax(1)
