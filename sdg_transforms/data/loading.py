@@ -23,6 +23,9 @@ from sdg_transforms.samples.kinds import kind_of_file
 from sdg_transforms.samples.kinds.base import Item
 from sdg_transforms.samples.kinds.image import IMAGE
 
+#: An iterable data set may be endless, so it is read up to this many samples.
+_MOST_STREAMED = 100_000
+
 Track = Callable[[Sequence[Any]], Iterable[Any]]
 Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
@@ -77,7 +80,10 @@ def load_samples(
 def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter) -> SampleSet:
     entries = data
     if isinstance(data, IterableDataset):
-        entries = Spool(data)
+        entries = Spool(itertools.islice(data, _MOST_STREAMED))
+        if len(entries) == _MOST_STREAMED:
+            message = f"Only the first {_MOST_STREAMED:,} samples of an iterable data set are used."
+            warnings.warn(message, FitWarning, stacklevel=2)
     elif not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
         raise TypeError(
             "A fit takes a folder, a manifest or a Dataset with a length, not "

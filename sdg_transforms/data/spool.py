@@ -1,28 +1,22 @@
 """Random access to a data set that can only be iterated."""
 
-import itertools
 import mmap
 import pickle
 import tempfile
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from sdg_transforms._core.messages import FitWarning
-
-MAX_ENTRIES = 100_000
-
 
 class Spool:
-    """An indexable copy of a stream's first `MAX_ENTRIES` entries, in a private temporary file."""
+    """An indexable copy of a stream's entries, in a private temporary file."""
 
     def __init__(self, stream: Iterable[Any]) -> None:
         self._ends = [0]
         with tempfile.TemporaryFile() as file:
-            for entry in itertools.islice(stream, MAX_ENTRIES):
+            for entry in stream:
                 # Clone tensors, since pickling a view would store its whole underlying storage.
                 pickle.dump(tree_map_only(Tensor, Tensor.clone, entry), file)
                 self._ends.append(file.tell())
@@ -30,9 +24,6 @@ class Spool:
             file.flush()
             # Use a memory map, since forked workers would share an open file's position.
             self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if len(self) == MAX_ENTRIES:
-            message = f"Only the first {MAX_ENTRIES:,} samples of an iterable data set are used."
-            warnings.warn(message, FitWarning, stacklevel=2)
 
     def __len__(self) -> int:
         return len(self._ends) - 1

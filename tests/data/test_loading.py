@@ -1,10 +1,12 @@
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
+from sdg_transforms.data import loading
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning
 from sdg_transforms.samples.kinds.base import Format
@@ -43,6 +45,15 @@ def test_a_bad_folder_names_the_cause(tmp_path, change, cause):
 class Stream(IterableDataset):
     def __iter__(self):
         return iter(digits())
+
+
+def test_only_a_stream_is_cut_short_and_never_a_folder_of_volumes(tmp_path, monkeypatch):
+    monkeypatch.setattr(loading, "_MOST_STREAMED", 14)
+    with pytest.warns(FitWarning, match="first 14 samples"):
+        assert len(loading.from_dataset(Stream())) == 14
+    for name in "abc":
+        np.save(tmp_path / f"{name}.npy", torch.rand(6, 16, 16).numpy())
+    assert len(load_samples(tmp_path)) == 18
 
 
 @pytest.mark.parametrize(

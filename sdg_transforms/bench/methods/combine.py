@@ -166,10 +166,14 @@ def _value(name: str, key: str, annotation: Any, value: Any) -> Any:
 
 
 def _with_probability(name: str, part: Component, probability: float) -> Component:
-    augment = part.augment
-    if augment is None:
+    if part.augment is None:
         raise ValueError(f"{name} changes no input, so it has no option p.")
-    return replace(part, augment=lambda x: torch.where(uniform(x) < probability, augment(x), x))
+
+    def sometimes(augment: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return lambda x, *masks: torch.where(uniform(x) < probability, augment(x, *masks), x)
+
+    with_masks = sometimes(part.with_masks) if part.with_masks else None
+    return replace(part, augment=sometimes(part.augment), with_masks=with_masks)
 
 
 def _callable(

@@ -89,6 +89,14 @@ def test_windows_cover_a_large_image():
     )
 
 
+@pytest.mark.parametrize(("p", "changes"), [(0, False), (1, True)])
+def test_a_methods_probability_holds_beside_masks(root, tmp_path, p, changes):
+    spec = f"untrained-copy:weights=general:p={p}"
+    augment = Run.plan(experiment(root, size=24), spec, 0, {}, tmp_path).method.training().augment
+    images = torch.rand(16, 3, 24, 24)
+    assert torch.equal(augment(images, torch.zeros(16, 24, 24).long()), images) != changes
+
+
 def test_patches_keep_their_masks_and_are_the_same_for_every_method(root):
     training = experiment(root, size=24).source_tensors[0]
     first, again = (
