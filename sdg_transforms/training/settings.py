@@ -88,7 +88,7 @@ class Settings(LayeredSettings):
         return replace(samples, classes=[], labels=0 * samples.labels, masks=[], mask_classes={})
 
     def for_data(self, samples: SampleSet) -> Self:
-        """Fill in the settings whose defaults depend on the data."""
+        """Return a copy with the defaults that depend on the data filled in."""
         raise NotImplementedError
 
     def unused(self) -> set[str]:

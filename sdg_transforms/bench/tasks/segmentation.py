@@ -80,9 +80,10 @@ class Segmentation(Task):
         return {"style": {"down.0": width}, "early": {"down.0": width, "down.1": 2 * width}}
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """Sum cross-entropy and the foreground classes' soft Dice loss over the whole batch.
+        """Return the mean cross-entropy plus the foreground classes' mean soft Dice loss.
 
-        Pixels whose target equals the number of classes are ignored.
+        Each class's Dice is computed over the whole batch, not per image. Pixels whose target
+        equals the number of classes are ignored.
         """
         classes = outputs.shape[1]
         counted = targets < classes

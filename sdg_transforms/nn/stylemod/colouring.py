@@ -62,12 +62,13 @@ def colour(
 
 
 def blend(x: Tensor, view: Tensor, colouring: Colouring, slices: int = 1) -> Tensor:
-    """Fade the styled image `view` towards its mean, and blend it with its input `x`.
+    """Blend the input `x` with its styled image `view`, by `colouring.weight`.
 
-    An image and its negative would cancel into grey. So where a channel of `view` is anticorrelated
-    with `x`, one of the two is inverted first: `x` if `colouring.negative` is set, and otherwise
-    `view`. With `colouring.inverts_all`, `negative` also inverts the other channels, in both. Every
-    `slices` consecutive images are one volume, and share their statistics.
+    If `colouring.fade` is given, `view` first moves that far towards its mean. An image and its
+    negative would cancel into grey, so in each channel where the two are anticorrelated, one is
+    inverted first: `x` if `colouring.negative` is set, and otherwise `view`. If `negative` and
+    `inverts_all` are both set, the whole result is a negative. For volumes, `slices` is the number
+    of consecutive images that share their statistics.
     """
     weight, centred = colouring.weight, x.detach() - spatial_mean(x.detach(), slices)
     opposed = spatial_mean(centred.mul_(view.detach()), slices) < 0

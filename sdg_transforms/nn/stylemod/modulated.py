@@ -106,12 +106,12 @@ class StyleBlock(nn.Module):
 
 
 def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
-    """Run images `x`, (B, 3, H, W) in [0, 1], through the generator's `StyleBlock`s.
+    """Run images `x`, (B, 3, H, W) in [0, 1], through the blocks, giving one output per style.
 
-    `styles` is (B, S, style_width). The result has an unbounded raw image for each style,
-    (B, S, 3, H, W). Only the first style modulates the 3×3 convolutions, so the S images differ
-    only in their ToRGB weights. Each block works at half the resolution of the one before, and
-    their ToRGB images are summed.
+    `styles` is (B, S, style_width), and the result is (B, S, 3, H, W), not yet limited to [0, 1].
+    The features are computed once, with the first style. Each style then has its own 1×1
+    convolution from features to RGB. Each block works at half the resolution of the one before, and
+    the blocks' RGB outputs are upsampled and summed.
     """
     features = 2 * x - 1
     images: list[Tensor] = []

@@ -47,7 +47,11 @@ def on_background(values: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 
 
 def _real_values(floats: np.ndarray) -> np.ndarray:
-    """Drop the values that mark missing data, such as −9999, as `value_range="auto"` does."""
+    """Drop isolated extreme values that mark missing data, such as −9999.
+
+    They are found as `value_range="auto"` finds them. If they are under 0.5% of the values,
+    `floats` is returned unchanged.
+    """
     low, high = own_range(torch.from_numpy(floats.reshape(1, 1, 1, 1, -1)), colour=False)
     real = floats[(floats >= low.item()) & (floats <= high.item())]
     # If the outliers are this rare, keep them: the percentiles will skip them anyway.

@@ -119,7 +119,7 @@ def _each_cropped(values: Tensor, boxes: Tensor, size: list[int], resize: Tensor
 
 
 def _nearest(mask: Tensor, size: list[int]) -> Tensor:
-    """Resize a mask (..., H, W) to `size` by nearest neighbour, exactly for ids of any dtype."""
+    """Resize a mask (..., H, W) to `size` by nearest neighbour, keeping every id exact."""
     rows, columns = (
         tvf.resize_mask(torch.arange(old, device=mask.device)[None], [1, new])[0]
         for old, new in zip(mask.shape[-2:], size, strict=True)

@@ -55,11 +55,11 @@ class TeacherTargets(NamedTuple):
 def distil_finder(
     targets: TeacherTargets, width: int, steps: Sequence[int], track: Track = iter
 ) -> SubjectFinder:
-    """Train a small subject segmentation network to predict DINOv2's masks and features.
+    """Train a small network to segment a photo's subject, by imitating DINOv2.
 
-    `width` is its base number of channels, `steps` is the range of training steps, and `track`
-    shows progress. Batch norm follows each convolution in training, and is then folded into the
-    weights.
+    `width` is its base number of channels. It takes a step for each number in `steps`, which
+    `track` wraps to show progress. Batch norm follows each convolution in training, and is then
+    folded into the weights.
     """
     finder = SubjectFinder(width)
     layers = [
