@@ -24,7 +24,8 @@ def summarise(samples: SampleSet) -> str:
     if ranges := samples.ranges:
         counts.append(_counted(len(ranges), "channel"))
         spans = [f"{low:.6g} to {high:.6g}" for low, high in ranges]
-        counts.append(f"values {spans[0] if len(set(spans)) == 1 else name_some(spans, 16)}")
+        alike = len(set(spans)) == 1
+        counts.append(f"values {spans[0] if alike else 'by channel ' + name_some(spans, 16)}")
     return f"{samples.name}: {', '.join(counts)}\n  {_labels(samples)}"
 
 

@@ -110,7 +110,9 @@ class Objective(ABC, Generic[S, Result]):
             self.settings = settings = self.settings.for_data(samples)
             saved, self.report = output.resume(settings, samples, self.other_inputs())
             if output.is_done and output.folder:
-                display.say(f"Already done: {output.folder} holds this very fit.")
+                display.say(
+                    f"Already done: {output.folder} holds a fit of these data and settings."
+                )
                 return self.load(output.folder)
             self.prepare(saved)
         for state, line in self.train(saved):

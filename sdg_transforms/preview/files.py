@@ -7,6 +7,7 @@ from sdg_transforms._core.files import check_writable, refuse_existing, write_at
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.data.folders import media
 from sdg_transforms.data.items import read_file
+from sdg_transforms.data.pairing import MASK_FOLDERS
 from sdg_transforms.preview.grid import Row, Tile, grid_png
 from sdg_transforms.preview.rows import Transform, preview_row
 from sdg_transforms.samples.kinds import KINDS, kind_of_file
@@ -44,7 +45,7 @@ def write_preview(
         for number, path in enumerate(files, 1):
             item = _read(path, kind)
             for transform in transforms:
-                row, beside = preview_row(transform, item, path.name)
+                row, beside = preview_row(transform, item, path.name, keep_grey=True)
                 rows.append(row)
                 outputs |= {out.with_name(f"{out.stem}-{number}-{x}"): y for x, y in beside.items()}
     outputs = {out: grid_png(rows + site_rows)} | outputs
@@ -58,11 +59,16 @@ def write_preview(
 def _site_row(folder: Path, kind: SampleKind) -> Row:
     """Build a preview row of up to 8 unaugmented files from the target domain's `folder`.
 
-    They are taken at even steps through its files of `kind` (image or audio), subfolders included.
+    They are taken at even steps through its files of `kind` (image or audio), outside any folder of masks.
     """
     if not folder.is_dir():
         raise NotADirectoryError(f"--site takes a folder of {kind.plural}, and {folder} is none.")
-    paths = [x for x in media(folder, arrays=True) if kind_of_file(x, arrays=True) is kind]
+    paths = [
+        x
+        for x in media(folder, arrays=True)
+        if kind_of_file(x, arrays=True) is kind
+        and not set(x.relative_to(folder).as_posix().lower().split("/")) & set(MASK_FOLDERS)
+    ]
     if not paths:
         raise ValueError(f"{folder} holds no {kind.plural}. Give --site another folder.")
     count, tiles = min(len(paths), _SITE_FILES), []

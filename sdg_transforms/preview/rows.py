@@ -18,10 +18,11 @@ _DRAWS = 7
 Transform = Any
 
 
-def views(transform: Transform, item: Item) -> dict[str, Tensor]:
+def views(transform: Transform, item: Item, keep_grey: bool = False) -> dict[str, Tensor]:
     """Return a sample and several augmented copies of it for a preview, keyed by caption.
 
-    The copies go from weak to strong. For `XCrop`, they are its heat map and four crops.
+    The copies go from weak to strong. For `XCrop`, they are its heat map and four crops. A grey
+    image is converted to RGB first, unless `keep_grey`.
     """
     transform = copy.copy(transform)
     transform.p = 1
@@ -30,15 +31,19 @@ def views(transform: Transform, item: Item) -> dict[str, Tensor]:
     if item.rate:
         transform.sample_rate = item.rate
     sample = KINDS[transform.origin.modality].previewed(item)
+    if keep_grey and transform.kind != "xcrop" and len(item.content) == 1:
+        sample = sample[:1]
     return {"input": sample} | _VIEWS[transform.kind](transform, sample)
 
 
-def preview_row(transform: Transform, item: Item, title: str) -> tuple[Row, dict[str, bytes]]:
+def preview_row(
+    transform: Transform, item: Item, title: str, keep_grey: bool = False
+) -> tuple[Row, dict[str, bytes]]:
     """Build one row of a preview picture: the sample `item`, then augmented copies of it.
 
     Also return each clip as the bytes of a WAV file, keyed by file name, or {} for an image.
     """
-    kind, drawn = KINDS[transform.origin.modality], views(transform, item)
+    kind, drawn = KINDS[transform.origin.modality], views(transform, item, keep_grey)
     tiles = list(map(Tile, drawn, kind.pictures(list(drawn.values()), item.rate)))
     rate = f" ({item.rate} Hz)" if item.rate else ""
     named = {caption.split(" of ")[0].replace(" ", ""): x for caption, x in drawn.items()}

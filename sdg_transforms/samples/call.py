@@ -13,7 +13,7 @@ from torch.utils._pytree import (
 )
 
 from sdg_transforms._core.messages import name_some, warn
-from sdg_transforms.samples.containers import declared_role, find_container
+from sdg_transforms.samples.containers import container_of, declared_role, find_container
 from sdg_transforms.samples.finding import CallItem, find_samples, samples_among
 from sdg_transforms.samples.kinds.base import InputOptions, SampleKind
 from sdg_transforms.samples.masks import covers
@@ -65,6 +65,7 @@ class Call:
             else self._other_role(item, samples[0].value)
             for item in self.items
         ]
+        self._warn_of_undeclared_volume(samples[0].value)
 
     def having(self, role: Role) -> list[Any]:
         return [x.value for x, own in zip(self.items, self.roles, strict=True) if own is role]
@@ -133,6 +134,17 @@ class Call:
             named = [x for x in held if named_role(x.path[-1:], self._kind) is Role.SAMPLE]
             selected += named or held
         return selected
+
+    def _warn_of_undeclared_volume(self, sample: Any) -> None:
+        """Warn if a many-channel image has a mask of the very same shape, as a volume would."""
+        shape = container_of(sample).shape(sample)
+        if self._options.spatial_dims == 2 and len(shape) == 3 and min(shape) > 4:
+            masks = filter(lambda x: find_container(x) is not None, self.having(Role.MASK))
+            if any(container_of(x).shape(x) == shape for x in masks):
+                warn(
+                    f"Shape {shape} is read as a 2D image with many channels, and its mask has the "
+                    "same shape. If they are volumes, give spatial_dims=3."
+                )
 
     def _other_role(self, item: CallItem, sample: Any) -> Role:
         if (declared := declared_role(item.value)) in (Role.MASK, Role.COORDINATES):

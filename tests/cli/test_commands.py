@@ -42,6 +42,17 @@ def test_fit_preview_push_and_load(run):
     assert SLNPAugment.from_pretrained("me/cli").origin.settings["seed"] == 3
 
 
+def test_a_preview_keeps_a_scan_grey_and_leaves_the_sites_masks_out(run, tmp_path):
+    for folder, value in (("images", 90), ("masks", 0)):
+        (tmp_path / "site" / folder).mkdir(parents=True)
+        Image.new("L", (20, 20), value).save(f"site/{folder}/a.png")
+    Image.linear_gradient("L").save("scan.png")
+    assert run("preview general scan.png --site site --out p.png")[0] == 0
+    picture = Image.open("p.png").convert("RGB")
+    assert all(len(set(picture.getpixel((64 + 132 * n, 84)))) == 1 for n in range(8))
+    assert picture.getpixel((64, 250)) == (90, 90, 90) and picture.getpixel((196, 250)) != (0, 0, 0)
+
+
 def test_a_preview_shows_the_new_sites_images_unchanged(run, tmp_path):
     (tmp_path / "site/ward").mkdir(parents=True)
     for number in range(20):

@@ -105,3 +105,10 @@ def test_what_a_crop_cannot_move_is_named(case):
     expectation = pytest.warns(InputWarning, match=r"did not move \['boxes'\], \['mask'\]")
     with expectation if case.geometric else nullcontext():
         assert case.load()(sample)["boxes"] is sample["boxes"]
+
+
+@pytest.mark.parametrize("container", [torch.Tensor.numpy, lambda x: x.movedim(-1, 0)])
+def test_a_volume_beside_its_mask_is_told_to_give_spatial_dims(case, container):
+    item = {"image": container(torch.rand(16, 16, 6)), "mask": container(torch.zeros(16, 16, 6))}
+    with pytest.warns(InputWarning, match="give spatial_dims=3"):
+        case.load()(item)

@@ -23,7 +23,7 @@ _TRANSFORMS = {
     "slnp": ("SLNPAugment", "colour exposure blur noise level microphone room clipping"),
     "trivialaugment": ("TrivialAugment", "colour exposure inversion poster geometry"),
     "randconv": ("RandConv", "colour exposure inversion"),
-    "gin": ("GIN", "colour exposure inversion"),
+    "gin": ("GIN's random convolutions", "colour exposure inversion"),
     "colorjitter": ("colour jitter", "colour exposure"),
     "affine": ("a random affine", "geometry"),
     "noise": ("Gaussian noise", "noise"),

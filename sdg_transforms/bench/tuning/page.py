@@ -78,8 +78,9 @@ class Tuning:
             blocks += [
                 "## Gains over no augmentation",
                 f"Each candidate trained the same {plain(experiment.settings.backbone)} for "
-                f"{self.measured.rounds[-1].steps} more steps, and the manual's recipe for three "
-                f"times as many if it fell behind. The figures are points of {metric} on "
+                f"{self.measured.rounds[-1].steps} more steps. If the manual's recipe fell behind, "
+                "it got a second try, three times as long in all. The simulated shifts change "
+                f"{', '.join(self.menu.families)}. The figures are points of {metric} on "
                 f"{len(experiment.validation)} held-out samples. ± is the noise: two standard "
                 "errors, plus two points for the luck of a training run.",
                 table([head, *rows]),

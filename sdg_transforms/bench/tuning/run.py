@@ -175,9 +175,12 @@ def _image_options(samples: SampleSet) -> dict[str, str | int]:
 
 def _usage_notes(samples: SampleSet) -> list[str]:
     if samples.masks:
-        return [
+        notes = [
             "Pass each image with its mask, as augment(image, mask), so no structure is erased."
         ]
+        if "spatial_dims" in _image_options(samples):
+            notes.append("If you train on 2D slices, leave spatial_dims out.")
+        return notes
     if not samples.rate and len(samples.ranges) == 1:
         return ["Grey images stay grey. For the coloured views of the preview, put v2.RGB() first."]
     return []

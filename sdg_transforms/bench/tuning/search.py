@@ -85,7 +85,9 @@ class Search:
             with self.display.clock("Tuning", self.start, 60 * self.request.minutes):
                 self.measured.stopped = self._measure()
         except OutOfTimeError:
-            self.measured.stopped = "the time ran out. Give it more --minutes"
+            self.measured.stopped = (
+                "the time ran out. Run it again with more --minutes, and --overwrite"
+            )
         self._save()
 
     def _measure(self) -> str:

@@ -32,6 +32,11 @@ def choose(menu: Menu, request: Request, measured: Measurements) -> tuple[str, l
                 )
                 return rival.candidate, [*reasons, won]
         reasons.append("No allowed candidate beats the choice beyond noise under simulated shifts.")
+        if (drop := standings[first].drop).mean > request.max_source_drop:
+            reasons.append(
+                f"It costs your own domain {drop} points, which is within noise of "
+                f"--max-source-drop {request.max_source_drop:g}."
+            )
     if measured.stopped:
         untried = "Some candidates were not tried" if compared else "No candidates were compared"
         reasons.append(f"{untried}, because {measured.stopped}.")
@@ -50,7 +55,7 @@ def _label_reasons(menu: Menu, request: Request, measured: Measurements) -> list
             "The labels were not checked. If colour or the like decides a class, use --keep."
         )
     elif not reasons:
-        reasons.append("No change that was checked destroys your labels.")
+        reasons.append(f"Your labels survive changes of {' and '.join(measured.checks)}.")
     if kept := sorted(menu.changes(menu.default) & set(request.keep)):
         reasons.append(f"The manual's recipe changes {' and '.join(kept)}, which --keep forbids.")
     return reasons

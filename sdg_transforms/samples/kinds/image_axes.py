@@ -59,7 +59,7 @@ class Axes(NamedTuple):
         ):
             warn(
                 f"Shape {tuple(value.shape)} is read as (C, H, W), with {bands} channels. If the "
-                "bands are last, use x.movedim(-1, -3)."
+                "bands are last, use x.movedim(-1, -3). If it is a volume, give spatial_dims=3."
             )
         check_pixels(*axes.plane)
         check_voxels((axes.channels, *axes.grid))

@@ -39,7 +39,7 @@ def verdict(round_, expect=(), keep=(), most_drop=2, **fields):
         (scores(blur=70), scores(blur=80, wobble=8), DEFAULT, "beyond noise"),
         (scores(blur=70), scores(blur=80), RIVAL, "by 5.0 ± 2.0 points"),
         (scores(blur=70), scores(clean=80, blur=90), DEFAULT, "loses 10.0"),
-        (scores(clean=87, blur=70), scores(), DEFAULT, "beyond noise"),
+        (scores(clean=87, blur=70), scores(), DEFAULT, "costs your own domain 3.0 ± 2.0"),
         (scores(clean=87, colour=46, blur=66), scores(blur=70), DEFAULT, "beyond noise"),
         (scores(clean=80, blur=70), scores(), GENTLE, "--max-source-drop 2"),
     ],
