@@ -59,7 +59,7 @@ def write_preview(
 def _site_row(folder: Path, kind: SampleKind) -> Row:
     """Build a preview row of up to 8 unaugmented files from the target domain's `folder`.
 
-    They are taken at even steps through its files of `kind` (image or audio), outside any folder of masks.
+    They are taken at even steps through its images or clips, in any subfolder but those of masks.
     """
     if not folder.is_dir():
         raise NotADirectoryError(f"--site takes a folder of {kind.plural}, and {folder} is none.")
