@@ -28,7 +28,7 @@ STEPS = {TORCHVISION_RESNET: (100, 100), "bcresnet-speech": (600, 300), "other":
 _SKILL_TO_CHECK, _SKILL_TO_COMPARE = 30.0, 60.0
 #: A shift may destroy the labels if the probe keeps less than this per cent of its skill under it.
 _LOST = 55.0
-#: If retraining on a shift recovers this many points of skill, assume that more would follow.
+#: If retraining on a shift recovers this many points of skill, it is worth training for longer.
 _RECOVERING = 10.0
 #: The most families of shifts to retrain the probe on, and the most augmentations to compare.
 _SUSPECTS, _CONTESTANTS = 2, 3
@@ -58,10 +58,6 @@ def contestants(menu: Menu, banned: set[str]) -> list[str]:
     """
     allowed = [x for x in menu.candidates if not menu.changes(x) & banned]
     return list(dict.fromkeys([*allowed[:_CONTESTANTS], NONE]))
-
-
-def is_destroyed(kept: float, relearned: float) -> bool:
-    return relearned < (_LOST if relearned < kept + _RECOVERING else _LOST / 2)
 
 
 @dataclass
@@ -133,8 +129,11 @@ class Search:
         checks = {x: Check(kept=kept(probe, x)) for x, y in self.menu.families.items() if y.cue}
         for name, check in sorted(checks.items(), key=lambda pair: pair[1].kept)[:_SUSPECTS]:
             if check.kept < _LOST:
-                check.relearned = kept(self._continued(probe, self.proxy.shift(name)), name)
-                check.destroys = is_destroyed(check.kept, check.relearned)
+                model = self._continued(probe, shift := self.proxy.shift(name))
+                if check.kept + _RECOVERING <= kept(model, name) < _LOST:
+                    self.proxy.train(model, shift, 2 * self._steps[1], self._deadline)
+                check.relearned = kept(model, name)
+                check.destroys = check.relearned < _LOST
         return checks
 
     def _play(self, probe: nn.Module, clean: float) -> str:

@@ -55,7 +55,7 @@ def _label_reasons(menu: Menu, request: Request, measured: Measurements) -> list
             "The labels were not checked. If colour or the like decides a class, use --keep."
         )
     elif not reasons:
-        reasons.append(f"Your labels survive changes of {' and '.join(measured.checks)}.")
+        reasons.append(f"Your labels survive these changes: {', '.join(measured.checks)}.")
     if kept := sorted(menu.changes(menu.default) & set(request.keep)):
         reasons.append(f"The manual's recipe changes {' and '.join(kept)}, which --keep forbids.")
     return reasons

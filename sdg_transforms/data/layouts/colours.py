@@ -47,5 +47,10 @@ def _inked(load: Loader, paper: float) -> SampleSet:
         return Item(background.lerp(torch.tensor(ink)[:, None, None], cover))
 
     return replace(
-        strokes, classes=list(_HUES), labels=labels, read=read, digests=strokes.digests // 2
+        strokes,
+        classes=list(_HUES),
+        labels=labels,
+        read=read,
+        digests=strokes.digests // 2,
+        ranges=[(0.0, 1.0)] * 3,
     )

@@ -1,4 +1,5 @@
 import pickle
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -6,7 +7,7 @@ import torch
 from sdg_transforms.bench.tuning import candidates
 from sdg_transforms.bench.tuning.page import Tuning
 from sdg_transforms.bench.tuning.ranking import rank
-from sdg_transforms.bench.tuning.search import Request, contestants, is_destroyed
+from sdg_transforms.bench.tuning.search import Request, Search, contestants
 from sdg_transforms.bench.tuning.state import Check, Measurements, Round
 from sdg_transforms.bench.tuning.verdict import choose
 from sdg_transforms.checkpoint.recipe import RecipeConfig
@@ -80,11 +81,22 @@ def test_the_round_has_no_augmentation_and_the_first_allowed_candidates():
 
 
 @pytest.mark.parametrize(
-    ("kept", "relearned", "destroyed"),
-    [(2, 2, True), (2, 20, True), (39, 41, True), (32, 53, False), (50, 58, False)],
+    ("after_each_training", "destroyed"),
+    [
+        ([2, 2], True),
+        ([39, 41], True),
+        ([3, 37, 40], True),
+        ([32, 53, 70], False),
+        ([50, 58], False),
+    ],
 )
-def test_only_labels_that_do_not_come_back_are_destroyed(kept, relearned, destroyed):
-    assert is_destroyed(kept, relearned) == destroyed
+def test_only_labels_that_do_not_come_back_are_destroyed(after_each_training, destroyed):
+    proxy = Mock(chance=0)
+    proxy.scores = lambda *_: [after_each_training[proxy.train.call_count]]
+    menu = Mock(families={"colour": Mock(cue="colour")})
+    search = Search(proxy, menu, Request([], [], 2, 1), Mock(), Mock(), Mock(), 0)
+    check = search._check_labels(torch.nn.Identity(), clean=100)["colour"]
+    assert (check.relearned, check.destroys) == (after_each_training[-1], destroyed)
 
 
 def test_a_pickle_from_before_the_choice_was_stored_keeps_its_choice(tmp_path):
