@@ -35,7 +35,8 @@ def untrained_resnet(_):
 
 def test_each_snippet_of_the_readme_runs_alone():
     segmentation, classification, speech = map(run, SNIPPETS["README"])
-    assert segmentation["case"]["image"].shape == (1, 96, 96)
+    assert segmentation["case"]["image"].shape == (1, 64, 64)
+    assert segmentation["case"]["mask"].shape == (64, 64)
     assert classification["train"](tvf.to_pil_image(photo())).shape == (3, 224, 224)
     assert speech["clip"].shape == (1, 16000)
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from benchmarks.manual.records import name_of, read, with_code
-from benchmarks.manual.scoreboard import Scores, difference, scores_of, with_interval
+from benchmarks.manual.scoreboard import NUCLEI, Scores, difference, scores_of, with_interval
 from sdg_transforms.bench.report.summary import mean
 
 
@@ -16,28 +16,32 @@ class Headline(NamedTuple):
     ours: str
     #: The speed benchmark's work, our transform, its peer, and the peer's name for readers.
     timed: tuple[str, str, str, str]
+    #: The suite's tasks that this line leaves out.
+    without: tuple[str, ...] = ()
 
 
 _GENERAL = "StyleModAugment general"
+_SCANS = Headline(
+    "the same, with nuclei whose contrast reverses",
+    "real-scans",
+    "nnunet",
+    ["gin-one-view", "gin-published", "slaug-published"],
+    "stylemod:weights=general",
+    ("a batch of real-scans", _GENERAL, "SLAug's two views, without their fusion", "SLAug"),
+)
 HEADLINES = [
-    Headline(
-        "MRI, retinas, cells and nuclei (Dice)",
-        "real-scans",
-        "nnunet",
-        ["gin-one-view", "gin-published", "slaug-published"],
-        "stylemod:weights=general",
-        ("a batch of real-scans", _GENERAL, "GIN, one view", "GIN"),
-    ),
+    _SCANS._replace(task="MRI, retinas and cells (Dice)", without=NUCLEI),
+    _SCANS,
     Headline(
         "photos, paintings and sketches",
         "real-photos",
         "trivialaugment",
         ["trivialaugment+randconv:p=0.5", "prorandconv"],
         "stylemod:weights=general",
-        ("one 224 px uint8 image", _GENERAL, "torchvision ColorJitter", "ColorJitter"),
+        ("one 224 px uint8 image", _GENERAL, "torchvision TrivialAugmentWide", "TrivialAugment"),
     ),
     Headline(
-        "digits, after an affine",
+        "digits",
         "real-small",
         None,
         ["randconv"],
@@ -59,14 +63,14 @@ HEADLINES = [
             "10 s at 16 kHz",
             "SLNPAugment speech-v2",
             "audiomentations chain, as scored",
-            "the chain",
+            "audiomentations' chain",
         ),
     ),
 ]
 
 
 def headline() -> str:
-    head = ["task", "no augmentation", "usual today", "best research method", "ours", "our time"]
+    head = ["task", "no augmentation", "usual today", "best research method", "ours", "time a call"]
     return with_code([[*head, "seeds"], *map(_line, HEADLINES)])
 
 
@@ -74,10 +78,10 @@ def _line(line: Headline) -> list[str]:
     """Compare the rows over the seeds that ours has. A row that lacks one of them is left out."""
     scores = scores_of(line.suite)
     seeds = set(scores[line.ours].seeds) & set(scores["none"].seeds)
-    plain = {seed: scores["none"].overall()[seed] for seed in seeds}
+    plain = {seed: scores["none"].overall(line.without)[seed] for seed in seeds}
 
     def gain(row: Scores) -> dict[int, float]:
-        return difference(row.overall(), plain) if seeds <= set(row.seeds) else {}
+        return difference(row.overall(line.without), plain) if seeds <= set(row.seeds) else {}
 
     def best(methods: list[str]) -> str:
         gains = {x: gain(scores[x]) for x in methods if gain(scores[x])}
@@ -95,6 +99,6 @@ def _line(line: Headline) -> list[str]:
         best([line.usual] if line.usual else []),
         best(line.research),
         with_interval(gain(scores[line.ours])) or "not run yet",
-        f"{times['ours'][ours][1] / times['peers'][peer][1]:.1f}× {peer_name}'s",
+        f"{times['ours'][ours][1] / times['peers'][peer][1]:.1f}× {peer_name}",
         str(len(seeds)),
     ]
