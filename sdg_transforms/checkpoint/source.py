@@ -25,9 +25,10 @@ class Checkpoint:
         parts = {part.kind: part for part in self.config.parts}
         if kind not in parts:
             method = "slnp" if kind == "slnp" else "geada"
+            instead = " `XCrop.for_dataset(data)` needs no weights." if kind == "xcrop" else ""
             raise ValueError(
                 f"{self.name} has no {kind} weights, only {', '.join(parts)}. Load it with the "
-                f"matching class, or make them with `sdg-transforms fit {method}`."
+                f"matching class, or make them with `sdg-transforms fit {method}`.{instead}"
             )
         return parts[kind]
 
