@@ -9,9 +9,9 @@ from sdg_transforms.checkpoint.source import SHIPPED, open_checkpoint
 #: The use and licence of each weight set. The recommended sets come first.
 _SETS = {
     "general": ("any images: photos, scans, volumes and digits; the fastest", "CC BY 2.0"),
-    "photos": ("photos, from other cameras or as drawings", "CC BY 2.0"),
-    "scans": ("medical and microscope images, slices and volumes", "MIT"),
-    "digits-v2": ("digits, and other small symbols", "CC BY-SA 3.0"),
+    "photos": ("photos, from other cameras or as drawings (older)", "CC BY 2.0"),
+    "scans": ("medical and microscope images, slices and volumes (older)", "MIT"),
+    "digits-v2": ("digits, and other small symbols (older)", "CC BY-SA 3.0"),
     "speech-v2": ("sound, through other microphones, rooms and lines", "CC BY-SA 4.0"),
     "natural-images": ("photos, as drawings (older)", "research only"),
     "digits": ("digits (older)", "CC BY-SA 3.0"),

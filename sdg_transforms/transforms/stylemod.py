@@ -35,7 +35,8 @@ class StyleModAugment(AppearanceTransform):
 
     Args:
         p: The probability that a sample is transformed.
-        strength: How far to move from the input (0) to the styled image (1), or beyond it.
+        strength: How far to move from the input (0) to the styled image (1). Beyond 1, a
+            view can come out blank.
         mean, std: The arguments of a `Normalize` that comes before this transform, if any.
         keys, masks: The dict keys or positions of the samples, and of their masks.
         value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
