@@ -207,7 +207,7 @@ def test_a_read_only_folder_is_reported_before_the_data_is_read(folder, monkeypa
 
 
 def test_another_class_is_refused(folder):
-    with pytest.raises(ValueError, match="no xcrop weights, only slnp.*for_dataset"):
+    with pytest.raises(ValueError, match=r"no xcrop weights, only slnp.*for_dataset"):
         XCrop.from_pretrained(folder)
 
 
