@@ -26,13 +26,15 @@ speed: .venv/installed
 	$(MAKE) tables
 
 # It skips the runs that RESULTS already holds. To run them all again, give another folder.
+# The manual's tables come from the committed results alone.
 RESULTS ?= benchmarks/results
+SUITES ?= real-scans real-scans-batchnorm real-photos real-small real-speech
 scoreboard: .venv/installed
 	$(if $(DATA),,$(error Say where the data is: make scoreboard DATA=FOLDER))
-	for suite in real-scans real-scans-batchnorm real-photos real-small real-speech; do \
+	for suite in $(SUITES); do \
 		$(BIN)/sdg-transforms bench "$(DATA)" --suite $$suite --out "$(RESULTS)/$$suite" || exit; \
 	done
-	$(MAKE) tables
+	$(if $(filter benchmarks/results,$(RESULTS)),$(MAKE) tables)
 
 gpu-bundle: .venv/installed
 	$(BIN)/python -m benchmarks.gpu.bundle $(DATA)

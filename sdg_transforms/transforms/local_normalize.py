@@ -13,7 +13,7 @@ from sdg_transforms.nn.ops.local_norm import local_normalize, local_normalize_3d
 from sdg_transforms.samples.call import is_lone_sample
 from sdg_transforms.samples.containers import container_of, declared_role
 from sdg_transforms.samples.kinds.image_axes import Axes
-from sdg_transforms.samples.kinds.image_range import Scaling
+from sdg_transforms.samples.kinds.image_range import Scaling, check_range
 from sdg_transforms.samples.roles import Role
 from sdg_transforms.transforms.inputs import Keys, Params, SampleTransform, ValueRange
 
@@ -27,8 +27,9 @@ class LocalNormalize(SampleTransform):
         window: The side of a neighbourhood, in pixels or voxels.
         floor: Contrast under this fraction of the value range is not amplified further.
         keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own. Without it, floats may have
-            any scale, and `floor` is in their units.
+        value_range: (low, high), or "auto" for each sample's own, which differs between a patch
+            and its whole image. Without it, floats may have any scale, and `floor` is in their
+            units.
         spatial_dims: 3 for volumes.
     """
 
@@ -60,10 +61,13 @@ class LocalNormalize(SampleTransform):
         if declared_role(inpt) in (Role.MASK, Role.COORDINATES):
             return inpt
         container, options = container_of(inpt), self._input_options
-        # Validating the shape would fix it as a constant in an exported model.
-        axes = (Axes.of if torch.compiler.is_compiling() else Axes.checked)(inpt, options)
+        # Validating the input would fix its shape as a constant in an exported model.
+        compiling = torch.compiler.is_compiling()
+        axes = (Axes.of if compiling else Axes.checked)(inpt, options)
         pixels = axes.arrange(container.to_tensor(inpt))
         samples = pixels[None].flatten(0, -5)
+        if samples.is_cpu and not (compiling or samples.is_floating_point()):
+            check_range(samples, options, container.full_range(inpt))
         with no_autocast(samples.device):
             scaling = Scaling.of(samples, options, container.full_range(inpt))
             if self.value_range:
@@ -81,7 +85,7 @@ class LocalNormalize(SampleTransform):
     def _normalized(self, floats: Tensor) -> Tensor:
         """Normalise (N, frames, C, H, W), where the frames may be a volume's slices."""
         # Without this offset, rounding errors would show on a flat image of large values.
-        floats = floats - floats[:, :1, :, :1, :1].detach()
+        floats = floats - floats[:, :1, :, :1, :1].detach().nan_to_num(0, 0, 0)
         if self.spatial_dims == 3:
             return local_normalize_3d(floats, self.window, self.floor)
         return local_normalize(floats.flatten(0, 1), self.window, self.floor)

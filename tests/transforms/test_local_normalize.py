@@ -9,7 +9,7 @@ from torch import nn
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms import LocalNormalize
+from sdg_transforms import InputWarning, LocalNormalize
 from tests.helpers import float_photo, photo
 
 pytestmark = pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")
@@ -57,6 +57,23 @@ def test_any_scale_is_taken_and_a_value_range_sets_the_floor():
     torch.testing.assert_close(NORMALIZE(50 * x - 20), NORMALIZE(500 * x), atol=1e-3, rtol=0)
     hounsfield = LocalNormalize(value_range=(-1000, 1000))((2000 * x - 1000).round().short())
     torch.testing.assert_close(hounsfield, NORMALIZE(x), atol=0.01, rtol=0)
+
+
+def test_twelve_bits_in_sixteen_get_a_warning_unless_their_range_is_given():
+    x = float_photo()
+    twelve_bits = (4095 * x).round().to(torch.uint16)
+    with pytest.warns(InputWarning, match="4095"):
+        NORMALIZE(twelve_bits)
+    ranged = LocalNormalize(value_range=(0, 4095))
+    torch.testing.assert_close(ranged(twelve_bits), NORMALIZE(x), atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+def test_a_missing_corner_spoils_only_its_surroundings(value):
+    x = float_photo(96, 96)
+    expected = NORMALIZE(x)[:, 64:]
+    x[:, 0, 0] = value
+    torch.testing.assert_close(NORMALIZE(x)[:, 64:], expected, atol=1e-3, rtol=0)
 
 
 def test_a_volume_is_normalised_alike_whatever_the_order_of_its_axes():

@@ -23,8 +23,8 @@ def add_destylization(model: Model, example_batch: Tensor, after: str | None = N
     scale and shift start at the example batch's average ones, so the pretrained layers behind it
     keep working. Call this before you make the optimiser.
 
-    To load a saved `state_dict`, build the model, call this with any batch and the same `after`,
-    and then call `load_state_dict`.
+    To load a saved `state_dict`, build the model, call this with the same `after` and a random
+    batch of the training size, and then call `load_state_dict`.
 
     Args:
         model: A network with feature maps (B, C, H, W).
@@ -33,10 +33,17 @@ def add_destylization(model: Model, example_batch: Tensor, after: str | None = N
             first stage of a torchvision or timm ResNet.
     """
     if not isinstance(example_batch, Tensor) or example_batch.ndim != 4 or not len(example_batch):
-        given = getattr(example_batch, "shape", type(example_batch).__name__)
+        is_tensor = isinstance(example_batch, Tensor)
+        given = tuple(example_batch.shape) if is_tensor else type(example_batch).__name__
         raise ValueError(f"example_batch must be a tensor of images (B, C, H, W), not {given}.")
-    if any(isinstance(layer, Destylization) for layer in model.modules()) and after is None:
-        raise ValueError("The model has a destylization layer. For another, say where with after=.")
+    if not isinstance(after, str | None):
+        raise TypeError(f'after= takes one name, such as "layer1", not a {type(after).__name__}.')
+    taken = [key for key, layer in model.named_modules() if isinstance(layer, Destylization)]
+    if taken and (after is None or f"{after}.inserted" in taken):
+        raise ValueError(
+            f"The model has a destylization layer, {taken[0]!r}. For another, name a new place "
+            "with after=."
+        )
     name = _first_stage(model) if after is None else after
     statistics = _feature_statistics(model, example_batch)
     if name not in statistics:
@@ -44,8 +51,8 @@ def add_destylization(model: Model, example_batch: Tensor, after: str | None = N
         choices = ", ".join(repr(choice) for choice in statistics if choice in outermost)
         fault = f"{name!r} names no" if name else "This model is no ResNet, so after= must name a"
         raise ValueError(
-            f"{fault} layer that runs once and gives feature maps (B, C, H, W). An early one is "
-            f"best. The outermost choices are: {choices or 'none'}."
+            f"{fault} layer that runs once and gives feature maps (B, C, H, W) of more than one "
+            f"pixel. An early one is best. The outermost choices are: {choices or 'none'}."
         )
     variance, mean = statistics[name]
     if not variance.isfinite().all():

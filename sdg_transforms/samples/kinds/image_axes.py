@@ -122,8 +122,8 @@ def axes_or_fault(value: Any, options: InputOptions) -> Axes | Exception:
         )
     if len(shape) < 2 + is_tensor:
         return ValueError(
-            f"These weights are for images (..., C, H, W), and got the shape {shape}. Give a grey "
-            "tensor its channel axis with x[None]; a waveform needs audio weights."
+            f"An image is (..., C, H, W), and this has the shape {shape}. Give a grey tensor its "
+            "channel axis with x[None]; a waveform needs audio weights."
         )
     axes = Axes.of(value, options)
     if (

@@ -5,6 +5,7 @@ import timm
 import torch
 from torch import nn
 from torchvision.models import SwinTransformer, resnet18
+from torchvision.models.feature_extraction import create_feature_extractor
 
 from sdg_transforms.nn import Destylization, add_destylization
 
@@ -59,6 +60,13 @@ def test_a_saved_model_loads_again():
     assert torch.equal(loaded(BATCH), trained(BATCH))
 
 
+def test_features_can_be_extracted_with_the_layer_as_a_leaf():
+    model = add_destylization(small_network(), BATCH, "1").eval()
+    leaves = {"leaf_modules": [Destylization]}
+    extractor = create_feature_extractor(model, ["2"], tracer_kwargs=leaves)
+    assert torch.equal(extractor(BATCH)["2"], model[:3](BATCH))
+
+
 @pytest.mark.parametrize("after", [None, "3", "missing"])
 def test_without_a_place_it_lists_the_choices(after):
     model = small_network()
@@ -68,8 +76,13 @@ def test_without_a_place_it_lists_the_choices(after):
 
 
 def test_a_second_layer_or_a_bad_batch_is_refused():
-    with pytest.raises(ValueError, match="has a destylization layer"):
-        add_destylization(add_destylization(small_network(), BATCH, "0"), BATCH)
+    for after in (None, "0"):
+        with pytest.raises(ValueError, match="has a destylization layer"):
+            add_destylization(add_destylization(small_network(), BATCH, "0"), BATCH, after)
+    with pytest.raises(TypeError, match=r"one name.*not a list"):
+        add_destylization(small_network(), BATCH, ["0", "1"])
+    with pytest.raises(ValueError, match="not ndarray"):
+        add_destylization(small_network(), BATCH.numpy(), "0")
     with pytest.raises(ValueError, match=r"tensor of images \(B, C, H, W\), not tuple"):
         add_destylization(small_network(), (BATCH, torch.zeros(2)), "0")
     with pytest.raises(ValueError, match="not finite"):
