@@ -12,7 +12,6 @@ from sdg_transforms.bench.report.summary import Series, mean
 from sdg_transforms.bench.results import Result
 from sdg_transforms.bench.suites import read_suite
 
-SUITES = ["real-scans", "real-scans-batchnorm", "real-photos", "real-small", "real-speech"]
 NUCLEI = ("fluorescence", "histology")
 
 
@@ -113,13 +112,3 @@ def scoreboard_tasks(suite: str) -> str:
         for method, x in scores.items()
     ]
     return with_code([["method", *tasks], *rows])
-
-
-def scoreboard_progress() -> str:
-    counts = []
-    for suite in SUITES:
-        settings = read_suite(suite)
-        wanted = len(settings["sources"]) * len(settings["methods"]) * settings["seeds"]
-        done = sum(len(x.results) for x in scores_of(suite).values())
-        counts.append(f"`{suite}` {done} of {wanted}")
-    return f"Runs done: {', '.join(counts)}."
