@@ -128,6 +128,8 @@ def check_range(samples: Tensor, options: InputOptions, usual: tuple[float, floa
     """
     if samples.dtype == torch.uint8 or not samples.numel():
         return
+    if options.value_range and not samples.is_floating_point():  # Integers are always finite.
+        return
     values = comparable(samples.detach())
     if options.mean is not None:  # Each channel has its own range.
         bounds = [bound(values, (0, 1, 3, 4), True) for bound in (torch.amin, torch.amax)]
