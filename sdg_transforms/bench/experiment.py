@@ -37,7 +37,7 @@ class Experiment:
 
     @cached_property
     def source_tensors(self) -> tuple[TrainingData, TrainingData]:
-        return self._loaded(self.train), self._loaded(self.validation)
+        return self.task.load_training(self.train, self.settings), self._loaded(self.validation)
 
     @cached_property
     def target_tensors(self) -> dict[str, TrainingData]:
@@ -46,10 +46,8 @@ class Experiment:
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         targets = {f"target {name}": x.fingerprint for name, x in self.targets.items()}
-        return {
-            "train": self.train.fingerprint,
-            "validation": self.validation.fingerprint,
-        } | targets
+        source = {"train": self.train.fingerprint, "validation": self.validation.fingerprint}
+        return source | targets | self.task.feeding(self.train, self.settings)
 
     def _scored(self, target: SampleSet) -> SampleSet:
         """Select the samples of a target domain that will be scored.

@@ -161,10 +161,10 @@ class Run:
         )
 
     def _example_batch(self, device: torch.device) -> Tensor:
-        """Take up to 32 evenly spaced training samples, so that they span the classes."""
-        training = self.experiment.source_tensors[0]
-        rows = torch.arange(0, len(training), -(-len(training) // 32))
-        return training.held(torch.device("cpu")).batch(rows, device)[0]
+        """Take up to 32 evenly spaced samples of the source's validation split."""
+        samples = self.experiment.source_tensors[1]
+        rows = torch.arange(0, len(samples), -(-len(samples) // 32))
+        return samples.held(torch.device("cpu")).batch(rows, device)[0]
 
     def _save_worst_cases(self, scores: dict[str, Score]) -> None:
         rows = [Row(f"{name}: {OUTLINE_LEGEND}", x.worst) for name, x in scores.items() if x.worst]

@@ -101,7 +101,9 @@ class Patches:
         matrix = torch.cat([turned, centre[:, None]], dim=1)
         grid = F.affine_grid(matrix[None], [1, 1, self.size, self.size], align_corners=False)
         sample = partial(F.grid_sample, grid=grid, padding_mode="reflection", align_corners=False)
-        return sample(whole.image[None])[0], sample(whole.mask[None], mode="nearest")[0, 0].long()
+        # Bilinear patches would be blurrier than the test images, which are not resampled.
+        image = sample(whole.image[None], mode="bicubic")[0].clamp(0, 1)
+        return image, sample(whole.mask[None], mode="nearest")[0, 0].long()
 
 
 def usual_shrink(samples: SampleSet, size: int) -> int:

@@ -96,7 +96,7 @@ def write_sounds(root):
     for speaker in ("fsdd/jackson", "fsdd/theo", "speech-commands"):
         for number, label in enumerate(LABELS):
             wave = tone(300 + 900 * label, 16000, 0.1).numpy()
-            write(root / f"{speaker}/{label}/{number}.wav", wave)
+            write(root / f"{speaker}/{label}/{number:08x}_nohash_0.wav", wave)
     for number in range(4):
         write(root / f"micirp/{number}.wav", random.normal(0, 0.1, 16))
 

@@ -25,20 +25,21 @@ def callable_parts(
     that a resumed benchmark can tell whether it has changed.
     """
 
+    cpu = torch.device("cpu")
+    with seeded("probe"):
+        samples = probe.held(cpu).batch(torch.randint(len(probe), (64,)), cpu)[0]
+
     def checked(sample: Tensor) -> Tensor:
         result = function(sample.clone())
         if not (isinstance(result, Tensor) and result.is_floating_point()):
             raise TypeError(f"{name} must return a float tensor, as it gets one.")
-        if result.squeeze().shape != sample.squeeze().shape:
+        if result.squeeze().shape != samples[0].squeeze().shape:
             shapes = f"{tuple(sample.shape)}, and returned {tuple(result.shape)}"
             raise ValueError(f"{name} must keep a sample's shape: it got {shapes}.")
-        return result.detach().as_subclass(Tensor).float().reshape(sample.shape)
+        return result.detach().as_subclass(Tensor).float().reshape(samples.shape[1:])
 
     with seeded("probe"):
-        rows = torch.randint(len(probe), (64,))
-        outputs = per_sample(checked)(
-            probe.held(torch.device("cpu")).batch(rows, torch.device("cpu"))[0]
-        )
+        outputs = per_sample(checked)(samples)
     # Noise may push a few samples out of range, so check the median sample's bounds.
     bounds = outputs.flatten(1).aminmax(dim=1)
     typical = torch.stack([bound.median() for bound in bounds])

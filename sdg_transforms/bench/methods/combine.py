@@ -18,6 +18,7 @@ from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.tasks.base import TrainingData
 from sdg_transforms.bench.training import TrainingMethod
+from sdg_transforms.nn.ops.resizing import resize
 from sdg_transforms.nn.ops.weightless import uniform
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
@@ -38,6 +39,10 @@ class Term:
     kind: Kind
     options: dict[str, Any]
     parts: list[Component]
+
+    @property
+    def crops(self) -> bool:
+        return any(part.crops for part in self.parts)
 
     def describe(self) -> dict[str, Any]:
         """Return a record of the term that tells whether two runs used the same version of it.
@@ -85,9 +90,11 @@ class Method:
         With `workers`, DataLoader workers run the chain up to its last step that loops over
         samples, and the rest runs on the device. A method with its own loss augments inside that
         loss, so only the base augmentation, which all methods share, can move to the workers.
+        A method's own crop comes first of all, in the place of the base augmentation's.
         """
         objective = next((part.objective for part in self.parts if part.objective), None)
-        base, own = _parts(self.base), _parts(self.own)
+        base = _parts([term for term in self.own if term.crops] + self.base)
+        own = _parts([term for term in self.own if not term.crops])
         movable = base if objective else base + own
         count = max(
             (n for n, part in enumerate(movable, 1) if part.per_sample and workers), default=0
@@ -109,10 +116,10 @@ def build_method(spec: str, context: Context, callables: Callables, probe: Train
         ]
         for terms in parsed
     )
-    if any(part.crops for part in _parts(own)):
+    if any(term.crops for term in own):
         if context.task.dense:
             raise ValueError(f"{spec} moves pixels, and this data has masks. Leave the crop out.")
-        base = [term for term in base if not any(part.crops for part in term.parts)]
+        base = [term for term in base if not term.crops]
     method = Method(base, own)
     if sum(part.objective is not None for part in method.parts) > 1:
         raise ValueError(f"{spec} joins two methods that each have their own loss. Keep one.")
@@ -170,7 +177,11 @@ def _with_probability(name: str, part: Component, probability: float) -> Compone
         raise ValueError(f"{name} changes no input, so it has no option p.")
 
     def sometimes(augment: Callable[..., Tensor]) -> Callable[..., Tensor]:
-        return lambda x, *masks: torch.where(uniform(x) < probability, augment(x, *masks), x)
+        def apply(x: Tensor, *masks: Tensor) -> Tensor:
+            chosen, view = uniform(x) < probability, augment(x, *masks)
+            return torch.where(chosen, view, resize(x, view.shape[-2:]))
+
+        return apply
 
     with_masks = sometimes(part.with_masks) if part.with_masks else None
     return replace(part, augment=sometimes(part.augment), with_masks=with_masks)

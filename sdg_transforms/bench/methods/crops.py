@@ -1,6 +1,5 @@
 """Benchmark XCrop with a precomputed saliency map for each training image."""
 
-import torch
 from torch import Tensor
 from torch.utils.data import TensorDataset
 
@@ -23,7 +22,7 @@ def xcrop_maps(context: Context) -> Component:
     settings, train = context.settings, context.fits.train
     if not settings.pretrained:
         raise ValueError("xcrop-maps downloads ResNet-18, so it needs pretrained = true.")
-    key = train.fingerprint, settings.size, settings.crop_scale, "flip" in context.names
+    key = train.fingerprint, settings.size, settings.crop_scale, settings.base
 
     def augment(batch: Tensor) -> Tensor:
         if key not in _CROPS:
@@ -37,14 +36,8 @@ def xcrop_maps(context: Context) -> Component:
 
 
 def _crop(context: Context) -> XCrop:
-    """Build an `XCrop` with a precomputed saliency map for each training image.
-
-    The maps are of the images as training sees them: resized and, with `flip`, mirrored too.
-    """
+    """Build an `XCrop` with a saliency map for each training image, as training stores it."""
     size, scale = context.settings.size, (context.settings.crop_scale, 1.0)
-    data = context.task.load(context.fits.train, context.settings)
+    data = context.task.load_training(context.fits.train, context.settings)
     assert size and isinstance(data, LabelledTensors)
-    images = data.inputs
-    if "flip" in context.names:
-        images = torch.cat([images, images.flip(-1)])
-    return XCrop.for_dataset(TensorDataset(images), size=size, scale=scale, progress=False)
+    return XCrop.for_dataset(TensorDataset(data.inputs), size=size, scale=scale, progress=False)

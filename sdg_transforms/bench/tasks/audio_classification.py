@@ -43,6 +43,9 @@ class AudioClassification(Classification):
     def example(self, samples: SampleSet, index: int, form: Format) -> Tensor:
         return WAVEFORM.formatted(samples.read(index, None), form, 0.5)
 
+    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
+        return {"padding": "noise"}
+
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         assert settings.sample_rate
         return BCResNet(classes, AUDIO_BACKBONES[settings.backbone](settings.sample_rate))

@@ -68,6 +68,14 @@ class Task(ABC):
     def load(self, samples: SampleSet, settings: BenchSettings) -> TrainingData:
         """Load and cache the samples in the form that training and scoring need."""
 
+    def load_training(self, samples: SampleSet, settings: BenchSettings) -> TrainingData:
+        """Load the samples to train on, which the base augmentation brings to the input format."""
+        return self.load(samples, settings)
+
+    @abstractmethod
+    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
+        """Describe how inputs are prepared, so that runs fed in different ways share no table."""
+
     @abstractmethod
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module: ...
 

@@ -1,5 +1,6 @@
 """Classifying images."""
 
+import re
 from typing import ClassVar
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.audio_classification import AUDIO_BACKBONES
 from sdg_transforms.bench.tasks.base import Sites
-from sdg_transforms.bench.tasks.classification import Classification
+from sdg_transforms.bench.tasks.classification import Classification, LabelledTensors
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn.backbones.lenet import LeNet
 from sdg_transforms.nn.backbones.small_maps import use_matrix_products
@@ -43,6 +44,13 @@ class ImageClassification(Classification):
         image = IMAGE.formatted(samples.read(index, form.size), form)
         return from_float(image, torch.uint8)
 
+    def load_training(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
+        return self.load(samples, settings.model_copy(update={"size": _side(samples, settings)}))
+
+    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
+        side = _side(train, settings)
+        return {} if side == settings.size else {"cropped from": f"{side} px"}
+
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         assert settings.size
         model = ImageNetwork(settings.backbone, classes, settings.size, pretrained)
@@ -72,3 +80,15 @@ class ImageClassification(Classification):
             "style": {f"backbone.{style}": channels(style)},
             "early": {f"backbone.{layer}": channels(layer) for layer in early},
         }
+
+
+def _side(train: SampleSet, settings: BenchSettings) -> int:
+    """Choose the side at which training images are stored.
+
+    If the base augmentation starts with a crop, that is up to twice the network's. A crop that had
+    to be enlarged would be blurrier than any test image.
+    """
+    assert settings.size
+    if not re.match(r"\s*crop\b", settings.base):
+        return settings.size
+    return min(max(int(train.extent), settings.size), 2 * settings.size)

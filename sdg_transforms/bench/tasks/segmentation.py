@@ -62,6 +62,9 @@ class Segmentation(Task):
         grey = bool(settings.grey)
         return Patches(samples, settings.size, settings.shrink, grey, all_channels=True)
 
+    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
+        return {"patches": "bicubic"}
+
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         name = _UNET.fullmatch(settings.backbone)
         assert name

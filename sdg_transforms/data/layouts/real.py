@@ -1,12 +1,15 @@
 """List the data sets of the headline results, whose domain shifts are real and not simulated."""
 
+import re
+from dataclasses import replace
 from functools import cache, partial, reduce
 from pathlib import Path
 
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import digits, folders, unseen_digits
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
-from sdg_transforms.data.loading import from_folder
+from sdg_transforms.data.listing import list_data
+from sdg_transforms.data.loading import from_entries, from_folder
 
 
 def scans(root: Path) -> Domains:
@@ -53,7 +56,7 @@ def small(root: Path) -> Domains:
 def speech(root: Path) -> Domains:
     """List the Free Spoken Digit Dataset to train on, and Speech Commands' digits to test on.
 
-    All the speakers form one training domain.
+    All the speakers form one training domain. No speaker is in both halves of the test domain.
     """
     speakers = folders.fsdd(root).sources.values()
     origin = "torchaudio.datasets.SPEECHCOMMANDS, keeping the digits"
@@ -61,8 +64,18 @@ def speech(root: Path) -> Domains:
     commands = require(root / "speech-commands", "Speech Commands", origin, layout)
     return Domains(
         {"fsdd": cache(lambda: reduce(SampleSet.joined, (load() for load in speakers)))},
-        {"speech-commands": partial(from_folder, commands)},
+        {"speech-commands": partial(_by_speaker, commands)},
     )
+
+
+def _by_speaker(folder: Path) -> SampleSet:
+    """Read Speech Commands, grouping the clips by the speaker's code in each file's name."""
+    entries = []
+    for entry in list_data(folder):
+        if not (speaker := re.search(r"[0-9a-f]{8}", entry.path.stem)):
+            raise ValueError(f"{entry.path} lacks its speaker's code. Keep the original names.")
+        entries.append(replace(entry, patient=speaker[0]))
+    return from_entries(folder, entries)
 
 
 def _together(*sets: Domains) -> Domains:

@@ -1,6 +1,7 @@
 """How calls, data sets, fits and previews handle audio."""
 
 import io
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -33,6 +34,8 @@ _MOST_CHANNELS = 16
 #: An item shorter than this is taken for a label, if the call also has a longer one.
 _LEAST_LENGTH = 64
 _PREVIEW_SECONDS = 30
+#: The level of the noise that pads a short clip, relative to the clip's RMS.
+_PADDING_DECIBELS = -50
 
 
 class WaveformKind(SampleKind):
@@ -194,10 +197,24 @@ def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start:
     """Cut a mono clip (1, length) from `waveform`, (C, T), resampled from `rate` to `target_rate`.
 
     `start` places the clip, from 0 (the recording's beginning) to 1 (its end). A recording that is
-    too short is repeated: silence as padding would dominate its log-mel features.
+    too short is padded.
     """
     needed = -(-length * rate // target_rate)
     first = round(start * max(waveform.shape[-1] - needed, 0))
     clip = waveform[:, first : first + needed].mean(0, keepdim=True)
-    clip = resample(clip, -(-clip.shape[-1] * target_rate // rate))
-    return clip.repeat(1, -(-length // clip.shape[-1]))[:, :length]
+    clip = resample(clip, -(-clip.shape[-1] * target_rate // rate))[:, :length]
+    return clip if clip.shape[-1] == length else _pad_with_noise(clip, length)
+
+
+def _pad_with_noise(clip: Tensor, length: int) -> Tensor:
+    """Place a clip (1, T) at a random position in faint white noise, (1, length).
+
+    Recorded silence is never exactly zero, and recorded words are not centred. The noise and the
+    position are seeded by the clip itself, so it is padded in the same way at every reading.
+    """
+    generator = torch.Generator().manual_seed(zlib.crc32(clip.numpy().tobytes()))
+    level = clip.square().mean().sqrt() * 10 ** (_PADDING_DECIBELS / 20)
+    padded = level * torch.randn(1, length, generator=generator)
+    first = int(torch.randint(length - clip.shape[-1] + 1, (), generator=generator))
+    padded[:, first : first + clip.shape[-1]] = clip
+    return padded
