@@ -2,6 +2,7 @@
 
 from sdg_transforms.bench.methods import (  # noqa: F401
     ada,
+    albumentations,
     audio,
     audio_chain,
     crops,
