@@ -33,6 +33,7 @@ def run_bench(
     out: Source,
     source: str | Sequence[str] | None = None,
     methods: str | Sequence[str] | None = None,
+    reference: str | None = None,
     callables: Callables | None = None,
     suite: str | None = None,
     preset: str | None = None,
@@ -51,6 +52,8 @@ def run_bench(
         out: The folder for `results.jsonl`, the report and the fits. The same call resumes.
         source: The domain to train on, or several, in turn.
         methods: Names, with options as in "slnp:p=0.5", and combined as in "affine+randconv".
+        reference: The method that every row is paired with; by default the best baseline. It is run
+            even if `methods` leaves it out.
         callables: Your own transforms, by name. Each maps a float sample, (3, H, W) in [0, 1] or
             (1, T), to another. Any that `methods` does not name runs as a method of its own.
         suite: The name of a bundled protocol, which sets the layout, sources, methods and settings.
@@ -67,7 +70,8 @@ def run_bench(
     lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
     if lists["sources"]:  # A shell completes a folder's name with a slash.
         lists["sources"] = [name.rstrip("/") for name in lists["sources"]]
-    given = settings | {name: names for name, names in lists.items() if names is not None}
+    named = lists | {"reference": reference and reference.strip()}
+    given = settings | {name: value for name, value in named.items() if value is not None}
     chosen = BenchSettings.over_suite(suite, preset, config, given)
     processes = ProcessGroup.join(pick_device(device), distributed)
     display, out = Progress(progress and processes.is_main), Path(out).expanduser()
@@ -100,7 +104,7 @@ def run_bench(
             if processes.is_main:
                 append_result(out, result)
             display.say(_outcome(result))
-    report = Report([x for x in results if x.source in sources], current=keys)
+    report = Report([x for x in results if x.source in sources], keys, chosen.reference)
     if processes.is_main:
         report.save(out)
         _warn_of_identical_results(report.results)
@@ -139,6 +143,7 @@ def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
 
 def _specs(experiment: Experiment, callables: Callables) -> list[str]:
     specs = experiment.settings.methods or experiment.task.methods
+    specs = [*specs, *filter(None, [experiment.settings.reference])]
     used = {term.strip() for spec in [*specs, experiment.settings.base] for term in spec.split("+")}
     return list(dict.fromkeys([*specs, *(name for name in callables if name not in used)]))
 

@@ -26,6 +26,8 @@ class Runs(Record):
     reduced: bool = False  #: Mark the report as a scaled-down version of a protocol.
     published: list[str] = []  #: Names of tables of published figures to add to the report.
     methods: list[str] = []  #: The methods to compare. By default, a few that suit the data.
+    #: The method that every other is paired with. By default, the best baseline.
+    reference: str | None = None
     sources: list[str] = []  #: The domains to train on, in turn.
     seeds: Annotated[int, Field(ge=1, le=1000)] = 3  #: Runs of each method.
     seed: int = 0  #: The first run's seed.
@@ -60,8 +62,8 @@ class Model(Record):
     size: config.ImageSize | None = None
     #: The rate in Hz. By default the clips' median, up to 16 kHz.
     sample_rate: config.SampleRate | None = None
-    #: Clips are centre-cropped or repeated to this length. By default 1.3 times their median, up to
-    #: 10 s.
+    #: Clips are centre-cropped to this length, or padded with faint noise. By default 1.3 times
+    #: their median, up to 10 s.
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
     #: Segmentation: downscale by this factor. By default, as far as the thinnest class allows.
     shrink: Annotated[Annotated[int, Field(ge=1, le=64)] | None, ADDED] = None

@@ -32,6 +32,12 @@ def bench(
     methods: Annotated[
         str | None, typer.Option(help="Such as none,randconv,slnp:p=0.5+destylization.")
     ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(
+            help="The method that every row is paired with; by default the best baseline."
+        ),
+    ] = None,
     seeds: Annotated[int | None, typer.Option(help="Runs of each method; by default 3.")] = None,
     seed: Annotated[int | None, typer.Option(help="The first seed; by default 0.")] = None,
     suite: Annotated[

@@ -15,6 +15,7 @@ from rich.text import Text
 
 from sdg_transforms._core import markdown
 from sdg_transforms._core.files import write_atomically
+from sdg_transforms._core.messages import unknown
 from sdg_transforms.bench.report.plot import cost_plot
 from sdg_transforms.bench.report.summary import Row, Series, Table, mean, spread, tables
 from sdg_transforms.bench.results import RESULTS_FILE, Result, read_results
@@ -24,13 +25,14 @@ from sdg_transforms.checkpoint.source import Source
 REPORT_FILES = ("report.md", "report.csv", "report.png")
 CASES_FILE = "cases.csv"
 _LEGEND = (
-    "{} in %, ± the standard deviation over seeds. Source is the validation split that chose the "
-    "checkpoint. Δ is the paired difference to the best baseline, and within noise means that its "
-    "95% t-interval holds zero"
+    "{metric} in %, ± the standard deviation over seeds. Source is the validation split that "
+    "chose the checkpoint. Δ is the paired difference to {reference}, and within noise means that "
+    "its 95% t-interval holds zero"
 )
-_LEGENDS = {
-    "accuracy": _LEGEND.format("Accuracy") + ", or that it is under 100/√(test samples).",
-    "Dice": _LEGEND.format("Dice, as the mean over the cases,") + ".",
+#: For each metric, its name in the legend and the legend's ending.
+_METRICS = {
+    "accuracy": ("Accuracy", ", or that it is under 100/√(test samples)."),
+    "Dice": ("Dice, as the mean over the cases,", "."),
 }
 _CSV_COLUMNS = "table method kind figure mean spread seeds verdict train_seconds fit_seconds"
 _HALVES = {
@@ -46,20 +48,27 @@ Section = tuple[str, str, list[list[str]]]
 class Report:
     """A benchmark's results. `str(report)` formats them; `tables` and `results` hold the scores."""
 
-    def __init__(self, results: list[Result], current: Collection[object] = ()) -> None:
-        self.tables = tables(results, current)
+    def __init__(
+        self, results: list[Result], current: Collection[object] = (), reference: str | None = None
+    ) -> None:
+        self.tables = tables(results, current, reference)
         shown = {x.key: x for table in self.tables for row in table.rows for x in row.results}
         self.results = list(shown.values())
+        if reference and reference not in (methods := {x.method for x in self.results}):
+            raise ValueError(unknown("reference", reference, methods))
         hidden = len({result.key for result in results}) - len(shown)
-        self._legend = _LEGENDS[results[0].metric if results else "accuracy"] + (
-            f" Not shown: {hidden} run(s) under other settings." * bool(hidden)
-        )
+        metric, ending = _METRICS[results[0].metric if results else "accuracy"]
+        legend = _LEGEND.format(metric=metric, reference=reference or "the best baseline") + ending
+        self._legend = legend + f" Not shown: {hidden} run(s) under other settings." * bool(hidden)
 
     @classmethod
-    def read(cls, folder: Source) -> Self:
-        """Read a report from an output folder, showing the runs with the most recent settings."""
+    def read(cls, folder: Source, reference: str | None = None) -> Self:
+        """Read a report from an output folder, showing the runs with the most recent settings.
+
+        Every row is paired with the method `reference`, or by default with the best baseline.
+        """
         if results := read_results(Path(folder).expanduser()):
-            return cls(results)
+            return cls(results, reference=reference)
         raise FileNotFoundError(f"{folder} has no {RESULTS_FILE} with a finished run.")
 
     def measured(self) -> list[Section]:

@@ -3,7 +3,7 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.results import Result, digest
@@ -64,6 +64,8 @@ class Row:
 class Table:
     title: str
     rows: list[Row]
+    #: The method that the others are paired with, if the user chose one.
+    reference: str | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -78,22 +80,28 @@ class Table:
         return {row.method: row for row in self.rows}[method]
 
     def compare(self, row: Row) -> tuple[Series, str]:
-        """Return a method's mean target score minus the best baseline's, by seed, and a verdict.
+        """Return a method's mean target score minus the reference's, by seed, and a verdict.
 
-        The verdict is text for the report, such as "better", "worse" or "within noise".
+        The reference is the chosen method, or else the best baseline. The verdict is text for the
+        report, such as "better", "worse" or "within noise".
         """
-        best = self.best_baseline
+        chosen = (x for x in self.rows if x.method == self.reference)
+        best = next(chosen, None) if self.reference else self.best_baseline
         if row.leaks:
             return {}, f"INVALID: its weights saw {', '.join(row.leaks)}"
         if row is best:
-            return {}, "best baseline"
+            return {}, "reference" if self.reference else "best baseline"
+        if best is None:
+            return {}, "no row to pair with: set --reference"
+        if best.leaks:
+            return {}, "INVALID: the reference saw a target"
         paired = {
             seed: score - best.overall[seed]
             for seed, score in row.overall.items()
-            if best and seed in best.overall
+            if seed in best.overall
         }
         if (deviation := spread(paired)) is None:
-            return paired, "one seed: may be noise" if paired else "nothing to pair with"
+            return paired, "one seed: may be noise" if paired else "no seed in common"
         critical = import_extra("scipy.stats", "bench").t.ppf(0.975, len(paired) - 1)
         # Seeds share one test set and can agree by chance, so allow for its sampling error too.
         sampling = 100 / row.test_samples**0.5 if row.results[0].metric == "accuracy" else 0
@@ -103,7 +111,9 @@ class Table:
         return paired, "better" if mean(paired) > 0 else "worse"
 
 
-def tables(results: list[Result], current: Collection[object] = ()) -> list[Table]:
+def tables(
+    results: list[Result], current: Collection[object] = (), reference: str | None = None
+) -> list[Table]:
     """Build a table of the methods' scores for each source domain and, if several, for their mean.
 
     Runs with different settings are never mixed. The settings shown are those of the runs whose
@@ -124,7 +134,8 @@ def tables(results: list[Result], current: Collection[object] = ()) -> list[Tabl
     }
     shared = [_across(method, by_source) for method in dict.fromkeys(x.method for x in results)]
     overall = _table("Mean over the sources", filter(None, shared))
-    return [*by_source.values(), *([overall] if len(by_source) > 1 and overall.rows else [])]
+    found = [*by_source.values(), *([overall] if len(by_source) > 1 and overall.rows else [])]
+    return [replace(table, reference=reference) for table in found]
 
 
 def _contents(result: Result) -> dict[str, object]:

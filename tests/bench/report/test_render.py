@@ -97,3 +97,24 @@ def test_other_lines_are_refused(tmp_path, line, message):
     (tmp_path / "results.jsonl").write_text(line)
     with pytest.raises(ValueError, match=message):
         read_results(tmp_path)
+
+
+def test_every_row_is_paired_with_the_chosen_reference(report):
+    results = report({"ours": [50, 60], "ours-own": [53, 63], "none": [70, 70]}).results
+    rows = cells(Report(results, reference="ours"))
+    assert {name: (row["Δ"], row["verdict"]) for name, row in rows.items()} == {
+        "none": ("+15.0 ± 7.1", "within noise"),
+        "ours-own": ("+3.0 ± 0.0", "better"),
+        "ours": ("", "reference"),
+    }
+    with pytest.raises(ValueError, match="Did you mean 'ours'"):
+        Report(results, reference="our")
+
+
+def test_a_reference_is_run_even_if_the_methods_leave_it_out(bench, tmp_path):
+    report = bench("noise", reference="stylemod:weights=general")
+    (table,) = report.tables
+    assert table.compare(table.row("stylemod:weights=general")) == ({}, "reference")
+    assert cells(report)["noise"]["Δ"]
+    assert "difference to stylemod:weights=general" in (tmp_path / "out/report.md").read_text()
+    assert cells(Report.read(tmp_path / "out", "noise"))["noise"]["verdict"] == "reference"
