@@ -13,14 +13,14 @@ import torch
 from phantoms import write_phantoms
 
 from sdg_transforms._core.markdown import table
+from sdg_transforms.bench.methods.audio import microphones
 from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
 from sdg_transforms.checkpoint.publish import push
 from sdg_transforms.checkpoint.source import SHIPPED
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.layouts import microphones
 from sdg_transforms.data.loading import from_folder
 from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
-from sdg_transforms.transforms.base import FrozenTransform
+from sdg_transforms.transform import FrozenTransform
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 SOURCES = {

@@ -9,8 +9,8 @@ from PIL import Image
 from torch.utils.data import TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
+from sdg_transforms._core import bundled
 from sdg_transforms.pretrain import fit_geada, fit_slnp
-from sdg_transforms.samples import bundled
 
 QUICK_SLNP = {"levels": 2, "steps": 2, "batch_size": 4, "device": "cpu", "progress": False}
 QUICK_GEADA = {
@@ -119,3 +119,7 @@ def write_shapes(root):
         image = 100 * mask + torch.randint(20, mask.shape, dtype=torch.uint8)
         Image.fromarray(image.numpy()).save(root / f"images/{number}.bmp")
         Image.fromarray(100 * mask.numpy()).save(root / f"masks/{number}_gt.png")
+
+
+def stretched(values):
+    return (values - values.min()) / (values.max() - values.min())

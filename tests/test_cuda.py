@@ -9,8 +9,7 @@ from torchvision.transforms import v2
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms.bench import run_bench
-from sdg_transforms.pretrain import load_classifier
-from sdg_transforms.training import batches
+from sdg_transforms.pretrain import batches, load_classifier
 from tests.bench.conftest import TINY, shifted_copy
 from tests.helpers import audio_folder, digits, image_folder, quick_geada, quick_slnp, same_weights
 from tests.transforms.enrolled import ALL_TRANSFORMS, APPEARANCE_TRANSFORMS, GPU, each, seeded_call

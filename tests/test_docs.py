@@ -9,7 +9,7 @@ from torchvision.transforms.v2 import functional as tvf
 import sdg_transforms
 from benchmarks.manual.tables import filled
 from sdg_transforms import bench, nn, pretrain
-from sdg_transforms.transforms.crop import map_making
+from sdg_transforms.geada.crop import map_making
 from tests.bench.conftest import shifted_copy
 from tests.helpers import image_folder, photo
 

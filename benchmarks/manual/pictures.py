@@ -18,16 +18,16 @@ from torchvision.utils import draw_segmentation_masks
 
 from benchmarks import ROOT
 from sdg_transforms import SLNPAugment, StyleModAugment
+from sdg_transforms._core.imaging import upsample_like
 from sdg_transforms._core.messages import import_extra
+from sdg_transforms._core.pictures import Row, Tile, grid_png
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.segmentation import sliding_window
-from sdg_transforms.nn.ops.resizing import upsample_like
-from sdg_transforms.preview.grid import Row, Tile, grid_png
-from sdg_transforms.training.patches import Patches
-from sdg_transforms.training.progress import Progress
+from sdg_transforms.pretrain.patches import Patches
+from sdg_transforms.pretrain.progress import Progress
 
 SIDE = 192
 

@@ -10,11 +10,10 @@ import sdg_transforms
 from benchmarks.manual.records import with_code
 from sdg_transforms import bench, nn, pretrain
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.pretrain.geada.settings import GEADASettings
-from sdg_transforms.pretrain.generator_design import GeneratorDesign
+from sdg_transforms.pretrain.geada.settings import GEADASettings, GeneratorDesign
+from sdg_transforms.pretrain.settings import Settings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
-from sdg_transforms.training.settings import Settings
+from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
 
 _RECORDS: dict[str, dict[str, type[BaseModel]]] = {
     "fits": {"": Settings},

@@ -11,7 +11,7 @@ import torch
 from torchvision.transforms.v2 import functional as tvf
 
 from benchmarks import RESULTS
-from sdg_transforms.samples import bundled
+from sdg_transforms._core import bundled
 
 RECORD = RESULTS / "fit_memory.json"
 COUNTS = 1200, 12_000

@@ -16,14 +16,13 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
+from sdg_transforms._core import bundled
+from sdg_transforms._core.baselines import random_convolution, random_network, uniform
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.methods.audio_chain import typical_chain
-from sdg_transforms.bench.methods.gin import blended_pair
+from sdg_transforms.bench.methods.medical import blended_pair, remap_regions, remap_tones
 from sdg_transforms.bench.methods.randconv import progressive_convolution
-from sdg_transforms.bench.methods.slaug import remap_regions, remap_tones
 from sdg_transforms.bench.methods.standard import on_bytes
-from sdg_transforms.nn.ops.weightless import random_convolution, random_network, uniform
-from sdg_transforms.samples import bundled
 
 Calls = dict[str, Callable[[], object]]
 JITTER = 0.4, 0.4, 0.4, 0.1

@@ -23,11 +23,11 @@ from torchvision.transforms.v2 import functional as tvf
 
 from benchmarks import RESULTS
 from sdg_transforms import XCrop
+from sdg_transforms._core import bundled
 from sdg_transforms.data.listing import list_data
-from sdg_transforms.nn.xcrop.boxes import draw_boxes, pixel_box
-from sdg_transforms.nn.xcrop.maps import centre_bump
-from sdg_transforms.samples import bundled
-from sdg_transforms.transforms.crop.map_making import GRID
+from sdg_transforms.geada.crop.boxes import draw_boxes, pixel_box
+from sdg_transforms.geada.crop.map_making import GRID
+from sdg_transforms.geada.crop.maps import centre_bump
 
 RECORD = RESULTS / "crop_misses.json"
 PHOTOS, CROPS, SEEDS, SCALE, RATIO = 250, 100, 3, (0.08, 0.3), (3 / 4, 4 / 3)

@@ -17,9 +17,8 @@ from benchmarks import RESULTS
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.data.layouts import LAYOUTS
 from sdg_transforms.data.segmentation import settle_labels
-from sdg_transforms.nn.ops.weightless import two_random_networks
-from sdg_transforms.pretrain.stylemod.borders import border_contrast
-from sdg_transforms.training.patches import Patches
+from sdg_transforms.pretrain.patches import Patches
+from sdg_transforms.pretrain.stylemod.measures import border_contrast
 
 RECORD = RESULTS / "lost_structures.json"
 PATCHES = 500

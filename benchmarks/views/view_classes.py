@@ -17,17 +17,15 @@ from torchvision.transforms.v2 import functional as tvf
 
 from benchmarks import RESULTS
 from sdg_transforms import SLNPAugment, StyleModAugment, list_pretrained
+from sdg_transforms._core import bundled
+from sdg_transforms._core.baselines import random_convolution
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment
-from sdg_transforms.bench.tasks.classification import LabelledTensors
-from sdg_transforms.bench.tasks.image_classification import ImageClassification
+from sdg_transforms.bench.tasks.classification import ImageClassification, LabelledTensors
 from sdg_transforms.bench.training import TrainingMethod, evaluate, train
+from sdg_transforms.data.formats import Format, square
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.nn import LeNet
-from sdg_transforms.nn.ops.weightless import random_convolution
-from sdg_transforms.samples import bundled
-from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.samples.kinds.image import square
 
 #: A classifier, what turns images into its input, and the images to judge.
 Judge = tuple[nn.Module, Augment, LabelledTensors]

@@ -1,1 +1,1 @@
-"""Limits, messages, seeds, files and validated records. Nothing here knows about augmentation."""
+"""Limits, messages, seeds, files and small tensor operations that every other folder uses."""

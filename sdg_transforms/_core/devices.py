@@ -1,8 +1,11 @@
-"""Choose a device."""
+"""Choose a device, move tensors to it, and switch modes off for a while."""
 
-import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 
 def pick_device(name: str | torch.device | None) -> torch.device:
@@ -11,16 +14,50 @@ def pick_device(name: str | torch.device | None) -> torch.device:
         cuda, mps = torch.cuda.is_available(), torch.backends.mps.is_available()
         name = "cuda" if cuda else "mps" if mps else "cpu"
     try:
-        # Under a launcher, a bare "cuda" would open a context on the first GPU in every process.
-        own = (
-            f"cuda:{os.environ['LOCAL_RANK']}"
-            if str(name) == "cuda" and "LOCAL_RANK" in os.environ
-            else name
-        )
-        torch.zeros(1, device=own).item()
+        # Under a launcher, Accelerate chooses each process's GPU, so none is opened here.
+        if not (str(name) == "cuda" and torch.cuda.is_available()):
+            torch.zeros(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise ValueError(
             f"Cannot use the device {str(name)!r} here: torch does not know the name, or finds no "
             "such device. Leave it out to get the best of cuda, mps and cpu that is present."
         ) from error
     return torch.device(name)
+
+
+def send(tensor: Tensor, device: torch.device) -> Tensor:
+    """Move `tensor` to `device`, without waiting for the copy if it goes from the CPU to CUDA.
+
+    Other copies block, because an asynchronous one is unsafe on MPS.
+    """
+    if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def no_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    if torch.compiler.is_compiling():
+        return torch.autocast(device.type, enabled=False)
+    active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if active else nullcontext()
+
+
+@contextmanager
+def evaluating(model: object) -> Iterator[None]:
+    """Put a module, or a method's module, in eval mode, and then restore each layer's mode."""
+    model = getattr(model, "__self__", model)
+    layers = list(model.modules()) if isinstance(model, nn.Module) else []
+    modes = [layer.training for layer in layers]
+    if layers:
+        layers[0].eval()
+    try:
+        yield
+    finally:
+        for layer, mode in zip(layers, modes, strict=True):
+            layer.training = mode
+
+
+def weight_of(model: object) -> Tensor | None:
+    """Return a weight of a module or of a method's module, to tell its device and dtype."""
+    model = getattr(model, "__self__", model)
+    return next(model.parameters(), None) if isinstance(model, nn.Module) else None

@@ -1,8 +1,12 @@
 """Write files so that a killed process or a full disk cannot corrupt them."""
 
+import errno
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -21,6 +25,24 @@ def write_atomically(path: Path, content: bytes) -> None:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+@contextmanager
+def naming_errors(what: object) -> Iterator[None]:
+    """Say `what` was being written, in an error such as a full disk that names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename or error.errno not in (errno.EFBIG, errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OSError(error.errno, f"Cannot write {what}: {error.strerror}.") from error
+
+
+@contextmanager
+def temporary_file() -> Iterator[IO[bytes]]:
+    what = f"a temporary file in {tempfile.gettempdir()} (TMPDIR chooses the folder)"
+    with naming_errors(what), tempfile.TemporaryFile() as file:
+        yield file
 
 
 def remove_partial_files(folder: Path) -> None:

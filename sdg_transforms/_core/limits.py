@@ -1,4 +1,4 @@
-"""Size limits for inputs. Each is checked before the memory is allocated."""
+"""Limit the size of inputs. Each limit is checked before the memory is allocated."""
 
 import math
 from collections.abc import Sequence
@@ -10,23 +10,6 @@ MAX_MANIFEST_BYTES = 2**28
 MAX_VOXELS = 2**29
 MAX_CONFIG_BYTES = 4 * 2**20
 MAX_WEIGHT_BYTES = 2 * 2**30
-
-
-def check_pixels(height: int, width: int) -> None:
-    if height * width > MAX_PIXELS:
-        raise ValueError(
-            f"An image of {width}×{height} is over the limit of {MAX_PIXELS:,} pixels. Shrink or "
-            "tile it."
-        )
-
-
-def check_voxels(shape: Sequence[int]) -> None:
-    """Raise ValueError if one sample, with all its channels and slices, has too many values."""
-    if math.prod(shape) > MAX_VOXELS:
-        raise ValueError(
-            f"A sample of shape {tuple(shape)} is over the limit of {MAX_VOXELS:,} values. Shrink "
-            "or tile it."
-        )
 
 
 def check_clip(channels: int, length: int) -> None:
@@ -41,4 +24,13 @@ def check_bytes(what: object, size: int, limit: int) -> None:
     if size > limit:
         raise ValueError(
             f"{what} is over the limit of {limit // 2**20:,} MiB: it has {size:,} bytes."
+        )
+
+
+def check_image(plane: Sequence[int], values: int = 0) -> None:
+    """Refuse an image whose (H, W) `plane`, or whose count of all `values`, is too large."""
+    if math.prod(plane) > MAX_PIXELS or values > MAX_VOXELS:
+        raise ValueError(
+            f"The image is over the limit of {MAX_PIXELS:,} pixels, or {MAX_VOXELS:,} values over "
+            "all its channels and slices. Shrink or tile it."
         )

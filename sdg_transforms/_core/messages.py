@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+PLURALS = {"image": "images", "audio": "audio"}
+
 
 class FitWarning(UserWarning):
     """Warns that the fitting of weights continued, but its data or result should be checked."""
@@ -20,12 +22,12 @@ def warn(message: str) -> None:
     warnings.warn(message, InputWarning, stacklevel=2)
 
 
-def unknown(what: str, name: str, valid: Iterable[str]) -> str:
-    """Build the error message for a `name` that is not in `valid`. `what` is a noun for it.
+def warn_of_fit(message: str) -> None:
+    warnings.warn(message, FitWarning, stacklevel=2)
 
-    For example: "Unknown layer 'layr1'. Did you mean 'layer1'?" If no valid name is close, the
-    message lists them all.
-    """
+
+def unknown(what: str, name: str, valid: Iterable[str]) -> str:
+    """Say that `name` is not `valid`, as in "Unknown layer 'layr1'. Did you mean 'layer1'?"."""
     valid = sorted(valid)
     nearest = difflib.get_close_matches(name, valid, n=1)
     hint = f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(valid)}."

@@ -1,11 +1,13 @@
-"""Checks on the options that users set."""
+"""Check the options that users set."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, Literal
 
 from torch import Tensor
+
+from sdg_transforms._core.messages import unknown
 
 PerChannel = float | Sequence[float] | Tensor
 
@@ -64,3 +66,13 @@ def range_or_auto(name: str, value: Any) -> tuple[float, float] | Literal["auto"
     if low >= high:
         raise ValueError(f"{name} must rise from low to high, and is {value!r}.")
     return low, high
+
+
+def effect_factors(effects: Any, valid: Sequence[str]) -> dict[str, float] | None:
+    if effects is not None and not isinstance(effects, Mapping):
+        raise TypeError(f'effects is a dict such as {{"colour": 0}}, not {effects!r}.')
+    given = dict(effects or {})
+    if strays := given.keys() - set(valid):
+        none = 'These weights have no effects to turn down. Use "general" or "speech-v3".'
+        raise ValueError(unknown("effect", str(strays.pop()), valid) if valid else none)
+    return {name: number(f"effects[{name!r}]", x, 0, 1) for name, x in given.items()} or None

@@ -1,4 +1,4 @@
-"""The base class of validated, immutable configs, and bounded number types for their fields."""
+"""Define validated, immutable configs, and bounded number types for their fields."""
 
 from typing import Annotated, Any
 
@@ -15,7 +15,6 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
-
 #: Marks a field added after the first release, as in `Annotated[int, ADDED] = 0`. Its default must
 #: keep older files' meaning. The default is not saved, so their hashes do not change either.
 ADDED = "added after the first release"
@@ -32,13 +31,6 @@ class Record(BaseModel):
             for name, value in serialise(self).items()
             if ADDED not in fields[name].metadata or getattr(self, name) != fields[name].default
         }
-
-    def __setstate__(self, state: dict[Any, Any]) -> None:
-        """Restore a pickled record. Fields marked `ADDED` that an old pickle lacks get defaults."""
-        added = {
-            name: x.default for name, x in type(self).model_fields.items() if ADDED in x.metadata
-        }
-        super().__setstate__(state | {"__dict__": added | state["__dict__"]})
 
 
 def explain(error: ValidationError) -> str:

@@ -1,12 +1,15 @@
-"""Seeding that leaves the caller's random state as it was."""
+"""Seed random numbers, and leave the caller's random state as it was."""
 
 import hashlib
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 
 @contextmanager
@@ -31,11 +34,7 @@ def seeded(*keys: object) -> Iterator[None]:
 
 @contextmanager
 def seeded_stage(device: torch.device, *keys: object) -> Iterator[None]:
-    """Make a stage of training reproducible, inside a `with` block.
-
-    It seeds torch (the CPU and `device`), NumPy and Python from `keys`, and restores their states
-    on exit. It also enables gradients, even under the caller's `no_grad` or `inference_mode`.
-    """
+    """Make a stage of training reproducible, inside a `with` block."""
     devices = [] if device.type == "cpu" else [device]
     with (
         seeded(*keys),
@@ -47,3 +46,30 @@ def seeded_stage(device: torch.device, *keys: object) -> Iterator[None]:
             state = torch.Generator(device).manual_seed(torch.initial_seed()).get_state()
             torch.get_device_module(device).set_rng_state(state, device)
         yield
+
+
+_SAMPLERS = {
+    *(torch.rand, torch.randn, torch.randint, torch.randperm),
+    *(torch.bernoulli, torch.multinomial, torch.normal),
+    *(Tensor.bernoulli, Tensor.multinomial),
+    *(Tensor.bernoulli_, Tensor.exponential_, Tensor.normal_, Tensor.random_, Tensor.uniform_),
+}
+
+
+class PrivateGenerator(TorchFunctionMode):
+    """A context in which this thread samples as if `torch.manual_seed(seed)` had been called.
+
+    torch's global generator is neither read nor changed, and other threads are not affected.
+    """
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._generator = torch.Generator().manual_seed(seed)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func in _SAMPLERS and kwargs.get("generator") is None:
+            kwargs = kwargs | {"generator": self._generator}
+        return func(*args, **kwargs)

@@ -1,13 +1,13 @@
 """Load and check a benchmark's experiments: each is a source domain with its target domains."""
 
-import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 
 import torch
+from accelerate.utils import reduce
 
-from sdg_transforms._core.messages import FitWarning, name_some, unknown
+from sdg_transforms._core.messages import name_some, unknown, warn_of_fit
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import task_for
@@ -33,7 +33,6 @@ class Experiment:
     train: SampleSet
     validation: SampleSet
     targets: dict[str, SampleSet]
-    responses: list[Path]
 
     @cached_property
     def source_tensors(self) -> tuple[TrainingData, TrainingData]:
@@ -50,11 +49,7 @@ class Experiment:
         return source | targets | self.task.feeding(self.train, self.settings)
 
     def _scored(self, target: SampleSet) -> SampleSet:
-        """Select the samples of a target domain that will be scored.
-
-        The `half` setting takes every second sample, the rest, or all. At most `test_samples` of
-        those are kept, evenly spaced. A patient's slices stay together, and count as one sample.
-        """
+        """Select the samples of a target domain that will be scored."""
         groups = target.groups("patient")[_HALVES[self.settings.half]]
         if not groups:
             raise ValueError(f"{target.name} is too small to have two halves. Set half to all.")
@@ -123,9 +118,7 @@ def _experiment(
             split = source.split(_MOST_VALIDATION)
         train, validation = (source.subset(rows.sort().values) for rows in split)
     task = task_for(train)
-    return Experiment(
-        name, task, task.settings_for(settings, train), train, validation, tests, domains.responses
-    )
+    return Experiment(name, task, task.settings_for(settings, train), train, validation, tests)
 
 
 def _load(loaders: dict[str, Loader]) -> dict[str, SampleSet]:
@@ -140,10 +133,9 @@ def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
             "it class folders, masks, or a manifest with either."
         )
     for name, samples in others:
-        if samples.kind is not model.kind:
+        if samples.modality != model.modality:
             raise ValueError(
-                f"Of {first} and {name}, one holds {model.kind.plural} and one "
-                f"{samples.kind.plural}. Keep one kind."
+                f"Of {first} and {name}, one holds images and one audio. Keep one kind."
             )
         if bool(samples.masks) != bool(model.masks):
             raise ValueError(
@@ -186,4 +178,4 @@ def _check_labels(domains: list[SampleSet]) -> None:
         if extra:
             raise ValueError(message)
         if lacking:
-            warnings.warn(message, FitWarning, stacklevel=2)
+            warn_of_fit(message)

@@ -10,13 +10,14 @@ from sdg_transforms._core.files import write_atomically
 from sdg_transforms.bench.results import digest
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
+from sdg_transforms.data.formats import LARGEST_FITTED_SIDE
+from sdg_transforms.pretrain.geada.fit import fit_geada
 from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.settings import Settings
+from sdg_transforms.pretrain.slnp.fit import fit_slnp
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
-from sdg_transforms.samples.kinds.image import LARGEST_FITTED_SIDE
-from sdg_transforms.training.processes import ProcessGroup
-from sdg_transforms.training.settings import Settings
+from sdg_transforms.pretrain.stylemod.fit import StyleModSettings, fit_stylemod
 
 _RECORD = "seconds.txt"
 
@@ -53,11 +54,7 @@ class Fit:
 
 @dataclass(frozen=True)
 class Fits:
-    """Plans the fits, which train an augmentation's own weights, that one benchmark run needs.
-
-    Each method returns a `Fit`, and nothing is trained until `Fit.ensure` is called. A method's
-    `options` are fit settings, which override the benchmark's `slnp` or `geada` settings.
-    """
+    """Plans the fits, which train an augmentation's own weights, that one benchmark run needs."""
 
     train: SampleSet
     settings: BenchSettings
@@ -83,11 +80,7 @@ class Fits:
         return self._fit(fit_stylemod, given.for_data(self.train))
 
     def joint(self, options: dict[str, Any]) -> Fit:
-        """Plan a GEADA fit whose own classifier will be scored as the run's result.
-
-        It uses the benchmark's backbone and input size and, unless `epochs` is set for the fit,
-        about the same number of steps.
-        """
+        """Plan a GEADA fit whose own classifier will be scored as the run's result."""
         shared = self.settings.model_dump(
             include={"backbone", "size", "pretrained", "mixed_precision"}
         )

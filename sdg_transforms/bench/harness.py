@@ -1,7 +1,6 @@
 """Run each method and seed of a benchmark that has no result yet, and write the report."""
 
 import statistics
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 
 from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.files import check_writable
-from sdg_transforms._core.messages import FitWarning, import_extra
+from sdg_transforms._core.messages import import_extra, warn_of_fit
 from sdg_transforms.bench import suites
 from sdg_transforms.bench.experiment import Experiment, load_experiments
 from sdg_transforms.bench.methods.combine import Callables
@@ -22,9 +21,9 @@ from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.training.batches import worker_count
-from sdg_transforms.training.processes import ProcessGroup
-from sdg_transforms.training.progress import Progress
+from sdg_transforms.pretrain.batches import worker_count
+from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.progress import Progress
 
 
 def run_bench(
@@ -155,11 +154,9 @@ def _warn_of_identical_results(results: list[Result]) -> None:
         if 0 < statistics.fmean(x.targets.values()) < 100:
             by_scores[x.protocol, x.seed, x.source_accuracy, *x.targets.values()].append(x.method)
     for methods in {tuple(x) for x in by_scores.values() if len(x) > 1}:
-        warnings.warn(
+        warn_of_fit(
             f"The methods {' and '.join(methods)} gave identical results. Either their difference "
-            "never took effect, or the runs are too short or the tests too few to show it.",
-            FitWarning,
-            stacklevel=3,
+            "never took effect, or the runs are too short or the tests too few to show it."
         )
 
 

@@ -8,9 +8,9 @@ from torch import nn
 
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Site, Task
-from sdg_transforms.nn.backbones.norms import insert_after
-from sdg_transforms.nn.backbones.unet import UNet
-from sdg_transforms.training.backbones import ImageNetwork, mixes_precision
+from sdg_transforms.bench.unet import UNet
+from sdg_transforms.pretrain.backbones import ImageNetwork, mixes_precision
+from sdg_transforms.slnp.norms import insert_after
 
 #: Where a layer goes, and how to make it for a number of channels.
 Insertion = tuple[Site, Callable[[int], nn.Module]]

@@ -3,18 +3,17 @@
 import hashlib
 import json
 import os
-import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import JsonValue, ValidationError
 
-from sdg_transforms._core.messages import FitWarning
+from sdg_transforms._core.files import naming_errors
+from sdg_transforms._core.messages import warn_of_fit
 from sdg_transforms._core.records import ADDED, Record, explain
 
 RESULTS_FILE = "results.jsonl"
 FORMAT_VERSION = 1
-
 Kind = Literal["baseline", "control", "ours"]
 
 
@@ -56,11 +55,7 @@ class Result(Record):
 
     @property
     def counted(self) -> list[str]:
-        """List the target domains that count towards the mean score.
-
-        Those named `GROUP/...`, where `GROUP` is the `apart` setting, are left out, unless that
-        would leave none.
-        """
+        """List the target domains that count towards the mean score."""
         apart = self.settings.get("apart")
         return [x for x in self.targets if x.partition("/")[0] != apart] or list(self.targets)
 
@@ -81,8 +76,7 @@ def read_results(folder: Path) -> list[Result]:
             raw = json.loads(line)
         except ValueError:
             if line.strip():
-                message = f"Ignored line {number} of {path}, which is cut short or damaged."
-                warnings.warn(message, FitWarning, stacklevel=2)
+                warn_of_fit(f"Ignored line {number} of {path}, which is cut short or damaged.")
             continue
         version = raw.get("format_version") if isinstance(raw, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
@@ -99,7 +93,7 @@ def read_results(folder: Path) -> list[Result]:
 
 def append_result(folder: Path, result: Result) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with (folder / RESULTS_FILE).open("a+b") as file:
+    with naming_errors(folder / RESULTS_FILE), (folder / RESULTS_FILE).open("a+b") as file:
         file.seek(max(file.tell() - 1, 0))
         # A killed process can leave half a line, so start a new one if necessary.
         start = b"" if file.read(1) in (b"", b"\n") else b"\n"

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from sdg_transforms._core.files import write_atomically
+from sdg_transforms._core.pictures import Row, grid_png
 from sdg_transforms._core.seeding import seeded, seeded_stage
 from sdg_transforms._version import __version__
 from sdg_transforms.bench.experiment import Experiment
@@ -22,13 +23,12 @@ from sdg_transforms.bench.methods.registry import Context
 from sdg_transforms.bench.networks import build_network, on_device
 from sdg_transforms.bench.results import Result, digest
 from sdg_transforms.bench.tasks.base import Score
+from sdg_transforms.bench.tasks.segmentation import OUTLINE_LEGEND
 from sdg_transforms.bench.training import evaluate, train
 from sdg_transforms.checkpoint.source import open_checkpoint
-from sdg_transforms.pretrain import load_classifier
-from sdg_transforms.preview.grid import Row, grid_png
-from sdg_transforms.preview.outlines import OUTLINE_LEGEND
-from sdg_transforms.training.progress import Progress
-from sdg_transforms.transforms.slnp import SLNPAugment
+from sdg_transforms.pretrain.geada.classifier import load_classifier
+from sdg_transforms.pretrain.progress import Progress
+from sdg_transforms.slnp.augment import SLNPAugment
 
 WORST_FOLDER = "worst"
 
@@ -51,7 +51,7 @@ class Run:
         Raise an error if the method does not suit the data or the backbone.
         """
         fits = Fits(experiment.train, experiment.settings, seed, out / "fits")
-        context = Context(experiment.task, experiment.settings, fits, experiment.responses, [])
+        context = Context(experiment.task, experiment.settings, fits, [])
         with seeded("method", seed):
             method = build_method(spec, context, callables, experiment.source_tensors[1])
             if method.insertions:
@@ -139,7 +139,7 @@ class Run:
             leaks=[
                 name
                 for name, x in experiment.targets.items()
-                if any(x.overlaps(y.sample_hashes) for y in given + made)
+                if any(x.overlaps(y.sketch) for y in given + made)
             ],
             outside_networks=sorted({x.pretrained_network or "" for x in given + made} - {""}),
             kept_step=kept_step,
@@ -182,10 +182,7 @@ class Run:
         return [term.describe() for term in self.method.base + self.method.own]
 
     def _drift(self, model: nn.Module, device: torch.device) -> dict[str, float]:
-        """Measure accuracy on the source's validation split under each strength level of SLNP.
-
-        The result maps "level 1", "level 2" and so on to accuracies in per cent.
-        """
+        """Measure accuracy on the source's validation split under each strength level of SLNP."""
         slnp = SLNPAugment.from_pretrained(self.fits.slnp({}).folder)
         count = slnp.weights.architecture.levels
 

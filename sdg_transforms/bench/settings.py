@@ -8,7 +8,7 @@ from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Po
 from sdg_transforms.bench import suites
 from sdg_transforms.checkpoint import config
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.training.settings import BatchSize, LayeredSettings
+from sdg_transforms.pretrain.settings import BatchSize, LayeredSettings
 
 _QUICK = {
     "description": "Quick preset: it tries the command out, and its figures mean nothing.",

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sdg_transforms._core.messages import unknown
-from sdg_transforms.training.settings import read_toml
+from sdg_transforms.pretrain.settings import read_toml
 
 # The wheel has a copy of the repository's benchmarks/suites.
 _PACKAGED = Path(__file__).parent / "suite_files"

@@ -11,16 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LRScheduler, MultiStepLR
 
+from sdg_transforms._core.devices import send
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Task, TrainingData, unchanged
-from sdg_transforms.nn.ops.devices import send
-from sdg_transforms.training.batches import SeededBatches, worker_loader
-from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
-from sdg_transforms.training.progress import Progress
+from sdg_transforms.pretrain.batches import SeededBatches, worker_loader
+from sdg_transforms.pretrain.optimisation import cosine_schedule, optimizer_step
+from sdg_transforms.pretrain.progress import Progress
 
 #: The fraction of a run spent on learning-rate warm-up.
 _WARM_UP = 0.05
-
 #: Computes the loss from the model, a base-augmented batch, its labels, and the method's
 #: augmentation.
 Objective = Callable[[nn.Module, Tensor, Tensor, Augment], Tensor]
@@ -47,10 +46,7 @@ def train(
     settings: BenchSettings,
     display: Progress | None = None,
 ) -> int:
-    """Train `model`, restore the checkpoint with the best validation score, and return its step.
-
-    A tie goes to the later checkpoint. Without `validation`, the final weights are kept.
-    """
+    """Train `model`, restore the checkpoint with the best validation score, and return its step."""
     steps = settings.steps
     assert steps
     device = next(model.parameters()).device

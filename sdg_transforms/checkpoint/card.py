@@ -1,14 +1,20 @@
-"""The model card, generated from the config alone."""
+"""Write a checkpoint's model card from its config, and draw its previews."""
 
 import re
+from collections.abc import Callable
 
+from torch import Tensor
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms._core import bundled
 from sdg_transforms._core.markdown import plain, table
-from sdg_transforms.checkpoint.config import ClassifierArchitecture, Config, PartConfig
+from sdg_transforms._core.pictures import grid_png, picture_row
+from sdg_transforms._core.seeding import seeded
+from sdg_transforms.checkpoint.config import ClassifierArchitecture, Config, Origin, PartConfig
 
 CARD_FILE = "README.md"
 #: The checkpoint's path in usage snippets. A push replaces it with the repository's id.
 FOLDER_PLACEHOLDER = "path/to/this/folder"
-
 _HEADER = """\
 ---
 library_name: sdg-transforms
@@ -20,7 +26,6 @@ tags: [data-augmentation, domain-generalization]
 Learned on one domain, to help a model trained there work on others. Add them to the training
 pipeline only. Previews are drawn on samples that come with the package, never on the source data.
 """
-
 CLASSES = {"slnp": "SLNPAugment", "stylemod": "StyleModAugment", "xcrop": "XCrop"}
 
 
@@ -31,17 +36,7 @@ def model_card(config: Config) -> str:
 def merged_card(
     published: str, old: Config | None, local: str, own: Config, config: Config, repo: str
 ) -> str:
-    """Build the README (model card) for a push to `repo`, keeping any hand-written text.
-
-    A README's paragraph counts as hand-written if the config beside it does not generate it.
-
-    Args:
-        published: The README now on the hub.
-        old: The config now on the hub, if any.
-        local: The README in the folder being pushed.
-        own: The config in that folder.
-        config: The two configs merged, from which the new card is generated.
-    """
+    """Build the README (model card) for a push to `repo`, keeping any hand-written text."""
 
     def named(card: str) -> str:
         return card.replace(FOLDER_PLACEHOLDER, repo).replace("\r\n", "\n")
@@ -85,9 +80,7 @@ def _section(part: PartConfig) -> str:
     if origin.report:
         rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
         head = list(origin.report[0])
-        if getattr(part.architecture, "drawings", 0) and "painting_accuracy" not in head:
-            # The first release measured `view_accuracy` without drawings, so show its current name.
-            head = [name.replace("view_accuracy", "painting_accuracy") for name in head]
+
         blocks += ["Measured on held-out source samples:", table([head, *rows])]
     return "\n\n".join(blocks) + "\n"
 
@@ -107,3 +100,22 @@ def _usage(part: PartConfig) -> str:
         f'transform = {name}.from_pretrained("{FOLDER_PLACEHOLDER}"{option})\n'
         f"augmented = transform({part.origin.modality})"
     )
+
+
+def card_preview(
+    name: str, origin: Origin, preview: Callable[[Tensor, int | None], dict[str, Tensor]]
+) -> bytes:
+    """Render the views that `preview` makes of bundled samples, so no training data is published."""
+    rate = origin.sample_rate
+    examples = (
+        {"synthetic vowel": bundled.vowel(rate)}
+        if rate
+        else {"photo (CC0)": tvf.resize(bundled.photo(), [128])}
+    )
+    if not rate and (origin.size or 0) <= 48:
+        digit = tvf.resize(bundled.mnist_sample()[0][0], [32])
+        examples["MNIST digit (CC BY-SA 3.0)"] = digit.expand(3, -1, -1)
+    with seeded("card"):
+        return grid_png(
+            [picture_row(f"{name}: {x}", preview(y, rate), rate) for x, y in examples.items()]
+        )

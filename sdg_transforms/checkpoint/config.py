@@ -9,7 +9,7 @@ from pydantic import Discriminator, Field, JsonValue, Tag, ValidationError
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
 from sdg_transforms._core.records import ADDED, Fraction, Record, explain
 from sdg_transforms._version import __version__
-from sdg_transforms.nn.stylemod.ranges import ColourRanges, Pen, Scanner
+from sdg_transforms.checkpoint.ranges import ColourRanges, Pen, Scanner
 
 CONFIG_FILE = "config.json"
 FORMAT_VERSION = 1
@@ -48,6 +48,8 @@ class SLNPArchitecture(Record):
     sample_rate: SampleRate = 16000
     #: Whether an audio level simulates a recording channel (room, microphone and line).
     channel: Annotated[bool, ADDED] = False
+    #: Whether such a level also changes the speaker's voice.
+    voice: Annotated[bool, ADDED] = False
     #: Our changes to the published flows. A multi-scale level always has them on.
     soft_clamp: Annotated[bool, ADDED] = True
     alternate: Annotated[bool, ADDED] = True
@@ -76,11 +78,7 @@ class StyleModArchitecture(Record):
 
 
 class LightArchitecture(Record):
-    """The saved config of `StyleModAugment`'s "light" generator design.
-
-    `drawings` and `inversion` are the default probabilities of turning an image into a line drawing
-    and into its negative.
-    """
+    """The light generator, with its default probabilities of a line drawing and of a negative."""
 
     kind: Literal["stylemod"] = "stylemod"
     design: Literal["light"] = "light"
@@ -131,7 +129,6 @@ class Origin(Record):
     terms: str
     samples: int
     #: Hashes of a few training samples, so that a benchmark can detect them in a target domain.
-    #: `sketch` is the stored key; in code, use `sample_hashes`.
     sketch: Annotated[str, Field(pattern=r"^([0-9a-f]{12}( |$))*$")] = ""
     size: ImageSize | None = None
     sample_rate: SampleRate | None = None
@@ -141,10 +138,6 @@ class Origin(Record):
     #: A hash of the settings and data. Running the same fit again finds it, and skips the work.
     fit_digest: Annotated[str, ADDED] = ""
     package_version: str = __version__
-
-    @property
-    def sample_hashes(self) -> str:
-        return self.sketch
 
     @property
     def modality(self) -> str:
@@ -177,11 +170,7 @@ class Config(Record):
     parts: Annotated[list[PartConfig], Field(min_length=1)]
 
     def updated(self, parts: list[PartConfig]) -> "Config":
-        """Return a copy of this config with `parts` added, each of which describes one network.
-
-        A checkpoint holds one network of each kind ("slnp", "stylemod", "xcrop" or "classifier"),
-        so a new one replaces any old one of its kind.
-        """
+        """Return a copy with `parts` added, each in place of any old part of its kind."""
         return Config(parts=list({part.kind: part for part in self.parts + parts}.values()))
 
     def to_bytes(self) -> bytes:

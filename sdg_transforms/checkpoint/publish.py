@@ -73,10 +73,7 @@ def _contents(folder: Path) -> tuple[Config | None, dict[str, bytes]]:
 def _commit(
     api: HfApi, repo: str, private: bool, own: Config | None, files: dict[str, bytes], own_card: str
 ) -> None:
-    """Commit `files`, merging the local config `own` and README `own_card` with the hub's.
-
-    The hub rejects the commit if a newer one has appeared meanwhile.
-    """
+    """Commit `files`, merging the local config `own` and README `own_card` with the hub's."""
     parent, names = _head(api, repo, private)
     replaced: set[str] = set()
     if own:
@@ -102,10 +99,7 @@ def _commit(
 
 
 def _head(api: HfApi, repo: str, private: bool) -> tuple[str | None, set[str]]:
-    """Return the hash and file names of the repository's latest commit, or (None, set()).
-
-    Raise a ValueError if `private` is asked for and the repository is public.
-    """
+    """Return the hash and file names of the repository's latest commit, or (None, set())."""
     try:
         info = api.model_info(repo, revision="main")
     except (errors.RevisionNotFoundError, errors.RepositoryNotFoundError):

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field, JsonValue, ValidationError
 
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
-from sdg_transforms._core.records import Record, explain
+from sdg_transforms._core.records import ADDED, Fraction, Record, explain
 from sdg_transforms.checkpoint.config import SampleRate
 from sdg_transforms.checkpoint.source import Source, is_hub_id
 
@@ -21,6 +21,7 @@ class Step(Record):
     #: The name of a shipped weight set. A name's weights never change between releases.
     weights: str | None = None
     options: dict[Literal["p", "strength", "drawings", "inversion"], float] = {}
+    effects: Annotated[dict[str, Fraction], ADDED] = {}
 
 
 class RecipeConfig(Record):

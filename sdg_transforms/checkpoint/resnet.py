@@ -10,11 +10,7 @@ RESNET_REPOSITORY = "microsoft/resnet-18"
 
 
 def resnet18_weights(alternative: str) -> dict[str, Tensor]:
-    """Download ResNet-18's ImageNet state dict, without the classification head.
-
-    Its keys are renamed to torchvision's and timm's. `alternative` is the advice that ends the
-    error message if the download fails.
-    """
+    """Download ResNet-18's ImageNet state dict, without the classification head."""
     from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
 
     kinds = {"convolution": "conv", "normalization": "bn"}

@@ -24,7 +24,7 @@ class Checkpoint:
     def part(self, kind: str) -> PartConfig:
         parts = {part.kind: part for part in self.config.parts}
         if kind not in parts:
-            method = "slnp" if kind == "slnp" else "geada"
+            method = kind if kind in ("slnp", "stylemod") else "geada"
             instead = " `XCrop.for_dataset(data)` needs no weights." if kind == "xcrop" else ""
             raise ValueError(
                 f"{self.name} has no {kind} weights, only {', '.join(parts)}. Load it with the "

@@ -27,10 +27,7 @@ def file_name(kind: str, content: bytes) -> str:
 
 
 def check_content(name: str, content: bytes, source: object) -> None:
-    """Raise a ValueError if a weights file's `content` does not match the hash in its `name`.
-
-    safetensors has no checksum of its own. `source` names the file in the message.
-    """
+    """Raise a ValueError if a weights file's `content` does not match the hash in its `name`."""
     if name != file_name(name.partition("-")[0], content):
         raise ValueError(
             f"{source} is damaged: its content does not have the hash in its name. Copy or "

@@ -13,7 +13,7 @@ import typer
 
 from sdg_transforms._version import __version__
 from sdg_transforms.checkpoint.catalogue import list_pretrained
-from sdg_transforms.cli import bench, fit, tune
+from sdg_transforms.cli import bench, fit
 from sdg_transforms.cli.options import Overwrite, Seed, say
 
 #: The exit status for an internal error: EX_SOFTWARE of sysexits.h.
@@ -26,7 +26,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(tune.tune)
+app.command()(bench.tune)
 app.add_typer(fit.app, name="fit")
 app.command()(bench.bench)
 
@@ -59,7 +59,7 @@ def demo(
     overwrite: Overwrite = False,
 ) -> None:
     """Train on bundled digits with and without StyleModAugment, and test on shifted digits."""
-    from sdg_transforms.demo.run import run_demo
+    from sdg_transforms.cli.demo import run_demo
 
     # The demo's networks are too small to gain from more threads, which are slow on busy cores.
     torch.set_num_threads(1)
@@ -84,8 +84,8 @@ def preview(
     ] = None,
 ) -> None:
     """Show each file beside its augmented versions, from weak to strong."""
-    from sdg_transforms.preview.files import write_preview
-    from sdg_transforms.transforms.loading import load_transforms
+    from sdg_transforms.cli.preview import write_preview
+    from sdg_transforms.recipe import load_transforms
 
     transforms = load_transforms(weights, transform, revision)
     for path in write_preview(transforms, files, out, seed, overwrite, site):
@@ -122,11 +122,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def _is_refusal(error: Exception) -> bool:
-    """Tell whether an error is the user's to fix, and not a bug in this package.
-
-    That holds for any OSError, and for a ValueError, TypeError or ImportError that comes from one
-    of this package's own `raise` statements.
-    """
+    """Tell whether an error is the user's to fix: an OSError, or one that this package raised."""
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
@@ -138,11 +134,7 @@ def _is_refusal(error: Exception) -> bool:
 
 
 def _substitute(error: Any) -> tuple[str, int]:
-    """Handle an encoding error by replacing the characters with ASCII look-alikes or escapes.
-
-    Return the replacement and the position at which to go on, as `codecs` requires. Output
-    encodings such as cp1252 on Windows lack some of the signs that the commands print.
-    """
+    """Replace the signs that an output encoding such as cp1252 lacks, as a `codecs` handler."""
     text = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
     return text.encode("ascii", "backslashreplace").decode(), error.end
 

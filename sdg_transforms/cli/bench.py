@@ -1,4 +1,4 @@
-"""The `bench` command."""
+"""The commands `bench` and `tune`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +9,11 @@ from sdg_transforms.cli.options import (
     Backbone,
     Column,
     Config,
+    Data,
     Device,
     IgnoreIndex,
+    Overwrite,
+    Seed,
     Workers,
     keywords,
     say,
@@ -64,3 +67,28 @@ def bench(
     report = run_bench(**keywords(context))
     cases = "cases.csv, worst/, " if any(x.cases for x in report.results) else ""
     say(f"{report}\nWrote {cases}report.md, report.csv and report.png in {out}")
+
+
+def tune(
+    context: typer.Context,
+    data: Data,
+    out: Annotated[Path, typer.Option(help="For the recipe and its report.")],
+    keep: Annotated[
+        list[str] | None, typer.Option(help="Effects to turn off, such as colour.")
+    ] = None,
+    minutes: Annotated[float, typer.Option(help="The time limit.")] = 10,
+    backbone: Annotated[
+        str | None, typer.Option(help="A stand-in for your network. wrn-10-1 needs no download.")
+    ] = None,
+    column: Column = None,
+    seed: Seed = 0,
+    device: Device = None,
+    overwrite: Overwrite = False,
+    ignore_index: IgnoreIndex = None,
+) -> None:
+    """Check which effects your labels survive, and turn the others down."""
+    from sdg_transforms.bench import tune
+
+    say(
+        f"{tune(**keywords(context))}\n\nThe report is in {out / 'report.md'}, and views in {out / 'preview.png'}."
+    )

@@ -23,8 +23,7 @@ from sdg_transforms.cli.options import (
 app = typer.Typer(help="Fit transforms on your own data.", no_args_is_help=True)
 Size = Annotated[int | None, typer.Option(help="Side at which images are fitted.")]
 Design = Annotated[
-    str | None,
-    typer.Option(help="The generator: convolutional, the default, or light, as in general."),
+    str | None, typer.Option(help="The generator: light, or for geada convolutional.")
 ]
 
 
@@ -97,9 +96,6 @@ def stylemod(
     data: Data,
     out: Out,
     steps: Annotated[int | None, typer.Option(help="Training steps of the generator.")] = None,
-    finder: Annotated[
-        str | None, typer.Option(help="Reuse these weights' subject finder, or distil a new one.")
-    ] = None,
     size: Size = None,
     preset: Annotated[str | None, typer.Option(help="quick, for a trial run.")] = None,
     design: Design = None,

@@ -35,12 +35,6 @@ Column = Annotated[
 ]
 
 
-def parse_columns(pairs: list[str] | None) -> dict[str, str]:
-    if bad := [pair for pair in pairs or [] if "=" not in pair]:
-        raise ValueError(f"--column takes KIND=NAME, as in label={bad[0]}.")
-    return dict(pair.split("=", 1) for pair in pairs or [])
-
-
 def say(line: str, err: bool = False) -> None:
     """Print a line, to standard error if `err`. Under `torchrun`, only the first process prints."""
     if os.environ.get("RANK", "0") == "0":
@@ -51,5 +45,7 @@ def keywords(context: typer.Context) -> dict[str, Any]:
     """Return a command's arguments as the keywords of the Python function that it calls."""
     # An option that can be repeated is empty when it is not given.
     given = {name: x for name, x in context.params.items() if x not in ((), [])}
-    columns = parse_columns(given.pop("column", None))
-    return given | {"columns": columns}
+    pairs = given.pop("column", None) or []
+    if bad := [pair for pair in pairs if "=" not in pair]:
+        raise ValueError(f"--column takes KIND=NAME, as in label={bad[0]}.")
+    return given | {"columns": dict(pair.split("=", 1) for pair in pairs)}

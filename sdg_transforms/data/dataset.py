@@ -1,7 +1,6 @@
 """Index a data set's labels and masks in memory, and read its samples on demand."""
 
 import hashlib
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -10,9 +9,9 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms._core.messages import name_some, warn_of_fit
+from sdg_transforms.data.formats import Format, Item
 from sdg_transforms.data.mask_files import MaskFile
-from sdg_transforms.samples.kinds.base import Format, Item, SampleKind
 
 #: The smallest class from which a sample is held out for validation.
 MIN_CLASS_SIZE = 4
@@ -25,8 +24,8 @@ _STORED_HASHES = 64
 class Mask:
     """The segmentation mask of one 2-D image or slice, read on demand."""
 
-    #: Reads the stored values, int32 (H, W).
-    stored: Callable[[], Tensor]
+    #: The stored values, int32 (H, W), in a memory-mapped file.
+    stored: Tensor
     file: MaskFile
     #: A hash of the stored values.
     digest: int
@@ -38,7 +37,7 @@ class Mask:
     def read(self) -> Tensor:
         """Read class indices as uint8 (H, W). Ignored pixels get the index after the last class."""
         values, classes = torch.tensor(list(self.table.items())).T.contiguous()
-        return classes[torch.searchsorted(values, self.stored().contiguous())].byte()
+        return classes[torch.searchsorted(values, self.stored)].byte()
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,6 @@ class SampleSet:
     """A validated data set of images or audio: its labels, masks and a reader of samples."""
 
     name: str
-    kind: SampleKind
     #: Empty for data without labels, whose `labels` are all 0.
     classes: list[str]
     labels: Tensor
@@ -71,6 +69,10 @@ class SampleSet:
         return len(self.labels)
 
     @property
+    def modality(self) -> str:
+        return "audio" if self.rate else "image"
+
+    @property
     def channels(self) -> int:
         """Return the number of input channels for a segmentation network: 3 for grey images too."""
         return len(self.ranges) if len(self.ranges) > 1 else 3
@@ -85,19 +87,13 @@ class SampleSet:
 
     @property
     def sample_hashes(self) -> str:
-        """Return a short signature of the set: its 64 smallest sample hashes, in hex.
-
-        Another set's `overlaps` takes this string, and checks for shared samples.
-        """
+        """Return a short signature of the set: its 64 smallest sample hashes, in hex."""
         return " ".join(
             f"{digest:012x}" for digest in self.digests.unique()[:_STORED_HASHES].tolist()
         )
 
     def overlaps(self, sample_hashes: str) -> bool:
-        """Check whether this set shares samples with another, given that set's `sample_hashes`.
-
-        Two samples must match, since a single match could be a blank that both sets contain.
-        """
+        """Check whether this set shares samples with another, given that set's `sample_hashes`."""
         digests = torch.tensor(
             [int(digest, 16) for digest in sample_hashes.split()], dtype=torch.long
         )
@@ -150,23 +146,16 @@ class SampleSet:
             )
 
     def batch(self, indices: Tensor, form: Format, start: float | None = None) -> Tensor:
-        """Read and stack images (N, 3, size, size) in [0, 1], or mono audio excerpts (N, 1, T).
-
-        `form` gives the image size, or the sample rate and duration. `start` places each excerpt in
-        its clip, from 0 (the beginning) to 1 (the end). By default it is random.
-        """
+        """Read and stack images (N, 3, size, size) in [0, 1], or mono audio excerpts (N, 1, T)."""
         items = (self.read(index, form.size) for index in indices.tolist())
-        return torch.stack([self.kind.formatted(item, form, start) for item in items])
+        return torch.stack([form.apply(item, start) for item in items])
 
     def by_class(self, indices: Tensor) -> list[Tensor]:
         labels = self.labels[indices]
         return list(indices[labels.argsort(stable=True)].split(labels.bincount().tolist()))
 
     def groups(self, by: Literal["case", "patient"]) -> list[Tensor]:
-        """Return the sample indices of each patient, or of each case (one image or volume).
-
-        If the patients or cases are unknown, each sample forms its own group.
-        """
+        """Return the sample indices of each patient, or of each case (one image or volume)."""
         rows = defaultdict(list)
         for index, owner in enumerate(self._owners(by)):
             rows[owner].append(index)
@@ -177,19 +166,14 @@ class SampleSet:
         return known or [f"{self.name}/{index}" for index in range(len(self))]
 
     def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
-        """Split into shuffled training indices and at most `most_held_out` held-out indices.
-
-        If patients are known, about a fifth of the patients are held out, and none of their samples
-        is trained on. Otherwise about a seventh of each class is held out.
-        """
+        """Split into shuffled training indices and at most `most_held_out` held-out indices."""
         if len(set(self.patients)) > 1 and (parts := self._split_patients(most_held_out)):
             return parts
         if self.patients and self.classes:
-            message = (
+            warn_of_fit(
                 f"{self.name} has too few patients to hold any out, so the held-out samples are "
                 "of patients in training, and their figures are too good."
             )
-            warnings.warn(message, FitWarning, stacklevel=2)
         groups = self.by_class(torch.randperm(len(self)))
         quota = -(-most_held_out // len(groups))
         held = torch.cat(
@@ -200,10 +184,7 @@ class SampleSet:
         return order[~is_held], order[is_held]
 
     def _split_patients(self, most_held_out: int) -> tuple[Tensor, Tensor] | None:
-        """Return (training, held-out) indices split by patient, or None if none can be spared.
-
-        Patients are stratified by their first sample's class, and every class keeps training data.
-        """
+        """Return (training, held-out) indices split by patient, or None if none can be spared."""
         patients = self.groups("patient")
         patients = [patients[n] for n in torch.randperm(len(patients)).tolist()]
         if self.masks:

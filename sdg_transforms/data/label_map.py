@@ -1,10 +1,9 @@
 """Decide once, for a whole data set, which class each stored mask value stands for."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 
-from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms._core.messages import name_some, warn_of_fit
 from sdg_transforms.data.mask_files import COLOUR, JPEG_NOISE, MaskFile
 
 MAX_CLASSES = 64
@@ -14,10 +13,7 @@ _INTERIOR = 0.1
 
 
 class LabelMap:
-    """Map the values stored in all the mask `files` to one set of class indices.
-
-    Class 0 is the background. Ignored pixels get the index after the last class.
-    """
+    """Map the values stored in all the mask `files` to one set of class indices."""
 
     def __init__(self, files: Sequence[MaskFile], ignore_index: int | None = None) -> None:
         self._files = files
@@ -54,18 +50,12 @@ class LabelMap:
         return {value: numbers[label] for value, label in sorted(self._labels[file].items())}
 
     def rereads(self, file: MaskFile) -> bool:
-        """Check whether any value stored in a mask file is ignored, or read as another label.
-
-        Reading 255 as 1, as in a black and white mask, does not count.
-        """
+        """Check whether any value stored in a mask file is ignored, or read as another label."""
         changed = (x for x, label in self._labels[file].items() if label != x)
         return any(x != 255 or self._labels[file][x] != 1 for x in changed)
 
     def check(self, name: str) -> None:
-        """Raise a ValueError if the masks' classes are unusable, and warn if they look mistaken.
-
-        `name` is the data set's name in the messages.
-        """
+        """Raise a ValueError if the masks' classes are unusable, and warn if they look mistaken."""
         numbers = ({label: value for value, label in x.declared.items()} for x in self._files)
         named = {pair for x in numbers for pair in x.items()}
         if len(dict(named)) < len(named):
@@ -88,7 +78,7 @@ class LabelMap:
                 "and resize masks with nearest-neighbour sampling."
             )
         for message in self._warnings(thin):
-            warnings.warn(f"The masks of {name} {message}", FitWarning, stacklevel=2)
+            warn_of_fit(f"The masks of {name} {message}")
 
     def _restores(self, jpeg: MaskFile) -> bool:
         return self._binary and (self._threshold is not None or jpeg.pixels.keys() <= {0, 255})
@@ -139,11 +129,7 @@ class LabelMap:
         }
 
     def _pixels(self, interior: bool = False, skip_zero_one: bool = False) -> Counter[int]:
-        """Count each label's pixels over all the mask files, leaving out ignored pixels.
-
-        With `interior`, count only pixels that are not on a region's edge. `skip_zero_one` leaves
-        out lossless files that hold only 0 and 1.
-        """
+        """Count each label's pixels over all the mask files, leaving out ignored pixels."""
         total = Counter[int]()
         for file in self._files:
             if not (skip_zero_one and self._is_zero_one(file)):

@@ -1,29 +1,22 @@
 """List the files of a folder or a manifest, with their classes, splits, domains and masks."""
 
 import os
-import warnings
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sdg_transforms._core.messages import FitWarning, name_some
-from sdg_transforms.data.entries import SPLITS, Entry
-from sdg_transforms.data.folders import media, subfolders
+from sdg_transforms._core.messages import PLURALS, name_some, warn_of_fit
+from sdg_transforms.data.folders import SPLITS, Entry, media, modality_of, subfolders
 from sdg_transforms.data.manifests import MANIFEST_SUFFIXES, Columns, read_manifest
 from sdg_transforms.data.pairing import IMAGE_FOLDERS, MASK_FOLDERS, with_masks, without_masks
-from sdg_transforms.samples.kinds import kind_of_file
 
 _LAYOUT = "Arrange the files as DATA/<class>/<file>, or as DATA/<file> without classes"
 
 
 def list_data(root: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """List a data set's files with their labels, masks and splits.
-
-    `root` is a folder or a manifest (a table of files). `columns` names the manifest's columns, as
-    in {"label": "diagnosis"}. Its domain column is read only with `domains`.
-    """
+    """List a data set's files with their labels, masks and splits."""
     if not root.exists():
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() and root.suffix.lower() not in MANIFEST_SUFFIXES:
@@ -34,8 +27,8 @@ def list_data(root: Path, columns: Columns | None = None, domains: bool = False)
     entries = (
         read_manifest(root, columns, domains) if root.is_file() else _folder(root, columns, domains)
     )
-    examples = {kind_of_file(entry.path, arrays=True): entry.path for entry in entries}
-    if len(found := sorted(f"{x.plural} ({file})" for x, file in examples.items() if x)) > 1:
+    examples = {modality_of(entry.path, arrays=True): entry.path for entry in entries}
+    if len(found := sorted(f"{PLURALS[x]} ({file})" for x, file in examples.items() if x)) > 1:
         raise ValueError(f"{root} mixes {' and '.join(found[::-1])}. Keep one kind in a folder.")
     return entries
 
@@ -43,10 +36,7 @@ def list_data(root: Path, columns: Columns | None = None, domains: bool = False)
 def list_domains(
     root: Path, columns: Columns | None = None
 ) -> dict[str, Callable[[], list[Entry]]]:
-    """Find the domains in a folder or a manifest, and map each name to a function that lists it.
-
-    A domain's folder is listed and checked only on that call, so an unused one raises no error.
-    """
+    """Find the domains in a folder or a manifest, and map each name to a function that lists it."""
     if not root.exists():
         raise FileNotFoundError(f"No such folder or manifest: {root}.")
     if root.is_file() or _metadata(root):
@@ -66,11 +56,10 @@ def list_domains(
             for x in names
         }
     if splits:
-        message = (
+        warn_of_fit(
             f"{name_some(subfolders(root))} in {root} are the splits of one domain, so the result "
             "says nothing of other domains. Arrange the files as DATA/<domain>/<class>/<file>."
         )
-        warnings.warn(message, FitWarning, stacklevel=2)
     folders = subfolders(root)
     if not any(subfolders(x) or _metadata(x) for x in folders.values()):
         return {}
@@ -139,10 +128,7 @@ def _metadata(root: Path) -> Path | None:
 
 
 def _splits(root: Path) -> dict[str, Path]:
-    """Map "train", "val" and "test" to the subfolders of `root` that hold those splits.
-
-    Return {} if there is no training folder, or if any subfolder is not named like a split.
-    """
+    """Map "train", "val" and "test" to the subfolders of `root` that hold those splits."""
     splits = {SPLITS.get(name.lower(), ""): folder for name, folder in subfolders(root).items()}
     return splits if "train" in splits and "" not in splits else {}
 
@@ -176,12 +162,10 @@ def _check_classes(root: Path, classes: dict[str, list[Path]], loose: list[Path]
         )
     if loose:
         names = name_some(path.name for path in loose)
-        message = f"Ignored {len(loose)} file(s) outside any class folder: {names}."
-        warnings.warn(message, FitWarning, stacklevel=2)
+        warn_of_fit(f"Ignored {len(loose)} file(s) outside any class folder: {names}.")
     inner = Counter(name for folder in subfolders(root).values() for name in subfolders(folder))
     if sum(count > len(classes) / 2 for count in inner.values()) > 1:
-        message = (
+        warn_of_fit(
             f"The classes are {name_some(classes)}, and they hold the same folders. If they "
             f"are domains or splits, give one of them in place of {root}."
         )
-        warnings.warn(message, FitWarning, stacklevel=2)

@@ -2,30 +2,26 @@
 
 import itertools
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
-from sdg_transforms._core.messages import FitWarning, name_some
+from sdg_transforms._core.messages import name_some, warn_of_fit
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.entries import Entry, training_entries
-from sdg_transforms.data.items import channel_ranges, parse, read_items
+from sdg_transforms.data.folders import Entry, training_entries
+from sdg_transforms.data.formats import Item
+from sdg_transforms.data.items import channel_ranges, on_disk, parse, read_items
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.data.segmentation import from_masked, settle_labels
-from sdg_transforms.data.spool import Spool
 from sdg_transforms.data.survey import Survey
-from sdg_transforms.samples.kinds import kind_of_file
-from sdg_transforms.samples.kinds.base import Item
-from sdg_transforms.samples.kinds.image import IMAGE
 
 #: An iterable data set may be endless, so it is read up to this many samples.
 _MOST_STREAMED = 100_000
-
 Track = Callable[[Sequence[Any]], Iterable[Any]]
 Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
@@ -48,16 +44,7 @@ def load_samples(
     masks: bool = False,
     ignore_index: int | None = None,
 ) -> SampleSet:
-    """Validate every training sample in `data`, and return a `SampleSet` that reads on demand.
-
-    `data` is a folder, a manifest (a table of files) or a `Dataset`.
-
-    Args:
-        sample_rate: The rate in Hz of waveforms that a `Dataset` returns without one.
-        columns: The names of a manifest's columns, as in {"label": "diagnosis"}.
-        masks: Read the images' masks, if they have any.
-        ignore_index: The mask value of pixels that belong to no class.
-    """
+    """Validate every training sample in `data`, and return a `SampleSet` that reads on demand."""
     if isinstance(data, SampleSet):
         data.check_size()
         return data
@@ -78,24 +65,33 @@ def load_samples(
 
 
 def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter) -> SampleSet:
-    entries = data
+    survey, name = Survey(), type(data).__name__
+
+    def contents(entries: Iterable[Any]) -> Iterator[Tensor]:
+        for index, entry in enumerate(entries):
+            item, label = parse(entry, sample_rate)
+            survey.add(item, label)
+            survey.add_ranges(channel_ranges(item), index)
+            yield item.content
+
     if isinstance(data, IterableDataset):
-        entries = Spool(itertools.islice(data, _MOST_STREAMED))
-        if len(entries) == _MOST_STREAMED:
-            message = f"Only the first {_MOST_STREAMED:,} samples of an iterable data set are used."
-            warnings.warn(message, FitWarning, stacklevel=2)
-    elif not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
+        stored = on_disk(contents(itertools.islice(data, _MOST_STREAMED)))
+        if len(stored) == _MOST_STREAMED:
+            warn_of_fit(
+                f"Only the first {_MOST_STREAMED:,} samples of an iterable data set are used."
+            )
+        return survey.samples(
+            name, lambda n, _: Item(stored[n], survey.rates[n] if survey.rates else None)
+        )
+    if not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
         raise TypeError(
             "A fit takes a folder, a manifest or a Dataset with a length, not "
             f"{type(data).__name__}. "
             "For a DataLoader, pass its .dataset."
         )
-    survey = Survey()
-    for index in track(range(len(entries))):
-        item, kind, label = parse(entries[index], sample_rate)
-        survey.add(item, kind, label)
-        survey.add_ranges(channel_ranges(item), index)
-    return survey.samples(type(data).__name__, lambda i, _: parse(entries[i], sample_rate)[0])
+    for _ in contents(data[index] for index in track(range(len(data)))):
+        pass
+    return survey.samples(name, lambda n, _: parse(data[n], sample_rate)[0])
 
 
 def from_folder(root: Path) -> SampleSet:
@@ -108,17 +104,13 @@ def from_files(root: Path, classes: dict[str, list[Path]]) -> SampleSet:
 
 
 def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> SampleSet:
-    """Build a `SampleSet` from the listed files, skipping unreadable ones with a warning.
-
-    `root` is the folder or manifest that they came from. `track` wraps the loop over them, to show
-    progress. A volume's slices are cached in a temporary file.
-    """
+    """Build a `SampleSet` from the listed files, skipping unreadable ones with a warning."""
     survey = Survey()
     unreadable: list[str] = []
     #: Each sample's files or, for a volume's slice, its index in the spool.
     places: list[tuple[Path, ...] | int] = []
 
-    def slices() -> Iterator[Item]:
+    def slices() -> Iterator[Tensor]:
         numbers = itertools.count()
         for entry in track(entries):
             try:
@@ -127,19 +119,19 @@ def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> Sampl
                 unreadable.append(_describe(entry.path, root, error))
                 continue
             survey.add_ranges(ranges, entry.path)
-            kind = kind_of_file(entry.path) or IMAGE
+
             for item in items:
-                survey.add(item, kind, entry.label, str(entry.path), entry.patient or "")
+                survey.add(item, entry.label, str(entry.path), entry.patient or "")
                 places.append(next(numbers) if len(items) > 1 else entry.files)
                 if len(items) > 1:
-                    yield item
+                    yield item.content
 
-    spool = Spool(slices())
+    spool = on_disk(slices())
     if unreadable:
         listed = f"{len(unreadable)} unreadable file(s) in {root}: {name_some(unreadable)}."
         if not places and root.is_file():
             raise ValueError(f"Found only {listed} A manifest's paths are relative to its folder.")
-        warnings.warn(f"Skipped {listed}", FitWarning, stacklevel=2)
+        warn_of_fit(f"Skipped {listed}")
     if lost := sorted({x.label for x in entries if x.label} - set(survey.labels), key=str):
         raise ValueError(
             f"No readable file in the class folder {name_some(lost)} of {root}. Replace the files, "
@@ -148,7 +140,7 @@ def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> Sampl
 
     def read(index: int, side: int | None) -> Item:
         place = places[index]
-        return spool[place] if isinstance(place, int) else read_items(place, side)[0][0]
+        return Item(spool[place]) if isinstance(place, int) else read_items(place, side)[0][0]
 
     samples = survey.samples(os.fsencode(root.resolve().name).decode(errors="replace"), read)
     grouped = len(spool) or any(entry.patient for entry in entries)

@@ -5,14 +5,12 @@ import itertools
 import json
 import re
 import unicodedata
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
 from sdg_transforms._core.limits import MAX_MANIFEST_BYTES, check_bytes
-from sdg_transforms._core.messages import FitWarning, name_some, unknown
-from sdg_transforms.data.entries import SPLITS, Entry
-from sdg_transforms.samples.kinds import kind_of_file
+from sdg_transforms._core.messages import name_some, unknown, warn_of_fit
+from sdg_transforms.data.folders import SPLITS, Entry, modality_of
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 #: For each kind of column, the header names that are recognised without `--column`.
@@ -25,7 +23,6 @@ _USUAL = {
     "split": "split subset",
     "patient": "patient patientid",
 }
-
 #: Maps path, label, domain, mask, split or patient to its column's name. "" ignores the column.
 Columns = Mapping[str, str]
 #: A line's number and its cells.
@@ -33,11 +30,7 @@ _Row = tuple[int, dict[str, str]]
 
 
 def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """Read a CSV, TSV or JSON Lines table of files, whose paths are relative to its folder.
-
-    `columns` names the columns that have unusual headers, as in {"label": "diagnosis"}. The domain
-    column is read only with `domains`.
-    """
+    """Read a CSV, TSV or JSON Lines table of files, whose paths are relative to its folder."""
     columns = dict(columns or {}) | ({} if domains else {"domain": ""})
     if invalid := columns.keys() - _USUAL.keys():
         raise ValueError(unknown("kind of column", min(invalid), _USUAL))
@@ -155,7 +148,7 @@ def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
     if "split" in cells and split is None:
         raise ValueError(f"{where}: {unknown('split', cells['split'], SPLITS)}")
     # A segmentation manifest may call its masks labels.
-    if "mask" not in cells and kind_of_file(Path(cells.get("label", "")), arrays=True):
+    if "mask" not in cells and modality_of(Path(cells.get("label", "")), arrays=True):
         cells["mask"] = cells.pop("label")
     label, patient = (_name(cells.get(x, "")) for x in ("label", "patient"))
     domain = unicodedata.normalize("NFC", cells.get("domain", "")) or None
@@ -164,18 +157,12 @@ def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
 
 
 def _name(cell: str) -> str | None:
-    """Normalise a label or patient id to Unicode NFC, or return None for an empty cell.
-
-    A whole number such as "1.0", as pandas writes it, becomes "1".
-    """
+    """Normalise a label or patient id to Unicode NFC, or return None for an empty cell."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", cell)) or None
 
 
 def _check_spelling(entries: list[Entry], path: Path) -> None:
-    """Refuse labels, domains or patients that differ only in capitals, such as "Cat" and "cat".
-
-    Names of one letter are exempt.
-    """
+    """Refuse labels, domains or patients that differ only in capitals, such as "Cat" and "cat"."""
     for role in ("label", "domain", "patient"):
         names = {getattr(x, role) for x in entries}
         seen: dict[str, str] = {}
@@ -201,7 +188,7 @@ def _check_patients(entries: list[Entry], path: Path) -> None:
             f"has patients both in train and in another split: {listed}. Move them to one."
         )
     for message in messages:
-        warnings.warn(f"{path} {message}", FitWarning, stacklevel=2)
+        warn_of_fit(f"{path} {message}")
 
 
 def _key(name: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sdg_transforms.samples.kinds.rasters import Raster
+from sdg_transforms.data.files.rasters import Raster
 
 #: A colour is encoded as this offset plus its 24-bit RGB value, and a grey as its level.
 COLOUR = 2**24
@@ -38,10 +38,7 @@ class MaskFile:
         return self.path.suffix.lower() in _LOSSY_SUFFIXES
 
     def read(self, mask: Raster) -> Tensor:
-        """Convert this file's decoded `mask` to one int32 for each pixel, (time, slices, H, W).
-
-        Also record its palette, and add its value counts to `pixels` and `interior`.
-        """
+        """Convert this file's decoded `mask` to one int32 for each pixel, (time, slices, H, W)."""
         labels = torch.from_numpy(_one_number(mask))
         if mask.palette is not None:
             self.palette = _colour_numbers(mask.palette).tolist()
@@ -65,10 +62,7 @@ def _spread(plane: Tensor) -> Tensor:
 
 
 def _one_number(mask: Raster) -> np.ndarray:
-    """Encode each mask pixel's value or RGB colour as one int32. Transparent pixels become 0.
-
-    The shape goes from (time, slices, channels, H, W) to (time, slices, H, W).
-    """
+    """Encode each mask pixel's value or RGB colour as one int32. Transparent pixels become 0."""
     values = np.moveaxis(mask.values, 2, -1)
     if values.shape[-1] not in (1, 3) or (values.shape[-1] == 3 and "S" not in mask.axes):
         raise ValueError(

@@ -2,15 +2,13 @@
 
 import re
 import unicodedata
-import warnings
 from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from sdg_transforms._core.messages import FitWarning, name_some
-from sdg_transforms.data.entries import Entry
+from sdg_transforms._core.messages import name_some, warn_of_fit
+from sdg_transforms.data.folders import Entry
 from sdg_transforms.data.items import read_file
-from sdg_transforms.samples.values import has_few_values
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "imagestr")
 _NNUNET_FOLDERS = ("imagestr", "imagests")
@@ -20,7 +18,6 @@ _IMAGE_ENDING = re.compile(r"[_ .-](image|img|training|test)$")
 #: The names of an image that sits in its own folder, beside a file such as mask.png.
 _BARE_NAMES = ("image", "img", "imaging")
 _CHANNEL = re.compile(r"_\d{4}$")
-
 #: The names of the subfolders that lead to a file, and its name without the extension.
 _Key = tuple[tuple[str, ...], str]
 
@@ -56,8 +53,7 @@ def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> l
         )
     if unused := sorted(masks.keys() - {x.mask for x in paired}):
         listed = name_some((x.relative_to(root) for x in unused), 5)
-        message = f"Ignored {len(unused)} mask(s) of {root} that have no image: {listed}."
-        warnings.warn(message, FitWarning, stacklevel=2)
+        warn_of_fit(f"Ignored {len(unused)} mask(s) of {root} that have no image: {listed}.")
     return _joined_channels(paired, root)
 
 
@@ -121,10 +117,7 @@ def _only_mask(image: Path, masks: list[Path], root: Path) -> Path | None:
 
 
 def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
-    """Merge the entries of nnU-Net's channel files x_0000, x_0001, ... into one for each image.
-
-    Raise a ValueError if a channel is missing, or if different images share a mask.
-    """
+    """Merge the entries of nnU-Net's channel files x_0000, x_0001, ... into one for each image."""
     by_case = defaultdict(list)
     for x in entries:
         unnumbered = x.path.parent / plain_stem(x.path)[:-5] if x.numbered else x.path
@@ -159,6 +152,6 @@ def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
 
 def _is_mask(path: Path) -> bool:
     try:
-        return has_few_values(read_file(path).content)
+        return len(read_file(path).content.unique()) <= 32
     except ValueError:  # It is reported later, with the other unreadable files.
         return False

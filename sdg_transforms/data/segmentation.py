@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import torch
@@ -13,15 +12,14 @@ from torch import Tensor
 
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
 from sdg_transforms.data.dataset import Mask, SampleSet
-from sdg_transforms.data.entries import Entry
+from sdg_transforms.data.files.images import read_case, reading
+from sdg_transforms.data.folders import Entry
+from sdg_transforms.data.formats import Item
+from sdg_transforms.data.items import on_disk
 from sdg_transforms.data.label_map import LabelMap
 from sdg_transforms.data.mask_files import COLOUR, MaskFile
 from sdg_transforms.data.pairing import plain_stem
-from sdg_transforms.data.spool import Spool
 from sdg_transforms.data.survey import Survey, short_hash
-from sdg_transforms.samples.kinds.base import Item
-from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.kinds.image_files import read_case, reading
 
 #: Suffixes of file names: a slice's number, and what distinguishes one patient's cases.
 _SLICE = re.compile(r"[_ .-]?(slice|(?<![a-z])z)[_-]?\d+$")
@@ -29,16 +27,12 @@ _CASE = re.compile(r"((?<=\d)[lr]|[_-](left|right|ed|es|frame\d+))$")
 
 
 def from_masked(root: Path, entries: list[Entry]) -> SampleSet:
-    """Build a `SampleSet` of 2-D slices and their masks, decoded once into a temporary file.
-
-    The mapping from mask values to classes is provisional and unchecked: call `settle_labels` on
-    the result before training.
-    """
+    """Build a `SampleSet` of 2-D slices and their masks, decoded once into a temporary file."""
     survey, declared = Survey(), _declared_labels(root / "dataset.json")
     sources: list[tuple[MaskFile, int]] = []
     top = os.path.commonpath([x.path.parent.absolute() for x in entries])
 
-    def slices() -> Iterator[tuple[Item, Tensor]]:
+    def slices() -> Iterator[Tensor]:
         for entry in entries:
             if entry.mask is None:
                 raise ValueError(
@@ -56,14 +50,16 @@ def from_masked(root: Path, entries: list[Entry]) -> SampleSet:
             for frame, volume in enumerate(zip(case.image, labels, strict=True)):
                 shown = f"{name}, frame {frame}" if len(labels) > 1 else name
                 for image, mask in zip(*volume, strict=True):
-                    survey.add(Item(image), IMAGE, None, shown, patient)
+                    survey.add(Item(image), None, shown, patient)
                     sources.append((file, short_hash(mask.where(mask < COLOUR, mask - COLOUR))))
-                    yield Item(image), mask
+                    yield from (image, mask)
 
-    spool = Spool(slices())
+    spool = on_disk(slices())
     survey.check_channels()
-    masks = [Mask(partial(_stored, spool, n), *source) for n, source in enumerate(sources)]
-    samples = replace(survey.samples(root.name, lambda index, _: spool[index][0]), masks=masks)
+    masks = [Mask(x, *source) for x, source in zip(spool[1::2], sources, strict=True)]
+    samples = replace(
+        survey.samples(root.name, lambda index, _: Item(spool[2 * index])), masks=masks
+    )
     return _mapped(samples, LabelMap(_files([samples])))
 
 
@@ -94,25 +90,15 @@ def _mapped(samples: SampleSet, label_map: LabelMap) -> SampleSet:
     return replace(samples, masks=masks, mask_classes=classes)
 
 
-def _stored(spool: Spool, index: int) -> Tensor:
-    return spool[index][1]
-
-
 def _case_name(entry: Entry, top: Path) -> str:
-    """Name the image or volume that a file belongs to, after its path below the folder `top`.
-
-    The extension and any slice or channel number are dropped, so a volume's files share one name.
-    """
+    """Name the image or volume that a file belongs to, after its path below the folder `top`."""
     stem = plain_stem(entry.path)
     stem = _SLICE.sub("", stem.removesuffix("_0000") if entry.numbered else stem)
     return (entry.path.parent.absolute().relative_to(top) / stem).as_posix()
 
 
 def _declared_labels(path: Path) -> dict[int, str]:
-    """Map mask values to their names in nnU-Net's dataset.json, or return {} if there is none.
-
-    A name that covers several values (an nnU-Net "region") is skipped.
-    """
+    """Map mask values to their names in nnU-Net's dataset.json, or return {} if there is none."""
     if not path.is_file():
         return {}
     check_bytes(path, path.stat().st_size, MAX_CONFIG_BYTES)

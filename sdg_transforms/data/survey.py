@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.formats import Item
 from sdg_transforms.data.items import Label
-from sdg_transforms.samples.kinds.base import Item, SampleKind
 
 
 class Survey:
@@ -17,7 +17,7 @@ class Survey:
         self.labels: list[Label] = []
         self.extents: list[float] = []
         self.rates: list[int] = []
-        self.kinds: set[SampleKind] = set()
+
         self.digests: list[int] = []
         self.cases: list[str] = []
         self.patients: list[str] = []
@@ -26,10 +26,7 @@ class Survey:
         self.channels: dict[int, object] = {}
 
     def add_ranges(self, ranges: list[tuple[float, float]], sample: object) -> None:
-        """Widen the data set's (min, max) of each channel to cover one sample's `ranges`.
-
-        `sample` is a path or an index, which names that sample in error messages.
-        """
+        """Widen the data set's (min, max) of each channel to cover one sample's `ranges`."""
         self.channels.setdefault(len(ranges), sample)
         for channel, (low, high) in enumerate(ranges):
             known = self.ranges[channel] if channel < len(self.ranges) else (low, high)
@@ -41,15 +38,13 @@ class Survey:
             found = " and ".join(f"{x} has {count}" for count, x in self.channels.items())
             raise ValueError(f"All cases need the same channels, but {found}.")
 
-    def add(
-        self, item: Item, kind: SampleKind, label: Label, case: str = "", patient: str = ""
-    ) -> None:
+    def add(self, item: Item, label: Label, case: str = "", patient: str = "") -> None:
         if case:
             self.cases.append(case)
             self.patients.append(patient or case)
-        self.kinds.add(kind)
+
         self.labels.append(label)
-        self.extents.append(kind.extent(item))
+        self.extents.append(item.extent)
         if item.rate:
             self.rates.append(item.rate)
         self.digests.append(short_hash(item.content.flatten()[::7].float()))
@@ -57,7 +52,7 @@ class Survey:
     def samples(self, name: str, read: Callable[[int, int | None], Item]) -> SampleSet:
         if not self.labels:
             raise ValueError(f"{name} has too few samples: it is empty.")
-        if len(self.kinds) > 1:
+        if 0 < len(self.rates) < len(self.labels):
             raise ValueError(f"{name} mixes images and audio. Keep one kind in a data set.")
         if None in self.labels and len(set(self.labels)) > 1:
             raise ValueError(f"Some samples of {name} have no label. Label all of them, or none.")
@@ -66,7 +61,6 @@ class Survey:
         labels = torch.tensor([numbers.get(label, 0) for label in self.labels], dtype=torch.long)
         return SampleSet(
             name=name,
-            kind=next(iter(self.kinds)),
             classes=list(map(str, classes)),
             labels=labels,
             read=read,

@@ -3,15 +3,14 @@
 import copy
 from typing import Any
 
-import albumentations
 import numpy as np
 from torch.utils.data import get_worker_info
 
 from sdg_transforms._core.messages import warn
+from sdg_transforms._core.seeding import PrivateGenerator
+import albumentations
+from sdg_transforms.geada.crop.boxes import pixel_box
 from sdg_transforms.integrations.describing import describe, rebuild
-from sdg_transforms.integrations.seeding import private_generator
-from sdg_transforms.nn.xcrop.boxes import pixel_box
-from sdg_transforms.samples.kinds.image import IMAGE
 
 _LABELS = {"mask", "masks", "mask3d", "masks3d", "bboxes", "keypoints"}
 #: OpenCV's flags for torchvision's interpolation modes.
@@ -19,23 +18,17 @@ _INTERPOLATIONS = {"nearest": 0, "nearest-exact": 6, "bicubic": 2, "box": 3, "la
 
 
 def adapt(transform: Any) -> Any:
-    if transform._sample_kind is not IMAGE:
-        raise ValueError("albumentations is for images. For audio, use to_audiomentations().")
+
     is_crop = getattr(transform, "kind", None) == "xcrop"
     return CropAdapter(transform) if is_crop else AppearanceAdapter(transform)
 
 
 def _taken_over(transform: Any, p: float | None) -> tuple[Any, float]:
-    """Copy `transform` for use in albumentations, which then decides when to apply it.
-
-    Return the copy, which always applies and reads channels last, and the step's probability: `p`,
-    or by default the transform's own. `transform` is a dict from `describe` if the step comes from
-    a saved pipeline or a replay.
-    """
+    """Copy `transform` for use in albumentations, which then decides when to apply it."""
     transform = rebuild(transform) if isinstance(transform, dict) else copy.copy(transform)
     p = getattr(transform, "p", 1.0) if p is None else p
     transform.p, transform.keys, transform.masks = 1.0, None, None
-    transform._channels_last = True
+    transform._known = {**transform._known, "channels_last": True}
     describe(transform)  # Register the weights, so a worker's replay record works here too.
     return transform, p
 
@@ -51,10 +44,7 @@ def _next_seed(step: albumentations.BasicTransform) -> int:
 
 
 class _Described:
-    """A mixin that lets albumentations save and replay a step without storing its network.
-
-    It stores the transform's class, its options and where its weights can be found.
-    """
+    """A mixin that lets albumentations save and replay a step without storing its network."""
 
     transform: Any
     p: float
@@ -99,18 +89,32 @@ class AppearanceAdapter(_Described, albumentations.ImageOnlyTransform):
     ) -> dict[str, Any]:
         given = (name for name, value in data.items() if value is not None)
         labelled = any(self._additional_targets.get(name, name) in _LABELS for name in given)
-        return {"seed": _next_seed(self), "labelled": labelled}
+        return {"seed": _next_seed(self), "labelled": labelled, "skipped": self._skips}
 
-    def apply(self, img: np.ndarray, seed: int, labelled: bool = False, **_: Any) -> np.ndarray:
-        return self.transform._seeded(img, seed, labelled)
+    def should_apply(self, force_apply: bool = False) -> bool:
+        """Also run on a skipped sample if that must be clamped to a `value_range`, as views are."""
+        self._skips = not super().should_apply(force_apply)
+        return not self._skips or isinstance(self.transform.value_range, tuple)
+
+    def apply(
+        self, img: np.ndarray, seed: int, labelled: bool = False, skipped: bool = False, **_: Any
+    ) -> np.ndarray:
+        return _run(self.transform, img, seed, labelled, skipped)
 
     def apply_to_volume(
-        self, volume: np.ndarray, seed: int, labelled: bool = False, **_: Any
+        self, volume: np.ndarray, seed: int, labelled: bool = False, skipped: bool = False, **_: Any
     ) -> np.ndarray:
         """Transform a volume (D, H, W) or (D, H, W, C), with the same style for every slice."""
         transform = copy.copy(self.transform)
-        transform.spatial_dims, transform._slice_axis = 3, -3
-        return transform._seeded(volume, seed, labelled)
+        transform.spatial_dims, transform._known = 3, {**transform._known, "slice_axis": -3}
+        return _run(transform, volume, seed, labelled, skipped)
+
+
+def _run(transform: Any, image: np.ndarray, seed: int, labelled: bool, skipped: bool) -> np.ndarray:
+    if not skipped:
+        return transform._seeded(image, seed, labelled)
+    batch = transform._batch(image)
+    return batch.restore(batch.skipped())
 
 
 class CropAdapter(_Described, albumentations.RandomResizedCrop):
@@ -138,7 +142,7 @@ class CropAdapter(_Described, albumentations.RandomResizedCrop):
             image = image[len(image) // 2]
         box = [0.0, 0.0, 1.0, 1.0]
         if self._crops:
-            with private_generator(_next_seed(self)):
+            with PrivateGenerator(_next_seed(self)):
                 box = self.transform.make_params([image])["boxes"].tolist()
         top, left, height, width = pixel_box(box, *image.shape[:2])
         return {"crop_coords": (left, top, left + width, top + height)}

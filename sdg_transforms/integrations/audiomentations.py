@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from audiomentations.core.transforms_interface import BaseWaveformTransform
 
-from sdg_transforms.integrations.seeding import private_generator
+from sdg_transforms._core.seeding import PrivateGenerator
 
 
 class AudiomentationsAdapter(BaseWaveformTransform):
@@ -30,5 +30,5 @@ class AudiomentationsAdapter(BaseWaveformTransform):
         transform = copy.copy(self.transform)
         transform.p = 1  # audiomentations has decided already.
         clip = np.atleast_2d(samples)[None]
-        with private_generator(self.parameters["seed"]):
+        with PrivateGenerator(self.parameters["seed"]):
             return transform(clip, sample_rate=sample_rate).reshape(samples.shape)

@@ -5,20 +5,38 @@ from typing import Any
 
 import numpy as np
 import torch
-from batchgeneratorsv2.transforms.base.basic_transform import ImageOnlyTransform
+from batchgeneratorsv2.transforms.base.basic_transform import BasicTransform, ImageOnlyTransform
 from torch import Tensor
 
-from sdg_transforms.samples.kinds.image import IMAGE
-
 _LABEL_KEYS = ("segmentation", "regression_target", "keypoints", "bbox")
+
+
+class MarkBinaryChannels(BasicTransform):
+    """Note the channels that hold a mask, before a rotation interpolates them into many values."""
+
+    def __call__(self, **data_dict: Any) -> dict[str, Any]:
+        return data_dict | {"binary_channels": _binary(data_dict["image"])}
+
+
+def _binary(image: Tensor) -> Tensor:
+    """Tell which channels hold at most two values, beside the zeros of padding."""
+    flat = image.flatten(1)
+    some = flat[:, :: flat.shape[1] // 4096 | 1]  # Few scans get as far as a whole pass.
+    binary = _two_valued(some)
+    return binary & _two_valued(flat) if binary.any() else binary
+
+
+def _two_valued(flat: Tensor) -> Tensor:
+    low, high = flat.aminmax(dim=1, keepdim=True)
+    return ((flat == low) | (flat == high) | (flat == 0)).all(1)
 
 
 class BatchgeneratorsAdapter(ImageOnlyTransform):
     """Transform one sample's `image`, a tensor (C, X, Y) or (C, X, Y, Z), and no other item.
 
-    A channel that holds only 0 and 1, such as a cascade's one-hot channel, is a label and is left
-    as it is. An augmentation with neither `value_range` nor `mean` gets `value_range="auto"`,
-    because images in these pipelines are usually z-scored.
+    Channels are never mixed. One that holds only two values, such as a cascade's one-hot channel,
+    is a label and is left as it is. An augmentation with neither `value_range` nor `mean` gets
+    `value_range="auto"`, because images in these pipelines are usually z-scored.
 
     Args:
         transform: A transform or recipe for images that moves no pixels.
@@ -31,7 +49,7 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
         self.transform = transform
         self.retain_stats = retain_stats
         for step in self._steps():
-            if step._sample_kind is not IMAGE:
+            if step.modality != "image":
                 raise ValueError(
                     "batchgenerators is for images. For audio, use to_audiomentations()."
                 )
@@ -51,9 +69,12 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
         return {
             "seed": int(np.random.randint(2**32, dtype=np.uint32)),
             "labelled": any(data_dict.get(key) is not None for key in _LABEL_KEYS),
+            "binary": data_dict.get("binary_channels"),
         }
 
-    def _apply_to_image(self, img: Tensor, seed: int, labelled: bool) -> Tensor:
+    def _apply_to_image(
+        self, img: Tensor, seed: int, labelled: bool, binary: Tensor | None = None
+    ) -> Tensor:
         if not isinstance(img, Tensor):
             raise TypeError(f"image must be a torch tensor, not {type(img).__name__}.")
         if img.ndim not in (3, 4):
@@ -61,26 +82,26 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
                 "image must be one sample, (C, X, Y) or (C, X, Y, Z), and has the shape "
                 f"{tuple(img.shape)}. Add a missing channel axis, or pass a batch sample by sample."
             )
-        is_intensity = ((img != 0) & (img != 1)).flatten(1).any(dim=1)
+        is_intensity = ~(_binary(img) if binary is None else binary)
         if not is_intensity.any():
             return img
-        view = img[is_intensity]
+        view = scans = img if is_intensity.all() else img[is_intensity]
         for number, step in enumerate(self._steps()):
             view = _configured(step, img.ndim - 1)._seeded(view, seed + number, labelled)
         if self.retain_stats:
-            view = torch.stack(list(map(_with_stats_of, img[is_intensity], view)))
+            view = torch.stack(list(map(_with_stats_of, scans, view)))
+        if scans is img:
+            return view
         result = img.to(view.dtype, copy=True)
         result[is_intensity] = view
         return result
 
 
 def _configured(transform: Any, spatial_dims: int) -> Any:
-    """Copy `transform`, sharing its weights, to take one image or volume that is not in a dict.
-
-    An augmentation with neither `value_range` nor `mean` gets `value_range="auto"`.
-    """
+    """Copy `transform`, sharing its weights, to take one image or volume that is not in a dict."""
     transform = copy.copy(transform)
     transform.keys, transform.masks, transform.spatial_dims = None, None, spatial_dims
+    transform._known = {**transform._known, "colour": False}
     is_augmentation = hasattr(transform, "p")  # LocalNormalize takes floats of any scale.
     if is_augmentation and transform.value_range is None and transform.mean is None:
         transform.value_range = "auto"
@@ -95,6 +116,8 @@ def _with_stats_of(channel: Tensor, view: Tensor) -> Tensor:
     if torch.equal(channel, view):
         return view
     counted = (channel != 0) | (view != 0)
-    std, mean = torch.std_mean(channel[counted], correction=0)
-    view_std, view_mean = torch.std_mean(view[counted], correction=0)
-    return ((view - view_mean) / view_std.clamp(min=1e-7) * std + mean).where(counted, view)
+    count = counted.count_nonzero()
+    mean, view_mean = channel.sum() / count, view.sum() / count
+    centred = (view - view_mean).mul_(counted)
+    gain = (channel - mean).mul_(counted).norm() / centred.norm().clamp(min=1e-7)
+    return centred.mul_(gain).add_(mean).mul_(counted)

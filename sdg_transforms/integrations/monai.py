@@ -9,11 +9,9 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Randomizable
 
-from sdg_transforms.integrations.seeding import private_generator
-from sdg_transforms.samples.containers import container_of, find_container
-from sdg_transforms.samples.kinds.image import IMAGE
-from sdg_transforms.samples.naming import named_role
-from sdg_transforms.samples.roles import Role
+from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms.inputs.containers import layout_of, to_tensor
+from sdg_transforms.inputs.naming import Role, named_role
 
 
 class MONAIAdapter(Randomizable, MapTransform):
@@ -23,8 +21,7 @@ class MONAIAdapter(Randomizable, MapTransform):
     """
 
     def __init__(self, transform: Any, allow_missing_keys: bool = False) -> None:
-        if transform._sample_kind is not IMAGE:
-            raise ValueError("MONAI is for images. For audio, use to_audiomentations().")
+
         MapTransform.__init__(self, transform.keys, allow_missing_keys)
         self.transform = transform
 
@@ -50,14 +47,14 @@ def _transformed(transform: Any, items: dict[Any, Any], seed: int) -> dict[Any, 
     given = {
         key: x
         for key, x in items.items()
-        if find_container(x) or named_role([key], IMAGE) is Role.COORDINATES
+        if layout_of(x) or named_role((str(key),), "image") is Role.COORDINATES
     }
     for key in transform.keys:
         # A MetaTensor tells the transform that the channels come first, and the slices last.
         if not isinstance(image := items[key], MetaTensor):
-            given[key] = MetaTensor(container_of(image).to_tensor(image))
+            given[key] = MetaTensor(to_tensor(image))
         transform.spatial_dims = max(transform.spatial_dims, min(given[key].ndim - 1, 3))
-    with private_generator(seed):
+    with PrivateGenerator(seed):
         results = transform(given)
     plain = (key for key in transform.keys if type(items[key]) is torch.Tensor)
     return items | results | {key: results[key].as_tensor() for key in plain}

@@ -7,8 +7,8 @@ from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 from batchgeneratorsv2.transforms.utils.pseudo2d import Convert2DTo3DTransform
 from nnunetv2.training.nnUNetTrainer.nnUNetTrainer import nnUNetTrainer
 
-from sdg_transforms.integrations.batchgenerators import BatchgeneratorsAdapter
-from sdg_transforms.transforms.stylemod import StyleModAugment
+from sdg_transforms.geada.stylemod import StyleModAugment
+from sdg_transforms.integrations.batchgenerators import BatchgeneratorsAdapter, MarkBinaryChannels
 
 
 class nnUNetTrainerSDG(nnUNetTrainer):
@@ -33,6 +33,7 @@ class nnUNetTrainerSDG(nnUNetTrainer):
         ]
         position = max(spatial, default=-1) + 1
         pipeline.transforms.insert(position, BatchgeneratorsAdapter(style, retain_stats=True))
+        pipeline.transforms.insert(0, MarkBinaryChannels())
         return pipeline
 
     def on_train_start(self) -> None:

@@ -1,4 +1,4 @@
-"""Fitting the transforms on your own data."""
+"""Fit the transforms on your own data."""
 
 from sdg_transforms._core.messages import FitWarning
 from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sdg_transforms._core.imaging import resize
 from sdg_transforms.data.dataset import MIN_CLASS_SIZE, SampleSet
+from sdg_transforms.data.formats import Format
 from sdg_transforms.data.loading import Track
-from sdg_transforms.nn.ops.resizing import resize
-from sdg_transforms.samples.kinds.base import Format
 
 _MOST_CLUSTERS = 10
 _LEAST_MEAN_SIZE = 12
@@ -29,7 +29,7 @@ def with_classes(samples: SampleSet, form: Format, track: Track = iter) -> Sampl
     """
     if samples.classes:
         return samples
-    features = samples.kind.features(form, torch.device("cpu"))
+    features = form.features(torch.device("cpu"))
 
     def described(rows: Tensor) -> Tensor:
         maps = resize(features(samples.batch(rows, form, start=0.5)), (_SIDE, _SIDE))

@@ -12,18 +12,17 @@ from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.seeding import seeded_stage
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.checkpoint.weights import Publishable
 from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.training.batches import worker_count
-from sdg_transforms.training.processes import ProcessGroup
-from sdg_transforms.training.progress import Progress
-from sdg_transforms.training.resuming import FitFolder, FitReport
-from sdg_transforms.training.settings import Settings
-from sdg_transforms.transforms.publishing import Publishable
+from sdg_transforms.pretrain.batches import worker_count
+from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.progress import Progress
+from sdg_transforms.pretrain.resuming import FitFolder, FitReport, State
+from sdg_transforms.pretrain.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 Result = TypeVar("Result", bound=Publishable)
-State = dict[str, Tensor]
 
 
 class Objective(ABC, Generic[S, Result]):
@@ -48,10 +47,7 @@ class Objective(ABC, Generic[S, Result]):
         return {}
 
     def other_inputs(self) -> Tensor | None:
-        """Return a tensor that identifies what the fit uses besides its data and settings, or None.
-
-        An example is a set of impulse responses. A saved fit resumes only if this tensor matches.
-        """
+        """Identify what the fit uses besides its data and settings. A resumed fit must match it."""
         return None
 
     @abstractmethod
@@ -60,28 +56,18 @@ class Objective(ABC, Generic[S, Result]):
 
     @abstractmethod
     def prepare(self, saved: State) -> None:
-        """Split the data into training and held-out samples, and build the networks.
-
-        `saved` has the tensors that an interrupted run last saved, and is empty in a new fit.
-        """
+        """Split the data and build the networks. `saved` is empty unless the fit resumes."""
 
     @abstractmethod
     def train(self, saved: State) -> Iterator[tuple[State, str]]:
-        """Train the remaining stages, such as epochs, starting from the `saved` tensors if any.
-
-        `self.report` has one row of measurements per finished stage. After each stage, append its
-        row, and yield the tensors to save and a line to print.
-        """
+        """Train the remaining stages. After each, extend `report`, and yield its state and a line."""
 
     @abstractmethod
     def result(self) -> Result:
         """Turn the trained networks into transforms."""
 
     def origin(self, **metadata: Any) -> Origin:
-        """Build the checkpoint's record of how it was fitted: data, settings and measurements.
-
-        `metadata` adds or replaces fields of that `Origin`.
-        """
+        """Build the checkpoint's record of the fit, with the further fields `metadata`."""
         metadata = {"report": self.report, "fit_digest": self.output.digest} | metadata
         return self.settings.origin(self.samples, **metadata)
 
@@ -96,10 +82,7 @@ class Objective(ABC, Generic[S, Result]):
         overwrite: bool,
         progress: bool,
     ) -> Result:
-        """Run the whole fit: read `data`, train or resume, save to `out`, and return the result.
-
-        If `out` already holds this same fit, load it instead. `fit_slnp` describes the arguments.
-        """
+        """Run the whole fit, or load it if `out` holds it. `fit_slnp` describes the arguments."""
         self.processes = processes = ProcessGroup.join(pick_device(device), distributed)
         self.workers = worker_count(workers, processes)
         self.output = output = FitFolder(out, self.name, self.part, overwrite, processes)

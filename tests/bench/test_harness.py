@@ -13,8 +13,7 @@ from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.classification import LabelledTensors
-from sdg_transforms.bench.tasks.image_classification import ImageClassification
+from sdg_transforms.bench.tasks.classification import ImageClassification, LabelledTensors
 from sdg_transforms.bench.training import TrainingMethod, train
 from sdg_transforms.pretrain import FitWarning
 from tests.bench.conftest import shifted_copy

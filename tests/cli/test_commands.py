@@ -9,12 +9,12 @@ import soundfile
 from PIL import Image
 
 from sdg_transforms import SLNPAugment, XCrop, list_pretrained, load_recipe
+from sdg_transforms.bench import run as demo
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.checkpoint import catalogue
 from sdg_transforms.checkpoint.source import shipped_names
 from sdg_transforms.cli.app import main
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.demo import run as demo
 from tests.data.cases import with_images
 from tests.helpers import audio_folder, image_folder, mess_up
 

@@ -6,9 +6,9 @@ import tifffile
 import torch
 from PIL import Image, ImageOps
 
+from sdg_transforms.data.files.images import read_case
+from sdg_transforms.data.formats import square
 from sdg_transforms.data.items import parse, read_file
-from sdg_transforms.samples.kinds.image import square
-from sdg_transforms.samples.kinds.image_files import read_case
 from tests.data.cases import disc, save
 
 TWELVE_BITS = np.arange(30 * 32 * 3, dtype=np.uint16).reshape(30, 32, 3)

@@ -14,14 +14,13 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.harness import run_bench
 from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.data.formats import Format
 from sdg_transforms.data.items import read_file
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning
 from sdg_transforms.pretrain.clusters import with_classes
-from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.samples.values import stretched
 from tests.bench.conftest import TINY, shifted_copy
-from tests.helpers import digits, image_folder, photo, quick_geada, quick_slnp
+from tests.helpers import digits, image_folder, photo, quick_geada, quick_slnp, stretched
 
 
 @pytest.fixture

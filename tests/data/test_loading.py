@@ -7,9 +7,9 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.data import loading
+from sdg_transforms.data.formats import Format
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning
-from sdg_transforms.samples.kinds.base import Format
 from tests.helpers import audio_folder, digits, image_folder, mess_up, tone
 
 

@@ -7,8 +7,8 @@ import tifffile
 from scipy.spatial.transform import Rotation
 
 from sdg_transforms import InputWarning
+from sdg_transforms.data.files.images import read_case
 from sdg_transforms.data.loading import load_samples
-from sdg_transforms.samples.kinds.image_files import read_case
 from tests.data.cases import read, save
 
 THICK = np.diag([1.0, 1, 5, 1])

@@ -11,10 +11,10 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from sdg_transforms.integrations.seeding import private_generator
-from sdg_transforms.samples import bundled
-from sdg_transforms.transforms.slnp import SLNPAugment
-from sdg_transforms.transforms.stylemod import StyleModAugment
+from sdg_transforms._core import bundled
+from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms.geada.stylemod import StyleModAugment
+from sdg_transforms.slnp.augment import SLNPAugment
 from tests.helpers import photo
 from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, distinct, each
 
@@ -113,7 +113,7 @@ def test_audiomentations_gives_its_rate_and_can_freeze_a_draw():
     y = pipeline(x, sample_rate=16000)
     assert y.dtype == np.float32 and not np.array_equal(pipeline(x, sample_rate=16000), y)
     pipeline.freeze_parameters()
-    with private_generator(step.parameters["seed"]):
+    with PrivateGenerator(step.parameters["seed"]):
         expected = SLNPAugment.from_pretrained("speech", sample_rate=16000)(x)
     assert np.array_equal(pipeline(x, sample_rate=16000), expected)
     assert pipeline(np.stack([x, x]), sample_rate=16000).shape == (2, 16000)

@@ -78,9 +78,9 @@ def style_step(pipeline):
 def test_the_step_follows_the_spatial_ones_and_changes_only_the_scan(trainer, size, anisotropic):
     plain = cascade_pipeline(trainer.__base__, size, anisotropic)
     ours = pickle.loads(pickle.dumps(cascade_pipeline(trainer, size, anisotropic)))
-    step, position = style_step(ours), 3 if anisotropic else 1
+    step, position = style_step(ours), 4 if anisotropic else 2
     assert ours.transforms.index(step) == position
-    assert [type(x) for x in ours.transforms if x is not step] == list(map(type, plain.transforms))
+    assert [type(x) for x in ours.transforms[1:] if x is not step] == list(map(type, plain.transforms))
 
     # The same pipeline with the step at p=0 and p=1 makes the same draws for all other steps.
     image, segmentation = torch.randn(2, *size), torch.randint(3, (2, *size), dtype=torch.int16)
@@ -104,6 +104,20 @@ def test_padding_stays_zero_and_the_rest_stays_z_scored(trainer):
     view = step(image=image)["image"]
     assert not view[:, :4].any() and not torch.equal(view, image)
     torch.testing.assert_close(torch.std_mean(view[:, 4:]), torch.std_mean(image[:, 4:]))
+
+
+def test_a_binary_channel_stays_as_the_rotation_left_it_and_scans_are_never_mixed(trainer):
+    pipeline = cascade_pipeline(trainer)
+    mark, step = pipeline.transforms[0], style_step(pipeline)
+    step.transform.p, image = 1, torch.randn(4, 16, 16)
+    image[3] = image[3] > 0
+    sample = mark(image=image)
+    sample["image"] = rotated = (image + image.roll(1, 1) + image.roll(1, 2)) / 3
+    params = step.get_parameters(**sample)
+    view = step.apply(dict(sample), **params)["image"]
+    assert torch.equal(view[3], rotated[3]) and not torch.allclose(view[0], rotated[0])
+    sample["image"] = torch.cat([rotated[:1], rotated[1:].flip(2)])
+    assert torch.equal(step.apply(sample, **params)["image"][0], view[0])
 
 
 def test_a_subclass_names_other_weights(trainer):

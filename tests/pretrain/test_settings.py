@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from sdg_transforms.data.loading import load_samples
-from sdg_transforms.nn.slnp.objective import level_loss
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.stylemod.settings import StyleModSettings
+from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
+from sdg_transforms.slnp.mmd import level_loss
 from tests.helpers import audio_folder, digits, quick_geada, quick_slnp
 
 ROOT = Path(__file__).parents[2]

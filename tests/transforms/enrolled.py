@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop, list_pretrained
-from sdg_transforms.samples import bundled
+from sdg_transforms._core import bundled
 from tests.helpers import float_photo
 
 #: The size of the tests' usual image. XCrop keeps it, so that shapes can be compared.
@@ -23,6 +23,11 @@ def on_gpu(value):
 
 class ViaGPU:
     """Computes on the GPU, and hands back on the CPU, where the tests compare."""
+
+    def forward(self, *inputs, **options):
+        if len(inputs) > 1 or not isinstance(inputs[0], torch.Tensor):
+            return super().forward(*inputs, **options)
+        return super().forward(on_gpu(inputs[0]), **options).to(inputs[0].device)
 
     def transform(self, inpt, params):
         result = super().transform(on_gpu(inpt), params)

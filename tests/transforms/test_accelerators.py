@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms.nn.ops import devices, resizing
+from sdg_transforms._core import devices
 from tests.helpers import photo
 from tests.transforms.enrolled import seeded_call
 
@@ -51,17 +51,13 @@ def test_a_great_shrink_is_taken_in_steps(monkeypatch):
         return interpolate(x, size, **options)
 
     monkeypatch.setattr(F, "interpolate", recorded)
-    assert resizing.resize(torch.empty(1, 3, 9000, 12000, device="meta"), (6, 8)).shape[2:] == (
+    assert resize(torch.empty(1, 3, 9000, 12000, device="meta"), (6, 8)).shape[2:] == (
         6,
         8,
     )
     assert max(factors) <= 32
 
 
-def test_window_means_are_adaptive_pooling_at_sizes_that_do_not_divide():
-    x = torch.rand(2, 13, 22)
-    down, across = (resizing._windows(side, 4, x.device, x.dtype) for side in (13, 22))
-    torch.testing.assert_close(down.T @ x @ across, F.adaptive_avg_pool2d(x, 4))
 
 
 def test_only_a_pinned_copy_to_cuda_runs_on(monkeypatch):

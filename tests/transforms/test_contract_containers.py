@@ -8,8 +8,7 @@ from PIL import Image
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._core.messages import InputWarning
-from sdg_transforms.samples.values import stretched
-from tests.helpers import float_photo, photo
+from tests.helpers import float_photo, photo, stretched
 from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, distinct, each, seeded_call
 
 pytestmark = [
@@ -95,7 +94,7 @@ def test_any_range_gives_the_picture_of_the_usual_one(case, low, high, dtype, au
     floats = stretched(float_photo()[:1])
     x = (low + (high - low) * floats.double()).to(dtype)
     options = {"value_range": "auto" if auto else (low, high)}
-    y, expected = seeded_call(case.load(**options), x), seeded_call(case.load(), floats)
+    y, expected = seeded_call(case.load(**options), x), seeded_call(case.load(value_range=(0, 1)), floats)
     assert y.dtype == dtype and ((y.double() - low) / (high - low) - expected).abs().mean() < 0.005
     assert torch.equal(case.load(strength=0, **options)(x), x)
 
@@ -109,15 +108,33 @@ def test_hounsfield_units_stay_in_a_pil_image(case):
 @pytest.mark.parametrize(
     "x",
     [
-        (photo()[:1].int() * 16).to(torch.uint16),
-        Image.fromarray(photo()[0].numpy().astype(np.uint16) * 16),
+
         Image.fromarray(photo()[0].int().numpy() * 8 - 1000),
         0.8 * stretched(float_photo()) - 0.4,
     ],
 )
 def test_a_range_that_would_be_damaged_names_the_option(case, x):
-    with pytest.warns(InputWarning, match="value_range="):
+    with pytest.raises(ValueError, match="value_range="):
         case.load()(x)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+def test_fewer_bits_in_sixteen_give_the_usual_picture_on_their_own_scale(case, bits):
+    top = 2**bits - 1
+    view = seeded_call(case.load(), (top * float_photo()[:1]).round().to(torch.uint16)) / top
+    assert (view - seeded_call(case.load(), float_photo()[:1])).abs().mean() < 0.005
+
+
+def test_equal_channels_that_are_not_rgb_get_equal_views(case):
+    views = case.load()(float_photo()[1].expand(2, 16, -1, -1))
+    torch.testing.assert_close(views, views[:, :1].expand_as(views), atol=1e-5, rtol=0)
+
+
+def test_a_big_endian_pil_image_gives_the_picture_of_a_little_endian_one(case):
+    values = photo()[0].numpy().astype(np.uint16) * 257
+    big = Image.frombytes("I;16B", SIZE[::-1], values.astype(">u2").tobytes())
+    view, expected = (seeded_call(case.load(), x) for x in (big, Image.fromarray(values)))
+    assert view.mode == "I;16B" and np.array_equal(view, expected)
 
 
 def test_a_constant_sample_has_no_range_to_leave(case):

@@ -10,7 +10,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms.nn.light.generator import LightGenerator
+from sdg_transforms.geada.light.generator import LightGenerator
 from tests.helpers import float_photo, photo
 from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, distinct, each_device, seeded_call
 

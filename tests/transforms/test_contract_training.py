@@ -42,9 +42,9 @@ def test_each_sample_has_its_own_draw_and_chance(case):
 @each_device(APPEARANCE_TRANSFORMS)
 def test_only_chosen_samples_are_computed(case, monkeypatch):
     transform, x = case.load(p=0.3), case.batch(20)
-    real, computed = transform._computed, []
+    real, computed = transform._augment, []
     monkeypatch.setattr(
-        transform, "_computed", lambda b, x, p: computed.append(len(x)) or real(b, x, p)
+        transform, "_augment", lambda b, x, p: computed.append(len(x)) or real(b, x, p)
     )
     changed = (transform(x) != x).flatten(1).any(1).sum()
     assert 0 < sum(computed) == changed < 20

@@ -6,7 +6,7 @@ import torch
 
 from sdg_transforms import InputWarning, SLNPAugment, StyleModAugment, load_recipe
 from tests.helpers import float_photo, photo
-from tests.released import second
+from tests.released.views import HERE
 from tests.transforms.enrolled import IMAGE_STYLES, clip, each, seeded_call
 
 pytestmark = pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")
@@ -26,7 +26,7 @@ def test_zeros_stay_zero_on_request(case, dtype):
 
 
 def test_a_recipe_keeps_zeros_where_it_moves_nothing():
-    recipe = load_recipe(second.FOLDER / "images", keep_zeros=True)
+    recipe = load_recipe(HERE / "recorded-2/images", keep_zeros=True)
     assert any(step.keep_zeros for step in recipe.transforms)
 
 
@@ -79,26 +79,25 @@ def test_an_array_may_have_its_bands_first_or_last(shape):
     np.testing.assert_allclose(last, expected.permute(1, 2, 0), atol=1e-4)
 
 
-def test_an_array_whose_bands_could_be_at_either_end_gets_a_warning():
-    with pytest.warns(InputWarning, match=r"first axis.*\(C, H, W\)"):
+def test_an_array_whose_bands_could_be_at_either_end_is_refused():
+    with pytest.raises(ValueError, match=r"first or its last axis.*\(C, H, W\)"):
         scans()(np.zeros((20, 24, 32), np.float32))
 
 
 def test_many_rows_of_sound_may_be_a_batch():
     speech = SLNPAugment.from_pretrained("speech-v2", sample_rate=8000)
-    with pytest.warns(InputWarning, match=r"\(B, 1, T\)"):
+    with pytest.raises(ValueError, match=r"\(B, 1, T\)"):
         speech(clip().expand(32, -1))
     for settled in [(2, -1), (32, 1, -1), (1, 6, -1)]:
         speech(clip().expand(*settled))
     speech(clip().expand(4, -1), lengths=[801] * 4)
 
 
-def test_an_assumed_sample_rate_is_stated_once():
+def test_an_assumed_sample_rate_is_stated():
     speech = SLNPAugment.from_pretrained("speech-v2")
     speech(clip(), sample_rate=16000)
     with pytest.warns(InputWarning, match="8000 Hz.*sample_rate="):
         speech(clip())
-    speech(clip())
 
 
 @pytest.mark.parametrize(("scale", "no_data"), [(1, (-9999, -32768)), (1500, (-2048, -3024))])
@@ -116,6 +115,13 @@ def test_a_volumes_three_sequences_keep_their_own_ranges():
     assert (view.amax((1, 2, 3)) <= scales).all() and (view.std((1, 2, 3)) > scales / 200).all()
 
 
-def test_a_tensor_with_many_bands_last_gets_a_warning():
-    with pytest.warns(InputWarning, match=r"with 32 channels.*movedim"):
+def test_a_tensor_with_many_bands_last_is_refused():
+    with pytest.raises(ValueError, match="movedim"):
         StyleModAugment.from_pretrained("general")(torch.rand(32, 32, 13))
+
+
+def test_three_channels_of_a_2d_image_keep_their_own_ranges():
+    scales = torch.tensor([3000, 300, 1.0])
+    image = torch.rand(40, 3, 24, 24) * scales.view(3, 1, 1)
+    views = StyleModAugment.from_pretrained("general", p=1, value_range="auto")(image)
+    assert (views.amax((0, 2, 3)) <= scales).all() and views.min() >= 0

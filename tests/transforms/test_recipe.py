@@ -9,7 +9,7 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import StyleModAugment, load_recipe
-from sdg_transforms.transforms.weightless import BASELINES
+from sdg_transforms.checkpoint.earlier.recipe_steps import BASELINES
 from tests.helpers import photo, tone
 from tests.transforms.enrolled import seeded_call
 
@@ -46,7 +46,7 @@ def test_a_baseline_takes_every_container_and_keeps_its_label(recipe, name):
 
 
 def test_a_step_that_moves_pixels_refuses_a_mask(recipe):
-    with pytest.raises(ValueError, match="--keep geometry"):
+    with pytest.raises(ValueError, match="moves pixels"):
         recipe({"transform": "affine"})(photo(), tv_tensors.Mask(torch.zeros(24, 32)))
 
 

@@ -1,17 +1,13 @@
 """The methods that a benchmark compares. Importing a module registers its definitions."""
 
 from sdg_transforms.bench.methods import (  # noqa: F401
-    ada,
-    albumentations,
     audio,
     audio_chain,
-    crops,
-    gin,
-    mixstyle,
-    nnunet,
-    normalisation,
+    image_chains,
+    layers,
+    losses,
+    medical,
     ours,
     randconv,
-    slaug,
     standard,
 )

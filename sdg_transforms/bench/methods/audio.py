@@ -6,14 +6,15 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from sdg_transforms._core.baselines import gain_and_noise
 from sdg_transforms._core.records import Fraction, NonNegative, Positive
-from sdg_transforms.bench.methods.mixstyle import MixStatistics
+from sdg_transforms._core.waveforms import clip_rms, normalise_rms
+from sdg_transforms.bench.methods.layers import MixStatistics
 from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.results import digest
+from sdg_transforms.data.files.audio import read_response
 from sdg_transforms.data.folders import list_audio
-from sdg_transforms.data.impulse_responses import convolve, read_response
-from sdg_transforms.nn import RFN
-from sdg_transforms.nn.ops.weightless import gain_and_noise
+from sdg_transforms.slnp.norms import RFN
 
 
 @method("gain-noise", "audio")
@@ -57,18 +58,20 @@ def rfn(context: Context, relaxation: Fraction = 0.5) -> Component:
 
 @method("microphones", "audio")
 def microphones(context: Context, folder: Path | None = None) -> Component:
-    """Simulate other microphones, by convolving each clip with a random impulse response.
-
-    The responses come from `folder`, or else are those that the benchmark's data set reserves for
-    training.
-    """
-    files = list_audio(folder.expanduser()) if folder else context.responses
+    """Simulate other microphones, by convolving each clip with a random impulse response."""
+    files = list_audio(folder.expanduser()) if folder else []
     if not files:
         raise ValueError("microphones needs impulse responses: use microphones:folder=FOLDER.")
     assert context.settings.sample_rate
     read = [read_response(file, context.settings.sample_rate) for file in files]
     responses = nn.utils.rnn.pad_sequence(read, batch_first=True)[:, None]
-    return Component(
-        lambda batch: convolve(batch, responses[torch.randint(len(responses), (len(batch),))]),
-        content=digest([round(1e3 * response.norm().item()) for response in read]),
-    )
+
+    def augment(batch: Tensor) -> Tensor:
+        from torchaudio.functional import fftconvolve
+
+        chosen = responses[torch.randint(len(responses), (len(batch),))].to(batch)
+        return normalise_rms(fftconvolve(batch, chosen)[..., : batch.shape[-1]])[0] * clip_rms(
+            batch
+        )
+
+    return Component(augment, content=digest([round(1e3 * x.norm().item()) for x in read]))

@@ -10,30 +10,35 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 from torch import Tensor
 
+from sdg_transforms._core.baselines import uniform
+from sdg_transforms._core.imaging import resize
 from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.records import Fraction
 from sdg_transforms.bench.methods.callables import callable_parts
+from sdg_transforms.bench.methods.ours import VIEW_OPTIONS
 from sdg_transforms.bench.methods.registry import DEFINITIONS, Component, Context
 from sdg_transforms.bench.networks import Insertion
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.tasks.base import TrainingData
 from sdg_transforms.bench.training import TrainingMethod
-from sdg_transforms.nn.ops.resizing import resize
-from sdg_transforms.nn.ops.weightless import uniform
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
 
 Callables = Mapping[str, Callable[[Any], Any]]
-_FIT_SETTINGS = {"preset", *SLNPSettings.model_fields, *GEADASettings.model_fields}
+_FIT_SETTINGS = {
+    "preset",
+    *VIEW_OPTIONS,
+    *StyleModSettings.model_fields,
+    *SLNPSettings.model_fields,
+    *GEADASettings.model_fields,
+}
 _KINDS: list[Kind] = ["baseline", "control", "ours"]
 
 
 @dataclass(frozen=True)
 class Term:
-    """One term of a method's specification, such as `slnp:p=0.5` in `affine+slnp:p=0.5`.
-
-    `parts` holds what it adds to training. `kind` says if it is a baseline, a control or ours.
-    """
+    """One term of a method's specification, such as `slnp:p=0.5` in `affine+slnp:p=0.5`."""
 
     name: str
     kind: Kind
@@ -45,11 +50,7 @@ class Term:
         return any(part.crops for part in self.parts)
 
     def describe(self) -> dict[str, Any]:
-        """Return a record of the term that tells whether two runs used the same version of it.
-
-        It has the name, the options, any fit's settings without the seed, and a hash of any
-        weights, files or callable that the term uses.
-        """
+        """Return a record of the term that tells whether two runs used the same version of it."""
         described: dict[str, Any] = {"name": self.name, "options": self.options}
         for part in self.parts:
             if part.fit:
@@ -64,10 +65,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Method:
-    """A benchmark method, built from a specification such as `affine+randconv`.
-
-    `own` has an entry for each name in it. `base` is the augmentation that all methods apply first.
-    """
+    """A benchmark method, built from a specification such as `affine+randconv`."""
 
     base: list[Term]
     own: list[Term]
@@ -138,7 +136,7 @@ def _defined(name: str, given: dict[str, str], context: Context, callables: Call
     if name not in DEFINITIONS:
         raise ValueError(unknown("method", name, [*DEFINITIONS, *callables]))
     definition = DEFINITIONS[name]
-    has = context.kind.name
+    has = context.fits.train.modality
     if definition.modality not in (has, "any"):
         raise ValueError(f"{name} is for {definition.modality} data, and this is {has} data.")
     if definition.dense not in (None, context.task.dense):

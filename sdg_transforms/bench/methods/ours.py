@@ -9,21 +9,31 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 from torch import Tensor
+from torch.utils.data import TensorDataset
 from torchvision import tv_tensors
 
+from sdg_transforms._core.messages import PLURALS
 from sdg_transforms._core.records import Fraction
 from sdg_transforms.bench.fits import Fit
 from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.results import digest
+from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
+from sdg_transforms.checkpoint.weights import Weights
+from sdg_transforms.data.formats import clamp_images
+from sdg_transforms.geada.light import prior
+from sdg_transforms.geada.stylemod import StyleModAugment
+from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.pretrain.geada.settings import GEADASettings
-from sdg_transforms.samples.kinds import KINDS
-from sdg_transforms.transforms.base import FrozenTransform
-from sdg_transforms.transforms.slnp import SLNPAugment
-from sdg_transforms.transforms.stylemod import StyleModAugment
-from sdg_transforms.transforms.weights import Weights
-from sdg_transforms.transforms.xcrop import XCrop
+from sdg_transforms.slnp.augment import SLNPAugment
+from sdg_transforms.slnp.speech.voice import VoicePerturbation
+from sdg_transforms.transform import FrozenTransform
 
 Strength = Annotated[float, Field(ge=0, le=10)]
+#: The transforms' options that a method with `weights=` takes. An effect's key stands alone.
+VIEW_OPTIONS = ("drawings", "inversion", *prior.GROUPS, *VoicePerturbation.effects)
+#: The maps of `xcrop-maps` do not depend on the seed, so the runs on one source share them.
+_CROPS: dict[tuple[object, ...], XCrop] = {}
 
 
 @method("slnp", "any", "ours")
@@ -35,6 +45,7 @@ def slnp(
     **fit: Any,
 ) -> Component:
     options = {"p": p, "strength": strength, "sample_rate": context.settings.sample_rate}
+    options |= _view_options(fit) if weights else {}
     return _frozen(context, SLNPAugment, context.fits.slnp, weights, options, fit)
 
 
@@ -46,14 +57,8 @@ def stylemod(
     strength: Strength | None = None,
     **fit: Any,
 ) -> Component:
-    """Apply `StyleModAugment`, with the pretrained `weights` or with ones fitted on the source.
-
-    The fit is `fit_stylemod` if the data has masks, and else `fit_geada`. `fit` holds its settings.
-    With `weights`, `fit` may hold only the transform's options `drawings` and `inversion`.
-    """
-    options = {"p": p, "strength": strength}
-    if weights:
-        options |= _view_options(fit)
+    """Apply `StyleModAugment`, with the pretrained `weights` or with ones fitted on the source."""
+    options = {"p": p, "strength": strength} | (_view_options(fit) if weights else {})
     plan = context.fits.stylemod if context.task.dense else context.fits.geada
     return _frozen(context, StyleModAugment, plan, weights, options, fit)
 
@@ -66,13 +71,30 @@ def xcrop(
     return _frozen(context, XCrop, context.fits.geada, weights, options, fit)
 
 
+@method("xcrop-maps", "image", "ours", dense=False)
+def xcrop_maps(context: Context) -> Component:
+    """Crop with `XCrop`, aimed by a pretrained ResNet-18's saliency map of each training image."""
+    settings, train = context.settings, context.fits.train
+    if not settings.pretrained:
+        raise ValueError("xcrop-maps downloads ResNet-18, so it needs pretrained = true.")
+    key = train.fingerprint, settings.size, settings.crop_scale, settings.base
+
+    def augment(batch: Tensor) -> Tensor:
+        if key not in _CROPS:
+            data: Any = context.task.load_training(train, settings)
+            options: Any = {"size": settings.size, "scale": (settings.crop_scale, 1.0)}
+            _CROPS[key] = XCrop.for_dataset(TensorDataset(data.inputs), progress=False, **options)
+        return _CROPS[key](batch)
+
+    origin = Origin(
+        data=train.name, terms="", samples=len(train), pretrained_network=RESNET_REPOSITORY
+    )
+    return Component(augment, crops=True, origin=origin)
+
+
 @method("geada", "image", "ours", dense=False)
 def geada(context: Context, **fit: Any) -> Component:
-    """Train GEADA's generator and classifier together, and score that classifier as the result.
-
-    `fit` holds settings of `fit_geada`. The fit uses random affine transforms if the method, or the
-    base augmentation that all methods share, names `affine`.
-    """
+    """Train GEADA's generator and classifier together, and score that classifier as the result."""
     return Component(
         fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True
     )
@@ -86,11 +108,7 @@ def untrained_geada(context: Context, **fit: Any) -> Component:
 
 @method("untrained-flow", "any", "control")
 def untrained_flow(context: Context, **fit: Any) -> Component:
-    """Apply SLNP with its invertible networks (flows) left untrained, as a control.
-
-    The noise is still calibrated to move the data by the same distances, measured as maximum mean
-    discrepancy (MMD). `fit` holds settings of `fit_slnp`.
-    """
+    """Apply SLNP with its invertible networks (flows) left untrained, as a control."""
     fit["train_flow"] = False
     return slnp(context, **fit)
 
@@ -109,34 +127,39 @@ def untrained_generator(
     return _applying(context, transform, content=digest(architecture.model_dump(), probability))
 
 
-@method("untrained-copy", "image", "control")
-def untrained_copy(context: Context, weights: str = "photos", **options: Any) -> Component:
-    """Apply `StyleModAugment` with a randomly initialised generator, as a control.
-
-    The architecture and options are those of the pretrained `weights`. If they include a network
-    that finds the image's subject, an ellipse takes its place.
-    """
-    fitted = StyleModAugment.from_pretrained(weights, **_view_options(options))
+@method("untrained-copy", "any", "control")
+def untrained_copy(context: Context, weights: str = "general", **options: Any) -> Component:
+    """Apply an untrained network with the architecture and options of the pretrained `weights`."""
+    rate = context.settings.sample_rate
+    cls: Any = SLNPAugment if rate else StyleModAugment
+    fitted = cls.from_pretrained(
+        weights, **_view_options(options), **{"sample_rate": rate} if rate else {}
+    )
     if options:
         raise ValueError(f"{min(options)} is a fit's setting, and untrained-copy makes no fit.")
     architecture = fitted.weights.architecture
     if getattr(architecture, "subject", None) == "finder":
         architecture = architecture.model_copy(update={"subject": "ellipse"})
-    untrained = Weights(StyleModAugment.build_network(architecture), architecture, fitted.origin)
-    transform = StyleModAugment(weights=untrained, **fitted._options())
+    transform = cls(
+        weights=Weights(cls.build_network(architecture), architecture, fitted.origin),
+        **fitted._options(),
+    )
     return _applying(context, transform, content=digest(architecture.model_dump(), repr(fitted)))
 
 
 def _view_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Pop `StyleModAugment`'s arguments `drawings` and `inversion` from `options`, as floats."""
-    names = options.keys() & {"drawings", "inversion"}
-    return {name: TypeAdapter(float).validate_python(options.pop(name)) for name in names}
+    """Take the `VIEW_OPTIONS` out of a method's `options`, as arguments of its transform."""
+    given = {
+        x: TypeAdapter(float).validate_python(options.pop(x)) for x in VIEW_OPTIONS if x in options
+    }
+    effects = {name: given.pop(name) for name in VIEW_OPTIONS[2:] if name in given}
+    return given | {"effects": effects} if effects else given
 
 
 def given_transform(context: Context, transform: FrozenTransform) -> Component:
-    if (kind := KINDS[transform.origin.modality]) is not context.kind:
+    if transform.modality != (modality := context.fits.train.modality):
         raise ValueError(
-            f"The given weights are for {kind.plural}, and the data holds {context.kind.plural}."
+            f"The given weights are for {PLURALS[transform.modality]}, and the data holds {PLURALS[modality]}."
         )
     tensors = [x.tolist() for x in transform.weights.network.state_dict().values()]
     return _applying(
@@ -167,13 +190,9 @@ def _frozen(
 
 
 def _applying(context: Context, transform: Callable[..., Any], **fields: Any) -> Component:
-    """Wrap a transform as a `Component` with the given `fields`, clamping its input first.
-
-    RandConv and adversarial augmentation produce pixels outside [0, 1], which this package's
-    transforms would refuse.
-    """
+    """Wrap a transform as a `Component` with the given `fields`, clamping its input first."""
 
     def with_masks(batch: Tensor, masks: Tensor) -> Tensor:
-        return transform(context.kind.clamp(batch), tv_tensors.Mask(masks))[0]
+        return transform(clamp_images(batch), tv_tensors.Mask(masks))[0]
 
-    return Component(lambda batch: transform(context.kind.clamp(batch)), with_masks, **fields)
+    return Component(lambda batch: transform(clamp_images(batch)), with_masks, **fields)

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms._core.baselines import random_convolution
 from sdg_transforms._core.records import Count
 from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.tasks.base import Augment
-from sdg_transforms.nn.ops.weightless import random_convolution
-from sdg_transforms.samples.kinds.image import SMALL_SIDE
+from sdg_transforms.data.formats import SMALL_SIDE
 
 
 @method("randconv", "image")
@@ -20,10 +20,7 @@ def randconv(context: Context) -> Component:
 
 @method("prorandconv", "image")
 def prorandconv(context: Context, repeats: Count = 10) -> Component:
-    """Train on each batch together with a copy augmented by Pro-RandConv (Choi et al. 2023).
-
-    The copy passes through one random convolution block, 1 to `repeats` times.
-    """
+    """Train on each batch together with a copy augmented by Pro-RandConv (Choi et al. 2023)."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         return context.task.loss(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
@@ -15,10 +14,6 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Task
 from sdg_transforms.bench.training import Objective
 from sdg_transforms.checkpoint.config import Origin
-from sdg_transforms.samples.kinds.base import SampleKind
-
-#: The name of a kind of sample, or "any".
-Modality = str
 
 
 @dataclass(frozen=True)
@@ -31,14 +26,9 @@ class Context:
     task: Task
     settings: BenchSettings
     fits: Fits
-    #: Impulse response files that training may use.
-    responses: list[Path]
+
     #: The names of all terms of the base augmentation and the method, such as "crop" and "flip".
     names: list[str]
-
-    @property
-    def kind(self) -> SampleKind:
-        return self.fits.train.kind
 
 
 @dataclass(frozen=True)
@@ -73,7 +63,8 @@ class Component:
 class Definition:
     #: Takes a `Context`, then the options that `name:key=value` sets.
     build: Callable[..., Component]
-    modality: Modality
+    #: "image", "audio" or "any".
+    modality: str
     kind: Kind
     #: True if it needs masks, and False if it moves pixels or needs one class for each sample.
     dense: bool | None
@@ -84,7 +75,7 @@ Build = TypeVar("Build", bound=Callable[..., Component])
 
 
 def method(
-    name: str, modality: Modality, kind: Kind = "baseline", dense: bool | None = None
+    name: str, modality: str, kind: Kind = "baseline", dense: bool | None = None
 ) -> Callable[[Build], Build]:
     def register(build: Build) -> Build:
         DEFINITIONS[name] = Definition(build, modality, kind, dense)
@@ -94,8 +85,5 @@ def method(
 
 
 def per_sample(transform: Callable[[Any], Tensor]) -> Augment:
-    """Return a batch function that applies `transform` to each sample separately, on the CPU.
-
-    Given a whole batch, torchvision would use the same random parameters for every sample.
-    """
+    """Return a batch function that applies `transform` to each sample separately, on the CPU."""
     return lambda batch: torch.stack([transform(x) for x in batch.cpu()]).to(batch.device)

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from torchvision.transforms import v2
 
-from sdg_transforms._core.records import Fraction, NonNegative, Positive
+from sdg_transforms._core.baselines import uniform
+from sdg_transforms._core.imaging import random_affine
+from sdg_transforms._core.records import Fraction, NonNegative
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 from sdg_transforms.bench.tasks.base import Augment
-from sdg_transforms.nn.ops.warping import random_affine
-from sdg_transforms.nn.ops.weightless import uniform
-from sdg_transforms.samples.kinds.waveform import WAVEFORM
+from sdg_transforms.data.formats import clamp_images
 
 
 @method("none", "any")
@@ -25,8 +24,8 @@ def noise(context: Context, std: NonNegative = 0.1) -> Component:
     """Add Gaussian noise. For audio, `std` is relative to each clip's RMS."""
 
     def augment(batch: Tensor) -> Tensor:
-        level = batch.square().mean(-1, keepdim=True).sqrt() if context.kind is WAVEFORM else 1
-        return context.kind.clamp(batch + std * level * torch.randn_like(batch))
+        level = batch.square().mean(-1, keepdim=True).sqrt() if batch.ndim == 3 else 1
+        return clamp_images(batch + std * level * torch.randn_like(batch))
 
     return Component(augment)
 
@@ -82,42 +81,6 @@ def trivialaugment(context: Context) -> Component:
 @method("augmix", "image", dense=False)
 def augmix(context: Context, severity: int = 3) -> Component:
     return Component(on_bytes(v2.AugMix(severity)), per_sample=True)
-
-
-@method("jsd", "any", dense=False)
-def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
-    """Add AugMix's Jensen–Shannon consistency loss, scaled by `weight`, to the cross-entropy.
-
-    It compares the predictions for a batch and for two copies, which the rest of the method
-    augments, as in "augmix+jsd".
-    """
-
-    def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
-        logits = model(torch.cat([inputs, augment(inputs), augment(inputs)]))
-        log_p = logits.log_softmax(1).unflatten(0, (3, -1))
-        log_mean = log_p.exp().mean(0).clamp(min=1e-7).log()
-        divergence = (log_p.exp() * (log_p - log_mean)).sum(2).mean()
-        return F.nll_loss(log_p[0], labels) + weight * divergence
-
-    return Component(objective=objective)
-
-
-@method("mixup", "image", dense=False)
-def mixup(context: Context, alpha: Positive = 1.0) -> Component:
-    return _mixing(v2.MixUp(alpha=alpha, num_classes=len(context.fits.train.classes)))
-
-
-@method("cutmix", "image", dense=False)
-def cutmix(context: Context, alpha: Positive = 1.0) -> Component:
-    return _mixing(v2.CutMix(alpha=alpha, num_classes=len(context.fits.train.classes)))
-
-
-def _mixing(mix: v2.Transform) -> Component:
-    def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
-        mixed, soft_labels = mix(augment(inputs), labels)
-        return F.cross_entropy(model(mixed), soft_labels)
-
-    return Component(objective=objective)
 
 
 def on_bytes(transform: Callable[[Tensor], Tensor]) -> Augment:

@@ -40,7 +40,6 @@ _HALVES = {
     "kept": "the kept half of each target",
     "all": "every target file",
 }
-
 #: A section's title, its paragraph, and its table's rows, header first.
 Section = tuple[str, str, list[list[str]]]
 

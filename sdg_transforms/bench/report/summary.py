@@ -49,10 +49,7 @@ class Row:
 
     @property
     def seconds(self) -> float:
-        """Return the classifier's mean training time in seconds.
-
-        If a GEADA fit trained the classifier, this is the time of that whole fit.
-        """
+        """Return the classifier's mean training time in seconds."""
         return statistics.fmean(x.seconds if x.kept_step else x.fit_seconds for x in self.results)
 
     @property
@@ -80,11 +77,7 @@ class Table:
         return {row.method: row for row in self.rows}[method]
 
     def compare(self, row: Row) -> tuple[Series, str]:
-        """Return a method's mean target score minus the reference's, by seed, and a verdict.
-
-        The reference is the chosen method, or else the best baseline. The verdict is text for the
-        report, such as "better", "worse" or "within noise".
-        """
+        """Return a method's mean target score minus the reference's, by seed, and a verdict."""
         chosen = (x for x in self.rows if x.method == self.reference)
         best = next(chosen, None) if self.reference else self.best_baseline
         if row.leaks:

@@ -8,17 +8,14 @@ from typing import Any, ClassVar, Literal, Protocol
 import torch
 from torch import Tensor, nn
 
+from sdg_transforms._core.pictures import Tile
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.preview.grid import Tile
-from sdg_transforms.samples.kinds import check_format
-from sdg_transforms.samples.kinds.base import Format
+from sdg_transforms.data.formats import Format
 
 Site = Literal["style", "early", "spectrogram", "stages"]
 #: For each insertion site, the layers to insert after and their numbers of output channels.
 Sites = dict[Site, dict[str, int]]
-
-
 Augment = Callable[[Tensor], Tensor]
 
 
@@ -58,9 +55,6 @@ class Task(ABC):
     dense: ClassVar[bool] = False
 
     @abstractmethod
-    def accepts(self, samples: SampleSet) -> bool: ...
-
-    @abstractmethod
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
         """Fill in defaults for the input format, backbone and optimiser."""
 
@@ -92,14 +86,11 @@ class Task(ABC):
 
     @abstractmethod
     def score(self, model: nn.Module, data: Any, augment: Augment = unchanged) -> Score:
-        """Compute the model's accuracy or Dice on `data`, from `load`, after applying `augment`.
-
-        The model must be in eval mode.
-        """
+        """Compute the model's accuracy or Dice on `data`, from `load`, after applying `augment`."""
 
     def settings_for(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
         """Fill in defaults that suit the training data, and convert `epochs` to `steps`."""
-        check_format(train.kind, Format.of(settings), train.name)
+        Format.of(settings).check(train.modality, train.name)
         scaled = self.with_defaults(settings, train)
         epoch = len(train) / scaled.batch_size
         usual = min(max(round(self.epochs * epoch), 200), 5000)

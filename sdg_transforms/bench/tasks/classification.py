@@ -1,20 +1,38 @@
-"""The base of classification tasks, which train with cross-entropy and score accuracy."""
+"""Classify images or clips: train with cross-entropy, and score accuracy."""
 
-import tempfile
-from abc import abstractmethod
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms._core.files import temporary_file
+from sdg_transforms._core.numbers import to_float
+from sdg_transforms._core.waveforms import LogMel
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.base import Augment, Score, Task, unchanged
+from sdg_transforms.bench.tasks.base import Augment, Score, Sites, Task, unchanged
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.samples.values import to_float
-from sdg_transforms.training.batches import MOST_HELD_BYTES
+from sdg_transforms.data.formats import SMALL_SIDE, Format, classifier_side
+from sdg_transforms.geada.classifiers import LeNet, WideResNet
+from sdg_transforms.pretrain.backbones import ImageNetwork
+from sdg_transforms.pretrain.batches import MOST_HELD_BYTES
+from sdg_transforms.slnp.bcresnet import BCResNet
+
+#: For each audio backbone, the function that builds its log-mel front end from a sample rate.
+AUDIO_BACKBONES: dict[str, Callable[[int], LogMel]] = {
+    "bcresnet": LogMel,
+    "bcresnet-speech": LogMel.short_time,
+}
+_LARGE_IMAGES = {
+    "backbone": "resnet18.a1_in1k",
+    "batch_size": 32,
+    "learning_rate": 0.001,
+    "base": "crop+flip",
+}
 
 
 @dataclass(frozen=True)
@@ -37,17 +55,16 @@ class LabelledTensors:
 
 
 class Classification(Task):
-    @abstractmethod
-    def example(self, samples: SampleSet, index: int, form: Format) -> Tensor:
-        """Read one sample as `load` stores it: a uint8 image (3, H, W), or a clip (1, T)."""
-
     def load(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
         """Load the samples into a memory-mapped temporary file, so they need not fit in memory."""
         form = Format.of(settings)
-        with tempfile.TemporaryFile() as file:
+        with temporary_file() as file:
             # On a full disk, `write` raises an error, whereas writing to a memory map would crash.
             for index in range(len(samples)):
-                file.write((array := self.example(samples, index, form).numpy()).tobytes())
+                x = form.apply(samples.read(index, form.size), 0.5)
+                file.write(
+                    (array := (x if samples.rate else (255 * x).round().byte()).numpy()).tobytes()
+                )
             file.flush()
             store = np.memmap(file, array.dtype, "r+", shape=(len(samples), *array.shape))
         return LabelledTensors(torch.from_numpy(store), samples.labels)
@@ -63,3 +80,88 @@ class Classification(Task):
         batches = (data.batch(rows, device) for rows in torch.arange(len(data)).split(64))
         correct = sum((model(augment(x)).argmax(1) == labels).sum() for x, labels in batches)
         return Score(100 * float(correct) / len(data))
+
+
+class ImageClassification(Classification):
+    methods: ClassVar = ["none", "trivialaugment", "randconv", "stylemod:weights=general"]
+    epochs = 8
+
+    def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
+        if settings.backbone in AUDIO_BACKBONES:
+            raise ValueError(f"{train.name} holds images, and the backbone is for audio.")
+        size = settings.size or classifier_side(train.extent)
+        return settings.with_defaults(size=size, **(_LARGE_IMAGES if size > SMALL_SIDE else {}))
+
+    def load_training(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
+        return self.load(samples, settings.model_copy(update={"size": _side(samples, settings)}))
+
+    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
+        side = _side(train, settings)
+        return {} if side == settings.size else {"cropped from": f"{side} px"}
+
+    def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
+        assert settings.size
+        model = ImageNetwork(settings.backbone, classes, settings.size, pretrained)
+        return model.to(memory_format=torch.channels_last)
+
+    def sites(self, model: nn.Module, backbone: str) -> Sites:
+        network = model.get_submodule("backbone")
+        if isinstance(network, LeNet):
+            style, early = "conv1", ["conv1", "conv2"]
+        elif isinstance(network, WideResNet):
+            style, early = "block1", ["block1", "block2"]
+        elif hasattr(network, "layer2"):
+            style, early = "layer2", ["layer1", "layer2"]
+        else:
+            raise ValueError(
+                f"MixStyle and destylization have no defined place in {backbone}. Use a ResNet, "
+                "a WideResNet or LeNet as the backbone, or leave those methods out."
+            )
+
+        def channels(layer: str) -> int:
+            modules = network.get_submodule(layer).modules()
+            return [x.out_channels for x in modules if isinstance(x, nn.Conv2d)][-1]
+
+        return {
+            "style": {f"backbone.{style}": channels(style)},
+            "early": {f"backbone.{layer}": channels(layer) for layer in early},
+        }
+
+
+def _side(train: SampleSet, settings: BenchSettings) -> int:
+    """Choose the side at which training images are stored.
+
+    If the base augmentation starts with a crop, that is up to twice the network's. A crop that had
+    to be enlarged would be blurrier than any test image.
+    """
+    assert settings.size
+    if not re.match(r"\s*crop\b", settings.base):
+        return settings.size
+    return min(max(int(train.extent), settings.size), 2 * settings.size)
+
+
+class AudioClassification(Classification):
+    methods: ClassVar = ["none", "gain-noise", "specaugment", "slnp:weights=speech-v3"]
+    epochs = 30
+
+    def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
+        scaled = settings.with_defaults(
+            backbone="bcresnet-speech",
+            sample_rate=Format.usual(train.extent, train.rate).sample_rate,
+            clip_seconds=round(min(max(1.3 * train.extent, 0.1), 10), 2),
+            batch_size=32,
+            learning_rate=0.01,
+        )
+        if scaled.backbone not in AUDIO_BACKBONES:
+            raise ValueError(f"{train.name} holds audio, and the backbone is for images.")
+        return scaled
+
+    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
+        return {"padding": "noise"}
+
+    def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
+        assert settings.sample_rate
+        return BCResNet(classes, AUDIO_BACKBONES[settings.backbone](settings.sample_rate))
+
+    def sites(self, model: nn.Module, backbone: str) -> Sites:
+        return {"spectrogram": {"front_end": 1}, "stages": {f"stages.{n}": 0 for n in range(4)}}

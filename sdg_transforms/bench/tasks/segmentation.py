@@ -1,4 +1,4 @@
-"""Segmenting images and volumes, slice by slice."""
+"""Segment images and volumes, slice by slice."""
 
 import itertools
 import math
@@ -10,17 +10,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms._core.imaging import upsample_like
+from sdg_transforms._core.pictures import Tile
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Score, Sites, Task, unchanged
+from sdg_transforms.bench.unet import UNet
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.nn.backbones.unet import UNet
-from sdg_transforms.nn.ops.filters import distance_from_centre
-from sdg_transforms.nn.ops.resizing import upsample_like
-from sdg_transforms.preview.grid import Tile
-from sdg_transforms.preview.outlines import outlined
-from sdg_transforms.samples.kinds.image import as_rgb
-from sdg_transforms.training.patches import Patches, usual_shrink
+from sdg_transforms.data.formats import as_rgb
+from sdg_transforms.geada.drawings import distance_from_centre
+from sdg_transforms.pretrain.patches import Patches, usual_shrink
 
+OUTLINE_LEGEND = "true outlines in green, predicted ones in magenta, and both in white"
 _UNET = re.compile(r"unet-(?P<width>\d{1,2})(-(?P<norm>instance|batch))?")
 #: The network is convolutional, so it is tested in windows larger than its patches.
 _WINDOW = 640
@@ -31,13 +31,10 @@ _WORST_CASES = 4
 
 
 class Segmentation(Task):
-    methods: ClassVar = ["none", "nnunet", "gin", "stylemod:weights=scans"]
+    methods: ClassVar = ["none", "nnunet", "gin-one-view", "stylemod:weights=general"]
     epochs = 40
     metric = "Dice"
     dense = True
-
-    def accepts(self, samples: SampleSet) -> bool:
-        return bool(samples.masks)
 
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
         size = min(max(int(train.extent), 8), 64)
@@ -138,11 +135,7 @@ class Segmentation(Task):
 
 
 def _overlap(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
-    """Count the pixels that Dice needs, for each class of two label maps, as (2, classes).
-
-    Row 0 is the intersection, and row 1 the sum of the two areas. Pixels whose true label is
-    `classes` or more are ignored.
-    """
+    """Count the pixels that Dice needs, for each class of two label maps, as (2, classes)."""
     counted = true < classes
     predicted, true = predicted[counted], true[counted].long()
     pixels = (true[predicted == true], torch.cat([predicted, true]))
@@ -150,11 +143,7 @@ def _overlap(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
 
 
 def sliding_window(model: nn.Module, image: Tensor, side: int, overlap: int) -> Tensor:
-    """Predict class probabilities (classes, H, W) for an image (C, H, W), window by window.
-
-    The windows are `side` pixels square, and share at least `overlap` pixels with their neighbours.
-    Their predictions are averaged, with the most weight at each window's centre.
-    """
+    """Predict class probabilities (classes, H, W) for an image (C, H, W), window by window."""
     image = image.to(next(model.parameters()).device)
     starts = [[*range(0, x - side, side - overlap), max(x - side, 0)] for x in image.shape[1:]]
     windows = [
@@ -171,3 +160,16 @@ def sliding_window(model: nn.Module, image: Tensor, side: int, overlap: int) -> 
             total[window] += weighted
     assert total is not None
     return total / total.sum(0)
+
+
+def outlined(image: Tensor, true: Tensor, found: Tensor) -> Tensor:
+    """Outline true and predicted (`found`) label maps (H, W) on an image (3, H, W) in [0, 1]."""
+    green, magenta = map(_border, (true, found))
+    return torch.where(green | magenta, torch.stack([magenta, green, magenta]).float(), 0.8 * image)
+
+
+def _border(labels: Tensor) -> Tensor:
+    down, across = (
+        F.pad(labels.diff(dim=axis) != 0, pad) for axis, pad in ((0, (0, 0, 0, 1)), (1, (0, 1)))
+    )
+    return down | across

@@ -19,8 +19,7 @@ class Domains:
 
     sources: dict[str, Loader]
     targets: dict[str, Loader]
-    #: Impulse response files that training may use, since no target was made with them.
-    responses: list[Path] = field(default_factory=list)
+
     #: The targets of each source that is not tested on all of them.
     targets_of: dict[str, dict[str, Loader]] = field(default_factory=dict)
     #: Loads a source's validation split. If it returns None, source samples are held out instead.

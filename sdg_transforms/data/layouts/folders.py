@@ -5,7 +5,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.entries import Entry, in_split
+from sdg_transforms.data.folders import Entry, in_split
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
 from sdg_transforms.data.listing import list_data, list_domains
 from sdg_transforms.data.loading import from_entries
@@ -28,10 +28,7 @@ def own(root: Path, columns: Columns | None = None) -> Domains:
 
 
 def pacs(root: Path) -> Domains:
-    """List the four domains of PACS: photos, art paintings, cartoons and sketches.
-
-    Use the official train, val and test split if its text files are in or above the data's folder.
-    """
+    """List the four domains of PACS: photos, art paintings, cartoons and sketches."""
     origin = "Da Li's page for 'Deeper, Broader and Artier Domain Generalization', or DomainBed"
     names = ["photo", "art_painting", "cartoon", "sketch"]
     tops = ["pacs", "PACS", "kfold", "PACS/kfold", "pacs/kfold", "."]
@@ -122,11 +119,7 @@ def from_listings(listings: dict[str, tuple[Path, Callable[[], list[Entry]]]]) -
 def published(
     root: Path, top: str, names: list[str], title: str, origin: str, inside: str = "<class>"
 ) -> dict[str, Path]:
-    """Return a public data set's domain folders `root/top/<name>`, for each name in `names`.
-
-    If one is missing, the error gives the data set's `title`, where to download it (`origin`), and
-    the subfolders that each domain should hold (`inside`).
-    """
+    """Return a public data set's domain folders `root/top/<name>`, for each name in `names`."""
     layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
     return {name: require(root / top / name, title, origin, layout) for name in names}
 

@@ -1,22 +1,23 @@
-"""List the data sets of the headline results, whose domain shifts are real and not simulated."""
+"""List the data sets of the scoreboard. A model is tested on the other domains of its own set."""
 
 import re
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
+from accelerate.utils import reduce
+
+from sdg_transforms._core.messages import import_extra
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.layouts import digits, folders, unseen_digits
+from sdg_transforms.data.layouts import digits, folders
 from sdg_transforms.data.layouts.domains import Domains, Loader, require
 from sdg_transforms.data.listing import list_data
-from sdg_transforms.data.loading import from_entries, from_folder
+from sdg_transforms.data.loading import from_dataset, from_entries, from_folder
 
 
 def scans(root: Path) -> Domains:
-    """List the domains of four segmentation data sets: cardiac MRI, retinas, cells and nuclei.
-
-    A model trained on one domain is tested on the other domains of the same data set.
-    """
+    """List the domains of four segmentation data sets: cardiac MRI, retinas, cells and nuclei."""
     cells = "https://github.com/zxaoyou/segmentation_WBC"
     nuclei = "the 2018 Data Science Bowl, https://bbbc.broadinstitute.org/BBBC038"
     return _together(
@@ -28,10 +29,7 @@ def scans(root: Path) -> Domains:
 
 
 def photos(root: Path) -> Domains:
-    """List the domains of two image classification data sets: PACS and Office-Caltech.
-
-    A model trained on one domain is tested on the other domains of the same data set.
-    """
+    """List the domains of two image classification data sets: PACS and Office-Caltech."""
     origin = "the pages of Office-31 and Caltech-256, keeping the ten classes that they share"
     names = ["amazon", "caltech", "dslr", "webcam"]
     office = folders.published(root, "office-caltech", names, "The set office-caltech", origin)
@@ -39,25 +37,19 @@ def photos(root: Path) -> Domains:
 
 
 def small(root: Path) -> Domains:
-    """List MNIST as the training domain, and four other sets of digits as test domains.
-
-    They are MNIST-M, USPS, the UCI optical digits, and photos of water meters' digits.
-    """
+    """List MNIST as the training domain, and four other sets of digits as test domains."""
     usual = digits.in_folders(root)
     origin = "https://github.com/jomjol/neural-network-digital-counter-readout"
     meters = require(root / "meters", "The set of meter digits", origin, "meters/<digit>/<file>")
     further: dict[str, Loader] = {
-        "optdigits": unseen_digits.optical_digits,
+        "optdigits": optical_digits,
         "meters": partial(from_folder, meters),
     }
     return Domains({"mnist": usual.sources["mnist"]}, usual.targets_of["mnist"] | further)
 
 
 def speech(root: Path) -> Domains:
-    """List the Free Spoken Digit Dataset to train on, and Speech Commands' digits to test on.
-
-    All the speakers form one training domain. No speaker is in both halves of the test domain.
-    """
+    """List the Free Spoken Digit Dataset to train on, and Speech Commands' digits to test on."""
     speakers = folders.fsdd(root).sources.values()
     origin = "torchaudio.datasets.SPEECHCOMMANDS, keeping the digits"
     layout = "speech-commands/<digit>/<file>"
@@ -86,3 +78,10 @@ def _together(*sets: Domains) -> Domains:
         targets_of={name: domains.targets_of[name] for name, domains in owners.items()},
         validation=lambda name: owners[name].validation(name),
     )
+
+
+def optical_digits() -> SampleSet:
+    """Load the 8 px UCI optical digits (Alpaydin and Kaynak) that ship with scikit-learn."""
+    digits = import_extra("sklearn.datasets", "digits").load_digits()
+    pairs = zip(digits.images, digits.target, strict=True)
+    return from_dataset([((image / 16).astype(np.float32), int(label)) for image, label in pairs])

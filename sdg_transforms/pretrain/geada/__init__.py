@@ -1,1 +1,1 @@
-"""Fitting GEADA: the generator and the classifier together, then the crop scorer."""
+"""Fit GEADA: the generator and the classifier together, then the crop scorer."""

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from sdg_transforms.checkpoint.config import ClassifierArchitecture
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
 from sdg_transforms.checkpoint.tensors import load_network
-from sdg_transforms.nn.stylemod.losses import CentroidHead
-from sdg_transforms.training.backbones import CUSTOM, CustomBackbone, ImageNetwork
+from sdg_transforms.geada.losses import CentroidHead
+from sdg_transforms.pretrain.backbones import CUSTOM, CustomBackbone, ImageNetwork
 
 _EMBEDDING = 128
 

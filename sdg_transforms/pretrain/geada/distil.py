@@ -4,16 +4,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms._core.imaging import zoom
 from sdg_transforms.checkpoint.config import XCropArchitecture
-from sdg_transforms.nn.ops.warping import zoom
-from sdg_transforms.nn.xcrop.patches import patch_logits
-from sdg_transforms.nn.xcrop.saliency import keep_salient
-from sdg_transforms.nn.xcrop.scorer import thumbnail
+from sdg_transforms.geada.crop.saliency import ATTRIBUTION_VIEWS, keep_salient, patch_logits
+from sdg_transforms.geada.crop.scorer import thumbnail
+from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.training.optimisation import optimizer_step
-from sdg_transforms.training.progress import Progress
-from sdg_transforms.transforms.crop.sources import ATTRIBUTION_VIEWS
-from sdg_transforms.transforms.xcrop import XCrop
+from sdg_transforms.pretrain.optimisation import optimizer_step
+from sdg_transforms.pretrain.progress import Progress
 
 _MOST_IMAGES = 768
 _BATCH = 32
@@ -26,15 +24,7 @@ def distil_scorer(
     held_out: Tensor,
     display: Progress,
 ) -> tuple[nn.Module, dict[str, float]]:
-    """Train XCrop's small scorer network to predict which patches the classifier looks at.
-
-    The target is a probability for each patch of the image, from the classifier's gradients.
-    `train` and `held_out` are sample indices.
-
-    Return the scorer, and the held-out KL divergence from the target to each of three predictions:
-    the scorer's (`kl_scorer`), a uniform map (`kl_uniform`), and the training images' mean map,
-    which is the best fixed prediction (`kl_centre_prior`).
-    """
+    """Return a scorer, and the held-out KL divergences of it, the mean map and a uniform map."""
     images, maps = _attribute(trainer, architecture, train[:_MOST_IMAGES], display)
     test_images, test_maps = _attribute(trainer, architecture, held_out, display)
     scorer = XCrop.build_network(architecture).to(trainer.processes.device)
@@ -62,10 +52,7 @@ def distil_scorer(
 def _attribute(
     trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor, display: Progress
 ) -> tuple[Tensor, Tensor]:
-    """Compute thumbnails (N, 3, s, s) and saliency maps (N, 1, s, s) of the images at `indices`.
-
-    Saliency is the size of the classifier's gradient, set to 0 below `architecture.quantile`.
-    """
+    """Compute thumbnails (N, 3, s, s) and saliency maps (N, 1, s, s) of the images at `indices`."""
     thumbnails, maps = [], []
     batches = indices.split(_BATCH)
     for _, (images, labels) in zip(

@@ -1,5 +1,6 @@
 """Fit GEADA on images: a style generator, a crop scorer and a classifier."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -9,27 +10,28 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sdg_transforms._core.files import write_atomically
+from sdg_transforms._core.messages import warn_of_fit
+from sdg_transforms._core.pictures import Row, Tile, grid_png
 from sdg_transforms._core.seeding import seeded_stage
 from sdg_transforms.checkpoint.config import ClassifierArchitecture, XCropArchitecture
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.checkpoint.weights import Publishable, Weights
+from sdg_transforms.data.formats import Format
 from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.geada.stylemod import StyleModAugment
+from sdg_transforms.geada.xcrop import XCrop
+from sdg_transforms.pretrain.backbones import CUSTOM, CustomBackbone, is_timm
+from sdg_transforms.pretrain.batches import BatchLoader
 from sdg_transforms.pretrain.clusters import with_classes
-from sdg_transforms.pretrain.geada import monitor, state
 from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.loop import Objective, State
-from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.training.backbones import CUSTOM, CustomBackbone, is_timm
-from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.resuming import FitReport
-from sdg_transforms.transforms.publishing import Publishable
-from sdg_transforms.transforms.stylemod import StyleModAugment
-from sdg_transforms.transforms.weights import Weights
-from sdg_transforms.transforms.xcrop import XCrop
+from sdg_transforms.pretrain.loop import Objective
+from sdg_transforms.pretrain.resuming import EPOCHS_FOLDER, FitReport, State
 
 _MOST_HELD_OUT = 500
 
@@ -92,10 +94,7 @@ def fit_geada(
 
 
 class JointObjective(Objective[GEADASettings, GEADAFit]):
-    """The GEADA fit, which trains a style generator and a classifier against each other.
-
-    It saves after each epoch. At the end it trains XCrop's scorer on the classifier's saliency.
-    """
+    """The GEADA fit, which trains a style generator and a classifier against each other."""
 
     name, part = "geada", "stylemod"
 
@@ -104,10 +103,7 @@ class JointObjective(Objective[GEADASettings, GEADAFit]):
         self.module = module
 
     def other_inputs(self) -> Tensor | None:
-        """Check the user's own backbone, and return its parameters' sizes, or None without one.
-
-        An interrupted fit resumes only if these sizes match. This also sets `self.custom`.
-        """
+        """Check the user's own backbone, and return its parameters' sizes, or None without one."""
         module = self.module
         self.custom = None if module is None else CustomBackbone.probe(module, self.settings.size)
         return self.custom and torch.tensor([x.numel() for x in self.custom.module.parameters()])
@@ -141,19 +137,40 @@ class JointObjective(Objective[GEADASettings, GEADAFit]):
             f"{len(self.rows):,} images of {self.samples.describe_classes()}, and "
             f"{len(self.held_out)} held out"
         )
-        best = state.section("best", saved)
+        best = saved.get("best", {})
         if saved:
             self.display.say(f"Resuming with {len(report)} epoch(s) done")
-            state.restore_training(trainer, saved)
+            trainer.restore(saved)
         for epoch in range(len(report), settings.epochs):
-            report.append({"epoch": epoch + 1} | self._train_epoch(epoch))
+            report.append(line := {"epoch": epoch + 1} | self._train_epoch(epoch))
             if _best_epoch(report) == epoch + 1:
-                best = state.network_state(trainer)
-            kept = state.training_state(trainer) | state.prefixed("best", best)
-            yield kept, monitor.describe(report[-1], settings)
-            monitor.warn_on_collapse(report[-1])
+                best = copy.deepcopy(trainer.networks.state_dict())
+            yield (
+                trainer.state() | {"best": best},
+                (
+                    f"Epoch {epoch + 1}/{settings.epochs}: cosine {line['cosine']:.2f} (gamma "
+                    f"{settings.gamma}), diversity {line['diversity']:.2f}, views correct "
+                    f"{line['view_accuracy']:.1%}, clean {line['accuracy']:.1%}"
+                ),
+            )
+            _warn_on_collapse(line)
         self.display.say(f"Keeping epoch {_best_epoch(report)}")
-        state.restore_networks(trainer, best)
+        trainer.networks.load_state_dict(best)
+
+    def _write_preview(self, folder: Path, epoch: int) -> None:
+        """Save held-out images beside their views. This is never part of the checkpoint."""
+        images, labels = next(self.trainer.stream([self.held_out[:6]]))
+        rows = [
+            Row(
+                self.samples.classes[label],
+                [Tile("input", image), *(Tile("view", x) for x in views)],
+            )
+            for image, views, label in zip(
+                images, self.trainer.styled(images, 7), labels, strict=True
+            )
+        ]
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / f"epoch-{epoch:03}.png", grid_png(rows))
 
     def _train_epoch(self, epoch: int) -> dict[str, float]:
         """Train for one epoch, save its preview, and return its held-out measurements."""
@@ -165,7 +182,7 @@ class JointObjective(Objective[GEADASettings, GEADAFit]):
         with seeded_stage(processes.device, settings.seed, "evaluation"):
             line = processes.gather_objects([trainer.evaluate(self.held_out)])[0]
             if self.output.folder and processes.is_main:
-                monitor.write_preview(trainer, self.held_out[:6], self.output.folder, epoch + 1)
+                self._write_preview(self.output.folder / EPOCHS_FOLDER, epoch + 1)
         return line
 
     def result(self) -> GEADAFit:
@@ -196,6 +213,16 @@ class JointObjective(Objective[GEADASettings, GEADAFit]):
             XCrop(settings.size, weights=Weights(scorer, crop, origin(report=[divergences]))),
             classifier.to(self.custom.device if self.custom else "cpu").eval(),
         )
+
+
+def _warn_on_collapse(line: dict[str, float]) -> None:
+    if line["diversity"] < 0.1:
+        fault = "the views of an image hardly differ. Raise adv_weight"
+    elif line["painting_accuracy"] < 0.7 * line["accuracy"]:
+        fault = "many views lose their class. Raise gamma"
+    else:
+        return
+    warn_of_fit(f"Collapse in epoch {line['epoch']}: {fault}, if it lasts.")
 
 
 def _best_epoch(report: FitReport) -> float:

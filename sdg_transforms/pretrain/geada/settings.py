@@ -6,11 +6,11 @@ from pydantic import Field
 
 from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
 from sdg_transforms.checkpoint import config
+from sdg_transforms.checkpoint.ranges import ColourRanges
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.pretrain.generator_design import GeneratorDesign, require_images
-from sdg_transforms.samples.kinds.image import SMALL_SIDE, classifier_side
-from sdg_transforms.training.backbones import TORCHVISION_RESNET
-from sdg_transforms.training.settings import BatchSize, Settings
+from sdg_transforms.data.formats import SMALL_SIDE, classifier_side
+from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
+from sdg_transforms.pretrain.settings import BatchSize, Settings
 
 # Table 6 of the paper, with the architectures of its section 4.
 _PAPER = {
@@ -74,7 +74,6 @@ _PAPER_PACS = _PAPER | {
     "head_learning_rate": 0.001,
     "generator_learning_rate": 0.005,
 }
-
 _LARGE_IMAGES = {
     "backbone": "resnet18.a1_in1k",
     "batch_size": 16,
@@ -136,6 +135,61 @@ class GeneratorTraining(Record):
     generator_clip: Annotated[NonNegative, ADDED] = 1.0
 
 
+class GeneratorDesign(Record):
+    """Settings for the style generator: its architecture, its effects, and how often it applies."""
+
+    #: `convolutional`, or `light` as in the `general` weights. Of the settings below, `light` uses
+    #: only `inversion`, `drawings` and `default_p`.
+    design: Annotated[Literal["convolutional", "light"], ADDED] = "convolutional"
+    #: Light design: the probability that an image is inverted, by default 0.15.
+    inversion: Annotated[Fraction | None, ADDED] = None
+    blocks: config.Blocks = 2  #: Style blocks, each at half the previous one's resolution.
+    channels: config.Width = 8  #: Channels of the first block. Each further block doubles them.
+    convolutions: config.Layers = 1  #: Convolutions in a block.
+    #: Larger images are stylized at this side in pixels, and their detail is then restored.
+    resolution: config.ImageSize = 96
+    mapping_width: config.MappingWidth = 64  #: The mapping network's width.
+    mapping_depth: config.Layers = 3  #: The mapping network's layers.
+    regions: bool = True  #: Mix two styles in each image, with a smooth random mask.
+    texture: config.Amount = 0.6  #: The largest amplitude of the added random texture.
+    adaptive: bool = True  #: Learn how much fade, texture and second style to add.
+    min_blend: Fraction = 0.4  #: Views are blended with the input, at a weight from this to 1.
+    drawings: Fraction = 0.0  #: The probability of a cartoon or line drawing.
+    default_p: Fraction = 0.9  #: The transform's default `p`, which is saved with the weights.
+    #: A table of colour ranges, whose keys are in `checkpoint/ranges.py`.
+    colours: Annotated[ColourRanges, ADDED] = ColourRanges()
+    #: Standardise the output and recolour it at random. False takes its sigmoid, as published.
+    standardise: Annotated[bool, ADDED] = True
+
+    def generator_architecture(self) -> config.StyleModArchitecture | config.LightArchitecture:
+        if self.design == "light":
+            return config.LightArchitecture(drawings=self.drawings, inversion=self.inversion or 0)
+        fields = set(config.StyleModArchitecture.model_fields)
+        return config.StyleModArchitecture(**self.model_dump(include=fields))
+
+    def unused(self) -> set[str]:
+        """Name the settings that the chosen generator `design` (light or convolutional) ignores."""
+        convolutional = GeneratorDesign.model_fields.keys() - {
+            "design",
+            "inversion",
+            "drawings",
+            "default_p",
+        }
+        return convolutional if self.design == "light" else {"inversion"}
+
+    def design_defaults(self, convolutional: dict[str, Any], drawn: bool) -> dict[str, Any]:
+        """Return default settings for the chosen generator `design`, light or convolutional."""
+        fields = GeneratorDesign.model_fields
+        if changed := [x for x in self.unused() if getattr(self, x) != fields[x].default]:
+            raise ValueError(
+                f"The {self.design} design has no setting {min(changed)}. Leave it out."
+            )
+        if self.design == "convolutional":
+            return convolutional
+        training = {name: x for name, x in convolutional.items() if name not in fields}
+        return training | {"drawings": 0.15 * drawn, "inversion": 0.15, "default_p": 0.8}
+
+
 class Cropping(Record):
     """Settings for cropping where the classifier looks, and for training XCrop to imitate that."""
 
@@ -176,9 +230,7 @@ class GEADASettings(
 
     def for_data(self, samples: SampleSet) -> Self:
         """Fill in unset settings from the size and the number of the images."""
-        require_images(samples, "GEADA")
-        if self.subject == "finder":
-            raise ValueError("fit geada trains no subject finder. Use fit stylemod.")
+        self.require_images(samples, "GEADA")
         sized = self.with_defaults(size=classifier_side(samples.extent))
         small = sized.size <= SMALL_SIDE
         scaled = sized.with_defaults(

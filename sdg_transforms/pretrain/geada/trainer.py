@@ -13,28 +13,27 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms._core.devices import send
+from sdg_transforms._core.imaging import random_affine, resize, zoom
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.nn.light.generator import LightGenerator
-from sdg_transforms.nn.ops.devices import send
-from sdg_transforms.nn.ops.resizing import resize
-from sdg_transforms.nn.ops.warping import random_affine, zoom
-from sdg_transforms.nn.stylemod.generator import StyleGenerator
-from sdg_transforms.nn.stylemod.losses import (
+from sdg_transforms.geada.crop.boxes import draw_boxes, draw_patches
+from sdg_transforms.geada.crop.saliency import PatchCache, gradient_saliency, patch_probabilities
+from sdg_transforms.geada.generator import StyleGenerator
+from sdg_transforms.geada.light.generator import LightGenerator
+from sdg_transforms.geada.losses import (
     advcon_loss,
     edge_agreement,
     supcent_loss,
     supcon_loss,
     view_similarities,
 )
-from sdg_transforms.nn.xcrop.boxes import draw_boxes
-from sdg_transforms.nn.xcrop.patches import PatchCache, draw_patches, patch_probabilities
-from sdg_transforms.nn.xcrop.saliency import gradient_saliency
+from sdg_transforms.pretrain.backbones import mixes_precision
+from sdg_transforms.pretrain.batches import BatchLoader
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
-from sdg_transforms.training.backbones import mixes_precision
-from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.optimisation import cosine_schedule, optimizer_step
-from sdg_transforms.training.processes import ProcessGroup
+from sdg_transforms.pretrain.optimisation import cosine_schedule, optimizer_step
+from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.resuming import State
 
 #: A styled image is penalised if its edges agree less than this with its input's.
 _CONTENT_FLOOR = 0.8
@@ -58,10 +57,13 @@ class JointTrainer:
         self.classifier = classifier.to(device)
         if classifier.channels_last:
             classifier.to(memory_format=torch.channels_last)
-        self.samples = samples
-        self.settings = settings
-        self.loader = loader
-        self.processes = processes
+        self.networks = nn.ModuleList([generator, classifier])
+        self.samples, self.settings, self.loader, self.processes = (
+            samples,
+            settings,
+            loader,
+            processes,
+        )
         self.cache = PatchCache(len(samples), settings.crop_grid**2, settings.crop_refresh)
         groups: list[dict[str, Any]] = [
             {
@@ -84,6 +86,16 @@ class JointTrainer:
             ),
         }
 
+    def state(self) -> State:
+        states = {name: x.state_dict() for name, x in self.optimisers.items()}
+        return states | {"networks": self.networks.state_dict(), "cache": vars(self.cache)}
+
+    def restore(self, state: State) -> None:
+        self.networks.load_state_dict(state["networks"])
+        vars(self.cache).update(state["cache"])
+        for name, optimiser in self.optimisers.items():
+            optimiser.load_state_dict(state[name])
+
     def stream(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the images and labels for each batch of indices."""
         for indices, images in zip(batches, self.loader.stream(batches), strict=True):
@@ -93,11 +105,7 @@ class JointTrainer:
     def styled(
         self, images: Tensor, count: int, drawn: bool = True, rows: slice = slice(None)
     ) -> Tensor:
-        """Make `count` randomly styled copies of each of the n images in `images[rows]`.
-
-        The shapes are (N, 3, H, W) → (n, count, 3, H, W). `drawn=False` turns off line drawings and
-        the effects of the `finishes` setting.
-        """
+        """Make `count` randomly styled copies of each of the n images in `images[rows]`."""
         copies, code = (x[rows].flatten(0, 1) for x in self._copies(images, count))
         light = isinstance(self.generator, LightGenerator)
         plain = {"drawings": 0.0} if light else {"drawn": False}
@@ -140,29 +148,18 @@ class JointTrainer:
 
     @torch.no_grad()
     def evaluate(self, indices: Tensor) -> dict[str, float]:
-        """Measure the generator and the classifier on the held-out images at `indices`.
-
-        A view is a styled copy of an image. Views here have no line drawings or other effects,
-        except for `view_accuracy`.
-
-        Returns:
-            The means over the images of:
-
-            - `cosine`: the similarity of an image's embedding to those of its views.
-            - `diversity`: 1 minus the mean of `view_similarities`. It is 0 if an image's views all
-              move its embedding in the same direction.
-            - `view_accuracy`: the accuracy on views with the effects, as users get them.
-            - `painting_accuracy`: the accuracy on views without them.
-            - `accuracy` and `loss`: the accuracy and cross-entropy on the unchanged images.
-        """
+        """Measure held-out images and their views. Only `view_accuracy` includes drawings."""
         self.classifier.eval()
         rows = []
         for images, labels in self.stream(indices.split(self.settings.batch_size)):
             anchors = self.classifier.embed(images)
             count = max(self.settings.views, 2)
             views = self.classifier.embed(self.styled(images, count, drawn=False))
-            has_effects = self.settings.drawings or self.settings.finishes
-            given = self.classifier.embed(self.styled(images, count)) if has_effects else views
+            given = (
+                self.classifier.embed(self.styled(images, count))
+                if self.settings.drawings
+                else views
+            )
             logits = self.classifier.head(anchors) / self.settings.sup_temperature
             columns = [
                 (anchors[:, None] * views).sum(2).mean(1),
@@ -179,11 +176,7 @@ class JointTrainer:
         return dict(zip(names, torch.cat(rows).mean(0).tolist(), strict=True))
 
     def _copies(self, images: Tensor, count: int, affine: bool = False) -> tuple[Tensor, Tensor]:
-        """Repeat each image `count` times, and draw the generator's random input for each copy.
-
-        Return the copies (N, count, 3, H, W) and those inputs (N, count, ...). With `affine`, each
-        copy also gets its own random affine warp.
-        """
+        """Repeat each image `count` times, and draw the generator's random input for each copy."""
         copies = images.repeat_interleave(count, dim=0)
         copies = random_affine(copies) if affine else copies
         codes = self.generator.draw(copies)

@@ -1,6 +1,5 @@
 """Fit an `SLNPAugment` on images or audio."""
 
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -9,24 +8,27 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.messages import FitWarning
+from sdg_transforms._core.messages import warn_of_fit
 from sdg_transforms._core.seeding import seeded_stage
 from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.checkpoint.weights import Weights
+from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.data.formats import Format, Tensors
 from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.nn.slnp.channel import ChannelPerturbation
+from sdg_transforms.pretrain.batches import BatchLoader
 from sdg_transforms.pretrain.clusters import with_classes
-from sdg_transforms.pretrain.loop import Objective, State
-from sdg_transforms.pretrain.slnp.budget import measure_classes, thresholds
+from sdg_transforms.pretrain.loop import Objective
+from sdg_transforms.pretrain.resuming import FitReport, State
 from sdg_transforms.pretrain.slnp.level import LevelTrainer
 from sdg_transforms.pretrain.slnp.responses import fit_response_flow, read_responses
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.resuming import FitReport
-from sdg_transforms.transforms.slnp import SLNPAugment, build_level
-from sdg_transforms.transforms.weights import Weights
+from sdg_transforms.slnp.augment import SLNPAugment, build_level
+from sdg_transforms.slnp.mmd import ClassGeometry, class_geometry, linear_levels
+from sdg_transforms.slnp.speech.channel import ChannelPerturbation
 
+_MOST_SAMPLES = 1024
+_MOST_CLASSES = 32
 _MOST_HELD_OUT = 256
 #: Scales the budget of unlabelled data, since clusters lie further apart than real classes.
 _CLUSTER_BUDGET = 0.5
@@ -57,8 +59,8 @@ def fit_slnp(
         preset: "quick", "paper-pacs", "paper-cifar" or "paper-tau".
         config: A TOML file of settings, which override the preset's.
         columns: A manifest's nonstandard column names, as in `{"label": "diagnosis"}`.
-        responses: A folder of microphones' impulse responses. The flow is then fitted to them, and
-            the transform simulates a room, microphone and line, as in `speech-v2`.
+        responses: A folder of microphones' impulse responses. Without it, the microphones are
+            random equalisers.
         device: By default CUDA, MPS or the CPU, whichever is present first.
         workers: The number of data-loading processes; by default up to 8 with a GPU, and else 0.
         distributed: Under `torchrun`, share the work. Every process must then make this call.
@@ -98,12 +100,12 @@ class FlowObjective(Objective[SLNPSettings, SLNPAugment]):
     def prepare(self, saved: State) -> None:
         settings, device, form = self.settings, self.processes.device, Format.of(self.settings)
         budget = settings.budget * (1 if self.samples.classes else _CLUSTER_BUDGET)
-        self.architecture = settings.architecture(self.samples.kind.name)
-        self.features = self.samples.kind.features(form, device)
+        self.architecture = settings.architecture(self.samples.modality)
+        self.features = form.features(device)
         self.samples = samples = with_classes(self.samples, form, self.display.track)
         self.rows, self.held_out = samples.split(_MOST_HELD_OUT)
         self.loader = BatchLoader(partial(samples.batch, form=form), device, self.workers)
-        if not samples.kind.excerpted:
+        if not samples.rate:  # Audio is read as a new random excerpt each time.
             self.loader.hold(len(samples))
         self.geometry = measure_classes(samples, self.rows, self.features, self.loader)
         self.targets = thresholds(self.geometry, budget, settings.levels, settings.least_budget)
@@ -151,7 +153,9 @@ class FlowObjective(Objective[SLNPSettings, SLNPAugment]):
         _warn(self.report)
         origin = self.origin(size=self.settings.size, sample_rate=self.settings.sample_rate)
         weights = Weights(self.levels, self.architecture, origin)
-        return SLNPAugment(weights=weights, clipping="rescale" if self.settings.channel else None)
+        if self.settings.channel:
+            return SLNPAugment(weights=weights, clipping="rescale", sample_rate=self.samples.rate)
+        return SLNPAugment(weights=weights, sample_rate=self.samples.rate)
 
 
 def _describe(line: dict[str, float | int]) -> str:
@@ -166,14 +170,43 @@ def _warn(report: FitReport) -> None:
     for line in report:
         error = line["measured_mmd"] / line["target_mmd"] - 1
         if abs(error) > 0.25:
-            message = (
+            warn_of_fit(
                 f"Level {line['level']} is off its MMD target by {error:+.0%} on held-out samples. "
                 "More samples or steps bring it closer. Look at a preview."
             )
-            warnings.warn(message, FitWarning, stacklevel=5)
         if line["content"] < 0.5:
-            message = (
+            warn_of_fit(
                 f"Level {line['level']} erases content: its views correlate {line['content']:.2f} "
                 "with their inputs. Lower the setting `budget`."
             )
-            warnings.warn(message, FitWarning, stacklevel=5)
+
+
+def measure_classes(
+    samples: SampleSet, train: Tensor, features_of: Tensors, loader: BatchLoader
+) -> ClassGeometry:
+    """Measure the classes' spread, and the MMD (maximum mean discrepancy) of the nearest two."""
+    groups = [group for group in samples.by_class(train) if len(group) >= 2]
+    groups = [groups[index] for index in torch.randperm(len(groups))[:_MOST_CLASSES].tolist()]
+    indices = torch.cat([group[: _MOST_SAMPLES // len(groups)] for group in groups])
+    shape = features_of(loader.load(indices[:1])).shape[1:]
+    features = torch.empty(len(indices), *shape, dtype=torch.float16)
+    for rows, batch in zip(features.split(32), loader.stream(indices.split(32)), strict=True):
+        rows.copy_(features_of(batch))
+    return class_geometry(features, samples.labels[indices])
+
+
+def thresholds(
+    geometry: ClassGeometry, budget: float, levels: int, floor: float = 0.04
+) -> list[float]:
+    """Return a target MMD (maximum mean discrepancy) for each strength level, largest first.
+
+    They fall in equal steps from `budget` × ε_max to 1 / `levels` of that. ε_max is the SLNP
+    paper's limit on how far augmentation may shift the data, set by the nearest two classes. Below
+    `floor` it is mostly sampling error, so `floor` is used instead, with a warning.
+    """
+    if geometry.epsilon_max < floor:
+        warn_of_fit(
+            "The nearest two classes are hard to tell apart by MMD, so the views' strength is set "
+            f"from the least ε_max, {floor}, and not from your data. Look at a preview."
+        )
+    return linear_levels(budget * max(geometry.epsilon_max, floor), levels)

@@ -9,15 +9,13 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.seeding import seeded_stage
-from sdg_transforms.nn.slnp.channel import ChannelPerturbation
-from sdg_transforms.nn.slnp.mmd import paired_mmd_squared
-from sdg_transforms.nn.slnp.objective import level_loss
-from sdg_transforms.nn.slnp.perturbation import Perturbation
+from sdg_transforms.data.formats import Tensors
+from sdg_transforms.pretrain.batches import BatchLoader
+from sdg_transforms.pretrain.optimisation import optimizer_step
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.samples.kinds.base import Tensors
-from sdg_transforms.training.batches import BatchLoader
-from sdg_transforms.training.optimisation import optimizer_step
-from sdg_transforms.transforms.slnp import sample_blend
+from sdg_transforms.slnp.mmd import level_loss, paired_mmd_squared
+from sdg_transforms.slnp.perturbation import Perturbation, sample_blend
+from sdg_transforms.slnp.speech.channel import ChannelPerturbation
 
 #: Views whose correlation with their input falls below this are penalised.
 _CONTENT_FLOOR = 0.8
@@ -42,12 +40,7 @@ class LevelTrainer:
     bandwidth: float
 
     def fit(self, train: Tensor, steps: Iterable[int], what: str) -> None:
-        """Train this strength level's flow on the sample indices `train`.
-
-        Before and after, the noise is rescaled so that it shifts the data by the target MMD
-        (maximum mean discrepancy). `steps` yields the step numbers and drives the progress bar, and
-        `what` names the level in errors.
-        """
+        """Train the flow on the sample indices `train`, and calibrate its noise before and after."""
         settings = self.settings
         self.level.log_gain.requires_grad_(settings.calibrate)
         self._calibrate(_distinct(train, 48))
@@ -79,12 +72,9 @@ class LevelTrainer:
         return Measurement(square.clamp(min=0).sqrt().item(), content.item())
 
     def _views(self, batch: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Augment a batch twice, and compute the features of the batch and of both copies.
+        """Return the features (B, ...) of a batch and (2, B, ...) of two views, and their noise ε.
 
-        Return those features, (B, ...) and (2, B, ...), and the noise ε that was added in the
-        flow's latent space. With the `antithetic` setting, the copies use opposite random draws, δ
-        and −δ. That cancels the first-order sampling error, which would otherwise swamp the small
-        shift in distribution (MMD) of a weak augmentation.
+        Opposite draws, δ and −δ, cancel the sampling error that would swamp a weak level's MMD.
         """
         noise = self.level.draw(batch)
         blend = sample_blend(self.settings.min_blend, len(batch)).to(batch.device)
@@ -117,11 +107,7 @@ class LevelTrainer:
 
     @torch.no_grad()
     def _calibrate(self, indices: Tensor) -> None:
-        """Rescale the noise until it shifts the samples at `indices` by the target distance.
-
-        The distance is the MMD (maximum mean discrepancy). The search takes up to 8 secant steps on
-        log MMD against log gain, and none if the `calibrate` setting is off.
-        """
+        """Find the gain that meets the target, by secant steps on log MMD against log gain."""
         slope, last = 1.5, None
         for _ in range(8 if self.settings.calibrate else 0):
             # Every measurement gets the same noise.
@@ -141,9 +127,6 @@ def _distinct(indices: Tensor, count: int) -> Tensor:
 
 
 def _correlation(inputs: Tensor, views: Tensor) -> Tensor:
-    """Correlate inputs (B, C, H, W) with V augmented copies (V, B, C, H, W), giving (V, B).
-
-    Each channel's mean is removed first.
-    """
+    """Correlate inputs (B, C, H, W) with V augmented copies (V, B, C, H, W), giving (V, B)."""
     inputs, views = ((x - x.mean((-2, -1), keepdim=True)).flatten(-3) for x in (inputs, views))
     return torch.cosine_similarity(inputs, views, dim=-1)

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from sdg_transforms.data.files.audio import read_response
 from sdg_transforms.data.folders import list_audio
-from sdg_transforms.data.impulse_responses import read_response
-from sdg_transforms.nn.slnp.response_flow import BANDS, ResponseFlow, band_of
-from sdg_transforms.training.optimisation import optimizer_step
+from sdg_transforms.pretrain.optimisation import optimizer_step
+from sdg_transforms.slnp.speech.response_flow import BANDS, ResponseFlow, band_of
 
 _RATE, _FFT = 48_000, 2**14
 _LEAST_RESPONSES = 4
@@ -21,10 +21,7 @@ _STEPS, _BATCH = 300, 256
 
 
 def read_responses(folder: Path) -> Tensor:
-    """Read a folder of N impulse responses as log amplitude spectra (N, BANDS).
-
-    Each comes from its file's first channel, and is relative to its mean over the voice band.
-    """
+    """Read a folder of N impulse responses as log amplitude spectra (N, BANDS)."""
     files = list_audio(folder)
     if len(files) < _LEAST_RESPONSES:
         raise ValueError(

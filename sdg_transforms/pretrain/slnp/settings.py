@@ -1,5 +1,6 @@
 """SLNP's settings and presets. The `#:` comments go into the manual."""
 
+from dataclasses import asdict
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
@@ -7,9 +8,8 @@ from pydantic import Field
 from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
 from sdg_transforms.checkpoint import config
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.samples.kinds import check_format, check_option
-from sdg_transforms.samples.kinds.base import Format
-from sdg_transforms.training.settings import BatchSize, Settings
+from sdg_transforms.data.formats import Format
+from sdg_transforms.pretrain.settings import BatchSize, Settings
 
 _PAPER = {
     "mmd_weight": 1.0,
@@ -32,26 +32,19 @@ _PAPER = {
 }
 _PAPER_IMAGES = _PAPER | {"levels": 15, "max_log_scale": 7.0}
 _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000}
-
-
-#: Defaults that differ for a modality.
-_MODALITY_DEFAULTS = {"audio": {"alpha": 0.3, "level_spread": 1.3, "budget": 0.3}}
+_WAVEFORM_DEFAULTS = {"alpha": 0.3, "level_spread": 0.0, "budget": 0.3, "multiscale": False}
 _CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.8, "level_spread": 0.7, "min_blend": 0.7}
 
 
 class LevelTraining(Record):
-    """How many strength levels SLNP has, and how each is trained.
-
-    Each level aims at a set distance between the inputs and their augmented copies, measured as
-    maximum mean discrepancy (MMD).
-    """
+    """How many strength levels SLNP has, and how each is trained."""
 
     levels: config.Levels = 4  #: K, the levels of strength. Each is a flow with its own target MMD.
     steps: Count = 80  #: Training steps for each level.
     batch_size: BatchSize = 16  #: Samples in a step.
     learning_rate: Positive = 0.005  #: The flows' learning rate.
     #: The strongest level's target MMD, as a multiple of ε_max, the limit that the nearest two
-    #: classes set. Audio: 0.3.
+    #: classes set. Audio: 0.8.
     budget: Positive = 0.75
     train_flow: bool = True  #: False leaves the flows untrained, as a control.
     calibrate: Annotated[bool, ADDED] = True  #: Scale the noise so that it meets the target MMD.
@@ -78,10 +71,10 @@ class ObjectiveWeights(Record):
 class FlowDesign(Record):
     """Settings for SLNP's normalising flows, their latent noise, and the blend with the input."""
 
-    layers: config.Layers = 4  #: The flow's coupling layers. With `channel`: 2.
+    layers: config.Layers = 4  #: The flow's coupling layers. Audio: 2.
     width: config.Width = 8  #: Channels of a coupling layer.
     max_log_scale: config.LogScale = 1.0  #: The bound on a coupling's log-scale.
-    alpha: config.Factor = 0.1  #: α, the scale of the latent noise. Audio: 0.3.
+    alpha: config.Factor = 0.1  #: α, the scale of the latent noise. Waveform flows: 0.3.
     bound: config.Factor = 1.0  #: The bound on S, the learned mean of the latent noise.
     multiscale: bool = True  #: Use noise at several scales. False uses the paper's white noise.
     min_blend: Fraction = 0.7  #: Views are blended with the input, at a weight from this to 1.
@@ -89,8 +82,8 @@ class FlowDesign(Record):
     #: Audio: swap the even and odd samples between coupling layers.
     alternate: Annotated[bool, ADDED] = True
     relative_level: Annotated[bool, ADDED] = True  #: Audio: scale clips to unit RMS for the flow.
-    #: Audio: simulate a room, microphone and line, by default with one level and `budget` 0.8.
-    #: Giving `responses` turns it on.
+    #: Audio, where it is the default: change the voice, room, microphone and noise, with one level.
+    #: False, or `multiscale = false`, fits the paper's waveform flow.
     channel: Annotated[bool, ADDED] = False
 
 
@@ -103,7 +96,7 @@ class InputFormat(Record):
     sample_rate: config.SampleRate | None = None
     #: The length of a training excerpt. By default the clips' median, up to 1 s.
     clip_seconds: Annotated[float, Field(ge=0.1, le=30)] | None = None
-    #: Audio: the standard deviation of the random log gain, by default 1.3 (`channel`: 0.7).
+    #: Audio: the standard deviation of the random log gain, by default 0.7.
     level_spread: config.Amount | None = None
 
 
@@ -127,19 +120,29 @@ class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Set
 
     def for_data(self, samples: SampleSet) -> Self:
         """Fill in unset settings from the samples' modality and their size or duration."""
-        check_format(samples.kind, Format.of(self), samples.name)
+        Format.of(self).check(samples.modality, samples.name)
         if self.multiscale and not (self.soft_clamp and self.alternate and self.relative_level):
             raise ValueError(
                 "soft_clamp, alternate and relative_level need multiscale = false to be off."
             )
-        defaults = samples.kind.default_format(samples.extent, samples.rate)
-        if self.channel:
-            check_option(samples.kind, "sample_rate")
-            return self.with_defaults(**defaults, **_CHANNEL_DEFAULTS)
-        return self.with_defaults(**defaults, **_MODALITY_DEFAULTS.get(samples.kind.name, {}))
+        filled = self.with_defaults(
+            **asdict(Format.usual(samples.extent, samples.rate)),
+            channel=bool(samples.rate and self.multiscale),
+        )
+        if not samples.rate:
+            if self.channel:
+                raise ValueError(
+                    f"channel and responses are for audio, and {samples.name} holds images."
+                )
+            return filled
+        if filled.channel:
+            return filled.with_defaults(**_CHANNEL_DEFAULTS)
+        return filled.model_copy(update={"multiscale": False}).with_defaults(**_WAVEFORM_DEFAULTS)
 
     def architecture(self, modality: str) -> config.SLNPArchitecture:
         shared = self.model_dump(
             include=set(config.SLNPArchitecture.model_fields), exclude_none=True
         )
-        return config.SLNPArchitecture.model_validate(shared | {"modality": modality})
+        return config.SLNPArchitecture.model_validate(
+            shared | {"modality": modality, "voice": self.channel}
+        )

@@ -1,1 +1,1 @@
-"""Fit StyleMod and XCrop without class labels. This method is ours, and not in the papers."""
+"""Fit the light generator without class labels. This method is ours, and not in the papers."""

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from sdg_transforms.transforms.crop import map_making
+from sdg_transforms.geada.crop import map_making
 from tests.bench.methods.test_methods import plan
 
 

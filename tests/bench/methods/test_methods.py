@@ -5,15 +5,17 @@ import torch.nn.functional as F
 from torchvision.ops import deform_conv2d
 
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.methods import ada, audio_chain, mixstyle, randconv
+from sdg_transforms.bench.methods import audio_chain, randconv
+from sdg_transforms.bench.methods.layers import mixstyle
+from sdg_transforms.bench.methods.losses import ada
 from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.networks import build_network
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.image_classification import ImageClassification
+from sdg_transforms.bench.tasks.classification import ImageClassification
 from sdg_transforms.nn import LeNet
-from sdg_transforms.training.processes import ProcessGroup
-from sdg_transforms.training.progress import Progress
+from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.progress import Progress
 from tests.bench.conftest import TINY
 from tests.helpers import same_weights
 

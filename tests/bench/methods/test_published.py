@@ -3,8 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from sdg_transforms.bench.methods import gin, slaug
-from sdg_transforms.bench.methods.fields import smooth_unit_field
+from sdg_transforms.bench.methods.medical import smooth_unit_field
 
 
 def test_a_blending_field_is_smooth_and_spans_zero_to_one():

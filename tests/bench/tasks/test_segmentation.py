@@ -8,17 +8,15 @@ import torch
 from PIL import Image
 from torch import nn
 
+from sdg_transforms._core.baselines import random_network
 from sdg_transforms.bench import Report, run_bench
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.methods import slaug
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import segmentation
-from sdg_transforms.bench.tuning.candidates import SCANS
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.segmentation import from_masked
-from sdg_transforms.nn.ops.weightless import random_network
-from sdg_transforms.training.progress import Progress
+from sdg_transforms.pretrain.progress import Progress
 from tests.bench.conftest import TINY
 from tests.data.cases import disc, save, with_images
 from tests.helpers import shapes, write_shapes

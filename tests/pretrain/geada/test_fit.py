@@ -8,7 +8,6 @@ from torchvision.ops import Permute
 
 from sdg_transforms import StyleModAugment, XCrop
 from sdg_transforms.pretrain import FitWarning, load_classifier
-from sdg_transforms.pretrain.geada import monitor
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from tests.helpers import audio_folder, digits, quick_geada, same_weights
 from tests.released.stored import FOLDER

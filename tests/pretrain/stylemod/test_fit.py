@@ -5,15 +5,10 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms import StyleModAugment, XCrop
-from sdg_transforms.nn.ops.resizing import resize
-from sdg_transforms.nn.stylemod.earlier.finder import SubjectFinder
+from sdg_transforms._core.imaging import resize
+from sdg_transforms.checkpoint.earlier.finder import SubjectFinder
 from sdg_transforms.pretrain import fit_stylemod
 from sdg_transforms.pretrain.stylemod import fit as fitting
-from sdg_transforms.pretrain.stylemod.earlier.distil import (
-    TeacherTargets,
-    distil_finder,
-    intersection_over_union,
-)
 from tests.helpers import audio_folder, digits, same_weights
 
 QUICK = {"pretrained": False, "batch_size": 2, "steps": 2, "device": "cpu", "progress": False}

@@ -1,0 +1,102 @@
+"""Resize, blur and warp float images (B, C, H, W), on any device."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+#: The most to shrink by in one step. CUDA's antialiasing runs out of shared memory near 100×.
+_MOST_SHRINK = 32
+
+
+def resize(images: Tensor, size: Sequence[int]) -> Tensor:
+    """Resize bilinearly to `size`, with antialiasing along any axis that shrinks."""
+    (height, width), (rows, columns) = images.shape[-2:], size
+    if (height, width) == (rows, columns):
+        return images
+    if columns == 1 < rows:  # torch's antialiasing is wrong for a result of one column.
+        return resize(images.mT, (1, rows)).mT
+    images = images if images.is_cpu else within_reach(images, size)
+    shrinks = rows < height or columns < width
+    return F.interpolate(images, (rows, columns), mode="bilinear", antialias=shrinks)
+
+
+def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
+    """Shrink `images` in steps, until no side is over `_MOST_SHRINK` times that in `size`."""
+    while any(old > _MOST_SHRINK * new for old, new in zip(images.shape[-2:], size, strict=True)):
+        sides = zip(images.shape[-2:], size, strict=True)
+        step = [old // _MOST_SHRINK + 1 if old > _MOST_SHRINK * new else old for old, new in sides]
+        images = F.interpolate(images, step, mode="bilinear", antialias=True)
+    return images
+
+
+def upsample_like(field: Tensor, like: Tensor) -> Tensor:
+    return resize(field, like.shape[-2:])
+
+
+def size_within(shape: Sequence[int], side: int) -> tuple[int, int]:
+    """Scale the (height, width) of `shape` down to about side² pixels, if it has more."""
+    height, width = shape[-2:]
+    scale = min(side / (height * width) ** 0.5, 1)
+    return max(round(height * scale), 1), max(round(width * scale), 1)
+
+
+def to_grey(x: Tensor) -> Tensor:
+    return x.mean(1, keepdim=True)
+
+
+def binomial_blur(x: Tensor) -> Tensor:
+    """Blur with the 3×3 binomial filter."""
+    x = F.pad(x, [1] * 4, mode="replicate")
+    x = x[..., 1:] + x[..., :-1]
+    x = x[..., 1:] + x[..., :-1]
+    x = x[..., 1:, :] + x[..., :-1, :]
+    return (x[..., 1:, :] + x[..., :-1, :]).mul_(1 / 16)
+
+
+def box_blur(x: Tensor, window: int) -> Tensor:
+    """Blur with a box of odd side `window`, ignoring pixels outside the image."""
+    return F.avg_pool2d(x, window, 1, window // 2, count_include_pad=False)
+
+
+def pooled(statistic: Tensor, slices: int) -> Tensor:
+    """Average a per-slice `statistic` over each volume, and give every slice its volume's mean.
+
+    Input and result are (volumes·slices, ...), in which `slices` consecutive rows are one volume.
+    """
+    if slices == 1:
+        return statistic
+    return statistic.unflatten(0, (-1, slices)).mean(1).repeat_interleave(slices, dim=0)
+
+
+def spatial_mean(x: Tensor, slices: int = 1) -> Tensor:
+    """Average each channel over its pixels: (B, ..., H, W) → (B, ..., 1, 1)."""
+    return pooled(x.mean((-2, -1), keepdim=True), slices)
+
+
+def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:
+    """Crop each image (B, C, H, W) to its box, and stretch the crop bilinearly to (H, W).
+
+    `boxes` is (B, 4): top, left, height and width, as fractions of the image.
+    """
+    top, left, height, width = boxes.to(images).unbind(1)
+    zero = torch.zeros_like(top)
+    rows = [width, zero, 2 * left + width - 1, zero, height, 2 * top + height - 1]
+    return warp(images, torch.stack(rows, dim=1).view(-1, 2, 3), padding)
+
+
+def warp(images: Tensor, matrices: Tensor, padding: str = "border") -> Tensor:
+    """Warp each image (B, C, H, W) bilinearly by its own affine matrix, keeping its size."""
+    grid = F.affine_grid(matrices.to(images), list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
+
+
+def random_affine(images: Tensor) -> Tensor:
+    """Randomly rotate (±15°), zoom (0.8–1.5), stretch, shear and shift (±6%) each image."""
+    turn, size, stretch, shear, right, down = 2 * torch.rand(6, len(images)) - 1
+    cos, sin = (0.26 * turn).cos(), (0.26 * turn).sin()
+    size, stretch = (0.3 * size - 0.1).exp(), (0.2 * stretch).exp()
+    first = [size * stretch * cos, size * (0.2 * shear - sin), 0.12 * right]
+    second = [size * sin, size / stretch * cos, 0.12 * down]
+    return warp(images, torch.stack(first + second, dim=1).view(-1, 2, 3))

@@ -1,0 +1,91 @@
+"""Methods that bring their own loss: adversarial augmentation, consistency, MixUp and CutMix."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torchvision.transforms import v2
+
+from sdg_transforms._core.baselines import uniform
+from sdg_transforms._core.records import Count, NonNegative, Positive
+from sdg_transforms.bench.methods.registry import Component, Context, method
+from sdg_transforms.bench.tasks.base import Augment
+
+
+@method("ada", "image", dense=False)
+def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Component:
+    """Apply adversarial data augmentation (Volpi et al. 2018) during training.
+
+    Every tenth batch gets `ascents` steps of gradient ascent, with `gamma` weighting the penalty on
+    changed features, and joins a pool of the latest 100. About half of each later batch comes from
+    that pool.
+    """
+    pool: list[tuple[Tensor, Tensor]] = []
+    step = 0
+
+    def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
+        nonlocal step
+        step += 1
+        if step % 10 == 0:
+            pool[:] = [*pool[-99:], (_ascend(model, inputs, labels, ascents, gamma), labels)]
+        if pool:
+            old_inputs, old_labels = pool[int(torch.randint(len(pool), ()))]
+            swapped = uniform(labels) < 0.5
+            inputs = torch.where(swapped[:, None, None, None], old_inputs, inputs)
+            labels = torch.where(swapped, old_labels, labels)
+        return F.cross_entropy(model.train()(augment(inputs)), labels)
+
+    return Component(objective=objective)
+
+
+def _ascend(model: nn.Module, inputs: Tensor, labels: Tensor, steps: int, gamma: float) -> Tensor:
+    """Make an adversarial batch by `steps` steps of gradient ascent on the inputs.
+
+    It maximises the cross-entropy minus `gamma` times the mean squared change in the features that
+    enter the last linear layer.
+    """
+    features: list[Tensor] = []
+    head = [module for module in model.eval().modules() if isinstance(module, nn.Linear)][-1]
+    with head.register_forward_pre_hook(lambda _, given: features.append(given[0])):
+        for _ in range(steps):
+            inputs = inputs.detach().requires_grad_()
+            loss = F.cross_entropy(model(inputs), labels)
+            loss = loss - gamma * F.mse_loss(features[-1], features[0].detach())
+            # The published step is 1, on the mean loss of 32 samples.
+            inputs = inputs + len(inputs) / 32 * torch.autograd.grad(loss, inputs)[0]
+    return inputs.detach()
+
+
+@method("jsd", "any", dense=False)
+def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
+    """Add AugMix's Jensen–Shannon consistency loss, scaled by `weight`, to the cross-entropy.
+
+    It compares the predictions for a batch and for two copies, which the rest of the method
+    augments, as in "augmix+jsd".
+    """
+
+    def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
+        logits = model(torch.cat([inputs, augment(inputs), augment(inputs)]))
+        log_p = logits.log_softmax(1).unflatten(0, (3, -1))
+        log_mean = log_p.exp().mean(0).clamp(min=1e-7).log()
+        divergence = (log_p.exp() * (log_p - log_mean)).sum(2).mean()
+        return F.nll_loss(log_p[0], labels) + weight * divergence
+
+    return Component(objective=objective)
+
+
+@method("mixup", "image", dense=False)
+def mixup(context: Context, alpha: Positive = 1.0) -> Component:
+    return _mixing(v2.MixUp(alpha=alpha, num_classes=len(context.fits.train.classes)))
+
+
+@method("cutmix", "image", dense=False)
+def cutmix(context: Context, alpha: Positive = 1.0) -> Component:
+    return _mixing(v2.CutMix(alpha=alpha, num_classes=len(context.fits.train.classes)))
+
+
+def _mixing(mix: v2.Transform) -> Component:
+    def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
+        mixed, soft_labels = mix(augment(inputs), labels)
+        return F.cross_entropy(model(mixed), soft_labels)
+
+    return Component(objective=objective)

@@ -1,0 +1,115 @@
+"""Write a preview of transforms on a user's own files."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import Tensor
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
+from sdg_transforms._core.messages import PLURALS
+from sdg_transforms._core.pictures import Row, grid_png, picture_row
+from sdg_transforms._core.seeding import seeded
+from sdg_transforms.data.folders import media, modality_of
+from sdg_transforms.data.formats import Item, as_rgb
+from sdg_transforms.data.items import read_file
+from sdg_transforms.data.pairing import MASK_FOLDERS
+from sdg_transforms.transform import FrozenTransform
+
+MAX_FILES, _SITE_FILES = 64, 8
+#: A preview shows images at up to this side, and this many seconds of a recording.
+_SIDE, _SECONDS = 256, 30
+
+
+def write_preview(
+    transforms: Sequence[FrozenTransform],
+    files: list[Path],
+    out: Path,
+    seed: int = 0,
+    overwrite: bool = False,
+    site: Path | None = None,
+) -> list[Path]:
+    """Write the PNG `out`, which shows each file beside augmented copies, in a row per transform.
+
+    For audio, also write a WAV file for each clip shown. `site` is a folder of data from the target
+    domain: a last row shows some of its files unchanged, for comparison. Return the paths written.
+    """
+    if out.suffix.lower() != ".png" or out.is_dir():
+        raise ValueError(f"The preview is a PNG file, and {out} is not. Use --out preview.png.")
+    if len(files) > MAX_FILES:
+        raise ValueError(f"A preview shows up to {MAX_FILES} files, not {len(files)}. Pass fewer.")
+    check_writable(out.parent)
+    refuse_existing([out], overwrite)
+    kind = transforms[0].modality
+    site_rows = [_site_row(site, kind)] if site else []
+    rows: list[Row] = []
+    outputs: dict[Path, bytes] = {}
+    with seeded("preview", seed):
+        for number, path in enumerate(files, 1):
+            item = _read(path, kind)
+            for transform in transforms:
+                views = transform._preview(_shown(item), item.rate)
+                rows.append(
+                    picture_row(f"{type(transform).__name__}: {path.name}", views, item.rate)
+                )
+                beside = _wav_files(views, item.rate) if item.rate else {}
+                outputs |= {out.with_name(f"{out.stem}-{number}-{x}"): y for x, y in beside.items()}
+    outputs = {out: grid_png(rows + site_rows)} | outputs
+    refuse_existing(list(outputs), overwrite)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    for path, content in outputs.items():
+        write_atomically(path, content)
+    return list(outputs)
+
+
+def _site_row(folder: Path, kind: str) -> Row:
+    """Build a preview row of up to 8 unaugmented files from the target domain's `folder`."""
+    if not folder.is_dir():
+        raise NotADirectoryError(f"--site takes a folder of {PLURALS[kind]}, and {folder} is none.")
+    paths = [
+        x
+        for x in media(folder, arrays=True)
+        if modality_of(x, arrays=True) == kind
+        and not set(x.relative_to(folder).as_posix().lower().split("/")) & set(MASK_FOLDERS)
+    ]
+    if not paths:
+        raise ValueError(f"{folder} holds no {PLURALS[kind]}. Give --site another folder.")
+    count, tiles = min(len(paths), _SITE_FILES), []
+    for path in (paths[n * len(paths) // count] for n in range(count)):
+        item = _read(path, kind)
+        tiles.append(picture_row("", {path.name[-18:]: _shown(item)}, item.rate).tiles[0])
+    return Row(f"The new site, unchanged: {count} of {len(paths)} files", tiles)
+
+
+def _read(path: Path, needed: str) -> Item:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give image or audio files from it.")
+    if not path.is_file():
+        raise FileNotFoundError(f"No such file: {path}. Give image or audio files.")
+    if modality_of(path) not in (None, needed):
+        raise ValueError(
+            f"These weights are for {PLURALS[needed]}, and {path} is not. Pass other files."
+        )
+    return read_file(path, _SIDE, needed)
+
+
+def _shown(item: Item) -> Tensor:
+    if item.rate:
+        return item.content[:, : _SECONDS * item.rate]
+    scale = min(_SIDE / max(item.content.shape[-2:]), 1)
+    image = tvf.resize(
+        item.content, [max(round(side * scale), 1) for side in item.content.shape[-2:]]
+    )
+    return image if len(image) == 1 else as_rgb(image)
+
+
+def _wav_files(clips: dict[str, Tensor], rate: int) -> dict[str, bytes]:
+    """Encode captioned clips under one gain, so that their loudness stays comparable."""
+    import soundfile  # Image users never load libsndfile.
+
+    peak, files = max(1.0, *(clip.abs().max().item() for clip in clips.values())), {}
+    for caption, clip in clips.items():
+        soundfile.write(buffer := io.BytesIO(), (clip / peak).T.numpy(), rate, format="WAV")
+        files[caption.split(" of ")[0].replace(" ", "") + ".wav"] = buffer.getvalue()
+    return files

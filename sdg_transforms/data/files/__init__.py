@@ -1,0 +1,1 @@
+"""Decode image, volume and audio files."""

@@ -1,0 +1,255 @@
+"""A minimal, fast version of GEADA's style-modulated generator."""
+
+import importlib
+import math
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms._core.noise import STARTS
+from sdg_transforms._core.numbers import saturated, to_float
+from sdg_transforms.geada.light.features import (
+    MARGIN,
+    grain_of,
+    grain_table,
+    pixel_features,
+    sampled,
+)
+from sdg_transforms.geada.light.mapping import StyleMapping, effect_scales
+from sdg_transforms.geada.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
+from sdg_transforms.geada.request import Request
+from sdg_transforms.inputs.strips import Read, Render, Rows, Styler, join_bands, split_bands
+
+#: Floors on the standard deviations of an image, of its edges and of the network's output.
+_LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.01, 0.1
+#: The views of an image whose standard deviation is under `_DIM` are always fitted into the range.
+#: Fitting ignores pixels that lie over `_REACH` standard deviations from the view's mean.
+_DIM, _REACH = 0.06, 4.0
+
+
+class LightGenerator(nn.Module):
+    """Restyle images with a two-layer network whose weights are sampled for each image.
+
+    The network sees each pixel's colour and detail, and some grain and shading. Recolouring, tone
+    curves, blur, sharpening, noise, bias fields, negatives and line drawings are all values of its
+    weights, and not separate stages.
+
+    Args:
+        drawings: The probability that an image becomes a line drawing.
+        inversion: The probability of a negative, among the images that are not drawings.
+    """
+
+    pooling: Tensor
+    floors: Tensor
+    identity: Tensor
+
+    def __init__(self, drawings: float = 0.0, inversion: float = 0.0) -> None:
+        super().__init__()
+        self.drawings, self.inversion = drawings, inversion
+        self.mapping = StyleMapping()
+        #: All the randomness of one view is a standard normal vector of this length.
+        self.code_size = self.mapping.code_size + 1
+        # A feature is divided by the root of `floors + pooling @ variances`. That is the image's
+        # deviation for RGB and blur, the edges' deviation for edges, and 1 for grain and shading.
+        pooling = torch.zeros(FEATURES, FEATURES)
+        pooling[:4, :3], pooling[4, 4] = 1 / 3, 1
+        floors = torch.tensor([_LEAST_CONTRAST] * 4 + [_LEAST_EDGES, 1, 1]).square()
+        self.register_buffer("pooling", pooling)
+        self.register_buffer("floors", floors[:, None])
+        self.register_buffer("identity", torch.eye(SHADING_GRID)[None])
+
+    def draw(self, x: Tensor) -> Tensor:
+        """Sample standard normal numbers that set a style for each image: (N, code_size)."""
+        return torch.randn(len(x), self.code_size, device=x.device, dtype=x.dtype)
+
+    def forward(
+        self,
+        x: Tensor,
+        code: Tensor | None = None,
+        strength: float = 1.0,
+        drawings: float | None = None,
+        inversion: float | None = None,
+    ) -> Tensor:
+        """Return a styled copy (a view) of each sample, in [0, 1] and in the shape of `x`.
+
+        Args:
+            x: Floats in [0, 1], (N, C, H, W) or (N, frames, C, H, W). The frames of a video or the
+                slices of a volume share their style and their statistics.
+            code: Standard normal numbers that set each style, (N, code_size). Random by default.
+            strength: Interpolates from each image (0) to its fully styled copy (1).
+            drawings, inversion: The probabilities of a line drawing and of a negative, in place of
+                the generator's own. Negatives fade out from `strength` 1 down to 0.5.
+        """
+        images, bands = x if x.ndim == 5 else x[:, None], 1 if x.shape[-3] == 3 else x.shape[-3]
+        code = (self.draw(x) if code is None else code).repeat_interleave(bands, dim=0)
+        styler = self.styler(None, code, Request(strength, drawings, inversion))
+        return join_bands(styler(split_bands(images, bands)), bands).reshape(x.shape)
+
+    def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Return views without drawings or negatives for training, also in place of a raw output."""
+        views = self(x, code, drawings=0.0, inversion=0.0)
+        return views, views[:, None]
+
+    def styler(self, samples: Tensor | None, code: Tensor, request: Request) -> "LightStyler":
+        """Prepare to restyle a batch. Given plain CPU `samples`, this uses the compiled kernel."""
+        effects, strength = request.effects or {}, float(request.strength)
+        drawings = self.drawings if request.drawings is None else request.drawings
+        inversion = self.inversion if request.inversion is None else request.inversion
+        # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
+        inversion *= min(max(2 * strength - 1, 0), 1) * effects.get("tone", 1.0)
+        drawings *= 0.0 if request.labelled else math.prod([1.0, *effects.values()])
+        traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        scales = (effect_scales.__wrapped__ if traced else effect_scales)(
+            tuple(effects.items()), strength
+        )
+        plain = samples is not None and samples.is_cpu and not (traced or samples.requires_grad)
+        kernel = compiled_kernel() if plain else None
+        styler = LightStyler(
+            self,
+            code,
+            drawings,
+            inversion,
+            scales,
+            strength,
+            request.floor,
+            effects.get("colour", 1.0),
+            kernel,
+        )
+        styler.compiled = kernel is not None
+        return styler
+
+
+@cache
+def compiled_kernel() -> Any:
+    """Load the compiled generator, or return None if numba cannot be imported."""
+    try:
+        return importlib.import_module("sdg_transforms.geada.light.kernel").restyle_all
+    except ImportError:
+        return None
+
+
+@dataclass
+class LightStyler(Styler):
+    """One draw of the light generator. With a `kernel`, that does the work of the torch code."""
+
+    generator: LightGenerator
+    code: Tensor
+    drawings: float
+    inversion: float
+    scales: tuple[float, ...]
+    strength: float
+    floor: float | None
+    #: How much of the views' change in hue and saturation is kept.
+    colour: float
+    kernel: Any
+    margin = MARGIN
+
+    def __call__(self, images: Tensor) -> Tensor:
+        if self.kernel:
+            return self._with_colours_of(images, self._run_kernel(images))
+        style = self.generator.mapping(self.code[:, 1:], self.drawings, self.inversion, self.scales)
+        features = self._features(images, Rows.all_of(images), style)
+        frames, rows = sampled(images.shape[3], images.shape[1])
+        return self._paint(
+            images, features, self._layers(features[:, :, frames, rows], style, images.shape[2])
+        )
+
+    def for_strips(self, read: Read, height: int, step: int) -> Render:
+        style = self.generator.mapping(self.code[:, 1:], self.drawings, self.inversion, self.scales)
+        lines = []
+        for row in range(height)[sampled(height, 1)[1]]:
+            rows = Rows(max(row - MARGIN, 0), min(row + MARGIN + 1, height), height)
+            strip = read(rows)
+            frames = sampled(height, strip.shape[1])[0]
+            lines.append(self._features(strip, rows, style)[:, :, frames, row - rows.top].clone())
+        layers = self._layers(torch.stack(lines, dim=3), style, strip.shape[2])
+        return lambda x, rows: self._paint(x, self._features(x, rows, style), layers)
+
+    def _features(self, x: Tensor, rows: Rows, style: Style) -> Tensor:
+        starts = (self.code[:, 0] * STARTS).long() % STARTS
+        identity = self.generator.identity
+        across, down = (
+            F.interpolate(identity, n, mode="linear")[0] for n in (x.shape[-1], rows.height)
+        )
+        shading = down.T[rows.top : rows.bottom] @ style.shading @ across
+        return pixel_features(x, grain_of(starts, x, rows), shading)
+
+    def _layers(self, sample: Tensor, style: Style, channels: int) -> list[Tensor]:
+        """Fold the statistics of a `sample` of features into both layers' weights and biases.
+
+        The network then standardises its inputs, and gives its output the style's contrast and
+        brightness. A grey image takes the green output.
+        """
+        sample, outputs = sample.flatten(2), slice(3) if channels == 3 else slice(1, 2)
+        mean = sample.mean(2, keepdim=True)
+        variance = (sample - mean).square().mean(2, keepdim=True)
+        deviation = (self.generator.floors + self.generator.pooling @ variance).sqrt()
+        first, second = style.first / deviation.mT, style.second[:, outputs]
+        bias = style.bias - first @ mean
+
+        output = second @ _hidden(sample, first, bias)
+        centre = output.mean(2, keepdim=True)
+        spread = (output - centre).square().mean((1, 2), keepdim=True)
+        log_gain = style.log_contrast + style.follow_contrast * deviation[:, :1].log()
+        gain = (log_gain - style.standardise * (spread + _LEAST_OUTPUT**2).log() / 2).exp()
+        offset = style.brightness[:, outputs] + style.follow_brightness * mean[:, :channels]
+        offset = offset - style.standardise * gain * centre
+
+        # Move the view into the range, and shrink it if it must, so that no structure is clipped.
+        reach, floor = _REACH * (spread + 1e-12).sqrt(), self.floor or 0.0
+        low = (offset + gain * output.amin(2, True).maximum(centre - reach)).amin(1, True)
+        high = (offset + gain * output.amax(2, True).minimum(centre + reach)).amax(1, True)
+        shrink = (1 - floor) / (high - low).clamp(min=1 - floor)
+        middle, half = (low + high) / 2, shrink * (high - low) / 2
+        moved = middle.maximum(floor + half).minimum(1 - half) + shrink * (offset - middle)
+        fitted = (deviation[:, :1] < _DIM) | (self.floor is not None)
+        return [first, bias, gain * shrink.where(fitted, 1) * second, moved.where(fitted, offset)]
+
+    def _paint(self, x: Tensor, features: Tensor, layers: list[Tensor]) -> Tensor:
+        first, bias, second, offset = layers
+        views = torch.baddbmm(offset, second, _hidden(features.flatten(2), first, bias))
+        views = views.clamp(self.floor or 0, 1).unflatten(2, features.shape[2:]).transpose(1, 2)
+        return self._with_colours_of(
+            x, views if self.strength >= 1 else x.lerp(views, self.strength)
+        )
+
+    def _with_colours_of(self, x: Tensor, views: Tensor) -> Tensor:
+        """Move the hue and saturation of `views` back towards those of `x`, if `colour` asks it."""
+        if self.colour == 1 or x.shape[2] == 1:
+            return views
+        x, floats = to_float(x), to_float(views)
+        grey = floats.mean(2, True)
+        chroma = (x - x.mean(2, True)).lerp(floats - grey, self.colour)
+        floats = (
+            grey.maximum(-chroma.amin(2, True)).minimum(1 - chroma.amax(2, True)) + chroma
+        ).clamp(0, 1)
+        return floats if views.is_floating_point() else saturated(255 * floats, views.dtype)
+
+    def _run_kernel(self, images: Tensor) -> Tensor:
+        count, frames, channels, height, width = images.shape
+        interleaved = channels == 3 and images.stride(2) == 1
+        pixels = (images.movedim(2, 4) if interleaved else images).contiguous()
+        views, floor = pixels.new_empty(pixels.shape), -1.0 if self.floor is None else self.floor
+        self.kernel(
+            pixels.numpy().reshape(count, frames, -1),
+            views.numpy().reshape(count, frames, -1),
+            (channels, height, width),
+            interleaved,
+            np.ascontiguousarray(self.code.numpy()),
+            self.generator.mapping.arrays,
+            np.array(self.scales, np.float32),
+            grain_table(images.device, width).numpy(),
+            (self.drawings, self.inversion, min(self.strength, 1.0), floor),
+        )
+        return views.movedim(4, 2) if interleaved else views
+
+
+def _hidden(features: Tensor, first: Tensor, bias: Tensor) -> Tensor:
+    hidden = torch.baddbmm(bias, first, features)
+    hidden[:, :CLIPPED].clamp_(-1, 1)
+    return hidden

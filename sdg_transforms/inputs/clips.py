@@ -1,0 +1,188 @@
+"""Read a waveform as a batch of clips (N, C, T), find its padding and rate, and put it back."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+from torchvision import tv_tensors
+
+from sdg_transforms._core.devices import no_autocast
+from sdg_transforms._core.limits import check_clip
+from sdg_transforms._core.numbers import saturated
+from sdg_transforms._core.options import integer
+from sdg_transforms.inputs.containers import from_tensor, layout_of, to_tensor
+from sdg_transforms.inputs.items import Call, Leaf
+
+_MOST_CHANNELS = 32
+#: A run of this many equal values at either end of a clip is padding, as is any run of zeros.
+_LEAST_PADDING = 32
+_NOT_AUDIO = (
+    "These weights are for audio, and got an image. Pass a float waveform (T,), (C, T) or "
+    '(B, C, T), or load image weights such as "photos".'
+)
+
+
+class ClipBatch:
+    """An audio input, whose values are `samples`, (N, C, T), in their own dtype.
+
+    `batched` says that two axes are (B, T). `clipping` is the transform's option.
+    """
+
+    def __init__(self, waveform: Any, batched: bool = False, clipping: str | None = None) -> None:
+        shape, dtype = layout_of(waveform) or ((), torch.bool)
+        pictured = isinstance(waveform, Image.Image | tv_tensors.TVTensor)
+        if pictured or len(shape) > (2 if dtype == torch.uint8 else 3):
+            raise TypeError(_NOT_AUDIO)
+        if not shape or not (dtype.is_floating_point or dtype in (torch.int16, torch.int32)):
+            raise TypeError(
+                f"A waveform is float, int16 or int32, and (T,), (C, T) or (B, C, T), not {dtype} {shape}."
+            )
+        self._waveform, self._clipping, clips = waveform, clipping, to_tensor(waveform)
+        self.samples = (
+            clips[:, None] if batched and len(shape) == 2 else clips[(None,) * (3 - len(shape))]
+        )
+        channels, length = self.samples.shape[1:]
+        check_layout(channels, length)
+        if len(shape) == 2 and channels > 2:
+            raise ValueError(
+                f"Shape {shape} could be a batch, one clip of many channels, or a spectrogram. Pass "
+                "a batch as (B, 1, T) or with lengths=, and a clip as (1, C, T)."
+            )
+        if channels > _MOST_CHANNELS or (channels > 8 and length < 256 * channels):
+            raise ValueError(
+                f"Shape {shape} looks like spectrograms. Augment the waveform, before its features "
+                "are computed."
+            )
+
+    def check(self) -> None:
+        """Refuse NaN and infinity. On a GPU, this synchronises."""
+        if self.samples.numel() and not all(map(math.isfinite, self.samples.detach().aminmax())):
+            raise ValueError("The waveform holds NaN or infinity. Repair it or leave it out.")
+
+    def map(
+        self, augment: Callable[[Tensor], Tensor], samples: Tensor, span: Tensor | None
+    ) -> Tensor:
+        """Apply `augment` to some of the `samples` in float32, and leave their padding alone.
+
+        `span` is the start and the stop that these clips have in common, if they were declared.
+        """
+        start, stop = (0, samples.shape[2]) if span is None else span[0].tolist()
+        clips = samples[..., start:stop]
+        if not clips.numel():
+            return samples.clone()
+        with no_autocast(samples.device):
+            views = _keep_padding(augment(clips.float()), clips)
+        if self._clipping in ("clip", "rescale"):
+            full = 1.0 if clips.is_floating_point() else torch.iinfo(clips.dtype).max
+            limit = _peak(clips).clamp(min=full)  # A louder input keeps its own peak.
+            if self._clipping == "rescale":
+                views.mul_(limit / _peak(views).clamp(min=limit))
+            views.clamp_(-limit, limit)
+        views = saturated(views, clips.dtype)
+        return (
+            views
+            if span is None
+            else torch.cat([samples[..., :start], views, samples[..., stop:]], dim=2)
+        )
+
+    def skipped(self) -> Tensor:
+        return self.samples
+
+    def restore(self, samples: Tensor) -> Any:
+        return from_tensor(samples.reshape(self._waveform.shape), self._waveform)
+
+
+def _keep_padding(views: Tensor, clips: Tensor) -> Tensor:
+    """Copy the undeclared padding at either end of `clips` into their `views`."""
+    length = clips.shape[2]
+    for at_end in (False, True):
+        outer = clips[..., -_LEAST_PADDING:].flip(2) if at_end else clips[..., :_LEAST_PADDING]
+        edge = outer[..., :1]
+        padded = (edge == 0).all(1, True) | (outer == edge).flatten(1).all(1)[:, None, None] & (
+            length > _LEAST_PADDING
+        )
+        if clips.is_cpu and not torch.compiler.is_compiling() and not padded.any():
+            continue
+        differs = (clips != edge).any(1, True).byte()
+        run = (differs.flip(2) if at_end else differs).argmax(2, True).int() * padded
+        time = torch.arange(length, dtype=torch.int32, device=clips.device)
+        views = torch.where(time >= length - run if at_end else time < run, edge.float(), views)
+    return views
+
+
+def _peak(clips: Tensor) -> Tensor:
+    low, high = (bound(clips.detach(), (1, 2), True).float() for bound in (torch.amin, torch.amax))
+    return high.maximum(-low)
+
+
+def check_layout(channels: int, length: int) -> None:
+    check_clip(channels, length)
+    if channels > 64 and 0 < length <= 8:
+        raise ValueError(
+            f"Shape {(channels, length)} looks like (T, C), and time goes last. Use x.T."
+        )
+
+
+def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[str, Tensor]:
+    """Return the sample "rate", (1,), and each clip's unpadded "span", (N, 2), where they are known.
+
+    `lengths` and `rate` are the user's arguments. Without them, the call's other items may tell.
+    """
+    timing, shape = {}, clip.layout[0] if clip.layout else ()
+    near = [x for x in call.leaves if x.place in (clip.place, ()) and x.path]
+    stated = [x.value for x in near if {"sample_rate", "sampling_rate"} & set(x.path[-2:])]
+    rates = {
+        integer("sample_rate", x, 4000, 192_000)
+        for x in (stated if rate is None else [rate])
+        if x is not None
+    }
+    if len(rates) > 1:
+        raise ValueError(
+            f"The clips of one call have the rates {sorted(rates)}. Call once for each."
+        )
+    if rates:
+        timing["rate"] = torch.tensor([rates.pop()])
+    if lengths is not None:
+        return timing | {"span": F.pad(_lengths(lengths, shape)[:, None], (1, 0))}
+    if len(shape) < 2:
+        return timing
+    whole = torch.tensor([[0, shape[-1]]]).expand(shape[0], 2)
+    if "input_values" in clip.path:
+        timing["span"] = whole
+    for other in near:
+        own, dtype = other.layout or ((), torch.float32)
+        if other.path[-1] == "attention_mask" and own == (shape[0], shape[-1]):
+            valid = to_tensor(other.value).cpu().bool().byte()
+            ends = torch.stack([valid.argmax(1), shape[-1] - valid.flip(1).argmax(1)], dim=1)
+            return timing | {"span": ends * valid.amax(1, True)}
+        # A number for each row makes it a batch. They are lengths if only zeros follow them.
+        if own == shape[:1] and not dtype.is_floating_point:
+            ends, clips = to_tensor(other.value), to_tensor(clip.value)
+            padded = clips.is_cpu and not any(
+                x[..., end:].any() for x, end in zip(clips, ends, strict=True)
+            )
+            timing["span"] = (
+                F.pad(ends.cpu()[:, None].clamp(0, shape[-1]), (1, 0))
+                if padded
+                else timing.get("span", whole)
+            )
+    return timing
+
+
+def _lengths(lengths: Any, shape: tuple[int, ...]) -> Tensor:
+    counts = torch.as_tensor(lengths).cpu().flatten()
+    clips = shape[0] if len(shape) == 3 or (len(shape) == 2 and len(counts) != 1) else 1
+    if (
+        len(counts) != clips
+        or ((counts < 0) | (counts > shape[-1])).any()
+        or (counts.is_floating_point() and len(counts))
+    ):
+        raise ValueError(
+            f"lengths= needs a whole number of samples, up to {shape[-1]}, for each of the "
+            f"{clips} clip(s), and is {counts[:8].tolist()}."
+        )
+    return counts.long()

@@ -1,1 +1,0 @@
-"""The light generator behind the `general` weights."""

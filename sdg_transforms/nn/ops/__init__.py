@@ -1,1 +1,0 @@
-"""Tensor operations that several methods share."""

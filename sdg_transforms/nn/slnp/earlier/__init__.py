@@ -1,1 +1,0 @@
-"""The envelope perturbation, which only the older `speech` weights use."""

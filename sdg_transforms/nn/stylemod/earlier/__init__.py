@@ -1,1 +1,0 @@
-"""The effects, subject finder and simulated scanner, which `general` weights do not use."""

@@ -1,1 +1,0 @@
-"""Load or train the subject finder, a segmentation network that the `photos` design uses."""

@@ -1,0 +1,11 @@
+"""SLNP: multi-level stochastic latent noise perturbation.
+
+| in the paper | here |
+|---|---|
+| the perturbation of one level (equations 1 and 2) | `perturbation.py`, with the flows of `flows.py` |
+| its loss, and the levels' MMD thresholds (equations 3 and 4) | `mmd.py` |
+| destylization and RFN | `norms.py` and `destylization.py` |
+| the classifier of its audio experiments | `bcresnet.py` |
+
+The transform is in `augment.py`. Our levels are `pyramid.py` for images, and `speech/` for sound.
+"""

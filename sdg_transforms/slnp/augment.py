@@ -1,0 +1,167 @@
+"""Stochastic latent noise perturbation of images and waveforms, as a transform."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sdg_transforms._core.devices import send
+from sdg_transforms._core.messages import unknown, warn
+from sdg_transforms._core.options import PerChannel, effect_factors, integer, number
+from sdg_transforms.checkpoint.config import SLNPArchitecture
+from sdg_transforms.checkpoint.weights import Weights
+from sdg_transforms.inputs.images import ImageBatch
+from sdg_transforms.slnp.perturbation import (
+    ImagePerturbation,
+    Perturbation,
+    Recording,
+    WaveformPerturbation,
+    sample_blend,
+)
+from sdg_transforms.slnp.pyramid import PyramidPerturbation
+from sdg_transforms.slnp.speech.channel import ChannelPerturbation
+from sdg_transforms.slnp.speech.voice import VoicePerturbation
+from sdg_transforms.transform import AppearanceTransform, Batch, Keys, Params, ValueRange
+
+_CLIPPING = ("allow", "clip", "rescale")
+Level = Perturbation | ChannelPerturbation
+
+
+def build_level(architecture: SLNPArchitecture) -> Level:
+    """Build one untrained level of the design that `architecture` describes."""
+    shared, audio = {"layers", "width", "max_log_scale"}, {"sample_rate", "level_spread"}
+    level: Any
+    if architecture.channel:
+        level, own = VoicePerturbation if architecture.voice else ChannelPerturbation, audio
+    elif architecture.modality == "image":
+        level, own = (
+            (PyramidPerturbation, {"size"})
+            if architecture.multiscale
+            else (ImagePerturbation, {"soft_clamp"})
+        )
+    elif architecture.multiscale:
+        from sdg_transforms.checkpoint.earlier.envelope import EnvelopePerturbation
+
+        level, own = EnvelopePerturbation, audio
+    else:
+        level, own = WaveformPerturbation, {"soft_clamp", "alternate", "relative_level"}
+    flow = set() if architecture.channel else {"alpha", "bound"}
+    return level(**architecture.model_dump(include=shared | own | flow))
+
+
+class SLNPAugment(AppearanceTransform):
+    """Augment images or audio by adding noise in the latent space of a fitted invertible network.
+
+    The weights hold several such networks, one for each level of noise, and are either for images
+    or for audio. Each sample gets a random level and its own noise, and the result is blended with
+    the input in a random proportion. Create the transform with `from_pretrained` or `fit_slnp`.
+
+    Args:
+        p: The probability that a sample is transformed.
+        strength: Scales the latent noise: 0 changes nothing, and 1 is as fitted.
+        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
+        keys, masks: The dict keys or positions of the samples, and of their masks.
+        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
+        spatial_dims: 3 for volumes.
+        keep_zeros: Leave every value that is exactly zero in the input at zero.
+        sample_rate: The waveforms' rate in Hz. `speech-v3` requires it.
+        gain_db: The largest change in loudness, in ± dB. The default comes from the weights.
+        clipping: What to do if a clip exceeds full scale: "allow", "clip" or "rescale".
+        effects: Factors from 0 to 1 on "voice", "room", "microphone" and "noise".
+    """
+
+    kind = "slnp"
+
+    def __init__(
+        self,
+        *,
+        weights: Weights[SLNPArchitecture] | None = None,
+        p: float = 1.0,
+        strength: float = 1.0,
+        mean: PerChannel | None = None,
+        std: PerChannel | None = None,
+        sample_rate: int | None = None,
+        keys: Keys | None = None,
+        masks: Keys | None = None,
+        value_range: ValueRange | None = None,
+        spatial_dims: int = 2,
+        gain_db: float | None = None,
+        clipping: str | None = None,
+        keep_zeros: bool = False,
+        effects: Mapping[str, float] | None = None,
+    ) -> None:
+        super().__init__(
+            weights, p, strength, keys, masks, value_range, spatial_dims, mean, std, keep_zeros
+        )
+        architecture = self.weights.architecture
+        self.modality = architecture.modality
+        only: dict[str, dict[str, Any]] = {
+            "image": {
+                "mean": mean,
+                "value_range": value_range,
+                "spatial_dims": spatial_dims == 3 or None,
+                "keep_zeros": keep_zeros or None,
+            },
+            "audio": {"sample_rate": sample_rate, "gain_db": gain_db, "clipping": clipping},
+        }
+        for modality, options in only.items():
+            if modality != self.modality and (
+                given := [x for x in options if options[x] is not None]
+            ):
+                raise ValueError(
+                    f"{given[0]}= is for {modality} weights, and these are {self.modality} weights."
+                )
+        if clipping not in (None, *_CLIPPING):
+            raise ValueError(unknown("clipping", str(clipping), _CLIPPING))
+        if architecture.voice and sample_rate is None:
+            raise ValueError("Give your clips' rate in Hz, as in sample_rate=16000.")
+        self.sample_rate = (
+            None if sample_rate is None else integer("sample_rate", sample_rate, 4000, 192_000)
+        )
+        self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
+        self.clipping = clipping
+        self.effects = effect_factors(
+            effects, getattr(self.weights.on(torch.device("cpu"))[0], "effects", ())
+        )
+
+    @staticmethod
+    def build_network(architecture: SLNPArchitecture) -> nn.Module:
+        return nn.ModuleList(build_level(architecture) for _ in range(architecture.levels))
+
+    def _sample_params(self, count: int) -> Params:
+        architecture = self.weights.architecture
+        return {
+            "level": torch.randint(architecture.levels, (count,)),  # 0 is the strongest.
+            "blend": sample_blend(architecture.min_blend, count),
+            "seed": torch.randint(2**62, (count,)),
+        }
+
+    def _augment(self, batch: Batch, samples: Tensor, params: Params) -> Tensor:
+        level = self.weights.on(samples.device)[int(params["level"][0])]
+        seeds, blend = params["seed"], send(params["blend"], samples.device)
+        if isinstance(batch, ImageBatch):
+            seeds, blend = batch.for_each_image(seeds), batch.for_each_image(blend)
+            return batch.map(
+                level.styler(samples.shape[-2:], seeds, blend, self.strength, batch.slices), samples
+            )
+        fitted = self.weights.architecture.sample_rate
+        rate = int(params["rate"][0]) if "rate" in params else self.sample_rate
+        if rate is None and not torch.compiler.is_compiling():
+            warn(
+                f"The clips are taken to be at {fitted} Hz, as these weights were. Give sample_rate=."
+            )
+        recording = Recording(self.strength, (rate or fitted) / fitted, self.gain_db, self.effects)
+        return batch.map(
+            lambda x: level.augment(x, seeds, blend, recording), samples, params.get("span")
+        )
+
+    def _examples(self, sample: Tensor) -> dict[str, Tensor]:
+        count = self.weights.architecture.levels
+        if count == 1:
+            return {f"draw {draw}": self(sample[None])[0] for draw in range(1, 8)}
+        views = {}
+        for level in torch.linspace(count - 1, 0, min(count, 7)).round().long():
+            params = self.make_params([sample[None]]) | {"level": level[None]}
+            views[f"level {count - level} of {count}"] = self.transform(sample[None], params)[0]
+        return views

@@ -1,0 +1,125 @@
+"""Maximum mean discrepancy under the kernel k(x, y) = exp(−‖x − y‖² / bandwidth), and SLNP's loss.
+
+The estimators are unbiased, so that a threshold means the same at every batch size. An unbiased
+MMD² can be slightly negative; "MMD" is its square root, and zero in that case.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+def squared_distances(x: Tensor) -> Tensor:
+    """Compute all ‖xᵢ − xⱼ‖², in at least float32: (N, ...) → (N, N)."""
+    dtype = torch.promote_types(x.dtype, torch.float32)
+    gram = x.new_zeros(len(x), len(x), dtype=dtype)
+    for columns in x.flatten(1).split(8192, dim=1):
+        centred = columns.to(dtype) - columns.detach().mean(0, dtype=dtype)
+        gram = gram + centred @ centred.T
+    norms = gram.diagonal()
+    return (norms[:, None] + norms - 2 * gram).clamp(min=0)
+
+
+def mmd_squared(x: Tensor, y: Tensor, bandwidth: float) -> Tensor:
+    """Estimate the squared maximum mean discrepancy between independent sets (N, ...), (M, ...)."""
+    kernel = torch.exp(-squared_distances(torch.cat([x, y])) / bandwidth)
+    n = len(x)
+    within = _off_diagonal_mean(kernel[:n, :n]) + _off_diagonal_mean(kernel[n:, n:])
+    return within - 2 * kernel[:n, n:].mean()
+
+
+def paired_mmd_squared(x: Tensor, views: Tensor, bandwidth: float) -> Tensor:
+    """Estimate the squared maximum mean discrepancy between a batch and its augmented copies.
+
+    `x` is (N, ...), and `views` concatenates V augmented copies of it, (V·N, ...). The kernel is
+    exp(−‖x − y‖² / `bandwidth`). Pairs that stem from one sample are not independent, so they are
+    left out of all three of the estimate's terms.
+    """
+    n = len(x)
+    kernel = torch.exp(-squared_distances(torch.cat([x, views])) / bandwidth)
+    blocks = kernel.view(-1, n, len(kernel) // n, n)
+    terms = blocks[0, :, 0] + blocks[1:, :, 1:].mean((0, 2)) - 2 * blocks[0, :, 1:].mean(1)
+    return _off_diagonal_mean(terms)
+
+
+@dataclass(frozen=True)
+class ClassGeometry:
+    """How far apart a dataset's classes lie, and how widely each one spreads.
+
+    They set `epsilon_max`, the furthest that SLNP may move the data, as a maximum mean discrepancy
+    (MMD).
+    """
+
+    #: The median squared distance between two samples.
+    bandwidth: float
+    #: ξ_inter, the MMD between the two nearest classes.
+    inter: float
+    #: ξ_intra, the mean over classes of E k(x, x) − E k(x, x′).
+    intra: float
+
+    @property
+    def epsilon_max(self) -> float:
+        return self.inter / (2 * self.intra)
+
+
+def class_geometry(x: Tensor, labels: Tensor) -> ClassGeometry:
+    """Measure the distances within and between classes, for samples (N, ...) and labels (N,).
+
+    It needs at least two classes, each with at least two samples.
+    """
+    distances = squared_distances(x).double()
+    bandwidth = distances[torch.ones_like(distances, dtype=torch.bool).triu(1)].median().item()
+    members = (labels.unique()[:, None] == labels).double()
+    counts = members.sum(1)
+    if len(counts) < 2 or counts.min() < 2:
+        raise ValueError("Class distances need two classes, and two samples of every class.")
+    if bandwidth == 0:
+        raise ValueError("Most of the samples are identical: remove the blank or repeated ones.")
+    sums = members @ torch.exp(-distances / bandwidth) @ members.T
+    within = (sums.diagonal() - counts) / (counts * (counts - 1))
+    between = within[:, None] + within - 2 * sums / (counts[:, None] * counts)
+    inter = between.fill_diagonal_(torch.inf).min().clamp(min=0).sqrt().item()
+    intra = (1 - within).mean().item()
+    if intra < 1e-4:
+        raise ValueError("Every class repeats a single sample: add different samples to each.")
+    return ClassGeometry(bandwidth, inter, intra)
+
+
+def linear_levels(epsilon_max: float, count: int) -> list[float]:
+    """Return `count` evenly spaced targets for SLNP's strength levels, from `epsilon_max` down.
+
+    Each is a maximum mean discrepancy between the data and their augmented copies. This is the SLNP
+    paper's equation 4, ε_k = ε_max·(K − k + 1)/K, with K = `count`.
+    """
+    return [epsilon_max * (count - index) / count for index in range(count)]
+
+
+def level_loss(
+    epsilon: Tensor,
+    squared_mmd: Tensor,
+    threshold: float,
+    noise_weight: float,
+    mmd_weight: float,
+    relative: bool = True,
+    mean: bool = True,
+) -> Tensor:
+    """Compute the loss that rewards latent noise, but holds augmented data at a set distance.
+
+    This is the SLNP paper's equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|. ε is the latent noise (B, ...),
+    MMD is the maximum mean discrepancy between the inputs and their augmented copies, and its
+    target ε_k is `threshold`. λ₁ is `noise_weight`, and λ₂ is `mmd_weight`.
+
+    `relative` divides the MMD's error by ε_k, and `mean` divides ‖ε‖² by its number of elements.
+    The paper does neither.
+    """
+    ratio = squared_mmd / threshold**2
+    # Approximate MMD/ε_k by a signed square root that is smooth where MMD² crosses zero.
+    ratio = ratio / (ratio.square() + 0.01) ** 0.25
+    error = (ratio - 1).abs() * (1 if relative else threshold)
+    energy = epsilon.square().mean() * (1 if mean else epsilon.shape[1:].numel())
+    return mmd_weight * error - noise_weight * energy
+
+
+def _off_diagonal_mean(square: Tensor) -> Tensor:
+    return (square.sum() - square.trace()) / (len(square) * (len(square) - 1))

@@ -1,0 +1,208 @@
+"""One SLNP level as published: x′ = f⁻¹(f(x) + g·α·ε), with ε = b·tanh(S(f(x))/b) + δ."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from sdg_transforms._core.noise import seeded_noise
+from sdg_transforms._core.numbers import soft_bound
+from sdg_transforms._core.waveforms import normalise_rms, resample
+from sdg_transforms.inputs.strips import Render, Styler, ThumbnailStyler
+from sdg_transforms.slnp.flows import ImageFlow, WaveformFlow
+
+
+class Recording(NamedTuple):
+    """What one call asks of a level for audio."""
+
+    strength: float
+    #: The clips' sample rate, as a multiple of the one used in fitting.
+    rate_ratio: float = 1.0
+    #: The largest change in loudness, and the factors of the option `effects`.
+    gain_db: float | None = None
+    effects: Mapping[str, float] | None = None
+
+
+class Perturbation(nn.Module):
+    """The base class of the networks that augment data at one strength level of SLNP.
+
+    An invertible network f (`flow`) encodes the input. The latent gets random noise δ and a learned
+    shift from the network S (`shift`), and is decoded again. Fitting calibrates a gain g on that
+    change, so that the maximum mean discrepancy between the inputs and their augmented copies meets
+    this level's target.
+    """
+
+    def __init__(
+        self, flow: ImageFlow | WaveformFlow, shift: nn.Module, alpha: float, bound: float
+    ) -> None:
+        super().__init__()
+        self.flow = flow
+        self.shift = shift
+        self.alpha = alpha
+        self.bound = bound
+        self.log_gain = nn.Parameter(torch.zeros(()))
+
+    def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """Return the shape of the random noise that augments one unbatched sample of `shape`."""
+        return shape
+
+    def draw(self, like: Tensor) -> Tensor:
+        """Generate standard normal noise δ for each sample of the batch `like`."""
+        return like.new_empty(len(like), *self.noise_shape(like.shape[1:])).normal_()
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        """Return augmented copies of the batch `x`, and the noise ε that was added to its latents.
+
+        `noise` is standard normal, as from `draw`, and `strength` scales the step in latent space.
+        `blend` (B,) mixes each original (0) with its fully perturbed copy (1).
+        """
+        raise NotImplementedError
+
+    def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
+        shape = self.noise_shape(batch.shape[1:])
+        return seeded_noise(seeds, math.prod(shape), batch.device).unflatten(1, tuple(shape))
+
+    def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
+        """Encode `x` with the flow f, add noise to its latent, and decode it.
+
+        This is the SLNP paper's equation 2, x′ = f⁻¹(f(x) + g·α·ε), where ε is `noise` plus a
+        learned shift, and `strength` multiplies the step g·α. Return x′ and ε, both shaped like x.
+        """
+        z = self.flow(x)
+        epsilon = self.latent_noise(z, noise)
+        return self.flow.inverse(z + self.step(strength) * epsilon), epsilon
+
+    def latent_noise(self, z: Tensor, noise: Tensor) -> Tensor:
+        """Return what to add to the latent `z`: a learned, bounded shift S(z), plus `noise` δ.
+
+        This is the SLNP paper's equation 1, ε = S(z) + δ. All are (B, 3, H, W) or (B, 1, T).
+        """
+        return soft_bound(self.shift(z), self.bound) + noise
+
+    def step(self, strength: float) -> Tensor:
+        return strength * self.alpha * self.log_gain.exp()
+
+    def entropy(self) -> Tensor:
+        """Return the random noise's entropy, up to a constant, which fitting rewards for variety.
+
+        It is the mean log of the learned factors on the noise's scales, or 0 if there are none.
+        """
+        return torch.zeros_like(self.log_gain)
+
+
+class ImagePerturbation(Perturbation):
+    """Augment images (B, 3, H, W) in [0, 1] at one strength level of SLNP, as in its paper.
+
+    It adds a learned shift and white noise in the latent space of an invertible flow.
+    """
+
+    def __init__(
+        self,
+        layers: int = 4,
+        width: int = 8,
+        max_log_scale: float = 1.0,
+        alpha: float = 0.1,
+        bound: float = 1.0,
+        soft_clamp: bool = True,
+    ) -> None:
+        shift = nn.Sequential(
+            nn.Conv2d(3, width, 3, padding=1, padding_mode="replicate"),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, 3, 3, padding=1, padding_mode="replicate"),
+        )
+        super().__init__(ImageFlow(layers, width, max_log_scale, soft_clamp), shift, alpha, bound)
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        moved, epsilon = self.perturb(2 * x - 1, noise, strength)
+        return x.lerp(((moved + 1) / 2).clamp(0, 1), blend[:, None, None, None]), epsilon
+
+    def styler(
+        self, size: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
+    ) -> Styler:
+        """Prepare to augment images of `size`, (H, W), with a seed and a blend for each frame."""
+
+        def prepare(images: Tensor) -> Render:
+            return lambda x, rows: self(x, self._seeded(images, seeds), blend, strength)[0]
+
+        return ThumbnailStyler(None, prepare)
+
+
+class WaveformPerturbation(Perturbation):
+    """Augment waveforms (B, C, T) of any length, at one strength level of SLNP.
+
+    It adds a learned shift and white noise in the latent space of an invertible flow. All channels
+    get the same noise. With `relative_level`, each clip is scaled to unit RMS and back, so the
+    change follows its loudness and silence stays silent.
+    """
+
+    def __init__(
+        self,
+        layers: int = 4,
+        width: int = 8,
+        max_log_scale: float = 1.0,
+        alpha: float = 0.05,
+        bound: float = 1.0,
+        soft_clamp: bool = True,
+        alternate: bool = True,
+        relative_level: bool = True,
+    ) -> None:
+        shift = nn.Sequential(
+            nn.Conv1d(1, width, 3, padding=1),
+            nn.ReLU(inplace=True),
+            nn.Conv1d(width, 1, 3, padding=1),
+        )
+        flow = WaveformFlow(layers, width, max_log_scale, soft_clamp, alternate)
+        super().__init__(flow, shift, alpha, bound)
+        self.relative_level = relative_level
+
+    def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return 1, shape[-1] + shape[-1] % 2
+
+    def forward(
+        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
+    ) -> tuple[Tensor, Tensor]:
+        _, channels, length = x.shape
+        normalised, rms = normalise_rms(x) if self.relative_level else (x, x.new_ones(()))
+        padded = F.pad(normalised, (0, length % 2)).flatten(0, 1)[:, None]
+        moved, epsilon = self.perturb(padded, noise.repeat_interleave(channels, dim=0), strength)
+        return x.lerp(moved[..., :length].reshape(x.shape) * rms, blend[:, None, None]), epsilon
+
+    def augment(
+        self, samples: Tensor, seeds: Tensor, blend: Tensor, recording: Recording
+    ) -> Tensor:
+        """Augment clips at any rate. Only the change is resampled, so no frequencies are lost."""
+        length = samples.shape[-1]
+        fitted = resample(samples, max(round(length / recording.rate_ratio), 1))
+        views, _ = self(fitted, self._seeded(fitted, seeds), blend, recording.strength)
+        return views if fitted is samples else samples + resample(views - fitted, length)
+
+
+class Scales(nn.Module):
+    """Learn the standard deviation of each named component of a noise, such as "contrast".
+
+    Each starts at its value in `prior`, and stays between 1/e and e times that value.
+    """
+
+    def __init__(self, prior: Mapping[str, float]) -> None:
+        super().__init__()
+        self.prior = dict(prior)
+        self.weight = nn.Parameter(torch.zeros(len(prior)))
+
+    def log_factors(self) -> Tensor:
+        # The 8 speeds up learning: these must move further than network weights in the same steps.
+        return (8 * self.weight).tanh()
+
+    def forward(self) -> dict[str, Tensor]:
+        factors = zip(self.prior.items(), self.log_factors().exp().unbind(), strict=True)
+        return {name: prior * factor for (name, prior), factor in factors}
+
+
+def sample_blend(least: float, count: int) -> Tensor:
+    return torch.empty(count, dtype=torch.float32).uniform_(least, 1)

@@ -1,1 +1,0 @@
-"""What the fits and the benchmark share: devices, processes, batches, schedules and resuming."""

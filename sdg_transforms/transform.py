@@ -1,0 +1,420 @@
+"""The base classes of the transforms, and the five steps of a call."""
+
+import copy
+import inspect
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from sdg_transforms._core.devices import send
+from sdg_transforms._core.messages import import_extra, unknown
+from sdg_transforms._core.options import (
+    PerChannel,
+    integer,
+    key_list,
+    number,
+    per_channel,
+    range_or_auto,
+)
+from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms.checkpoint.card import card_preview
+from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.checkpoint.folder import SavedNetwork
+from sdg_transforms.checkpoint.source import Source
+from sdg_transforms.checkpoint.weights import Publishable, Weights, load_weights
+from sdg_transforms.inputs.clips import ClipBatch, clip_timing
+from sdg_transforms.inputs.images import ImageBatch
+from sdg_transforms.inputs.items import Call, Leaf
+from sdg_transforms.inputs.naming import Key, Role
+from sdg_transforms.inputs.ranges import InputOptions
+from sdg_transforms.integrations.describing import CLASSES, class_name
+
+Params = dict[str, Any]
+Keys = Key | Sequence[Key]
+ValueRange = Sequence[float] | Literal["auto"]
+Batch = ImageBatch | ClipBatch
+#: How many values a CPU thread processes at a time. Larger temporaries overflow its cache.
+_CHUNK = 3 * 2**17
+#: The upper bounds of the options that users may assign at any time.
+_ASSIGNABLE = {"p": 1, "strength": 10}
+#: `index_copy_` does not support these dtypes, so it gets their bits as signed ones.
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
+
+class SampleTransform(v2.Transform):
+    """The base of every transform: the options that describe its inputs, and its adapters."""
+
+    #: "image" or "audio".
+    modality = "image"
+    #: What an adapter knows about its library's images, as fields of `InputOptions`.
+    _known: Mapping[str, Any] = {}
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        CLASSES[class_name(cls)] = cls
+
+    def __init__(
+        self,
+        keys: Keys | None,
+        masks: Keys | None,
+        value_range: ValueRange | None,
+        spatial_dims: int,
+        mean: PerChannel | None = None,
+        std: PerChannel | None = None,
+        keep_zeros: bool = False,
+    ) -> None:
+        super().__init__()
+        if (mean is None) != (std is None):
+            raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
+        if mean is not None and value_range is not None:
+            raise ValueError(
+                "mean= and std= give the range already. Leave out value_range=, or them."
+            )
+        self.mean, self.std = per_channel("mean", mean, -1e6), per_channel("std", std, 1e-6)
+        self.keys, self.masks = key_list("keys", keys), key_list("masks", masks)
+        self.value_range = range_or_auto("value_range", value_range)
+        self.spatial_dims = integer("spatial_dims", spatial_dims, 2, 3)
+        self.keep_zeros = bool(keep_zeros)
+        self._checked_devices: set[torch.device] = set()
+        if both := set(self.keys or ()) & set(self.masks or ()):
+            raise ValueError(f"{both.pop()!r} is in both keys= and masks=. Keep it in one.")
+
+    def to_albumentations(self) -> Any:
+        """Return this transform as a step of `albumentations.Compose`."""
+        return self._adapter("albumentations", "image").adapt(self)
+
+    def to_monai(
+        self, keys: Keys | None = None, masks: Keys | None = None, allow_missing_keys: bool = False
+    ) -> Any:
+        """Return this transform as a MONAI dictionary transform.
+
+        `keys` and `masks` are the dict keys of the images and of their masks: by default this
+        transform's own, or else "image". With `allow_missing_keys`, a dict may lack any of them.
+        """
+        transform = copy.copy(self)
+        transform.keys = key_list("keys", keys) or self.keys or ["image"]
+        transform.masks = key_list("masks", masks) or self.masks
+        return self._adapter("monai", "image").MONAIAdapter(transform, allow_missing_keys)
+
+    def to_audiomentations(self) -> Any:
+        """Return this transform as a step of `audiomentations.Compose`."""
+        return self._adapter("audiomentations", "audio").AudiomentationsAdapter(self)
+
+    def to_batchgenerators(self) -> Any:
+        """Return this transform as a step of a batchgeneratorsv2 pipeline, as nnU-Net uses."""
+        return self._adapter("batchgenerators", "image").BatchgeneratorsAdapter(self)
+
+    def _adapter(self, library: str, modality: str) -> Any:
+        if self.modality != modality:
+            use = "to_audiomentations()" if self.modality == "audio" else "another adapter"
+            raise ValueError(f"{library} is for {modality}, and this transform is not. Use {use}.")
+        extra = "nnunet" if library == "batchgenerators" else "integrations"
+        return import_extra(f"sdg_transforms.integrations.{library}", extra)
+
+    def _split(self, inputs: Sequence[Any], by_keys: bool = True) -> Call:
+        """Step 1: find the samples among the arguments of a call."""
+        keys, masks = (self.keys, self.masks) if by_keys else (None, None)
+        sample = inputs[0] if len(inputs) == 1 else tuple(inputs)
+        if isinstance(sample, Tensor | np.ndarray | Image.Image):
+            keys = masks = None
+        inspect = len(self._checked_devices) == 0
+        return Call(sample, self.modality, self._batch, keys, masks, inspect)
+
+    def _batch(self, sample: Any, batched: bool = True) -> Any:
+        """Step 2: arrange a sample as a batch. `batched` says how to read audio of two axes."""
+        if self.modality == "audio":
+            return ClipBatch(sample, batched, getattr(self, "clipping", None))
+        ranges = self.mean, self.std, self.value_range
+        return ImageBatch(
+            sample, InputOptions(*ranges, self.spatial_dims, self.keep_zeros, **self._known)
+        )
+
+    def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
+        """Transform `sample` reproducibly from `seed`. `labelled` says it has masks or boxes."""
+        with PrivateGenerator(seed):
+            return self(sample)
+
+    @classmethod
+    def _defaults(cls) -> dict[str, Any]:
+        """Map the constructor's options to their defaults, and past `**kwargs` those of its base."""
+        defaults: dict[str, Any] = {}
+        for parent in (x for x in cls.__mro__ if "__init__" in vars(x)):
+            _, *parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()
+            named = [x for x in parameters if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)]
+            defaults = {x.name: x.default for x in named if x.name != "weights"} | defaults
+            if all(x.kind is not x.VAR_KEYWORD for x in parameters):
+                break
+        return defaults
+
+    def _options(self) -> dict[str, Any]:
+        """Return the options that differ from their defaults, as JSON values."""
+        values = {
+            x: getattr(self, x) for x, y in self._defaults().items() if getattr(self, x, y) != y
+        }
+        return {
+            name: list(x) if isinstance(x, tuple) else getattr(x, "value", x)
+            for name, x in values.items()
+        }
+
+    def extra_repr(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self._options().items())
+
+
+class FrozenTransform(SampleTransform, Publishable):
+    """The base of transforms that run a fitted, frozen network. They also augment in eval mode.
+
+    Every random choice is made in `make_params`, from torch's global generator.
+    """
+
+    #: The part of a checkpoint that holds its weights, such as "slnp".
+    kind: ClassVar[str]
+
+    def __init__(
+        self, weights: Weights[Any] | None, p: float, strength: float, *inputs: Any
+    ) -> None:
+        super().__init__(*inputs)
+        self._weights, self.p, self.strength = weights, p, strength
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        checked = number(name, value, 0, _ASSIGNABLE[name]) if name in _ASSIGNABLE else value
+        super().__setattr__(name, checked)
+
+    @staticmethod
+    def build_network(architecture: Any) -> nn.Module:
+        """Build an untrained network of the given architecture."""
+        raise NotImplementedError
+
+    @classmethod
+    def from_pretrained(
+        cls, source: Source, *, revision: str | None = None, **options: Any
+    ) -> Self:
+        """Load a transform with its fitted weights.
+
+        `source` is the name of weights that come with the package, a folder, or a Hugging Face Hub
+        id, for which `revision` is a branch, tag or commit. `options` are constructor arguments,
+        and override the saved ones.
+        """
+        names = cls._defaults().keys()
+        if strays := options.keys() - names:
+            raise TypeError(unknown(f"{cls.__name__} option", min(strays), names))
+        weights, saved = load_weights(source, revision, cls.kind, cls.build_network)
+        if strays := saved.keys() - names:
+            raise ValueError(f"{source} is invalid. {unknown('saved option', min(strays), names)}")
+        try:
+            return cls(weights=weights, **saved | options)
+        except (TypeError, ValueError) as error:
+            raise type(error)(
+                f"Cannot load {source} with its saved and given options: {error}"
+            ) from error
+
+    @property
+    def weights(self) -> Weights[Any]:
+        if self._weights is None:
+            raise needs_weights(self)
+        return self._weights
+
+    @property
+    def origin(self) -> Origin:
+        """The record of how the weights were fitted: data, licence, settings and results."""
+        return self.weights.origin
+
+    def views(self, sample: Any, count: int) -> list[Any]:
+        """Return `count` independently augmented copies of one sample or batch."""
+        return [self(sample) for _ in range(integer("count", count, 1))]
+
+    def _check(self, batch: Batch) -> None:
+        """Refuse invalid values: in every call on a CPU, but only once on a GPU, which must wait."""
+        device = batch.samples.device
+        if not torch.compiler.is_compiling() and device not in self._checked_devices:
+            batch.check()
+            if device.type != "cpu":
+                self._checked_devices.add(device)
+
+    def _examples(self, sample: Tensor) -> dict[str, Tensor]:
+        """Return views of a sample for a preview, by caption. This may change the transform."""
+        raise NotImplementedError
+
+    def _preview(self, sample: Tensor, rate: int | None = None) -> dict[str, Tensor]:
+        """Return a plain image or clip and its views from weak to strong, by caption."""
+        plain: Any = copy.copy(self)
+        plain.p, plain.spatial_dims, plain.sample_rate = 1, 2, rate
+        plain.mean = plain.std = plain.value_range = None
+        return {"input": sample} | plain._examples(sample)
+
+    def _parts(self) -> list[SavedNetwork]:
+        weights, preview = (
+            self.weights,
+            card_preview(type(self).__name__, self.origin, self._preview),
+        )
+        return [
+            SavedNetwork(
+                weights.network, weights.architecture, self.origin, self._options(), preview
+            )
+        ]
+
+
+def needs_weights(transform: object) -> ValueError:
+    name = type(transform).__name__
+    other = "XCrop.for_dataset(data) or " if name == "XCrop" else ""
+    return ValueError(f'This needs fitted weights: use {other}{name}.from_pretrained("photos").')
+
+
+class AppearanceTransform(FrozenTransform):
+    """The base of transforms that change how an image looks or a clip sounds, and move nothing.
+
+    Its parameters are a dict of CPU tensors with a row for each sample, in which the booleans
+    "apply" mark the samples to change.
+    """
+
+    def _sample_params(self, count: int) -> Params:
+        """Draw the subclass's random parameters for `count` samples."""
+        raise NotImplementedError
+
+    def _augment(self, batch: Any, samples: Tensor, params: Params) -> Tensor:
+        """Augment `samples`, some rows of `batch.samples`, with the parameters of those rows."""
+        raise NotImplementedError
+
+    def forward(self, *inputs: Any, lengths: Any = None, sample_rate: int | None = None) -> Any:
+        """Augment the images or clips among `inputs`, and return all inputs in the same structure.
+
+        For audio, `lengths` gives each clip's number of time steps before padding, and
+        `sample_rate` is in Hz. A dict's `attention_mask` and `sampling_rate` can replace them.
+        """
+        if self.modality != "audio" and (lengths is not None or sample_rate is not None):
+            raise ValueError(
+                "sample_rate= or lengths= is for audio, and these weights are for images."
+            )
+        if (
+            torch.compiler.is_compiling()
+            and len(inputs) == 1
+            and type(inputs[0]) is Tensor
+            and lengths is sample_rate is None
+        ):
+            torch._dynamo.mark_static(inputs[0])
+            batch = self._batch(inputs[0], False)
+            return batch.restore(self._apply_all(batch, self._draw(batch, {})))
+        call, draws, views = self._split(inputs), {}, {}
+        for leaf in call.samples:
+            batch, known = self._read(call, leaf, lengths, sample_rate)
+            if leaf.place not in draws:
+                draws[leaf.place] = self._draw(batch, known)
+            views[leaf.path] = self._put_back(
+                batch, self._apply_to(batch, draws[leaf.place]), leaf.value
+            )
+        return call.replaced(views)
+
+    def make_params(self, flat_inputs: list[Any]) -> Params:
+        """Draw the random parameters for the first image or waveform of `flat_inputs`."""
+        call = self._split(flat_inputs, by_keys=False)
+        return self._draw(*self._read(call, call.samples[0], None, None))
+
+    def transform(self, inpt: Any, params: Params) -> Any:
+        """Apply the `params` from `make_params` to one image or waveform, or to a batch."""
+        if isinstance(inpt, tv_tensors.TVTensor) and not isinstance(
+            inpt, tv_tensors.Image | tv_tensors.Video
+        ):
+            return inpt
+        batch = self._batch(inpt, len(params["apply"]) > 1)
+        return self._put_back(batch, self._apply_to(batch, params), inpt)
+
+    def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
+        batch = self._batch(sample, False)
+        with PrivateGenerator(seed):
+            params = self._draw(batch, {"labelled": torch.tensor([True])} if labelled else {})
+        return self._put_back(batch, self._apply_to(batch, params), sample)
+
+    def _read(self, call: Call, leaf: Leaf, lengths: Any, rate: int | None) -> tuple[Batch, Params]:
+        """Arrange a sample as a batch, and gather what the call's other items say about it."""
+        if self.modality == "audio":
+            timing = clip_timing(call, leaf, lengths, rate)
+            return self._batch(leaf.value, len(timing.get("span", ())) > 1), timing
+        batch = self._batch(leaf.value)
+        if len(call.leaves) == 1 or not call.find_masks(batch.grid, len(batch.samples)):
+            return batch, {}
+        if batch.channels > 4 and not self.keys:
+            refuse_undeclared_volume(call, batch)
+        return batch, {"labelled": torch.tensor([True])}
+
+    def _draw(self, batch: Batch, known: Params) -> Params:
+        """Step 3: draw each sample's parameters, and add those that are `known` from the call."""
+        count = batch.samples.shape[0]
+        params = {"apply": torch.rand(count, dtype=torch.float32) < self.p} | self._sample_params(
+            count
+        )
+        return params | {name: x.expand(count, *x.shape[1:]) for name, x in known.items()}
+
+    def _apply_to(self, batch: Batch, params: Params) -> Tensor:
+        """Step 4: augment the chosen samples, in groups that can each run as one batch."""
+        samples, count = batch.samples, params["apply"].shape[0]
+        if samples.shape[0] != count:
+            raise ValueError(
+                f"The parameters are for {count} sample(s), and this input has {len(samples)}. The "
+                "inputs of one call share their random parameters, so pass these separately."
+            )
+        self._check(batch)
+        groups = self._groups(samples, params) if self.strength and samples.numel() else []
+        if not groups:
+            return batch.skipped()
+        if len(groups[0]) == count:
+            return self._augment(batch, samples, params)
+        result, bits = batch.skipped().clone(), _SIGNED.get(samples.dtype)
+        for rows in map(torch.tensor, groups):
+            own, index = {name: x[rows] for name, x in params.items()}, send(rows, samples.device)
+            views = self._augment(batch, samples.index_select(0, index), own)
+            (result.view(bits) if bits else result).index_copy_(
+                0, index, views.view(bits) if bits else views
+            )
+        return result
+
+    def _groups(self, samples: Tensor, params: Params) -> list[list[int]]:
+        """Group the chosen rows by their level and their unpadded span, in sizes that suit a CPU."""
+        keys = [
+            params[name].view(len(samples), -1).tolist()
+            for name in ("level", "span")
+            if name in params
+        ]
+        groups = defaultdict(list)
+        for row, applied in enumerate(params["apply"].tolist()):
+            if applied:
+                groups[str([key[row] for key in keys])].append(row)
+        size = max(torch.get_num_threads() * _CHUNK * len(samples) // samples.numel(), 1)
+        size = size if samples.is_cpu else len(samples)
+        return [
+            x[first : first + size] for x in groups.values() for first in range(0, len(x), size)
+        ]
+
+    def _apply_all(self, batch: Batch, params: Params) -> Tensor:
+        """Step 4 with static shapes, for `torch.compile`: augment all samples, and then select."""
+        samples, result = batch.samples, batch.skipped().clone()
+        levels = self.weights.architecture.levels if "level" in params else 1
+        for level in range(levels if self.strength and samples.numel() else 0):
+            chosen = params["apply"] & (params["level"] == level) if levels > 1 else params["apply"]
+            views = self._augment(batch, samples, params | {"level": [level]})
+            result = views.where(
+                send(chosen, samples.device).view(-1, *[1] * (samples.ndim - 1)), result
+            )
+        return result
+
+    def _put_back(self, batch: Batch, views: Tensor, sample: Any) -> Any:
+        """Step 5: give the views the type and layout of the input, in memory of their own."""
+        if views is not batch.samples:
+            return batch.restore(views)
+        return sample.copy() if isinstance(sample, Image.Image) else batch.restore(views.clone())
+
+
+def refuse_undeclared_volume(call: Call, batch: ImageBatch) -> None:
+    """Refuse an image of many channels whose mask has the very same shape, as a volume's would."""
+    masks = [x.layout[0] for x in call.leaves if x.role is Role.MASK and x.layout]
+    shape = tuple(batch.image.shape)
+    if not batch.slice_axis and len(shape) == 3 and shape in masks:
+        raise ValueError(
+            f"Shape {shape} could be a volume, or an image of many channels with a mask for each. "
+            "For volumes, give spatial_dims=3, and otherwise name the image with keys=."
+        )

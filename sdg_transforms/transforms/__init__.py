@@ -1,1 +1,0 @@
-"""The public transforms and what they share. Inference only."""
