@@ -18,7 +18,14 @@ from torchvision import tv_tensors
 
 from sdg_transforms._core.messages import name_some
 from sdg_transforms.inputs.containers import Layout, layout_of, to_tensor
-from sdg_transforms.inputs.naming import SAMPLE_KEYS, Key, Role, describe_path, named_role
+from sdg_transforms.inputs.naming import (
+    SAMPLE_KEYS,
+    Key,
+    Role,
+    describe_path,
+    is_label_key,
+    named_role,
+)
 
 #: A function that raises an error that says why a value cannot be a sample.
 Validate = Callable[[Any], object]

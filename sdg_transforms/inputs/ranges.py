@@ -156,4 +156,3 @@ def check_range(samples: Tensor, options: InputOptions, bounds: tuple[float, flo
             "Divide 0–255 values by 255. Put this transform before Normalize, or give it the same "
             f"mean= and std=. For another range, or to clamp it, give {_FIX}."
         )
-

@@ -3,12 +3,12 @@
 import copy
 from typing import Any
 
+import albumentations
 import numpy as np
 from torch.utils.data import get_worker_info
 
 from sdg_transforms._core.messages import warn
 from sdg_transforms._core.seeding import PrivateGenerator
-import albumentations
 from sdg_transforms.geada.crop.boxes import pixel_box
 from sdg_transforms.integrations.describing import describe, rebuild
 

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sdg_transforms._core.devices import evaluating
-from sdg_transforms.slnp.norms import Model
-from sdg_transforms.slnp.norms import Destylization, insert_after
+from sdg_transforms.slnp.norms import Destylization, Model, insert_after
 
 #: An error lists at most this many layers.
 _LISTED = 12

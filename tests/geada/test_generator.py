@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms._core.imaging import resize
-from sdg_transforms.geada.colouring import Colouring, blend
+from sdg_transforms.geada.colouring import Colouring, blend, enlarger
 from sdg_transforms.geada.modulated import synthesise
 from sdg_transforms.inputs.strips import Rows
 from sdg_transforms.nn import ModulatedConv2d, StyleGenerator

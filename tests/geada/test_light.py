@@ -1,12 +1,14 @@
 from unittest import mock
-from hypothesis import given, settings
-from hypothesis import strategies as st
+
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torchvision import tv_tensors
 
 from sdg_transforms.geada.light import features, prior
-from sdg_transforms.geada.light.generator import LightGenerator
-from sdg_transforms.inputs.strips import Rows
+from sdg_transforms.geada.light.generator import LightGenerator, compiled_kernel
+from sdg_transforms.geada.stylemod import StyleModAugment
 from tests.helpers import photo
 
 GENERATOR = LightGenerator()
@@ -58,8 +60,6 @@ def test_a_volumes_slices_share_their_style_and_statistics(no_grain):
     torch.testing.assert_close(views[:, 2, :, :6], views[:, 0, :, :6])
 
 
-
-
 @pytest.mark.parametrize("shape", [(2, 3, 1, 1), (1, 13, 7, 5), (1, 1, 1, 700_000), (2, 3, 9, 9)])
 def test_flat_images_of_any_shape_give_finite_views_and_gradients(shape):
     generator, image = LightGenerator(), torch.full(shape, 0.5, requires_grad=True)
@@ -74,15 +74,29 @@ def test_flat_images_of_any_shape_give_finite_views_and_gradients(shape):
     shape=st.tuples(st.integers(1, 3), st.sampled_from([1, 3, 4]), *[st.integers(1, 70)] * 2),
     kind=st.sampled_from(["floats", "bytes", "interleaved", "volume"]),
     options=st.sampled_from(
-        [{}, {"drawings": 1}, {"inversion": 1}, {"strength": 0.6}, {"strength": 3}, {"keep_zeros": True}, {"value_range": "auto"}, {"effects": {"tone": 0.5, "colour": 0}}]
+        [
+            {},
+            {"drawings": 1},
+            {"inversion": 1},
+            {"strength": 0.6},
+            {"strength": 3},
+            {"keep_zeros": True},
+            {"value_range": "auto"},
+            {"effects": {"tone": 0.5, "colour": 0}},
+        ]
     ),
 )
 @settings(max_examples=60)
 def test_the_kernel_agrees_with_the_torch_code(shape, kind, options):
     torch.manual_seed(0)
     x = torch.rand(shape) * torch.rand(shape[0], 1, 1, 1)
-    x = {"bytes": (255 * x).byte(), "interleaved": x.contiguous(memory_format=torch.channels_last)}.get(kind, x)
-    style = StyleModAugment.from_pretrained("general", p=1, spatial_dims=2 + (kind == "volume"), **options)
+    x = {
+        "bytes": (255 * x).byte(),
+        "interleaved": x.contiguous(memory_format=torch.channels_last),
+    }.get(kind, x)
+    style = StyleModAugment.from_pretrained(
+        "general", p=1, spatial_dims=2 + (kind == "volume"), **options
+    )
     x = tv_tensors.Image(x)
     params = style.make_params([x])
     assert compiled_kernel() is not None

@@ -4,8 +4,9 @@ import torch.nn.functional as F
 from torchvision import tv_tensors
 
 from sdg_transforms import StyleModAugment
-from sdg_transforms.geada.generator import StyleGenerator
-from sdg_transforms.geada.light.prior import EFFECTS
+from sdg_transforms.checkpoint.earlier.finishes import FINISHES
+from sdg_transforms.checkpoint.earlier.generator import EffectsGenerator
+from sdg_transforms.checkpoint.ranges import Pen
 from tests.helpers import digits, float_photo, photo
 
 
@@ -100,8 +101,6 @@ def test_inversion_is_the_share_of_negatives(name, share):
     centred = (y.flatten(2) - y.mean((2, 3))[..., None] for y in (x, views))
     negative = torch.cosine_similarity(*centred, dim=2) < 0
     assert negative.float().mean() == pytest.approx(share, abs=0.08 if 0 < share < 1 else 0)
-
-
 
 
 @pytest.mark.parametrize("name", FINISHES)

@@ -18,6 +18,7 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms import InputWarning, XCrop
 from sdg_transforms.geada.crop import map_making
 from sdg_transforms.geada.crop.maps import feature_saliency, fingerprints
+from sdg_transforms.inputs.images import ImageBatch
 from sdg_transforms.inputs.ranges import InputOptions
 
 pytestmark = pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")

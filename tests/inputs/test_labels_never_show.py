@@ -2,7 +2,6 @@
 
 import io
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
@@ -10,7 +9,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms import InputWarning, StyleModAugment
+from sdg_transforms import StyleModAugment
 from tests.helpers import photo
 from tests.transforms.enrolled import IMAGE_STYLES, SIZE, each, seeded_call
 
@@ -54,7 +53,9 @@ def test_a_mask_under_a_key_that_also_says_image_is_left_alone(key, mask, image_
 
 
 def test_a_target_image_of_many_values_shares_the_draw_once_keys_name_it():
-    result = StyleModAugment.from_pretrained("scans", p=1, keys=["image", "gt_image"])({"image": IMAGE, "gt_image": IMAGE})
+    result = StyleModAugment.from_pretrained("scans", p=1, keys=["image", "gt_image"])(
+        {"image": IMAGE, "gt_image": IMAGE}
+    )
     assert torch.equal(result["image"], result["gt_image"])
     assert not torch.equal(result["image"], IMAGE)
     assert not torch.equal(STYLE({"target_image": RGB_MASK, "id": 1})["target_image"], RGB_MASK)
@@ -64,11 +65,7 @@ def test_a_jpeg_mask_is_left_alone():
     image, mask = tvf.to_pil_image(IMAGE), jpeg(RGB_MASK)
     for sample, key in [((image, mask), 1), ({"image": image, "gt_image": mask}, "gt_image")]:
         assert STYLE(sample)[key] is mask
---- x[key] is mask
     assert STYLE({"image": image, "mask_image": mask})["mask_image"] is mask
-
-
-
 
 
 def test_a_mask_that_to_image_has_made_an_image_is_left_alone():
@@ -82,7 +79,6 @@ def test_a_label_that_keys_names_is_left_alone():
     sample = {"image": IMAGE, "label": MASK[None].long(), "y": RGB_MASK}
     result = StyleModAugment.from_pretrained("scans", keys=["label", "image"])(sample)
     assert result["label"] is sample["label"]
-
 
 
 def test_the_path_of_a_mask_is_no_label():

@@ -6,15 +6,12 @@ import pytest
 import torch
 
 from sdg_transforms.checkpoint.earlier import envelope
-from sdg_transforms.checkpoint.earlier.recipe_steps import Weightless
-from sdg_transforms.geada.light.generator import LightGenerator
 from sdg_transforms.inputs import strips
 from sdg_transforms.slnp.augment import SLNPAugment
 from tests.helpers import float_photo
 from tests.transforms.enrolled import (
     APPEARANCE_TRANSFORMS,
     IMAGE_TRANSFORMS,
-    distinct,
     each,
     seeded_call,
 )
@@ -50,12 +47,6 @@ def test_the_extra_memory_is_under_three_float_copies(case):
     else:
         x = torch.randint(256, (1, 2000, 3000), dtype=torch.uint8)
     assert x.nbytes <= peak_memory(case.load(), x) <= 3 * 4 * x.numel()
-
-
-
-
-
-
 
 
 def peak_memory(transform, x):

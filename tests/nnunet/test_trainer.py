@@ -80,7 +80,9 @@ def test_the_step_follows_the_spatial_ones_and_changes_only_the_scan(trainer, si
     ours = pickle.loads(pickle.dumps(cascade_pipeline(trainer, size, anisotropic)))
     step, position = style_step(ours), 4 if anisotropic else 2
     assert ours.transforms.index(step) == position
-    assert [type(x) for x in ours.transforms[1:] if x is not step] == list(map(type, plain.transforms))
+    assert [type(x) for x in ours.transforms[1:] if x is not step] == list(
+        map(type, plain.transforms)
+    )
 
     # The same pipeline with the step at p=0 and p=1 makes the same draws for all other steps.
     image, segmentation = torch.randn(2, *size), torch.randint(3, (2, *size), dtype=torch.int16)

@@ -9,9 +9,9 @@ from torch import nn
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms import InputWarning, LocalNormalize
-from tests.inputs.test_large_inputs import peak_memory
+from sdg_transforms import LocalNormalize
 from tests.helpers import float_photo, photo
+from tests.inputs.test_large_inputs import peak_memory
 
 pytestmark = pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")
 NORMALIZE = LocalNormalize()

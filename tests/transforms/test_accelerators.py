@@ -6,6 +6,7 @@ import torch.nn.functional as F
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms._core import devices
+from sdg_transforms._core.imaging import resize
 from tests.helpers import photo
 from tests.transforms.enrolled import seeded_call
 
@@ -56,8 +57,6 @@ def test_a_great_shrink_is_taken_in_steps(monkeypatch):
         8,
     )
     assert max(factors) <= 32
-
-
 
 
 def test_only_a_pinned_copy_to_cuda_runs_on(monkeypatch):

@@ -7,7 +7,6 @@ from monai.data import MetaTensor
 from PIL import Image
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._core.messages import InputWarning
 from tests.helpers import float_photo, photo, stretched
 from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, distinct, each, seeded_call
 
@@ -94,7 +93,10 @@ def test_any_range_gives_the_picture_of_the_usual_one(case, low, high, dtype, au
     floats = stretched(float_photo()[:1])
     x = (low + (high - low) * floats.double()).to(dtype)
     options = {"value_range": "auto" if auto else (low, high)}
-    y, expected = seeded_call(case.load(**options), x), seeded_call(case.load(value_range=(0, 1)), floats)
+    y, expected = (
+        seeded_call(case.load(**options), x),
+        seeded_call(case.load(value_range=(0, 1)), floats),
+    )
     assert y.dtype == dtype and ((y.double() - low) / (high - low) - expected).abs().mean() < 0.005
     assert torch.equal(case.load(strength=0, **options)(x), x)
 
@@ -108,7 +110,6 @@ def test_hounsfield_units_stay_in_a_pil_image(case):
 @pytest.mark.parametrize(
     "x",
     [
-
         Image.fromarray(photo()[0].int().numpy() * 8 - 1000),
         0.8 * stretched(float_photo()) - 0.4,
     ],

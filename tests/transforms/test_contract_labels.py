@@ -1,8 +1,8 @@
 """No label is changed by guesswork, and none is left behind by a crop."""
 
 from collections import OrderedDict, UserDict
-from types import MappingProxyType
 from contextlib import nullcontext
+from types import MappingProxyType
 
 import numpy as np
 import pytest
@@ -11,7 +11,6 @@ from PIL import Image
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._core.messages import InputWarning
 from tests.helpers import float_photo, photo
 from tests.transforms.enrolled import IMAGE_TRANSFORMS, SIZE, each, seeded_call
 
@@ -75,7 +74,11 @@ def test_doubt_is_refused_and_keys_end_it(case):
 
 @pytest.mark.parametrize(
     "mask",
-    [float_photo()[:1], torch.stack([IDS == x for x in (0, 1, 7)]).float(), IDS.expand(3, -1, -1) * 30],
+    [
+        float_photo()[:1],
+        torch.stack([IDS == x for x in (0, 1, 7)]).float(),
+        IDS.expand(3, -1, -1) * 30,
+    ],
     ids=["soft", "one-hot", "colour"],
 )
 def test_an_image_of_few_tones_is_never_swapped_with_its_mask(case, mask):
@@ -136,7 +139,13 @@ def test_a_volumes_mask_follows_it(case):
 
 @pytest.mark.parametrize(
     "label",
-    [{"boxes": torch.ones(1, 4)}, {"boxes": [[1, 2, 9, 9]]}, torch.ones(2, 4), {"mask": IDS[::2, ::2]}, IDS[::2, ::2]],
+    [
+        {"boxes": torch.ones(1, 4)},
+        {"boxes": [[1, 2, 9, 9]]},
+        torch.ones(2, 4),
+        {"mask": IDS[::2, ::2]},
+        IDS[::2, ::2],
+    ],
 )
 def test_what_a_crop_cannot_move_is_refused(case, label):
     with pytest.raises(ValueError, match="cannot move") if case.geometric else nullcontext():

@@ -41,7 +41,9 @@ def draw_boxes(
     sizes = torch.stack([area / shape, area * shape], dim=-1).sqrt()
     excess = sizes.amax(-1, keepdim=True).clamp(min=1)
     sizes = (sizes / excess).take_along_dim(excess.argmin(-2, keepdim=True), -2).squeeze(-2)
-    sizes, within = (send(x, patches.device) for x in (sizes, torch.rand(sizes.shape, dtype=sizes.dtype)))
+    sizes, within = (
+        send(x, patches.device) for x in (sizes, torch.rand(sizes.shape, dtype=sizes.dtype))
+    )
     centres = (torch.stack([patches // grid, patches % grid], dim=-1) + within) / grid
     return torch.cat([(centres - sizes / 2).clamp(min=0).minimum(1 - sizes), sizes], dim=-1)
 

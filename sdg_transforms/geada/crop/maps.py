@@ -29,7 +29,9 @@ def fingerprints(batch: ImageBatch) -> list[int]:
     _, frames, channels, *size = batch.samples.shape
     rows, columns = ((2 * torch.arange(_SIDE) + 1) * side // (2 * _SIDE) for side in size)
     pixels = batch.samples.detach().narrow(1, frames // 2, 1)[..., rows[:, None], columns]
-    deep = not (pixels.is_floating_point() or pixels.dtype == torch.uint8 or batch.options.value_range)
+    deep = not (
+        pixels.is_floating_point() or pixels.dtype == torch.uint8 or batch.options.value_range
+    )
     floats = (pixels / 65535).clamp(0, 1) if deep else batch.scaling(pixels).clamped(pixels)
     greens = (255 * floats[:, 0, int(channels > 2)]).round().byte()
     digests = (
