@@ -13,10 +13,11 @@ from sdg_transforms._core.numbers import soft_bound
 from sdg_transforms._core.waveforms import clip_rms
 from sdg_transforms.slnp.perturbation import Recording
 from sdg_transforms.slnp.speech.channel_parts import (
+    LEAST_SNR_DB,
     PROBABILITIES,
     ChannelParameters,
     band_limits,
-    noise_level,
+    from_decibels,
     resonance,
     room_response,
 )
@@ -59,6 +60,8 @@ class ChannelPerturbation(nn.Module):
     #: The keys of the option `effects`, and the probability that a view gets each part.
     effects: ClassVar[tuple[str, ...]] = ("room", "microphone", "noise")
     probabilities: ClassVar[dict[str, float]] = PROBABILITIES
+    #: The range of the background noise's level under the clip, in decibels.
+    snr_db = (-2.0, 28.0)
     noise_size = sum(_SIZES)
 
     def __init__(
@@ -89,6 +92,9 @@ class ChannelPerturbation(nn.Module):
         noise = seeded_noise(seeds, self.noise_size, samples.device)
         return self._views(samples, noise, blend * recording.strength, recording)
 
+    def _response(self, latent: Tensor) -> Tensor:
+        return self.flow.inverse(latent)
+
     def _views(self, x: Tensor, noise: Tensor, weight: Tensor, recording: Recording) -> Tensor:
         latent, gates, choices, colours, loudness, seed = noise[:, None].split(_SIZES, dim=2)
         rate, gain_db, effects = (
@@ -110,7 +116,7 @@ class ChannelPerturbation(nn.Module):
         hertz = torch.logspace(
             math.log10(40), math.log10(top), _POINTS, device=x.device, dtype=x.dtype
         )
-        microphone = _at(self.flow.inverse(latent[:, 0])[:, None], band_of(hertz))
+        microphone = _at(self._response(latent[:, 0])[:, None], band_of(hertz))
         line = band_limits(hertz, top, params, amounts) + amounts["microphone"] * microphone
         curve = line + resonance(hertz, top, params, amounts["resonance"])
 
@@ -133,8 +139,11 @@ class ChannelPerturbation(nn.Module):
         hiss = hiss * (_COLOURS * hiss.square().mean(2, True) + 1e-20).rsqrt()
         swell = (_MODULATION * params.modulation * swell.view(len(x), _COLOURS, -1)).exp()
         swell = swell * swell.square().mean((1, 2), True).rsqrt()
-        swell = swell * noise_level(params, amounts["noise"])
-        grain = 1 + grain * (_ROUGHNESS * params.roughness * amounts["roughness"].clamp(max=1))
+        background = amounts["noise"] / from_decibels(self.snr_db, params.snr)
+        codec = _ROUGHNESS * params.roughness * amounts["roughness"].clamp(max=1)
+        total = (background.square() + codec.square() + 1e-12).sqrt()
+        quieter = (10 ** (-LEAST_SNR_DB / 20) / total).clamp(max=1)
+        swell, grain = swell * background * quieter, 1 + grain * codec * quieter
 
         loudness = soft_bound(weight * self.level_spread * loudness, _LOUDNESS_BOUND)
         loudness = loudness * effects.get("microphone", 1.0)

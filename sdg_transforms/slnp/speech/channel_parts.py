@@ -30,8 +30,7 @@ _HIGH_PASS, _LOWEST_LOW_PASS = (80.0, 600.0), 2000.0
 _ORDER, _DEPTH = (2.0, 16.0), 5.0
 #: The range of a resonance's width in octaves, and its largest log gain (12 dB).
 _OCTAVES, _HEIGHT = (0.08, 0.6), 1.4
-_SNR_DB = (-2.0, 28.0)
-#: The background noise stays at least this many decibels under the clip, at any strength.
+#: The added noises together stay at least this many decibels under the clip, at any strength.
 LEAST_SNR_DB = 10.0
 
 
@@ -88,8 +87,3 @@ def room_response(noise: Tensor, rate: int, params: ChannelParameters, amount: T
     taps = torch.arange(noise.shape[-1], device=noise.device, dtype=noise.dtype)
     wet = amount * from_decibels(_WET_DB, params.wet) * (2 * decay).sqrt()
     return (noise * wet * (-decay * taps).exp()).where(taps > 0, 1)
-
-
-def noise_level(params: ChannelParameters, amount: Tensor) -> Tensor:
-    """Return the background noise's RMS as a multiple of the signal's, (B, 1, 1)."""
-    return (amount / from_decibels(_SNR_DB, params.snr)).clamp(max=10 ** (-LEAST_SNR_DB / 20))
