@@ -15,7 +15,7 @@ from phantoms import write_phantoms
 from sdg_transforms._core.markdown import table
 from sdg_transforms.bench.methods.audio import microphones
 from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
-from sdg_transforms.checkpoint.publish import push
+from sdg_transforms.checkpoint.hub import push
 from sdg_transforms.checkpoint.source import SHIPPED
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.loading import from_folder

@@ -16,7 +16,7 @@ from torch import Tensor
 from benchmarks import RESULTS
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.data.layouts import LAYOUTS
-from sdg_transforms.data.segmentation import settle_labels
+from sdg_transforms.data.loading import settle_labels
 from sdg_transforms.pretrain.patches import Patches
 from sdg_transforms.pretrain.stylemod.measures import border_contrast
 

@@ -1,11 +1,10 @@
 """Load and check a benchmark's experiments: each is a source domain with its target domains."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 
 import torch
-from accelerate.utils import reduce
 
 from sdg_transforms._core.messages import name_some, unknown, warn_of_fit
 from sdg_transforms._core.seeding import seeded
@@ -13,12 +12,9 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import task_for
 from sdg_transforms.bench.tasks.base import Task, TrainingData
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.layouts import LAYOUTS
-from sdg_transforms.data.layouts.domains import Domains, Loader
-from sdg_transforms.data.layouts.folders import own
-from sdg_transforms.data.loading import Tracker
+from sdg_transforms.data.layouts import LAYOUTS, Domains, Loader, own
+from sdg_transforms.data.loading import Tracker, settle_labels
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.data.segmentation import settle_labels
 
 _MOST_VALIDATION = 1000
 _HALVES = {"development": slice(0, None, 2), "kept": slice(1, None, 2), "all": slice(None)}

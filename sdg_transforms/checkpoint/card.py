@@ -33,34 +33,24 @@ def model_card(config: Config) -> str:
     return "\n".join([_HEADER, *map(_section, config.parts)])
 
 
-def merged_card(
-    published: str, old: Config | None, local: str, own: Config, config: Config, repo: str
-) -> str:
-    """Build the README (model card) for a push to `repo`, keeping any hand-written text."""
-
-    def named(card: str) -> str:
-        return card.replace(FOLDER_PLACEHOLDER, repo).replace("\r\n", "\n")
-
-    theirs = _written(named(published), named(model_card(old)) if old else "")
-    mine = [x for x in _written(named(local), named(model_card(own))) if x not in theirs]
-    front, body = _split(named(model_card(config)))
-    fronts = (_split(named(card))[0] for card in (published, local))
-    front = next((x for x in fronts if x and x != front), front)
-    return "\n\n".join([front + body.rstrip(), *theirs, *mine]) + "\n"
+def merged_card(config: Config, repo: str, cards: list[tuple[str, Config | None]]) -> str:
+    """Write the card for `repo`, keeping what people added to `cards`, given with their configs."""
+    usual_front, body = _paragraphs(model_card(config), repo)
+    fronts, written = [], list[str]()
+    for card, described in cards:
+        front, paragraphs = _paragraphs(card, repo)
+        known = _paragraphs(model_card(described) if described else "", repo)[1] + written
+        written += [x for x in paragraphs if x not in known]
+        fronts.append(front)
+    front = next((x for x in fronts if x not in ("", usual_front)), usual_front)
+    return front + "\n" + "\n\n".join(body + written) + "\n"
 
 
-def _split(card: str) -> tuple[str, str]:
-    """Split a model card into its YAML front matter ("" if it has none) and its body."""
-    front = re.match(r"---\n.*?\n---\n", card, re.DOTALL)
-    return (front[0], card[front.end() :]) if front else ("", card)
-
-
-def _written(card: str, generated: str) -> list[str]:
-    """Return a model card's hand-written paragraphs: those that the `generated` card lacks."""
-    known = {x.strip() for x in _split(generated)[1].split("\n\n")}
-    return [
-        x.strip("\n") for x in _split(card)[1].split("\n\n") if x.strip() and x.strip() not in known
-    ]
+def _paragraphs(card: str, repo: str) -> tuple[str, list[str]]:
+    """Split a card into its YAML front matter and its paragraphs, with `repo` as the path."""
+    card = card.replace(FOLDER_PLACEHOLDER, repo)
+    front = match[0] if (match := re.match(r"---\n.*?\n---\n", card, re.DOTALL)) else ""
+    return front, [x.strip("\n") for x in card.removeprefix(front).split("\n\n") if x.strip()]
 
 
 def _section(part: PartConfig) -> str:
@@ -79,43 +69,32 @@ def _section(part: PartConfig) -> str:
     blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in metadata.items()))
     if origin.report:
         rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
-        head = list(origin.report[0])
-
-        blocks += ["Measured on held-out source samples:", table([head, *rows])]
+        blocks += ["Measured on held-out source samples:", table([origin.report[0], *rows])]
     return "\n\n".join(blocks) + "\n"
 
 
 def _usage(part: PartConfig) -> str:
     if isinstance(part.architecture, ClassifierArchitecture):
         own = ", backbone=my_module" if part.architecture.backbone == "custom" else ""
-        return (
-            "from sdg_transforms.pretrain import load_classifier\n\n"
-            f'classifier = load_classifier("{FOLDER_PLACEHOLDER}"{own})'
-        )
-    name = CLASSES[part.kind]
-    rate = part.origin.sample_rate
-    option = f", sample_rate={rate}" if rate else ""
-    return (
-        f"from sdg_transforms import {name}\n\n"
-        f'transform = {name}.from_pretrained("{FOLDER_PLACEHOLDER}"{option})\n'
-        f"augmented = transform({part.origin.modality})"
-    )
+        load = f'classifier = load_classifier("{FOLDER_PLACEHOLDER}"{own})'
+        return f"from sdg_transforms.pretrain import load_classifier\n\n{load}"
+    name, origin = CLASSES[part.kind], part.origin
+    option = f", sample_rate={origin.sample_rate}" if origin.sample_rate else ""
+    load = f'transform = {name}.from_pretrained("{FOLDER_PLACEHOLDER}"{option})'
+    return f"from sdg_transforms import {name}\n\n{load}\naugmented = transform({origin.modality})"
 
 
 def card_preview(
     name: str, origin: Origin, preview: Callable[[Tensor, int | None], dict[str, Tensor]]
 ) -> bytes:
-    """Render the views that `preview` makes of bundled samples, so no training data is published."""
-    rate = origin.sample_rate
-    examples = (
-        {"synthetic vowel": bundled.vowel(rate)}
-        if rate
-        else {"photo (CC0)": tvf.resize(bundled.photo(), [128])}
-    )
-    if not rate and (origin.size or 0) <= 48:
-        digit = tvf.resize(bundled.mnist_sample()[0][0], [32])
-        examples["MNIST digit (CC BY-SA 3.0)"] = digit.expand(3, -1, -1)
+    """Render the views that `preview` makes of bundled samples, to publish no training data."""
+    if rate := origin.sample_rate:
+        examples = {"synthetic vowel": bundled.vowel(rate)}
+    else:
+        examples = {"photo (CC0)": tvf.resize(bundled.photo(), [128])}
+        if (origin.size or 0) <= 48:
+            digit = tvf.resize(bundled.mnist_sample()[0][0], [32])
+            examples["MNIST digit (CC BY-SA 3.0)"] = digit.expand(3, -1, -1)
     with seeded("card"):
-        return grid_png(
-            [picture_row(f"{name}: {x}", preview(y, rate), rate) for x, y in examples.items()]
-        )
+        rows = [picture_row(f"{name}: {x}", preview(y, rate), rate) for x, y in examples.items()]
+    return grid_png(rows)

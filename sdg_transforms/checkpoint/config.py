@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, JsonValue, Tag, ValidationError
 
@@ -12,7 +12,6 @@ from sdg_transforms._version import __version__
 from sdg_transforms.checkpoint.ranges import ColourRanges, Pen, Scanner
 
 CONFIG_FILE = "config.json"
-FORMAT_VERSION = 1
 
 #: A multiplier in a network, such as a temperature. The bounds keep the outputs finite.
 Factor = Annotated[float, Field(ge=1e-4, le=1e4)]
@@ -141,7 +140,6 @@ class Origin(Record):
 
     @property
     def modality(self) -> str:
-        """Return "audio" if the network was fitted at a sample rate, and "image" otherwise."""
         return "audio" if self.sample_rate else "image"
 
 
@@ -164,41 +162,41 @@ class PartConfig(Record):
         return [self.weights, self.preview] if self.preview else [self.weights]
 
 
-class Config(Record):
-    format: Literal["sdg-transforms"] = "sdg-transforms"
-    format_version: Annotated[int, Field(ge=1)] = FORMAT_VERSION
-    parts: Annotated[list[PartConfig], Field(min_length=1)]
+class StoredFile(Record):
+    """A JSON file that names its format and version."""
 
-    def updated(self, parts: list[PartConfig]) -> "Config":
-        """Return a copy with `parts` added, each in place of any old part of its kind."""
-        return Config(parts=list({part.kind: part for part in self.parts + parts}.values()))
+    format: str
+    format_version: Annotated[int, Field(ge=1)] = 1
 
     def to_bytes(self) -> bytes:
         return (self.model_dump_json(indent=2) + "\n").encode()
 
+    @classmethod
+    def read(cls, path: Path, source: object) -> Self:
+        """Parse and validate a file. `source` is its folder or hub id in error messages."""
+        what, fields = f"The {path.name} of {source}", cls.model_fields
+        check_bytes(what, path.stat().st_size, MAX_CONFIG_BYTES)
+        try:
+            raw = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"{what} is not valid JSON ({error}). Restore it.") from error
+        if not isinstance(raw, dict) or not raw.keys() & fields.keys():
+            raise ValueError(f"{what} belongs to something else. Choose another folder or hub id.")
+        version = raw.get("format_version")
+        if isinstance(version, int) and version > fields["format_version"].default:
+            raise ValueError(f"{what} has the newer format {version}. Upgrade sdg-transforms.")
+        try:
+            return cls.model_validate(raw)
+        except ValidationError as error:
+            raise ValueError(f"{what} is invalid: {explain(error)}") from error
 
-def read_config(path: Path, source: object) -> Config:
-    """Parse and validate a config. `source` is the checkpoint's name in error messages."""
-    check_bytes(f"The {CONFIG_FILE} of {source}", path.stat().st_size, MAX_CONFIG_BYTES)
-    try:
-        raw = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ValueError(
-            f"The {CONFIG_FILE} of {source} is not valid JSON ({error}). Restore it from a copy, "
-            "or delete it to save anew."
-        ) from error
-    if not isinstance(raw, dict) or raw.get("format") != "sdg-transforms":
-        raise ValueError(
-            f"{source} is not an sdg-transforms checkpoint: its {CONFIG_FILE} belongs to "
-            "something else. Choose another folder or repository."
-        )
-    version = raw.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ValueError(
-            f"{source} has checkpoint format {version}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade sdg-transforms."
-        )
-    try:
-        return Config.model_validate(raw)
-    except ValidationError as error:
-        raise ValueError(f"The {CONFIG_FILE} of {source} is invalid: {explain(error)}") from error
+
+class Config(StoredFile):
+    format: Literal["sdg-transforms"] = "sdg-transforms"
+    parts: Annotated[list[PartConfig], Field(min_length=1)]
+
+    def replacing(self, old: "Config | None") -> tuple["Config", set[str]]:
+        """Add the parts of other kinds that `old` has. Also return the weight files left over."""
+        parts = (old.parts if old else []) + self.parts
+        kept = list({part.kind: part for part in parts}.values())
+        return Config(parts=kept), {x.weights for x in parts} - {x.weights for x in kept}

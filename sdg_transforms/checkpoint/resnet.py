@@ -23,10 +23,8 @@ def resnet18_weights(alternative: str) -> dict[str, Tensor]:
     try:
         weights = load_file(download(RESNET_REPOSITORY, "model.safetensors", None))
     except OSError as error:
-        raise OSError(
-            f"Cannot get ResNet-18 from {RESNET_REPOSITORY} on the hub. Check the connection, or "
-            f"{alternative}."
-        ) from error
+        fix = f"Check the connection, or {alternative}."
+        raise OSError(f"Cannot get ResNet-18 from {RESNET_REPOSITORY} on the hub. {fix}") from error
     for pattern, rename in renames.items():
         weights = {re.sub(pattern, rename, name): x for name, x in weights.items()}
     return {name: x for name, x in weights.items() if not name.startswith("classifier")}

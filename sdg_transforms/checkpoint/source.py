@@ -3,19 +3,17 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from sdg_transforms._core.messages import unknown
-from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, PartConfig, read_config
+from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, PartConfig
 
 SHIPPED = Path(__file__).parent.parent / "weights"
-
 Source = str | os.PathLike[str]
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(NamedTuple):
     name: str
     config: Config
     #: Returns the local path of one of the checkpoint's files, and downloads it if needed.
@@ -37,36 +35,27 @@ def shipped_names() -> list[str]:
     return sorted(config.parent.name for config in SHIPPED.glob(f"*/{CONFIG_FILE}"))
 
 
-def is_hub_id(source: Source) -> bool:
-    return isinstance(source, str) and bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source, re.ASCII))
+def is_on_hub(source: Source, path: Path, revision: str | None) -> bool:
+    """Check whether `source`, whose local `path` comes first, is a hub id."""
+    if path.exists() and revision is not None:
+        raise ValueError(f"revision= is for hub ids, and {source} is local. Leave it out.")
+    is_id = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source, re.ASCII)
+    return bool(is_id) and not path.exists()
 
 
 def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
-    """Find a checkpoint and read its config. Its weights are not yet loaded or downloaded.
-
-    A string is tried as the name of weights that ship with the package, then as a folder, then as a
-    Hugging Face hub id. A `Path` is always a folder. `revision` is for hub ids only.
-    """
-    name = os.fspath(source)
-    text = isinstance(source, str)
-    folder = SHIPPED / name if text and name in shipped_names() else Path(name).expanduser()
-    if folder.exists():
-        if revision is not None:
-            raise ValueError(f"revision= is for hub ids, and {name} is local. Leave it out.")
-        return open_folder(folder, name)
-    if is_hub_id(source):
+    """Read the config of a shipped name, or else a folder, or else a hub id at `revision`."""
+    name, is_text = os.fspath(source), isinstance(source, str)
+    folder = SHIPPED / name if is_text and name in shipped_names() else Path(name).expanduser()
+    if is_on_hub(source, folder, revision):
         from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
 
         path = download(name, CONFIG_FILE, revision)
         commit = path.parent.name
-        return Checkpoint(name, read_config(path, name), lambda file: download(name, file, commit))
-    hint = unknown("shipped name", name, shipped_names()) if text and "/" not in name else ""
-    raise FileNotFoundError(f"No such folder: {name}. {hint}".strip())
-
-
-def open_folder(folder: Path, name: str) -> Checkpoint:
-    if folder.is_file():
-        raise NotADirectoryError(f"{name} is a file. Give the checkpoint's folder.")
+        return Checkpoint(name, Config.read(path, name), lambda file: download(name, file, commit))
+    if not folder.exists():
+        hint = unknown("shipped name", name, shipped_names()) if is_text and "/" not in name else ""
+        raise FileNotFoundError(f"No such folder: {name}. {hint}".strip())
     if not (folder / CONFIG_FILE).is_file():
         raise FileNotFoundError(
             f"{name} is not a checkpoint folder: it has no {CONFIG_FILE}. Give the folder that "
@@ -79,4 +68,4 @@ def open_folder(folder: Path, name: str) -> Checkpoint:
             raise FileNotFoundError(f"{name} lacks {file_name}. Copy the whole checkpoint folder.")
         return folder / file_name
 
-    return Checkpoint(name, read_config(folder / CONFIG_FILE, name), file)
+    return Checkpoint(name, Config.read(folder / CONFIG_FILE, name), file)

@@ -10,9 +10,8 @@ import torch
 from torch import nn
 
 from sdg_transforms.checkpoint.config import Architecture, Origin
-from sdg_transforms.checkpoint.folder import SavedNetwork, save
+from sdg_transforms.checkpoint.folder import SavedNetwork, load_network, save
 from sdg_transforms.checkpoint.source import Source, open_checkpoint, shipped_names
-from sdg_transforms.checkpoint.tensors import load_network
 
 A = TypeVar("A", bound=Architecture)
 
@@ -81,7 +80,7 @@ class Publishable:
 
         `repo_id` is "OWNER/REPO". Return the repository's URL.
         """
-        from sdg_transforms.checkpoint.publish import push  # The client is slow to import.
+        from sdg_transforms.checkpoint.hub import push  # The client is slow to import.
 
         with tempfile.TemporaryDirectory() as folder:
             self.save_pretrained(folder)

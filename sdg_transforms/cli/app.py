@@ -104,7 +104,7 @@ def push(
 
     Weights go with their model card and preview.
     """
-    from sdg_transforms.checkpoint.publish import push as publish
+    from sdg_transforms.checkpoint.hub import push as publish
 
     typer.echo(f"Published {publish(folder, repo, private)}")
 

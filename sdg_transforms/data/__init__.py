@@ -1,1 +1,1 @@
-"""Reading folders, files and data sets."""
+"""Read folders, manifests, files and data sets."""

@@ -4,40 +4,16 @@ import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import torch
 from torch import Tensor
 
 from sdg_transforms._core.messages import name_some, warn_of_fit
 from sdg_transforms.data.formats import Format, Item
-from sdg_transforms.data.mask_files import MaskFile
+from sdg_transforms.data.masks import Mask
 
 #: The smallest class from which a sample is held out for validation.
 MIN_CLASS_SIZE = 4
-#: The fewest samples that a data set without labels may have.
-MIN_UNLABELLED = 12
-_STORED_HASHES = 64
-
-
-@dataclass(frozen=True)
-class Mask:
-    """The segmentation mask of one 2-D image or slice, read on demand."""
-
-    #: The stored values, int32 (H, W), in a memory-mapped file.
-    stored: Tensor
-    file: MaskFile
-    #: A hash of the stored values.
-    digest: int
-    #: Maps each stored value in the file, in ascending order, to its class index.
-    table: dict[int, int] = field(default_factory=dict)
-    #: Goes into the fingerprint: a hash of `table` if it merges, reorders or ignores values, or 0.
-    salt: int = 0
-
-    def read(self) -> Tensor:
-        """Read class indices as uint8 (H, W). Ignored pixels get the index after the last class."""
-        values, classes = torch.tensor(list(self.table.items())).T.contiguous()
-        return classes[torch.searchsorted(values, self.stored)].byte()
 
 
 @dataclass(frozen=True)
@@ -81,23 +57,18 @@ class SampleSet:
     def fingerprint(self) -> str:
         """Hash the samples' content, labels and masks. File names have no effect."""
         masks = torch.tensor([mask.digest ^ mask.salt for mask in self.masks], dtype=torch.long)
-        return hashlib.sha256(
-            torch.cat([self.digests, self.labels, masks]).numpy().tobytes()
-        ).hexdigest()
+        content = torch.cat([self.digests, self.labels, masks])
+        return hashlib.sha256(content.numpy().tobytes()).hexdigest()
 
     @property
     def sample_hashes(self) -> str:
         """Return a short signature of the set: its 64 smallest sample hashes, in hex."""
-        return " ".join(
-            f"{digest:012x}" for digest in self.digests.unique()[:_STORED_HASHES].tolist()
-        )
+        return " ".join(f"{digest:012x}" for digest in self.digests.unique()[:64].tolist())
 
     def overlaps(self, sample_hashes: str) -> bool:
         """Check whether this set shares samples with another, given that set's `sample_hashes`."""
-        digests = torch.tensor(
-            [int(digest, 16) for digest in sample_hashes.split()], dtype=torch.long
-        )
-        return int(torch.isin(digests, self.digests).sum()) >= 2
+        theirs = {int(digest, 16) for digest in sample_hashes.split()}
+        return len(theirs.intersection(self.digests.tolist())) >= 2
 
     def subset(self, indices: Tensor) -> "SampleSet":
         rows = indices.tolist()
@@ -134,11 +105,8 @@ class SampleSet:
         return f"{len(self.classes)} classes ({name_some(self.classes, 4)})"
 
     def check_size(self) -> None:
-        if not (self.classes or self.masks) and len(self) < MIN_UNLABELLED:
-            raise ValueError(
-                f"{self.name} has too few samples: {len(self)}. A fit without labels needs "
-                f"{MIN_UNLABELLED}."
-            )
+        if not (self.classes or self.masks) and len(self) < 12:
+            raise ValueError(f"{self.name} has too few samples: a fit without labels needs 12.")
         if self.classes and (self.labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:
             raise ValueError(
                 f"{self.name} has too few samples: {len(self)} in {len(self.classes)} class(es). "
@@ -154,14 +122,14 @@ class SampleSet:
         labels = self.labels[indices]
         return list(indices[labels.argsort(stable=True)].split(labels.bincount().tolist()))
 
-    def groups(self, by: Literal["case", "patient"]) -> list[Tensor]:
-        """Return the sample indices of each patient, or of each case (one image or volume)."""
+    def groups(self, by: str) -> list[Tensor]:
+        """Return the sample indices of each "patient", or of each "case"."""
         rows = defaultdict(list)
         for index, owner in enumerate(self._owners(by)):
             rows[owner].append(index)
         return list(map(torch.tensor, rows.values()))
 
-    def _owners(self, by: Literal["case", "patient"]) -> list[str]:
+    def _owners(self, by: str) -> list[str]:
         known = self.cases if by == "case" else self.patients
         return known or [f"{self.name}/{index}" for index in range(len(self))]
 
@@ -170,21 +138,20 @@ class SampleSet:
         if len(set(self.patients)) > 1 and (parts := self._split_patients(most_held_out)):
             return parts
         if self.patients and self.classes:
-            warn_of_fit(
-                f"{self.name} has too few patients to hold any out, so the held-out samples are "
-                "of patients in training, and their figures are too good."
-            )
-        groups = self.by_class(torch.randperm(len(self)))
-        quota = -(-most_held_out // len(groups))
-        held = torch.cat(
-            [g[: min(max(len(g) // 7, 1), quota)] for g in groups if len(g) >= MIN_CLASS_SIZE]
-        )
+            fault = f"{self.name} has too few patients to hold any out"
+            if self.patients != self.cases:
+                raise ValueError(f"{fault}. Add more, or split by file with --column patient=.")
+            warn_of_fit(f"{fault}, so held-out slices are of training volumes, and score too well.")
+        classes = self.by_class(torch.randperm(len(self)))
+        quota = -(-most_held_out // len(classes))
+        large = [rows for rows in classes if len(rows) >= MIN_CLASS_SIZE]
+        held = torch.cat([rows[: min(max(len(rows) // 7, 1), quota)] for rows in large])
         order = torch.randperm(len(self))
         is_held = torch.isin(order, held[torch.randperm(len(held))[:most_held_out]])
         return order[~is_held], order[is_held]
 
     def _split_patients(self, most_held_out: int) -> tuple[Tensor, Tensor] | None:
-        """Return (training, held-out) indices split by patient, or None if none can be spared."""
+        """Hold out a fifth of each class's patients, but never its last. Return None if none."""
         patients = self.groups("patient")
         patients = [patients[n] for n in torch.randperm(len(patients)).tolist()]
         if self.masks:

@@ -6,19 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from sdg_transforms.data.files.audio import AUDIO_SUFFIXES
-from sdg_transforms.data.files.images import ARRAY_SUFFIXES, IMAGE_SUFFIXES
-
-#: Maps each common name of a split to "train", "val" or "test".
-SPLITS = {
-    name: split
-    for split, names in {
-        "train": ("train", "training"),
-        "val": ("val", "valid", "validation", "dev", "eval"),
-        "test": ("test", "testing"),
-    }.items()
-    for name in names
+#: Formats that may lack a decoder are listed too, so that they are reported and not ignored.
+_SUFFIXES = {
+    "image": ".jpg .jpeg .jfif .png .bmp .gif .tif .tiff .webp .ppm .pgm .avif .heic",
+    "audio": ".wav .flac .ogg .oga .opus .mp3 .aif .aiff .m4a .aac .wma",
 }
+_HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
+#: Maps each common name of a split to "train", "val" or "test".
+SPLITS = (
+    dict.fromkeys(("train", "training"), "train")
+    | dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
+    | dict.fromkeys(("test", "testing"), "test")
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,6 @@ class Entry:
     label: str | None = None
     domain: str | None = None
     mask: Path | None = None
-    #: "train", "val" or "test".
     split: str | None = None
     patient: str | None = None
     #: Whether the file's name ends in a channel number, as nnU-Net's `_0000` does.
@@ -40,38 +38,30 @@ class Entry:
         return self.path, *self.channels
 
 
-def in_split(entries: list[Entry], *splits: str | None) -> list[Entry]:
-    """Return the entries of the first split in `splits`, such as "train", that has any."""
-    chosen = ([entry for entry in entries if entry.split == split] for split in splits)
-    return next(filter(None, chosen), [])
-
-
 def training_entries(entries: list[Entry], source: Path) -> list[Entry]:
-    if not (train := in_split(entries, "train", None)):
+    if not (train := [entry for entry in entries if entry.split in ("train", None)]):
         raise ValueError(f"{source} has validation or test files, and no split called train.")
     return train
 
 
 def modality_of(path: Path, arrays: bool = False) -> str | None:
     """Return "image", "audio" or None by the suffix. With `arrays`, NIfTI and .npy are images."""
-    if path.suffix.lower() in IMAGE_SUFFIXES or (
-        arrays and path.name.lower().endswith(ARRAY_SUFFIXES)
-    ):
+    if arrays and path.name.lower().endswith((".nii", ".nii.gz", ".npy")):
         return "image"
-    return "audio" if path.suffix.lower() in AUDIO_SUFFIXES else None
+    return next((kind for kind, x in _SUFFIXES.items() if path.suffix.lower() in x.split()), None)
 
 
 def subfolders(root: Path) -> dict[str, Path]:
-    return {_name(entry): entry for entry in _visible(root) if entry.is_dir()}
+    return {_name(path): path for path in _visible(root) if path.is_dir()}
 
 
-def media(folder: Path, arrays: bool = False, deep: bool = True) -> Iterator[Path]:
-    """Yield the paths of a folder's image and audio files, skipping hidden ones."""
-    for entry in _visible(folder):
-        if entry.is_dir():
-            yield from media(entry, arrays) if deep else ()
-        elif modality_of(entry, arrays):
-            yield entry
+def media(folder: Path, arrays: bool = False) -> Iterator[Path]:
+    """Yield the image and audio files at any depth below a folder."""
+    for path in _visible(folder):
+        if path.is_dir():
+            yield from media(path, arrays)
+        elif modality_of(path, arrays):
+            yield path
 
 
 def list_audio(folder: Path) -> list[Path]:
@@ -83,7 +73,4 @@ def _name(path: Path) -> str:
 
 
 def _visible(folder: Path) -> list[Path]:
-    hidden = (".", "__MACOSX", "__pycache__", "@eaDir")
-    return sorted(
-        (path for path in folder.iterdir() if not path.name.startswith(hidden)), key=_name
-    )
+    return sorted((x for x in folder.iterdir() if not x.name.startswith(_HIDDEN)), key=_name)

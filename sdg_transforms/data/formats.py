@@ -16,25 +16,14 @@ from sdg_transforms._core.waveforms import LogMel, normalise_rms, resample
 SMALL_SIDE = 48
 #: Fitted transforms run at any size, so fits use images with a side of at most this.
 LARGEST_FITTED_SIDE = 96
-#: Clips are scaled to this RMS for log-mel features, whose floor is then about 60 dB lower.
-_MEASURED_RMS = 0.05
-#: The level of the noise that pads a short clip, relative to the clip's RMS.
-_PADDING_DECIBELS = -50
 Tensors = Callable[[Tensor], Tensor]
 
 
 class Item(NamedTuple):
-    """One image or audio recording of a data set, without its label."""
+    """An image (C, H, W), or a float32 waveform (C, T) with its sample rate."""
 
-    #: An image (1 or 3, H, W), or a float32 waveform (C, T).
     content: Tensor
-    #: The sample rate, if the kind has one.
     rate: int | None = None
-
-    @property
-    def extent(self) -> float:
-        """The shorter side in pixels, or the duration in seconds."""
-        return self.content.shape[-1] / self.rate if self.rate else min(self.content.shape[-2:])
 
 
 @dataclass(frozen=True)
@@ -51,45 +40,37 @@ class Format:
 
     @classmethod
     def usual(cls, extent: float, rate: int | None) -> Self:
-        """Choose a format for data of this median `Item.extent` and sample rate."""
+        """Choose a format for data of this `SampleSet.extent` and sample rate."""
         if rate is None:
             return cls(min(max(int(extent), 8), LARGEST_FITTED_SIDE))
         return cls(None, min(max(rate, 4000), 16000), round(min(max(extent, 0.1), 1.0), 2))
 
     def check(self, modality: str, data: str) -> None:
         """Refuse a format for images if `data` holds audio, and the reverse."""
-        if self.size if modality == "audio" else self.sample_rate or self.clip_seconds:
-            holds, other = (
-                ("audio", "images (size)")
-                if modality == "audio"
-                else ("images", "audio (sample_rate, clip_seconds)")
-            )
-            raise ValueError(
-                f"{data} holds {holds}, and the preset or settings are for {other}. Leave them "
-                "out, or choose another preset."
-            )
+        fix = "Leave them out, or choose another preset."
+        if modality == "audio" and self.size:
+            raise ValueError(f"{data} holds audio, and the settings are for images (size). {fix}")
+        if modality == "image" and (self.sample_rate or self.clip_seconds):
+            other = "audio (sample_rate, clip_seconds)"
+            raise ValueError(f"{data} holds images, and the settings are for {other}. {fix}")
 
     def apply(self, item: Item, start: float | None = None) -> Tensor:
-        """Make a float image (3, size, size) or clip (1, T). `start` places the clip, from 0 to 1."""
+        """Make a float image (3, size, size), or a clip (1, T) that `start` or chance places."""
         if item.rate is None:
             assert self.size
             return square(item.content, self.size)
         assert self.sample_rate and self.clip_seconds
         start = torch.rand(()).item() if start is None else start
-        return mono_clip(
-            item.content,
-            item.rate,
-            self.sample_rate,
-            round(self.clip_seconds * self.sample_rate),
-            start,
-        )
+        length = round(self.clip_seconds * self.sample_rate)
+        return mono_clip(item.content, item.rate, self.sample_rate, length, start)
 
     def features(self, device: torch.device) -> Tensors:
         """Return the function whose outputs a fit compares: pixels, or log-mel spectrograms."""
         if self.sample_rate is None:
             return nn.Identity()
         log_mel = LogMel.short_time(self.sample_rate).to(device)
-        return lambda clips: log_mel(_MEASURED_RMS * normalise_rms(clips)[0])
+        # At an RMS of 0.05, the spectrogram's floor is about 60 dB below the clip.
+        return lambda clips: log_mel(0.05 * normalise_rms(clips)[0])
 
 
 def classifier_side(extent: float) -> int:
@@ -100,8 +81,7 @@ def classifier_side(extent: float) -> int:
 def square(pixels: Tensor, size: int) -> Tensor:
     """Crop the largest central square, and resize it to RGB floats (3, size, size)."""
     centre = tvf.center_crop(pixels, [min(pixels.shape[-2:])])
-    if centre.dtype != torch.uint8:
-        centre = to_float(centre)
+    centre = centre if centre.dtype == torch.uint8 else to_float(centre)
     return as_rgb(to_float(tvf.resize(centre, [size, size])).clamp(0, 1))
 
 
@@ -118,26 +98,17 @@ def clamp_images(batch: Tensor) -> Tensor:
 
 
 def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start: float) -> Tensor:
-    """Cut a mono clip (1, length) from `waveform`, (C, T), resampled from `rate` to `target_rate`.
-
-    `start` places the clip, from 0 (the recording's beginning) to 1 (its end). A recording that is
-    too short is padded.
-    """
+    """Cut a resampled clip (1, length) from (C, T), at `start`: 0 is the beginning, 1 the end."""
     needed = -(-length * rate // target_rate)
     first = round(start * max(waveform.shape[-1] - needed, 0))
     clip = waveform[:, first : first + needed].mean(0, keepdim=True)
     clip = resample(clip, -(-clip.shape[-1] * target_rate // rate))[:, :length]
-    return clip if clip.shape[-1] == length else _pad_with_noise(clip, length)
-
-
-def _pad_with_noise(clip: Tensor, length: int) -> Tensor:
-    """Place a clip (1, T) at a random position in faint white noise, (1, length).
-
-    Recorded silence is never exactly zero, and recorded words are not centred. The noise and the
-    position are seeded by the clip itself, so it is padded in the same way at every reading.
-    """
+    if clip.shape[-1] == length:
+        return clip
+    # Recorded silence is never zero, and words are not centred. So a short clip goes anywhere in
+    # noise at −50 dB. It seeds both draws itself, to be padded alike at every reading.
     generator = torch.Generator().manual_seed(zlib.crc32(clip.numpy().tobytes()))
-    level = clip.square().mean().sqrt() * 10 ** (_PADDING_DECIBELS / 20)
+    level = clip.square().mean().sqrt() * 10 ** (-50 / 20)
     padded = level * torch.randn(1, length, generator=generator)
     first = int(torch.randint(length - clip.shape[-1] + 1, (), generator=generator))
     padded[:, first : first + clip.shape[-1]] = clip

@@ -1,6 +1,7 @@
 """Read manifests: tables of files in CSV, TSV or JSON Lines."""
 
 import csv
+import io
 import itertools
 import json
 import re
@@ -21,12 +22,13 @@ _USUAL = {
     "domain": "domain site hospital center centre scanner camera device",
     "mask": "mask maskpath maskfile maskfilename seg segmentation",
     "split": "split subset",
-    "patient": "patient patientid",
+    "patient": "patient patientid subjectid participantid",
 }
+_NAMES = ("label", "domain", "patient")
 #: Maps path, label, domain, mask, split or patient to its column's name. "" ignores the column.
 Columns = Mapping[str, str]
-#: A line's number and its cells.
-_Row = tuple[int, dict[str, str]]
+#: The header, and each row's cells by its line number.
+_Table = tuple[list[str], dict[int, dict[str, str]]]
 
 
 def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
@@ -34,161 +36,105 @@ def read_manifest(path: Path, columns: Columns | None = None, domains: bool = Fa
     columns = dict(columns or {}) | ({} if domains else {"domain": ""})
     if invalid := columns.keys() - _USUAL.keys():
         raise ValueError(unknown("kind of column", min(invalid), _USUAL))
-    rows = _rows(path, columns)
-    header = list(dict.fromkeys(name for _, row in rows for name in row))
-    names = {role: _column(role, header, columns, path) for role in _USUAL}
+    check_bytes(path, path.stat().st_size, MAX_MANIFEST_BYTES)
+    try:
+        lines = io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+        is_json = path.suffix.lower() in (".jsonl", ".ndjson")
+        header, rows = _json_table(lines, path) if is_json else _csv_table(lines, path, columns)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"Cannot decode {path}. Save it as UTF-8 (Excel: CSV UTF-8).") from error
+    except csv.Error as error:
+        raise ValueError(f"{path} is not a table ({error}). Check its quotes.") from error
+    names = {role: name for role in _USUAL if (name := _column(role, header, columns, path))}
     entries: dict[Path, Entry] = {}
-    for number, row in rows:
-        where = f"Line {number} of {path}"
-        entry = _entry(
-            {role: row.get(name, "") for role, name in names.items() if name}, path, where
-        )
-        if entries.setdefault(entry.path, entry) != entry:
-            raise ValueError(f"{where} lists {entry.path.name} again, differently. Keep one line.")
-    _check_spelling(list(entries.values()), path)
-    _check_patients(list(entries.values()), path)
+    for number, row in rows.items():
+        if any(row.values()):
+            where = f"Line {number} of {path}"
+            entry = _entry({role: row.get(name, "") for role, name in names.items()}, path, where)
+            if entries.setdefault(entry.path, entry) != entry:
+                raise ValueError(f"{where} lists {entry.path.name} again, differently. Keep one.")
+    if not entries:
+        raise ValueError(f"{path} lists no files.")
+    _check_names(list(entries.values()), path)
     return list(entries.values())
 
 
-def _rows(path: Path, columns: Columns) -> list[_Row]:
-    check_bytes(path, path.stat().st_size, MAX_MANIFEST_BYTES)
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path} is not UTF-8 text. Save it as UTF-8: in Excel, as CSV UTF-8."
-        ) from error
-    is_json = path.suffix.lower() in (".jsonl", ".ndjson")
-    rows = _json_rows(text, path) if is_json else _table_rows(text, path, columns)
-    if not (rows := [(number, row) for number, row in rows if any(row.values())]):
-        raise ValueError(f"{path} lists no files.")
-    return rows
-
-
-def _json_rows(text: str, path: Path) -> list[_Row]:
-    rows = []
-    for number, line in enumerate(text.split("\n"), 1):
+def _json_table(lines: list[str], path: Path) -> _Table:
+    rows = {}
+    for number, line in enumerate(lines, 1):
         try:
             cells = json.loads(line.strip() or "{}").items()
         except (ValueError, AttributeError, RecursionError) as error:
             raise ValueError(f"Line {number} of {path} is not one JSON object.") from error
-        rows.append((number, {key: "" if x is None else str(x).strip() for key, x in cells}))
-    return rows
+        rows[number] = {key: "" if x is None else str(x).strip() for key, x in cells}
+    return list(dict.fromkeys(name for row in rows.values() for name in row)), rows
 
 
-def _table_rows(text: str, path: Path, columns: Columns) -> list[_Row]:
+def _csv_table(lines: list[str], path: Path, columns: Columns) -> _Table:
     """Parse CSV or TSV. The header is the first line that names a path column, after any title."""
     wanted = {_key(columns["path"])} if columns.get("path") else set(_USUAL["path"].split())
-    lines = text.split("\n")
-    for skipped, delimiter in itertools.product(range(min(len(lines), 20)), ",\t;|"):
-        reader = csv.reader(
-            (f"{x}\n" for x in lines[skipped:]),
-            delimiter=delimiter,
-            skipinitialspace=delimiter != "\t",
-        )
-        try:
-            header = [name.strip() for name in next(reader)]
-            if wanted & set(map(_key, header)):
-                table = [
-                    (skipped + reader.line_num, [x.strip() for x in cells]) for cells in reader
-                ]
-                break
-        except csv.Error as error:
-            raise ValueError(f"{path} is not a table ({error}). Check its quotes.") from error
+    for skipped, mark in itertools.product(range(20), ",\t;|"):
+        reader = csv.reader(lines[skipped:], delimiter=mark, skipinitialspace=mark != "\t")
+        header = [name.strip() for name in next(reader, [])]
+        if wanted & set(map(_key, header)):
+            break
     else:
-        raise ValueError(_no_paths(path, [lines[0][:200]]))
-    named = [_key(name) for name in header if name]
-    if len(set(named)) < len(named):
-        raise ValueError(f"{path} has two columns of one name: {name_some(header)}. Rename one.")
-    for number, cells in table:
+        return [line.strip()[:200] for line in lines[:1]], {}
+    rows = {}
+    for cells in ([cell.strip() for cell in row] for row in reader):
+        number = skipped + reader.line_num
         if any(cells[len(header) :]):
-            raise ValueError(
-                f"Line {number} of {path} has more cells than the header. Quote cells that hold "
-                f"{delimiter!r}."
-            )
-    return [(n, dict(zip(header, cells, strict=False))) for n, cells in table if cells != header]
+            fix = f"Quote cells that hold {mark!r}."
+            raise ValueError(f"Line {number} of {path} has more cells than the header. {fix}")
+        if cells != header:
+            rows[number] = dict(zip(header, cells, strict=False))
+    return header, rows
 
 
 def _column(role: str, header: list[str], columns: Columns, path: Path) -> str | None:
-    if role in columns:
-        found = [name for name in header if _key(name) == _key(columns[role])]
-        if columns[role] and not found:
-            raise ValueError(unknown(f"column of {path}", columns[role], header))
-        return found[0] if columns[role] else None
-    taken = set(map(_key, columns.values()))
-    found = [name for name in header if _key(name) in set(_USUAL[role].split()) - taken]
-    if role == "patient" and not found:
-        others = {"subjectid", "participantid"} - taken
-        found = [name for name in header if _key(name) in others][:1]
+    """Find the column for a `role`: the one that `columns` names, or else one of a usual name."""
+    given, option = columns.get(role), f"--column {role}=NAME (columns= in Python)"
+    usual = set(_USUAL[role].split()) - set(map(_key, columns.values()))
+    wanted = usual if given is None else {_key(given)}
+    found = [name for name in header if given != "" and _key(name) in wanted]
     if len(found) > 1:
-        raise ValueError(
-            f"The columns {' and '.join(found)} of {path} could each be the {role}. Choose with "
-            f"--column {role}=NAME (columns= in Python)."
-        )
+        both = " and ".join(found)
+        raise ValueError(f"The columns {both} of {path} could each be the {role}. Use {option}.")
+    if given and not found:
+        raise ValueError(unknown(f"column of {path}", given, header))
     if role == "path" and not found:
-        raise ValueError(_no_paths(path, header))
+        raise ValueError(f"{path} has no column path among: {name_some(header)}. Use {option}.")
     return found[0] if found else None
-
-
-def _no_paths(path: Path, header: list[str]) -> str:
-    return (
-        f"{path} has no column of paths among: {name_some(header)}. Call it path, or name it with "
-        "--column path=NAME (columns= in Python)."
-    )
 
 
 def _entry(cells: dict[str, str], manifest: Path, where: str) -> Entry:
     split = SPLITS.get(cells.get("split", "").lower())
     optional = ("patient", "label", "mask") if split == "test" else ("patient",)
-    if empty := [role for role, cell in cells.items() if not cell and role not in optional]:
-        raise ValueError(
-            f"{where} has no {empty[0]}. Fill it in, remove the line, or ignore the column with "
-            f"--column {empty[0]}=."
-        )
+    for role, cell in cells.items():
+        if not cell and role not in optional:
+            fix = f"Fill it in, remove the line, or ignore the column with --column {role}=."
+            raise ValueError(f"{where} has no {role}. {fix}")
     if "split" in cells and split is None:
         raise ValueError(f"{where}: {unknown('split', cells['split'], SPLITS)}")
     # A segmentation manifest may call its masks labels.
     if "mask" not in cells and modality_of(Path(cells.get("label", "")), arrays=True):
         cells["mask"] = cells.pop("label")
-    label, patient = (_name(cells.get(x, "")) for x in ("label", "patient"))
-    domain = unicodedata.normalize("NFC", cells.get("domain", "")) or None
+    label, domain, patient = (unicodedata.normalize("NFC", cells.get(x, "")) for x in _NAMES)
+    label, patient = (re.sub(r"^(-?\d+)\.0+$", r"\1", x) for x in (label, patient))  # 7.0 is 7.
     file, mask = (manifest.parent / cells.get(x, "").replace("\\", "/") for x in ("path", "mask"))
-    return Entry(file, label, domain, mask if cells.get("mask") else None, split, patient)
+    known_mask = mask if cells.get("mask") else None
+    return Entry(file, label or None, domain or None, known_mask, split, patient or None)
 
 
-def _name(cell: str) -> str | None:
-    """Normalise a label or patient id to Unicode NFC, or return None for an empty cell."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", unicodedata.normalize("NFC", cell)) or None
-
-
-def _check_spelling(entries: list[Entry], path: Path) -> None:
-    """Refuse labels, domains or patients that differ only in capitals, such as "Cat" and "cat"."""
-    for role in ("label", "domain", "patient"):
-        names = {getattr(x, role) for x in entries}
+def _check_names(entries: list[Entry], path: Path) -> None:
+    """Refuse names that differ only in capitals, such as "Cat" and "cat". Report blank patients."""
+    for role in _NAMES:
         seen: dict[str, str] = {}
-        for name in sorted(x for x in names if x and len(x) > 1):
-            if (first := seen.setdefault(name.casefold(), name)) != name:
-                raise ValueError(
-                    f"{path} has both {first!r} and {name!r}. Spell them alike, or further apart."
-                )
-
-
-def _check_patients(entries: list[Entry], path: Path) -> None:
-    messages = []
-    if any(x.patient for x in entries) and (blank := sum(not x.patient for x in entries)):
-        messages.append(
-            f"names no patient on {blank} line(s). Each counts as a patient of its own."
-        )
-    trained = {(x.domain, x.patient) for x in entries if x.patient and x.split == "train"}
-    if both := {
-        x.patient for x in entries if x.split != "train" and (x.domain, x.patient) in trained
-    }:
-        listed = name_some(sorted(map(str, both)), 5)
-        messages.append(
-            f"has patients both in train and in another split: {listed}. Move them to one."
-        )
-    for message in messages:
-        warn_of_fit(f"{path} {message}")
+        for name in sorted({getattr(entry, role) or "" for entry in entries}):
+            if len(name) > 1 and (first := seen.setdefault(name.casefold(), name)) != name:
+                raise ValueError(f"{path} has both {first!r} and {name!r}. Use one spelling.")
+    if 0 < (blank := sum(not entry.patient for entry in entries)) < len(entries):
+        warn_of_fit(f"{path} names no patient on {blank} line(s). Each counts as its own patient.")
 
 
 def _key(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,46 +11,37 @@ from sdg_transforms.data.folders import Entry
 from sdg_transforms.data.items import read_file
 
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "imagestr")
-_NNUNET_FOLDERS = ("imagestr", "imagests")
 MASK_FOLDERS = ("masks", "mask", "labels", "labelstr", "annotations", "segmentations", "seg", "gt")
 _MASK_ENDING = re.compile(r"(^|[_ .-])(masks?|manual\d?|gt|seg|segmentation|labels?|1stho)$")
 _IMAGE_ENDING = re.compile(r"[_ .-](image|img|training|test)$")
 #: The names of an image that sits in its own folder, beside a file such as mask.png.
 _BARE_NAMES = ("image", "img", "imaging")
 _CHANNEL = re.compile(r"_\d{4}$")
-#: The names of the subfolders that lead to a file, and its name without the extension.
-_Key = tuple[tuple[str, ...], str]
+_PAIR = "Keep one at each relative path, or pair the files in a manifest."
 
 
 def with_masks(entries: list[Entry], images: Path, masks: dict[Path, Path]) -> list[Entry]:
-    """Pair each image in `entries` with its mask, or raise a ValueError if one has none.
+    """Pair each file below `images` with its mask. `masks` maps each mask to its top folder.
 
-    `masks` maps each mask file to its root folder. A mask's path below that folder must match its
-    image's path below the folder `images`, apart from the extension and suffixes like `_mask`. If
-    only the images or only the masks have subfolders, files are paired by name alone.
+    Their relative paths must match, apart from the extension and endings like `_mask`. If only the
+    images or only the masks have subfolders, files are paired by name alone.
     """
-    root = images.parent
-    by_folder = any(x.path.parent != images for x in entries) and any(
-        path.parent != top for path, top in masks.items()
-    )
-    by_key: dict[_Key, list[Path]] = defaultdict(list)
+    root, nested_masks = images.parent, any(path.parent != top for path, top in masks.items())
+    by_folder = nested_masks and any(entry.path.parent != images for entry in entries)
+    by_name = defaultdict(list)
     for mask, top in masks.items():
-        folders, stem = _key(mask, top if by_folder else mask.parent)
-        for name in {stem, _MASK_ENDING.sub("", stem) or "image"}:
-            by_key[folders, name].append(mask)
+        for name in {plain_stem(mask), _MASK_ENDING.sub("", plain_stem(mask)) or "image"}:
+            by_name[_folders(mask, top) if by_folder else (), name].append(mask)
     paired = []
     for entry in entries:
-        folders, stem = _key(entry.path, images if by_folder else entry.path.parent)
+        folders, stem = _folders(entry.path, images) if by_folder else (), plain_stem(entry.path)
         names = (stem, _IMAGE_ENDING.sub("", stem), _CHANNEL.sub("", stem))
-        name = next((x for x in names if (folders, x) in by_key), stem)
-        found = _only_mask(entry.path, by_key.get((folders, name), []), root)
-        paired.append(replace(entry, mask=found, numbered=name not in names[:2]))
-    if alone := [x.path.relative_to(images).as_posix() for x in paired if x.mask is None]:
-        raise ValueError(
-            f"{root} holds images beside masks, and these have no mask of the same name: "
-            f"{name_some(alone)}. Add their masks at the same paths, or give the folder of images "
-            "alone."
-        )
+        name = next((x for x in names if (folders, x) in by_name), stem)
+        entry = _with_mask(entry, by_name[folders, name], root)
+        paired.append(replace(entry, numbered=name not in names[:2]))
+    if alone := name_some(x.path.relative_to(images).as_posix() for x in paired if not x.mask):
+        fix = "Add their masks at the same paths, or give the folder of images alone."
+        raise ValueError(f"These images of {root} have no mask of the same name: {alone}. {fix}")
     if unused := sorted(masks.keys() - {x.mask for x in paired}):
         listed = name_some((x.relative_to(root) for x in unused), 5)
         warn_of_fit(f"Ignored {len(unused)} mask(s) of {root} that have no image: {listed}.")
@@ -64,11 +55,9 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
         stems[entry.path.parent, plain_stem(entry.path)].append(entry.path)
     same_stem = [paths for paths in stems.values() if len(paths) > 1]
     if 4 * len(same_stem) > len(stems) and sum(map(_is_mask, same_stem[0])) == 1:
-        raise ValueError(
-            f"{root} seems to hold each image beside its mask: "
-            f"{name_some(x.name for x in same_stem[0])}. "
-            "Arrange them as DATA/images/ and DATA/masks/, or list them in a manifest."
-        )
+        listed = name_some(x.name for x in same_stem[0])
+        fix = "Arrange them as DATA/images/ and DATA/masks/, or list them in a manifest."
+        raise ValueError(f"{root} seems to hold each image beside its mask: {listed}. {fix}")
     masks: dict[Path, list[Path]] = defaultdict(list)
     for (folder, stem), paths in stems.items():
         if (plain := _MASK_ENDING.sub("", stem)) != stem:
@@ -76,11 +65,7 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
                 for image in stems.get((folder, name), []):
                     masks[image] += paths
     taken = {mask for paths in masks.values() for mask in paths}
-    paired = [
-        replace(x, mask=_only_mask(x.path, masks.get(x.path, []), root))
-        for x in entries
-        if x.path not in taken
-    ]
+    paired = [_with_mask(x, masks[x.path], root) for x in entries if x.path not in taken]
     unpaired = {x.path.parent: x.path for x in paired if _MASK_ENDING.search(plain_stem(x.path))}
     first = min(unpaired.values(), default=None)
     if first and len(unpaired) == len({x.path.parent for x in paired}) > 1 and _is_mask(first):
@@ -91,7 +76,7 @@ def without_masks(entries: list[Entry], root: Path) -> list[Entry]:
         )
     if all(x.mask and plain_stem(x.path) in _BARE_NAMES for x in paired):  # The folders are cases.
         return [replace(x, label=None, patient=x.label) for x in paired]
-    if root.name.lower() in _NNUNET_FOLDERS:
+    if root.name.lower() in ("imagestr", "imagests"):
         paired = [replace(x, numbered=bool(_CHANNEL.search(plain_stem(x.path)))) for x in paired]
     return _joined_channels(paired, root)
 
@@ -101,19 +86,17 @@ def plain_stem(path: Path) -> str:
     return Path(unicodedata.normalize("NFC", path.name).lower().removesuffix(".gz")).stem
 
 
-def _key(path: Path, top: Path) -> _Key:
-    folders = (unicodedata.normalize("NFC", x).lower() for x in path.parent.relative_to(top).parts)
-    plain = (_IMAGE_ENDING.sub("", _MASK_ENDING.sub("", x)) or x for x in folders)
-    return tuple(plain), plain_stem(path)
+def _folders(path: Path, top: Path) -> tuple[str, ...]:
+    """List the subfolders that lead from `top` to a file, without endings such as `_mask`."""
+    names = (unicodedata.normalize("NFC", x).lower() for x in path.parent.relative_to(top).parts)
+    return tuple(_IMAGE_ENDING.sub("", _MASK_ENDING.sub("", x)) or x for x in names)
 
 
-def _only_mask(image: Path, masks: list[Path], root: Path) -> Path | None:
+def _with_mask(entry: Entry, masks: list[Path], root: Path) -> Entry:
     if len(masks) > 1:
-        raise ValueError(
-            f"The mask of {image} is ambiguous: {name_some(x.relative_to(root) for x in masks)}. "
-            "Keep one, or pair the files in a manifest."
-        )
-    return masks[0] if masks else None
+        listed = name_some(x.relative_to(root) for x in masks)
+        raise ValueError(f"The mask of {entry.path} is ambiguous: {listed}. {_PAIR}")
+    return replace(entry, mask=masks[0]) if masks else entry
 
 
 def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
@@ -125,28 +108,15 @@ def _joined_channels(entries: list[Entry], root: Path) -> list[Entry]:
     cases = []
     for case, (first, *others) in by_case.items():
         paths = [x.path for x in (first, *others)]
-        if not (others or first.numbered):
-            cases.append(first)
-            continue
-        listed = name_some(x.relative_to(root) for x in paths)
-        if not first.numbered or len({x.parent for x in paths}) > 1:
-            raise ValueError(
-                f"The image of {case} is ambiguous: {listed}. Give each its own mask at the same "
-                "relative path, or pair the files in a manifest."
-            )
-        numbers = [plain_stem(x)[-4:] for x in paths]
-        if numbers != [f"{n:04}" for n in range(len(paths))]:
-            raise ValueError(
-                f"The channels of {case} must be numbered from _0000 without a gap: {listed}."
-            )
+        if others and not (first.numbered and len({x.parent for x in paths}) == 1):
+            listed = name_some(x.relative_to(root) for x in paths)
+            raise ValueError(f"The image of {case} is ambiguous: {listed}. {_PAIR}")
+        if first.numbered and any(plain_stem(x)[-4:] != f"{n:04}" for n, x in enumerate(paths)):
+            raise ValueError(f"The channels of {case} must be numbered from _0000 without a gap.")
         cases.append(replace(first, channels=tuple(paths[1:])))
-    counts = Counter(len(x.files) for x in cases)
-    if len(counts) > 1:
-        fewer = (x.path.name for x in cases if len(x.files) < max(counts))
-        raise ValueError(
-            f"Some cases of {root} have {max(counts)} channel files, and these have fewer: "
-            f"{name_some(fewer)}. Add the missing channels."
-        )
+    most = max(len(x.files) for x in cases)
+    if fewer := name_some(x.path.name for x in cases if len(x.files) < most):
+        raise ValueError(f"Cases of {root} need {most} channel files. These have fewer: {fewer}.")
     return cases
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from sdg_transforms._core.files import remove_partial_files, write_atomically
 from sdg_transforms._version import __version__
-from sdg_transforms.checkpoint.config import CONFIG_FILE, read_config
+from sdg_transforms.checkpoint.config import CONFIG_FILE, Config
 from sdg_transforms.checkpoint.folder import check_destination
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.weights import Publishable
@@ -52,7 +52,7 @@ class FitFolder:
             # An unfinished fit was already allowed to write here.
             allowed = overwrite or self.state.exists()
             if not allowed and (self.folder / CONFIG_FILE).is_file():
-                parts = read_config(self.folder / CONFIG_FILE, self.folder).parts
+                parts = Config.read(self.folder / CONFIG_FILE, self.folder).parts
                 self._finished = {x.origin.fit_digest for x in parts if x.kind == part} - {""}
             if not self._finished:
                 check_destination(self.folder, allowed)

@@ -18,7 +18,7 @@ from sdg_transforms.bench import run_bench, suites
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.data.layouts.cifar import CORRUPTIONS
+from sdg_transforms.data.layouts import CORRUPTIONS
 from tests.bench.conftest import TINY
 from tests.helpers import tone, write_shapes
 

@@ -8,6 +8,10 @@ from sdg_transforms.geada.drawings import distance_from_centre
 from tests.helpers import float_photo
 
 
+def intersection_over_union(predicted, true):
+    return ((predicted > 0.5) & true).sum() / ((predicted > 0.5) | true).sum()
+
+
 def test_the_guided_filter_is_a_ridge_regression_in_each_window():
     guide, mask = torch.rand(1, 3, 6, 6).double(), torch.rand(1, 1, 6, 6).double()
     colours, values = guide.flatten(2)[0].T, mask.flatten()

@@ -11,7 +11,7 @@ import torch
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms.bench import run_bench
-from sdg_transforms.checkpoint.publish import push
+from sdg_transforms.checkpoint.hub import push
 from sdg_transforms.checkpoint.source import SHIPPED
 from sdg_transforms.pretrain import fit_geada, fit_slnp, load_classifier
 from tests.helpers import digits, quick_slnp, same_weights

@@ -6,8 +6,7 @@ import pytest
 from huggingface_hub import constants
 
 from sdg_transforms import SLNPAugment, StyleModAugment
-from sdg_transforms.checkpoint.hub import download
-from sdg_transforms.checkpoint.publish import push
+from sdg_transforms.checkpoint.hub import download, push
 from tests.helpers import image_folder, quick_geada, same_weights
 
 

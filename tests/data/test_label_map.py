@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import tifffile
@@ -46,21 +48,42 @@ def test_several_classes_in_a_jpeg_are_refused(tmp_path):
         read(with_images(tmp_path, [labels * 127], ".jpg", quality=90))
 
 
-def test_several_classes_that_were_blurred_get_a_warning(tmp_path):
+def declare(root, values):
+    (root / "dataset.json").write_text(json.dumps({"labels": {f"is {x}": x for x in values}}))
+    return root
+
+
+def test_several_classes_that_were_blurred_are_refused(tmp_path):
     mask = Image.fromarray(LABELS * 20).resize((60, 60), Image.Resampling.BILINEAR)
-    with pytest.warns(FitWarning, match="nearest-neighbour"):
+    with pytest.raises(ValueError, match=r"nearest-neighbour.*dataset\.json"):
         read(with_images(tmp_path, [mask]))
+    with pytest.raises(ValueError, match="nearest-neighbour"):
+        read(declare(tmp_path, [0, 20, 40]))
+
+
+def test_a_few_thin_classes_are_read_and_many_once_they_are_named(tmp_path):
+    lines = np.diag(np.arange(20, dtype=np.uint8) % 10)
+    assert (read(with_images(tmp_path, [lines % 5]))[2] == lines % 5).all()
+    with pytest.raises(ValueError, match="only thin lines: 1, 2, 3, 4"):
+        read(with_images(tmp_path, [lines]))
+    assert (read(declare(tmp_path, range(10)))[2] == lines).all()
+
+
+def test_zero_one_and_zero_white_masks_have_two_classes(tmp_path):
+    with pytest.warns(FitWarning, match="1 in some files and 255 in others"):
+        assert (read(with_images(tmp_path, [disc(), 255 * disc()]))[2] == disc()).all()
 
 
 @pytest.mark.parametrize(("classes", "marker"), [(2, 255), (3, 255), (36, 255), (3, -1)])
-def test_an_ignore_value_is_no_class_and_gets_a_warning_if_unset(tmp_path, classes, marker):
+def test_an_ignore_value_is_no_class_and_is_refused_if_unset(tmp_path, classes, marker):
     labels = np.arange(classes + 1, dtype=np.int32).repeat(4)[:, None].repeat(8, 1)
     with_images(tmp_path, [np.where(labels == classes, marker, labels)], ".tif")
     samples, _, masks = read(tmp_path, ignore_index=marker)
     assert len(samples.mask_classes) == classes and (masks == labels).all()
-    with pytest.warns(FitWarning, match=f"ignore_index={marker}"):
-        names = list(read(tmp_path)[0].mask_classes)
-    assert len(names) == classes + 1 and names[0] == "0"
+    with pytest.raises(ValueError, match=f"ignore_index={marker}.*dataset.json"):
+        read(tmp_path)
+    names = list(read(declare(tmp_path, [marker]))[0].mask_classes)
+    assert len(names) == classes + 1 and names[0] == "0" and f"is {marker}" in names
 
 
 def test_a_palettes_index_or_colour_can_be_ignored(tmp_path):

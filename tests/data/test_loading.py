@@ -116,9 +116,9 @@ def test_the_split_is_disjoint_and_balanced():
     assert samples.labels[held_out].bincount().tolist() == [3, 3]
 
 
-def test_a_folder_of_domains_gets_a_warning(tmp_path):
+def test_a_folder_of_domains_is_not_read_as_classes(tmp_path):
     for domain in ("photo", "sketch"):
         image_folder(tmp_path / domain)
     (tmp_path / "photo/New folder").mkdir()
-    with pytest.warns(UserWarning, match="classes are photo, sketch.*domains or splits"):
+    with pytest.raises(ValueError, match=r"photo, sketch hold.*domains or splits.*manifest"):
         load_samples(tmp_path)

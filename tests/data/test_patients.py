@@ -53,18 +53,32 @@ def test_a_volumes_slices_stay_together_in_class_folders(tmp_path):
     assert len(held) == 6 and not set((train // 3).tolist()) & set((held // 3).tolist())
 
 
-@pytest.mark.parametrize(
-    ("header", "row", "cause"),
-    [
-        (
-            "split,patient",
-            lambda n: f"{'val' if n > 20 else 'train'},p{n // 4}",
-            "another split: p5",
-        ),
-        ("patient", lambda n: n // 4 or "", "no patient on 4 line"),
-        ("label,patient", lambda n: f"{n % 2},{n % 2}", "too few patients"),
-    ],
-)
-def test_a_patient_that_may_be_on_both_sides_gets_a_warning(tmp_path, header, row, cause):
-    with pytest.warns(FitWarning, match=cause):
-        load_samples(manifest(tmp_path, header, row)).split(100)
+def test_a_line_without_a_patient_is_a_patient_of_its_own(tmp_path):
+    with pytest.warns(FitWarning, match="no patient on 4 line"):
+        samples = load_samples(manifest(tmp_path, "patient", lambda n: n // 4 or ""))
+    assert len(samples.groups("patient")) == 4 + 5
+
+
+def test_named_patients_are_split_by_file_only_on_request(tmp_path):
+    path = manifest(tmp_path, "label,patient", lambda n: f"{n % 2},{n % 2}")
+    with pytest.raises(ValueError, match=r"too few patients.*--column patient="):
+        load_samples(path).split(100)
+    assert len(load_samples(path, columns={"patient": ""}).split(100)[1]) == 2
+
+
+def test_one_volume_for_each_class_is_split_by_slice_with_a_warning(tmp_path):
+    for number in range(2):
+        save(tmp_path / f"{number}/a.nii", np.random.default_rng(number).random((8, 8, 7)))
+    with pytest.warns(FitWarning, match="too few patients"):
+        assert len(load_samples(tmp_path).split(100)[1]) == 2
+
+
+def test_a_benchmark_refuses_to_validate_on_a_patient_in_training(tmp_path):
+    def row(n):
+        return f"{n % 2},{'ab'[n // 16]},{'val' if 9 < n < 16 else 'train'},p{n // 4}"
+
+    path = manifest(tmp_path, "label,site,split,patient", row)
+    with pytest.raises(ValueError, match=r"both in train and in val: p2.*--column split="):
+        load_experiments(path, BenchSettings(sources=["a"]))
+    (found,) = load_experiments(path, BenchSettings(sources=["a"]), {"split": ""})
+    assert not set(found.train.patients) & set(found.validation.patients)

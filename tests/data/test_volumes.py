@@ -6,9 +6,9 @@ import pytest
 import tifffile
 from scipy.spatial.transform import Rotation
 
-from sdg_transforms import InputWarning
 from sdg_transforms.data.files.images import read_case
 from sdg_transforms.data.loading import load_samples
+from sdg_transforms.pretrain import FitWarning
 from tests.data.cases import read, save
 
 THICK = np.diag([1.0, 1, 5, 1])
@@ -77,7 +77,7 @@ def test_each_frame_of_a_cine_is_a_case_of_one_patient(tmp_path, frames):
 def test_a_cine_without_a_mask_is_frames_and_with_one_labelled_frame_gets_a_warning(tmp_path):
     write(tmp_path, labels(8, 9, 10, 30), labels(8, 9, 10))
     assert load_samples(tmp_path).read(0, None).content.shape == (1, 8, 9)
-    with pytest.warns(InputWarning, match="30 volumes are read as channels"):
+    with pytest.warns(FitWarning, match="30 volumes are read as channels"):
         read(tmp_path)
 
 
@@ -89,6 +89,20 @@ def test_every_sequence_is_kept_with_its_own_range(tmp_path, shape):
     expected = ((ramp - 0.005) / 0.99).clip(0, 1).reshape(10, 10, 3).transpose(2, 0, 1)
     np.testing.assert_allclose(images, expected[:, None].repeat(shape[-1], 1), atol=1e-5)
     assert read_case([tmp_path / "images/a.nii"]).image.shape == (1, 3, shape[-1], 10, 10)
+
+
+@pytest.mark.parametrize("units", [("mm", "sec"), ("mm", "msec"), ("mm", "unknown")])
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_modalities_are_channels_with_or_without_a_mask_whatever_the_units(tmp_path, units, count):
+    mask = labels(8, 9, 12)
+    modalities = np.stack([np.roll(mask, n, 0) * 10.0**n for n in range(count)], -1)
+    image = nibabel.Nifti1Image(modalities, THICK)
+    image.header.set_xyzt_units(*units)
+    nibabel.save(image, write(tmp_path, mask, mask) / "images/a.nii")
+    expected = (modalities > 0).transpose(2, 3, 0, 1)
+    alone = load_samples(tmp_path / "images")
+    assert np.array_equal([alone.read(n, None).content.numpy() for n in range(12)], expected)
+    assert len(alone) == 12 and np.array_equal(read(tmp_path)[1], expected)
 
 
 def test_one_metal_voxel_changes_no_other(tmp_path):

@@ -11,8 +11,11 @@ from PIL import ExifTags, Image, ImageOps
 from sdg_transforms._core.limits import check_image
 from sdg_transforms._core.messages import import_extra
 
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 #: The axes to flip for each EXIF or TIFF orientation. For 5 to 8, Y and X are swapped first.
-_UPRIGHT = {2: "X", 3: "YX", 4: "Y", 5: "", 6: "X", 7: "YX", 8: "Y"}
+_UPRIGHT = {2: "X", 3: "YX", 4: "Y", 6: "X", 7: "YX", 8: "Y"}
+#: Pillow's mode for each TIFF colour space other than RGB, with its number of bands.
+_COLOUR_MODES = {("SEPARATED", 4): "CMYK", ("YCBCR", 3): "YCbCr", ("CIELAB", 3): "LAB"}
 
 
 class Raster(NamedTuple):
@@ -20,34 +23,33 @@ class Raster(NamedTuple):
     #: A letter for each axis: T time, Z slices, Q pages of unknown meaning, Y rows, X columns,
     #: C channels, S red, green and blue. It is empty if the file does not say.
     axes: str = ""
-    #: The NIfTI image that the values came from, for its affine and header.
-    nifti: Any = None
-    #: Opacity in the values' own range, with the same axes and one channel.
-    alpha: np.ndarray | None = None
+    #: Opacity from 0 to 1, with the same axes and one channel.
+    opacity: np.ndarray | None = None
     #: The colours (N, 3) that the values index.
     palette: np.ndarray | None = None
+    white_is_zero: bool = False
+    #: The NIfTI image that the values came from, for its affine.
+    nifti: Any = None
 
 
-def open_raster(path: Path, at_least: int | None = None, is_mask: bool = False) -> Raster:
-    """Decode an image, NIfTI or .npy file to an array of its stored values, with their axes.
-
-    An EXIF or TIFF orientation tag is applied. A JPEG may be decoded at a reduced size, with sides
-    of no less than `at_least` pixels. With `is_mask`, the values are not inverted even where a TIFF
-    says to show 0 as white.
-    """
-    name = path.name.lower()
-    if name.endswith(".npy"):
-        return Raster(_loaded(np.load(path, mmap_mode="r")).squeeze())
-    if name.endswith((".nii", ".nii.gz")):
+def open_raster(path: Path, at_least: int | None = None) -> Raster:
+    """Decode a file and turn it upright. A JPEG may be reduced to sides of `at_least` pixels."""
+    if path.name.lower().endswith(".npy"):
+        return Raster(_load(np.load(path, mmap_mode="r")).squeeze())
+    if path.name.lower().endswith((".nii", ".nii.gz")):
         nifti = import_extra("nibabel", "medical").load(path)
-        return Raster(_loaded(nifti.dataobj), nifti=nifti)
-    if name.endswith((".tif", ".tiff")):
-        return _open_tiff(path, is_mask)
+        return Raster(_load(nifti.dataobj), nifti=nifti)
+    with path.open("rb") as file:
+        if file.read(4) in _TIFF_SIGNATURES:  # Pillow misreads some TIFFs without an error.
+            return _open_tiff(path)
     with Image.open(path) as image:
         check_image(image.size)
-        deep = image.format == "PNG" and image.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B")
-        if deep:
-            return _open_deep_png(path, image.getexif().get(ExifTags.Base.Orientation, 1))
+        if image.format == "PNG" and image.tile[0][3] in ("RGB;16B", "RGBA;16B", "LA;16B"):
+            values = import_extra("imagecodecs", "medical").png_decode(path.read_bytes())
+            values = _upright(values, "YXS", image.getexif().get(ExifTags.Base.Orientation, 1))
+            if values.shape[2] == 3:
+                return Raster(values, "YXS")
+            return Raster(values[..., :-1], "YXS", values[..., -1:] / np.float32(65535))
         if at_least:
             image.draft(None, (at_least, at_least))
         return pillow_raster(ImageOps.exif_transpose(image))
@@ -55,89 +57,83 @@ def open_raster(path: Path, at_least: int | None = None, is_mask: bool = False) 
 
 def pillow_raster(image: Image.Image) -> Raster:
     """Convert a PIL image to an array (H, W, C) of grey values, palette indices or RGB."""
-    alpha = palette = None
+    opacity = palette = None
     if image.has_transparency_data and not image.mode.startswith("I"):
-        alpha = np.array(image.convert("RGBA").getchannel("A"))[..., None]
+        opacity = np.array(image.convert("RGBA"))[..., 3:] / np.float32(255)
     if image.mode == "P":
-        palette = np.zeros((256, 3), np.uint8)
-        colours = np.reshape(image.getpalette() or [], (-1, 3))
-        palette[: len(colours)] = colours
+        colours = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
+        palette = np.pad(colours, [(0, 256 - len(colours)), (0, 0)])
     if len(image.getbands()) == 1 or image.mode == "LA":
-        values = np.array(image.getchannel(0) if image.mode == "LA" else image)
-        return Raster(values[..., None], "YXC", alpha=alpha, palette=palette)
-    return Raster(np.array(image.convert("RGB")), "YXS", alpha=alpha)
+        return Raster(np.atleast_3d(np.array(image))[..., :1], "YXC", opacity, palette)
+    return Raster(np.array(image.convert("RGB")), "YXS", opacity)
 
 
-def _loaded(lazy: Any) -> np.ndarray:
+def _load(lazy: Any) -> np.ndarray:
     check_image((), math.prod(lazy.shape))
     values = np.asarray(lazy)
     if values.dtype.names:  # NIfTI's RGB and RGBA, whose colours go on its axis of channels.
-        values = structured_to_unstructured(values)[..., :3]
-        return values.reshape(*(*lazy.shape, 1, 1)[:4], 3)
+        return structured_to_unstructured(values)[..., :3].reshape(*(*lazy.shape, 1, 1)[:4], 3)
     return values
 
 
-def _open_tiff(path: Path, is_mask: bool) -> Raster:
+def _open_tiff(path: Path) -> Raster:
     with import_extra("tifffile", "medical").TiffFile(path) as file:
-        first = file.series[0]
+        first, page = file.series[0], file.series[0].keyframe
         # A stack that was written page by page has a series for each page.
         parts = [x for x in file.series if x.shape == first.shape]
-        check_image(
-            (first.keyframe.imagelength, first.keyframe.imagewidth), len(parts) * first.size
-        )
+        check_image((page.imagelength, page.imagewidth), len(parts) * first.size)
         values, axes = np.stack([x.asarray() for x in parts]), "Q" + first.axes
-        page, dumped = first.keyframe, file.is_shaped
-        orientation, colours = page.tags.valueof("Orientation", 1), page.colormap
-    shown_as = getattr(page.photometric, "name", "")
-    if values.dtype.kind == "u" and page.bitspersample in (2, 4) and shown_as != "PALETTE":
-        values = values * (255 // (2**page.bitspersample - 1))
-    if (
-        shown_as == "MINISWHITE"
-        and not is_mask
-        and values.dtype.kind in "bu"
-        and values.itemsize == 1
-    ):
-        values = ~values
-    axes = "".join(
-        x if x in "TZYXCS" else "Q" for x, side in zip(axes, values.shape, strict=True) if side > 1
-    )
-    values = values.squeeze()
+        values = _upright(values, axes, page.tags.valueof("Orientation", 1))
+        space, colours = getattr(page.photometric, "name", ""), page.colormap
+        is_dump, imagej = file.is_shaped, file.imagej_metadata or {}
+    kept = [n for n, axis in enumerate(axes) if values.shape[n] > 1 or axis in "YX"]
+    values = values.reshape([values.shape[n] for n in kept])
+    axes = "".join(axes[n] if axes[n] in "TZYXCS" else "Q" for n in kept)
     # tifffile stores any array as pages of its last two axes, even one of shape (H, W, bands).
-    if dumped and axes == "QYX" and 2 * values.shape[2] <= min(*values.shape[:2], 64):
-        return Raster(values, "YXQ")
-    if len(set(axes)) < len(axes) or not {"Y", "X"} <= set(axes):
-        return Raster(values)
-    raster = _upright(Raster(values, axes), orientation)
-    if shown_as == "PALETTE" and colours is not None and "S" not in axes:
-        return raster._replace(palette=(colours >> 8 * (colours.max() > 255)).astype(np.uint8).T)
-    if "S" not in axes:
-        return raster
-    bands = values.shape[axes.index("S")]
-    if shown_as == "SEPARATED" and bands == 4 and values.dtype == np.uint8:  # CMYK.
-        inks, black = np.split(255 - raster.values, [3], axes.index("S"))
-        return raster._replace(values=(inks * (black / 255)).round().astype(np.uint8))
+    if is_dump and axes == "QYX" and 2 * values.shape[2] <= min(*values.shape[:2], 64):
+        axes = "YXQ"
+    # For ImageJ, it calls the pages of any plain stack channels.
+    if axes == "CYX" and len(values) > 4 and imagej.get("mode") == "grayscale":
+        axes = "QYX"
+    palette = opacity = None
+    if space == "PALETTE" and colours is not None:
+        palette = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8).T
+    elif page.bitspersample in (2, 4):
+        values = values * (255 // (2**page.bitspersample - 1))
+    if "S" in axes:
+        values, opacity = _split_alpha(np.moveaxis(values, axes.index("S"), -1), page.extrasamples)
+        # The JPEG decoder has converted interleaved YCbCr already.
+        decoded = space == "YCBCR" and page.compression in (6, 7) and axes[-1] == "S"
+        if not decoded and (mode := _COLOUR_MODES.get((space, values.shape[-1]))):
+            values, decoded = _to_rgb(values, mode), True
+        is_colour = values.shape[-1] == 3 and (decoded or space == "RGB")
+        axes = axes.replace("S", "") + ("S" if is_colour else "C")
+    is_named = len(set(axes)) == len(axes)
+    return Raster(values, axes if is_named else "", opacity, palette, space == "MINISWHITE")
+
+
+def _split_alpha(bands: np.ndarray, extra: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray | None]:
+    """Split a TIFF's (..., bands) into colour and opacity, given its tag of `extra` samples."""
+    if tuple(extra) not in ((1,), (2,)):
+        return bands, None
+    white = np.iinfo(bands.dtype).max if bands.dtype.kind in "ui" else 1
+    colour, opacity = bands[..., :-1], bands[..., -1:] / np.float32(white)
     # Writers tag any extra band as alpha, even infrared. Real alpha is mostly 0 or fully opaque.
-    if tuple(page.extrasamples) in ((1,), (2,)) and bands in (2, 4) and values.dtype.kind == "u":
-        last, opaque = values.take(-1, axes.index("S")), np.iinfo(values.dtype).max
-        if last.max() == opaque and np.isin(last, (0, opaque)).mean() > 0.5:
-            return _with_alpha(raster)
-    is_colour = bands == 3 and shown_as in ("RGB", "YCBCR")
-    return raster if is_colour else raster._replace(axes=raster.axes.replace("S", "C"))
+    if opacity.max() != 1 or np.isin(opacity, (0, 1)).mean() <= 0.5:
+        return bands, None
+    if extra[0] == 1:  # The colours are premultiplied.
+        colour = (colour / opacity.clip(1e-6)).clip(0, white).astype(bands.dtype)
+    return colour, opacity
 
 
-def _open_deep_png(path: Path, orientation: int) -> Raster:
-    values = import_extra("imagecodecs", "medical").png_decode(path.read_bytes())
-    raster = _upright(Raster(values, "YXS"), orientation)
-    return raster if values.shape[2] == 3 else _with_alpha(raster)
+def _to_rgb(bands: np.ndarray, mode: str) -> np.ndarray:
+    """Convert (..., bands) from the colour space of a Pillow `mode` to 8-bit RGB."""
+    levels = (bands >> 8 * (bands.itemsize - 1)).astype(np.uint8)
+    row = Image.frombytes(mode, (levels[..., 0].size, 1), levels.tobytes())
+    return np.array(row.convert("RGB")).reshape(*bands.shape[:-1], 3)
 
 
-def _with_alpha(raster: Raster) -> Raster:
-    values, alpha = np.split(raster.values, [-1], raster.axes.index("S"))
-    return Raster(values, raster.axes, alpha=alpha)
-
-
-def _upright(raster: Raster, orientation: int) -> Raster:
-    values, axis = raster.values, raster.axes.index
+def _upright(values: np.ndarray, axes: str, orientation: int) -> np.ndarray:
     if 5 <= orientation <= 8:
-        values = values.swapaxes(axis("Y"), axis("X"))
-    return raster._replace(values=np.flip(values, tuple(map(axis, _UPRIGHT.get(orientation, "")))))
+        values = values.swapaxes(axes.index("Y"), axes.index("X"))
+    return np.flip(values, tuple(map(axes.index, _UPRIGHT.get(orientation, ""))))

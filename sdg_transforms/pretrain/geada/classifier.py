@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sdg_transforms.checkpoint.config import ClassifierArchitecture
+from sdg_transforms.checkpoint.folder import load_network
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
-from sdg_transforms.checkpoint.tensors import load_network
 from sdg_transforms.geada.losses import CentroidHead
 from sdg_transforms.pretrain.backbones import CUSTOM, CustomBackbone, ImageNetwork
 
