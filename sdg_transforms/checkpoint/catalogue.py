@@ -1,6 +1,6 @@
 """What each shipped weight set is for."""
 
-import fnmatch
+from fnmatch import fnmatch
 from typing import NamedTuple
 
 from sdg_transforms.checkpoint.card import CLASSES
@@ -34,10 +34,11 @@ class Pretrained(NamedTuple):
 
 def list_pretrained(pattern: str = "*") -> list[Pretrained]:
     """List the weight sets that ship with the package, filtered by a glob such as "digits*"."""
-    found = []
-    for name in fnmatch.filter(_SETS, pattern):
-        parts, (use, licence) = open_checkpoint(name).config.parts, _SETS[name]
-        megabytes = round(sum((SHIPPED / name / x.weights).stat().st_size for x in parts) / 1e6, 2)
-        classes = tuple(sorted(CLASSES[part.kind] for part in parts))
-        found.append(Pretrained(name, use, classes, parts[0].origin.data, licence, megabytes))
-    return found
+    return [_described(name) for name in _SETS if fnmatch(name, pattern)]
+
+
+def _described(name: str) -> Pretrained:
+    parts, (use, licence) = open_checkpoint(name).config.parts, _SETS[name]
+    size = sum((SHIPPED / name / part.weights).stat().st_size for part in parts)
+    classes = tuple(sorted(CLASSES[part.kind] for part in parts))
+    return Pretrained(name, use, classes, parts[0].origin.data, licence, round(size / 1e6, 2))

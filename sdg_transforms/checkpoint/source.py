@@ -56,6 +56,8 @@ def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
     if not folder.exists():
         hint = unknown("shipped name", name, shipped_names()) if is_text and "/" not in name else ""
         raise FileNotFoundError(f"No such folder: {name}. {hint}".strip())
+    if folder.is_file():
+        raise NotADirectoryError(f"{name} is a file. Give the checkpoint's folder.")
     if not (folder / CONFIG_FILE).is_file():
         raise FileNotFoundError(
             f"{name} is not a checkpoint folder: it has no {CONFIG_FILE}. Give the folder that "

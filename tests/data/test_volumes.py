@@ -105,6 +105,14 @@ def test_modalities_are_channels_with_or_without_a_mask_whatever_the_units(tmp_p
     assert len(alone) == 12 and np.array_equal(read(tmp_path)[1], expected)
 
 
+@pytest.mark.parametrize(("image", "mask"), [("a.png", "a.nii"), ("a.nii", "a.png")])
+def test_nifti_beside_a_picture_is_refused_as_either_may_be_transposed(tmp_path, image, mask):
+    save(tmp_path / "images" / image, labels(8, 8))
+    save(tmp_path / "masks" / mask, labels(8, 8))
+    with pytest.raises(ValueError, match="only one of it and its image is NIfTI"):
+        read(tmp_path)
+
+
 def test_one_metal_voxel_changes_no_other(tmp_path):
     ct = np.linspace(-1000, 400, 4000).reshape(20, 20, 10).astype(np.int16)
     clean = read(write(tmp_path, ct, labels(20, 20, 10)))[1]
