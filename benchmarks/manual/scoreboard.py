@@ -46,7 +46,7 @@ def scores_of(suite: str) -> dict[str, Scores]:
         for x in runs[method]:
             own = x.targets
             if len(sources) > 1:
-                own = {x.source: statistics.fmean(x.targets[name] for name in x.counted)}
+                own = {x.source: x.mean}
             for task, score in own.items():
                 by_task[task][x.seed] = score
         scores[method] = Scores(by_task, runs[method])

@@ -19,7 +19,7 @@ from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
 from sdg_transforms._core import bundled
 from sdg_transforms._core.baselines import random_convolution, random_network, uniform
 from sdg_transforms._core.messages import import_extra
-from sdg_transforms.bench.methods.audio_chain import typical_chain
+from sdg_transforms.bench.methods.audio import typical_chain
 from sdg_transforms.bench.methods.medical import blended_pair, remap_regions, remap_tones
 from sdg_transforms.bench.methods.randconv import progressive_convolution
 from sdg_transforms.bench.methods.standard import on_bytes

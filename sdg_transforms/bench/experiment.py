@@ -1,20 +1,26 @@
 """Load and check a benchmark's experiments: each is a source domain with its target domains."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from sdg_transforms._core.messages import name_some, unknown, warn_of_fit
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import task_for
-from sdg_transforms.bench.tasks.base import Task, TrainingData
+from sdg_transforms.bench.tasks.base import Insertion, Task, TrainingData
+from sdg_transforms.bench.unet import UNet
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import LAYOUTS, Domains, Loader, own
 from sdg_transforms.data.loading import Tracker, settle_labels
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.pretrain.backbones import ImageNetwork, mixes_precision
+from sdg_transforms.slnp.norms import insert_after
 
 _MOST_VALIDATION = 1000
 _HALVES = {"development": slice(0, None, 2), "kept": slice(1, None, 2), "all": slice(None)}
@@ -32,17 +38,37 @@ class Experiment:
 
     @cached_property
     def source_tensors(self) -> tuple[TrainingData, TrainingData]:
-        return self.task.load_training(self.train, self.settings), self._loaded(self.validation)
+        training = self.task.load_training(self.train, self.settings)
+        return training, self.task.load(self.validation, self.settings)
 
     @cached_property
     def target_tensors(self) -> dict[str, TrainingData]:
-        return {name: self._loaded(self._scored(x)) for name, x in self.targets.items()}
+        scored = {name: self._scored(x) for name, x in self.targets.items()}
+        return {name: self.task.load(x, self.settings) for name, x in scored.items()}
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
         targets = {f"target {name}": x.fingerprint for name, x in self.targets.items()}
         source = {"train": self.train.fingerprint, "validation": self.validation.fingerprint}
         return source | targets | self.task.feeding(self.train, self.settings)
+
+    def network(
+        self, device: torch.device, insertions: Sequence[Insertion] = (), pretrained: bool = True
+    ) -> nn.Module:
+        """Build the task's network on `device`, with the layers that a method inserts."""
+        settings, classes = self.settings, len(self.train.classes or self.train.mask_classes)
+        model = self.task.network(settings, classes, pretrained and settings.pretrained)
+        layers: dict[str, nn.Sequential] = defaultdict(nn.Sequential)
+        for site, make in insertions:
+            for name, channels in self.task.sites(model, settings.backbone)[site].items():
+                layers[name].append(make(channels))
+        for name, inserted in layers.items():
+            insert_after(model, name, inserted)
+        if isinstance(model, ImageNetwork | UNet):
+            # A CPU without these instructions emulates bfloat16, many times slower than float32.
+            emulated = device.type == "cpu" and not torch.cpu._is_avx512_bf16_supported()
+            model.mixed = mixes_precision(settings.mixed_precision, device) and not emulated
+        return model.to(device)
 
     def _scored(self, target: SampleSet) -> SampleSet:
         """Select the samples of a target domain that will be scored."""
@@ -51,9 +77,6 @@ class Experiment:
             raise ValueError(f"{target.name} is too small to have two halves. Set half to all.")
         count = min(self.settings.test_samples or len(groups), len(groups))
         return target.subset(torch.cat([groups[n * len(groups) // count] for n in range(count)]))
-
-    def _loaded(self, samples: SampleSet) -> TrainingData:
-        return self.task.load(samples, self.settings)
 
 
 def load_experiments(
@@ -66,23 +89,17 @@ def load_experiments(
         raise ValueError(unknown("layout", settings.layout, LAYOUTS))
     domains = own(root, columns) if columns else LAYOUTS[settings.layout](root)
     if not settings.sources:
-        raise ValueError(
-            f"Name the domain to train on with --source: {name_some(domains.sources)}."
-        )
+        raise ValueError(f"Name the training domain with --source: {name_some(domains.sources)}.")
     targets = {name for group in (domains.targets, *domains.targets_of.values()) for name in group}
     for names, known in ((settings.sources, set(domains.sources)), (settings.targets, targets)):
         if invalid := [name for name in names if name not in known]:
             hint = " For several, repeat --source." if "," in invalid[0] else ""
             raise ValueError(unknown("domain", invalid[0], known) + hint)
-    return [
-        _experiment(x, domains, settings, display or Tracker())
-        for x in dict.fromkeys(settings.sources)
-    ]
+    names = list(dict.fromkeys(settings.sources))
+    return [_load_one(name, domains, settings, display or Tracker()) for name in names]
 
 
-def _experiment(
-    name: str, domains: Domains, settings: BenchSettings, display: Tracker
-) -> Experiment:
+def _load_one(name: str, domains: Domains, settings: BenchSettings, display: Tracker) -> Experiment:
     if settings.leave_one_out:
         sources = {key: load for key, load in domains.sources.items() if key != name}
         targets, name = {name: domains.targets[name]}, f"all but {name}"
@@ -99,8 +116,9 @@ def _experiment(
     sets = settle_labels(sets, settings.ignore_index)
     for samples in sets:
         display.report(samples)
-    _check_alike([(x.name, x) for x in sets])
-    _check_labels(sets)
+    require_labels(*sets)
+    for samples in sets[1:]:
+        _check_alike(sets[0], samples)
     settled = iter(sets)
     parts, tests, given = ({key: next(settled) for key in x} for x in (parts, tests, given))
     source = reduce(SampleSet.joined, parts.values())
@@ -121,57 +139,44 @@ def _load(loaders: dict[str, Loader]) -> dict[str, SampleSet]:
     return {name: replace(load(), name=name) for name, load in loaders.items()}
 
 
-def _check_alike(domains: list[tuple[str, SampleSet]]) -> None:
-    (first, model), *others = domains
-    if unlabelled := [name for name, samples in domains if not (samples.classes or samples.masks)]:
+def require_labels(*sets: SampleSet) -> None:
+    if names := name_some(x.name for x in sets if not (x.classes or x.masks)):
         raise ValueError(
-            f"A benchmark needs labels, and {name_some(unlabelled)} has none. Give "
-            "it class folders, masks, or a manifest with either."
+            f"Training needs labels, and {names} has none. Give it class folders, masks, or a "
+            "manifest with either."
         )
-    for name, samples in others:
-        if samples.modality != model.modality:
-            raise ValueError(
-                f"Of {first} and {name}, one holds images and one audio. Keep one kind."
-            )
-        if bool(samples.masks) != bool(model.masks):
-            raise ValueError(
-                f"Of {first} and {name}, one has masks and one classes. Keep one kind."
-            )
-        if samples.masks and samples.channels != model.channels:
-            raise ValueError(
-                f"{first} has {len(model.ranges)} channel(s), and {name} has "
-                f"{len(samples.ranges)}. Give every domain the same channels."
-            )
-        lacking = {name: set(model.classes) - set(samples.classes)}
-        lacking[first] = set(samples.classes) - set(model.classes)
-        faults = [f"{x} lacks {name_some(map(repr, sorted(y)))}" for x, y in lacking.items() if y]
-        if faults:
-            raise ValueError(
-                f"The domains {first} and {name} have different classes: {'; '.join(faults)}. "
-                "Give every domain the same class folders."
-            )
 
 
-def _check_labels(domains: list[SampleSet]) -> None:
-    """Check that the masks of each domain have the same labels as those of the first, the source.
+def _check_alike(source: SampleSet, other: SampleSet) -> None:
+    """Check that a domain has the same kind of samples as the source, and the same labels."""
+    both = f"{source.name} and {other.name}"
+    if other.modality != source.modality:
+        raise ValueError(f"Of {both}, one holds images and one audio. Keep one kind.")
+    if bool(other.masks) != bool(source.masks):
+        raise ValueError(f"Of {both}, one has masks and one classes. Keep one kind.")
+    if other.masks and other.channels != source.channels:
+        raise ValueError(
+            f"{source.name} has {len(source.ranges)} channel(s), and {other.name} has "
+            f"{len(other.ranges)}. Give every domain the same channels."
+        )
+    lacking = {other.name: set(source.classes) - set(other.classes)}
+    lacking[source.name] = set(other.classes) - set(source.classes)
+    if faults := [f"{x} lacks {name_some(map(repr, sorted(y)))}" for x, y in lacking.items() if y]:
+        raise ValueError(
+            f"The domains {both} have different classes: {'; '.join(faults)}. Give every domain "
+            "the same class folders."
+        )
+    extra, missing = _labels_only_in(other, source), _labels_only_in(source, other)
+    message = (
+        f"The masks of {both} have different labels: {name_some(extra + missing, 6)}. Give each "
+        "structure the same value everywhere."
+    )
+    if extra:
+        raise ValueError(message)
+    if missing:
+        warn_of_fit(message)
 
-    Raise an error for a label that the source lacks, and warn of one that another domain lacks.
-    """
-    source, *others = domains
-    for samples in others:
-        extra, lacking = (
-            [
-                f"{label} is in {file} and not in {y.name}"
-                for label, file in x.mask_classes.items()
-                if file and not y.mask_classes[label]
-            ]
-            for x, y in ((samples, source), (source, samples))
-        )
-        message = (
-            f"The masks of {source.name} and {samples.name} have different labels: "
-            f"{name_some(extra + lacking, 6)}. Give each structure the same value everywhere."
-        )
-        if extra:
-            raise ValueError(message)
-        if lacking:
-            warn_of_fit(message)
+
+def _labels_only_in(first: SampleSet, second: SampleSet) -> list[str]:
+    files = {x: file for x, file in first.mask_classes.items() if not second.mask_classes[x]}
+    return [f"{x} is in {file} and not in {second.name}" for x, file in files.items() if file]

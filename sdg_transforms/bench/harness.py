@@ -1,6 +1,5 @@
 """Run each method and seed of a benchmark that has no result yet, and write the report."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -66,10 +65,15 @@ def run_bench(
         progress: Show progress and each run's result on standard error.
         **settings: `seeds`, `backbone`, `steps` or any other setting in `docs/api.md`.
     """
-    lists = {"sources": _listed(source, None), "methods": _listed(methods, ",")}
-    if lists["sources"]:  # A shell completes a folder's name with a slash.
-        lists["sources"] = [name.rstrip("/") for name in lists["sources"]]
-    named = lists | {"reference": reference and reference.strip()}
+    sources = [source] if isinstance(source, str) else source
+    names = methods.split(",") if isinstance(methods, str) else methods
+    if not all(isinstance(name, str) for name in [*(sources or ()), *(names or ())]):
+        raise TypeError('Sources and methods are names. Pass a callable as callables={"name": f}.')
+    named = {
+        "sources": sources and [x.rstrip("/") for x in sources],  # A shell adds the slash.
+        "methods": names and [x.strip() for x in names],
+        "reference": reference and reference.strip(),
+    }
     given = settings | {name: value for name, value in named.items() if value is not None}
     chosen = BenchSettings.over_suite(suite, preset, config, given)
     processes = ProcessGroup.join(pick_device(device), distributed)
@@ -84,7 +88,7 @@ def run_bench(
         for seed in range(chosen.seed, chosen.seed + chosen.seeds)
         for spec in _specs(experiment, callables)
     ]
-    keys, sources = {run.key for run in runs}, {run.experiment.source for run in runs}
+    keys, shown = {run.key for run in runs}, {run.experiment.source for run in runs}
     finished = keys & {result.key for result in results}
     runs = [run for run in runs if run.key not in finished]
     count = len(runs)
@@ -96,14 +100,14 @@ def run_bench(
             display.say(f"[{number}/{count}] {run.experiment.source}: {run.spec}, seed {run.seed}")
             for fit in run.required_fits:
                 fit.ensure(processes, progress)
-        for result in processes.gather_objects(
-            [run.execute(processes.device, display, workers) for run in processes.own(started)]
-        ):
+        own = [run.execute(processes.device, display, workers) for run in processes.own(started)]
+        for result in processes.gather_objects(own):
             results.append(result)
             if processes.is_main:
                 append_result(out, result)
-            display.say(_outcome(result))
-    report = Report([x for x in results if x.source in sources], keys, chosen.reference)
+            leak = f"; its weights saw {', '.join(result.leaks)}" if result.leaks else ""
+            display.say(f"source {result.source_accuracy:.1f}, targets {result.mean:.1f}{leak}")
+    report = Report([x for x in results if x.source in shown], keys, chosen.reference)
     if processes.is_main:
         report.save(out)
         _warn_of_identical_results(report.results)
@@ -111,20 +115,8 @@ def run_bench(
     return report
 
 
-def _listed(names: str | Sequence[str] | None, separator: str | None) -> list[str] | None:
-    if isinstance(names, str):
-        return [name.strip() for name in names.split(separator)] if separator else [names]
-    if names is not None and not all(isinstance(name, str) for name in names):
-        raise TypeError('Sources and methods are names. Pass a callable as callables={"name": f}.')
-    return None if names is None else list(names)
-
-
 def _check(settings: BenchSettings, callables: Callables, out: Path) -> None:
-    """Raise an error before any training if the benchmark could not finish.
-
-    Check the optional dependencies, the names of the published tables to cite, the user's callables
-    and the output folder.
-    """
+    """Raise an error before any training if the benchmark could not finish."""
     for module in ("matplotlib", "scipy"):
         import_extra(module, "bench")
     for table in settings.published:
@@ -151,16 +143,10 @@ def _warn_of_identical_results(results: list[Result]) -> None:
     """Warn if methods score exactly the same: what sets them apart probably had no effect."""
     by_scores = defaultdict(list)
     for x in results:
-        if 0 < statistics.fmean(x.targets.values()) < 100:
+        if 0 < x.mean < 100:
             by_scores[x.protocol, x.seed, x.source_accuracy, *x.targets.values()].append(x.method)
     for methods in {tuple(x) for x in by_scores.values() if len(x) > 1}:
         warn_of_fit(
             f"The methods {' and '.join(methods)} gave identical results. Either their difference "
             "never took effect, or the runs are too short or the tests too few to show it."
         )
-
-
-def _outcome(result: Result) -> str:
-    mean = statistics.fmean(result.targets[name] for name in result.counted)
-    leak = f"; its weights saw {', '.join(result.leaks)}" if result.leaks else ""
-    return f"source {result.source_accuracy:.1f}, targets {mean:.1f}{leak}"

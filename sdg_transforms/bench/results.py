@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import statistics
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -14,6 +15,7 @@ from sdg_transforms._core.records import ADDED, Record, explain
 
 RESULTS_FILE = "results.jsonl"
 FORMAT_VERSION = 1
+#: A method has the last of these kinds that any of its terms has.
 Kind = Literal["baseline", "control", "ours"]
 
 
@@ -54,10 +56,11 @@ class Result(Record):
     cases: Annotated[dict[str, dict[str, dict[str, float]]], ADDED] = {}
 
     @property
-    def counted(self) -> list[str]:
-        """List the target domains that count towards the mean score."""
+    def mean(self) -> float:
+        """Average the targets' scores, without the group that the setting `apart` names."""
         apart = self.settings.get("apart")
-        return [x for x in self.targets if x.partition("/")[0] != apart] or list(self.targets)
+        counted = [x for name, x in self.targets.items() if name.partition("/")[0] != apart]
+        return statistics.fmean(counted or self.targets.values())
 
     @property
     def key(self) -> tuple[str, str, str, int]:

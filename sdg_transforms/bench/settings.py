@@ -122,11 +122,7 @@ class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
     def over_suite(
         cls, suite: str | None, preset: str | None, file: Source | None, given: dict[str, Any]
     ) -> Self:
-        """Merge the settings of a suite (a bundled protocol), a preset, a TOML file and `given`.
-
-        Each overrides those before it. The `description` setting gains a note of any that differ
-        from the suite's.
-        """
+        """Merge a suite, a preset, a TOML file and `given`, and note any change to the suite."""
         beneath = suites.read_suite(suite) if suite else {}
         chosen, own = cls.resolve(preset, file, given, beneath), cls.resolve("default", file, given)
         if own.epochs and not own.steps:

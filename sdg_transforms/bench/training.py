@@ -13,15 +13,14 @@ from torch.optim.lr_scheduler import LRScheduler, MultiStepLR
 
 from sdg_transforms._core.devices import send
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.base import Augment, Task, TrainingData, unchanged
+from sdg_transforms.bench.tasks.base import CPU, Augment, Task, TrainingData, unchanged
 from sdg_transforms.pretrain.batches import SeededBatches, worker_loader
 from sdg_transforms.pretrain.optimisation import cosine_schedule, optimizer_step
 from sdg_transforms.pretrain.progress import Progress
 
 #: The fraction of a run spent on learning-rate warm-up.
 _WARM_UP = 0.05
-#: Computes the loss from the model, a base-augmented batch, its labels, and the method's
-#: augmentation.
+#: Computes the loss from the model, a batch after `base`, its labels, and the method's `augment`.
 Objective = Callable[[nn.Module, Tensor, Tensor, Augment], Tensor]
 
 
@@ -52,9 +51,8 @@ def train(
     device = next(model.parameters()).device
     optimiser = _optimiser(model, settings)
     schedule = _schedule(optimiser, settings, steps)
-    checks = {
-        math.ceil(steps * (n + 1) / settings.validations) for n in range(settings.validations)
-    }
+    count = settings.validations
+    checks = {math.ceil(steps * (n + 1) / count) for n in range(count)}
     # The order has its own generator, so that every method sees the same batches under one seed.
     order = torch.Generator().manual_seed(torch.initial_seed())
     batches = _batches(len(training), settings.batch_size, order)
@@ -96,7 +94,7 @@ def _loaded(
         return (data.batch(rows, device) for rows in batches)
 
     def read(rows: Tensor) -> tuple[Tensor, Tensor]:
-        inputs, labels = data.held(cpu := torch.device("cpu")).batch(rows, cpu)
+        inputs, labels = data.held(CPU).batch(rows, CPU)
         return augment(inputs, labels if task.dense else None), labels
 
     jobs = [(torch.initial_seed() + step, rows.tolist()) for step, rows in enumerate(batches)]
@@ -111,20 +109,11 @@ def _batches(count: int, size: int, order: torch.Generator) -> Iterator[Tensor]:
 
 
 def _optimiser(model: nn.Module, settings: BenchSettings) -> torch.optim.Optimizer:
+    weights, rate, decay = model.parameters(), settings.learning_rate, settings.weight_decay
     if settings.optimizer == "adamw":
-        return torch.optim.AdamW(
-            model.parameters(),
-            settings.learning_rate,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
-    return torch.optim.SGD(
-        model.parameters(),
-        settings.learning_rate,
-        momentum=0.9,
-        weight_decay=settings.weight_decay,
-        nesterov=settings.optimizer == "nesterov",
-    )
+        return torch.optim.AdamW(weights, rate, weight_decay=decay, fused=True)
+    nesterov = settings.optimizer == "nesterov"
+    return torch.optim.SGD(weights, rate, momentum=0.9, weight_decay=decay, nesterov=nesterov)
 
 
 def _schedule(optimiser: torch.optim.Optimizer, settings: BenchSettings, steps: int) -> LRScheduler:

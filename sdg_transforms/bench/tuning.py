@@ -4,14 +4,13 @@ import copy
 import json
 import textwrap
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torchvision import tv_tensors
 
 from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.files import (
@@ -26,23 +25,18 @@ from sdg_transforms._core.options import number
 from sdg_transforms._core.pictures import grid_png, picture_row
 from sdg_transforms._core.seeding import seeded, seeded_stage
 from sdg_transforms._version import __version__
-from sdg_transforms.bench.experiment import Experiment
-from sdg_transforms.bench.fits import Fits
+from sdg_transforms.bench.experiment import Experiment, require_labels
 from sdg_transforms.bench.methods.combine import build_method
+from sdg_transforms.bench.methods.ours import EFFECTS
 from sdg_transforms.bench.methods.registry import Context
-from sdg_transforms.bench.networks import build_network, on_device
 from sdg_transforms.bench.results import digest
 from sdg_transforms.bench.settings import BenchSettings, Model, Training
 from sdg_transforms.bench.tasks import task_for
+from sdg_transforms.bench.tasks.base import CPU
+from sdg_transforms.bench.tasks.segmentation import count_overlap
 from sdg_transforms.bench.training import TrainingMethod, train
-from sdg_transforms.checkpoint.recipe import (
-    PAGE_FILE,
-    PREVIEW_FILE,
-    RECIPE_FILE,
-    RecipeConfig,
-    Step,
-    read_recipe,
-)
+from sdg_transforms.checkpoint import recipe as stored
+from sdg_transforms.checkpoint.recipe import RecipeConfig, Step, read_recipe
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.formats import SMALL_SIDE, as_rgb
@@ -52,33 +46,20 @@ from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
 from sdg_transforms.pretrain.progress import Progress
 from sdg_transforms.recipe import Recipe
 
-#: For each modality: the transform, its weights, and its effects in the order of checking.
-_CHECKED = {
-    "image": ("stylemod", "general", ("tone", "texture", "shading", "colour")),
-    "audio": ("slnp", "speech-v3", ("microphone", "noise", "room", "voice")),
-}
+_TRANSFORMS = {"image": ("stylemod", "general"), "audio": ("slnp", "speech-v3")}
 #: Other words for the effects, which `keep` accepts.
 _SYNONYMS = (
     {"color": "colour", "reverb": "room", "speed": "voice", "pitch": "voice", "blur": "texture"}
     | dict.fromkeys(["exposure", "brightness", "inversion"], "tone")
     | dict.fromkeys(["level", "gain", "clipping"], "microphone")
 )
-#: The factors that an effect is tried at, before it is turned off.
-_FACTORS = (1.0, 0.3)
-#: An effect passes if the network keeps this share of its skill, which is its score above chance.
-_KEPT_SKILL = 0.85
-#: A network whose skill is under this share of the greatest possible shows nothing.
+#: The factors that an effect is tried at, each with the share of its skill that the network must
+#: keep. An effect that fails at full size touches the labels, so its second trial is stricter.
+_TRIALS = {1.0: 0.85, 0.3: 0.97}
+#: A network with less skill than this on the clean data shows nothing about an effect.
 _LEAST_SKILL = 0.25
 _MOST_TRAINING, _MOST_VALIDATION, _SCORED, _STEPS = 6000, 256, 512, 200
-_STARTED = ".unfinished-tune"
-_CPU = torch.device("cpu")
-_PHOTO_PROXY = {
-    "backbone": TORCHVISION_RESNET,
-    "size": 64,
-    "batch_size": 16,
-    "learning_rate": 0.0002,
-    "base": "crop",
-}
+_FOR_PHOTOS = {"backbone": TORCHVISION_RESNET, "size": 64, "batch_size": 16, "learning_rate": 2e-4}
 
 
 @dataclass(frozen=True)
@@ -92,40 +73,20 @@ class Tuning:
     def recipe(self) -> Recipe:
         """Load the transform, with the options that suit the data's files."""
         options: Any = self.config.tuning["options"]
-        return Recipe(
-            self.config, **{name: x for name, x in options.items() if name != "spatial_dims"}
-        )
+        return Recipe(self.config, **{x: options[x] for x in options if x != "spatial_dims"})
 
     @property
     def chosen(self) -> str:
-        """The transform as a method of `run_bench`."""
-        return (
-            "+".join(
-                ":".join(
-                    [
-                        x.transform,
-                        f"weights={x.weights}",
-                        *(f"{k}={v:g}" for k, v in x.effects.items()),
-                    ]
-                )
-                for x in self.config.steps
-            )
-            or "none"
-        )
+        """Name the transform as a method of `run_bench`."""
+        return _as_method(self.config)
 
     def __str__(self) -> str:
         record: Any = self.config.tuning
         arguments = [json.dumps(self.out.as_posix(), ensure_ascii=False)]
         arguments += [f"{name}={json.dumps(x)}" for name, x in record["options"].items()]
-        return "\n".join(
-            [
-                f"Chosen: {self.chosen}",
-                *record["findings"],
-                "",
-                "from sdg_transforms import load_recipe",
-                f"augment = load_recipe({', '.join(arguments)})  # In the training pipeline only.",
-            ]
-        )
+        usage = f"augment = load_recipe({', '.join(arguments)})  # In the training pipeline only."
+        findings = "\n".join([f"Chosen: {self.chosen}", *record["findings"]])
+        return f"{findings}\n\nfrom sdg_transforms import load_recipe\n{usage}"
 
 
 def tune(
@@ -156,89 +117,60 @@ def tune(
         progress: Show progress on standard error.
         **settings: Settings of `run_bench` for the small network, such as `backbone` or `size`.
     """
-    deadline, display = (
-        time.monotonic() + 60 * number("minutes", minutes, 0.01, 10_000),
-        Progress(progress),
-    )
+    deadline = time.monotonic() + 60 * number("minutes", minutes, 0.01, 10_000)
     valid = {"seed", *Model.model_fields, *Training.model_fields} - {"epochs"}
     if strays := settings.keys() - valid:
         raise ValueError(unknown("setting", min(strays), valid))
-    chosen, folder = BenchSettings.resolve(None, None, settings), Path(out).expanduser()
-    check_writable(folder)
+    chosen, display = BenchSettings.resolve(None, None, settings), Progress(progress)
+    check_writable(folder := Path(out).expanduser())
     samples = load_samples(data, chosen.sample_rate, display, columns, True, chosen.ignore_index)
     kept = _effect_names(keep, samples.modality)
     proxy = _Proxy(_experiment(samples, chosen), pick_device(device), deadline)
-    identity = digest(
-        kept,
-        minutes,
-        proxy.experiment.settings.model_dump(mode="json"),
-        samples.fingerprint,
-        __version__,
-    )
-    if (
-        not overwrite
-        and (folder / RECIPE_FILE).exists()
-        and (saved := read_recipe(folder)).tuning.get("identity") == identity
-    ):
+    used = proxy.experiment.settings.model_dump(mode="json")
+    identity = digest(kept, minutes, used, samples.fingerprint, __version__)
+    files = [folder / x for x in (stored.RECIPE_FILE, stored.PAGE_FILE, stored.PREVIEW_FILE)]
+    config = read_recipe(folder) if files[0].exists() and not overwrite else None
+    if config and config.tuning.get("identity") == identity:
         display.say(f"Already done: {folder} holds this recipe.")
-        return Tuning(Path(out), saved)
-    # A run that was killed before its recipe left the other two files, which are then its own.
-    if (folder / RECIPE_FILE).exists() or not (folder / _STARTED).exists():
-        refuse_existing([folder / x for x in (RECIPE_FILE, PAGE_FILE, PREVIEW_FILE)], overwrite)
-    effects, findings = _check_effects(proxy, kept, display)
-    record: Any = {"identity": identity, "findings": findings, "options": _input_options(samples)}
-    tuning = Tuning(
-        Path(out),
-        proxy.config(effects).model_copy(update={"tuning": record, "sample_rate": samples.rate}),
-    )
-    quoted = textwrap.indent(str(tuning), "    ")
-    page = f"# Recipe for {plain(samples.name)}\n\n{quoted}\n\n![Samples, and their views]({PREVIEW_FILE})\n"
+    else:
+        refuse_existing(files, overwrite)
+        effects, findings = _check_effects(proxy, kept, display)
+        record = {"identity": identity, "findings": findings, "options": _input_options(samples)}
+        config = _recipe(samples, effects).model_copy(update={"tuning": record})
+    tuning = Tuning(Path(out), config)
+    page = f"# Recipe for {plain(samples.name)}\n\n{textwrap.indent(str(tuning), '    ')}\n\n"
+    page += f"![Samples, and their views]({stored.PREVIEW_FILE})\n"
+    # The recipe is written first, so that the same call finishes a run that was killed after it.
+    contents = config.to_bytes(), page.encode(), proxy.preview(config)
     folder.mkdir(parents=True, exist_ok=True)
-    files = {
-        _STARTED: b"",
-        PREVIEW_FILE: proxy.preview(effects),
-        PAGE_FILE: page.encode(),
-        RECIPE_FILE: tuning.config.to_bytes(),
-    }
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-    (folder / _STARTED).unlink()
+    for path, content in zip(files, contents, strict=True):
+        write_atomically(path, content)
     remove_partial_files(folder)
     return tuning
-
-
-def _effect_names(given: str | Sequence[str] | None, modality: str) -> list[str]:
-    words = ",".join([given] if isinstance(given, str) else given or ()).lower().split(",")
-    # No effect moves pixels, so geometry is always kept.
-    names = {_SYNONYMS.get(x.strip(), x.strip()) for x in words} - {"", "geometry"}
-    if strays := names - set(_CHECKED[modality][2]):
-        raise ValueError(unknown("effect", min(strays), _CHECKED[modality][2]))
-    return sorted(names)
 
 
 def _check_effects(
     proxy: "_Proxy", kept: list[str], display: Progress
 ) -> tuple[dict[str, float], list[str]]:
-    """Turn the effects on one after another, each as far as the labels allow."""
-    effects = dict.fromkeys(_CHECKED[proxy.experiment.train.modality][2], 0.0)
+    """Turn the effects on one after another, each as far as the labels allow, and say why."""
+    samples = proxy.experiment.train
+    effects = dict.fromkeys(EFFECTS[samples.modality], 0.0)
     found = dict.fromkeys(kept, "off, as you asked")
     unchecked = "off, since the network learned too little of your labels to check it"
     try:
         display.say("Training a network on the clean data")
-        model = proxy.trained(None, effects)
-        skill = proxy.skill(model, effects)
+        model, skill = proxy.trial(None, _recipe(samples, effects))
         for name in [x for x in effects if x not in kept and skill >= _LEAST_SKILL]:
             display.say(f"Checking {name}")
-            for factor in _FACTORS:
-                trial = proxy.trained(model, effects | {name: factor})
-                own = proxy.skill(trial, effects | {name: factor})
-                found.setdefault(
-                    name, f"at full size the network kept {min(own / skill, 1):.0%} of its skill"
-                )
-                if own >= _KEPT_SKILL * skill:
-                    model, skill, effects[name] = trial, own, factor
+            shares = []
+            for factor, least_share in _TRIALS.items():
+                trained, own = proxy.trial(model, _recipe(samples, effects | {name: factor}))
+                shares.append(f"{min(max(own / skill, 0), 1):.0%} of its skill at {factor:g}")
+                if own >= least_share * skill:
+                    model, skill, effects[name] = trained, own, factor
                     break
-            found[name] = f"{effects[name] or 'off'}, since {found[name]}"
+            verdict = {0: "off", 1: "on"}.get(effects[name], f"down to {effects[name]}")
+            found[name] = f"{verdict}, since the network kept {', and '.join(shares)}"
     except TimeoutError:
         unchecked = "off, since the time ran out before it was checked. Raise --minutes"
     return effects, [f"{name}: {found.get(name, unchecked)}." for name in effects]
@@ -252,92 +184,82 @@ class _Proxy:
     device: torch.device
     deadline: float
 
-    def config(self, effects: dict[str, float], **options: Any) -> RecipeConfig:
-        source: Any = self.experiment.train
-        transform, weights, _ = _CHECKED[source.modality]
-        step = Step(
-            transform=transform,
-            weights=weights,
-            options=options,  # type: ignore[arg-type]
-            effects={k: x for k, x in effects.items() if x < 1},
-        )
-        steps = [step] if any(effects.values()) else []
-        return RecipeConfig(
-            modality=source.modality, steps=steps, sample_rate=self.experiment.settings.sample_rate
-        )
+    def trial(self, start: nn.Module | None, config: RecipeConfig) -> tuple[nn.Module, float]:
+        """Train a new network or a copy of `start` on a recipe's views, and return its skill too.
 
-    def augment(self, effects: dict[str, float], **options: Any) -> Callable[..., Tensor]:
-        recipe, dense = Recipe(self.config(effects, p=1, **options)), self.experiment.task.dense
-        return lambda x, masks=None: recipe(x, tv_tensors.Mask(masks))[0] if dense else recipe(x)
+        Skill is scored on held-out views, from 0 for chance to 1 for perfect accuracy or Dice.
+        """
+        task, settings = self.experiment.task, self.experiment.settings
+        method = self._method(config)
 
-    def trained(self, start: nn.Module | None, effects: dict[str, float]) -> nn.Module:
-        """Train a new network, or go on with a copy of `start`, on views with these `effects`."""
-        experiment, (training, validation), augment = (
-            self.experiment,
-            self.experiment.source_tensors,
-            self._views(effects),
-        )
-        task, settings = experiment.task, experiment.settings
-        context = Context(task, settings, Fits(experiment.train, settings, 0, Path()), [])
-        base = build_method("none", context, {}, validation).training().base
-
-        def timed(batch: Tensor, **masks: Tensor) -> Tensor:
+        def augment(batch: Tensor, masks: Tensor | None = None) -> Tensor:
             if time.monotonic() > self.deadline:
                 raise TimeoutError
-            return augment(batch, **masks)
+            return method.augment(batch, masks)
 
         with seeded_stage(self.device, "tune", settings.seed):
-            classes = len(experiment.train.classes or experiment.train.mask_classes)
-            model = (
-                copy.deepcopy(start)
-                if start
-                else on_device(build_network(task, settings, classes, []), settings, self.device)
-            )
-            train(task, model, training, None, TrainingMethod(timed, base), settings)
-        return model
+            model = copy.deepcopy(start) if start else self.experiment.network(self.device)
+            training = self.experiment.source_tensors[0]
+            train(task, model, training, None, TrainingMethod(augment, method.base), settings)
+        with seeded("validation", settings.seed), torch.no_grad():
+            inputs, targets = self._held_out()
+            views = method.augment(inputs, targets if task.dense else None)
+            outputs = torch.cat([model(x.to(self.device)).cpu() for x in views.split(64)])
+        hits, areas = count_overlap(outputs.argmax(1), targets, outputs.shape[1])
+        if task.dense:
+            return model, float((2 * hits / areas)[1:].nanmean().nan_to_num(0))
+        chance = 1 / max(len(targets.unique()), 2)
+        return model, (float(hits.sum()) / len(targets) - chance) / (1 - chance)
 
-    def _views(self, effects: dict[str, float]) -> Callable[..., Tensor]:
-        # Drawings hide every cue at once, so they come only when all the effects are on.
-        return (
-            self.augment(effects)
-            if self.experiment.train.rate
-            else self.augment(effects, drawings=0)
-        )
-
-    def held_out(self) -> tuple[Tensor, Tensor]:
-        """Return validation inputs and their targets, with equal numbers of each class."""
-        validation, data = self.experiment.validation, self.experiment.source_tensors[1].held(_CPU)
-        dense = self.experiment.task.dense
-        rows = (
-            torch.randperm(len(data))[: _SCORED // 4]
-            if dense
-            else _balanced(validation, torch.arange(len(data)), _SCORED, _SCORED)
-        )
-        return data.batch(rows, _CPU)
-
-    @torch.no_grad()
-    def skill(self, model: nn.Module, effects: dict[str, float]) -> float:
-        """Score held-out views, from 0 for chance to 1 for a perfect balanced accuracy or Dice."""
-        with seeded("validation", self.experiment.settings.seed):
-            inputs, targets = self.held_out()
-            views = self._views(effects)(inputs, targets)
-        outputs = torch.cat([model.eval()(x.to(self.device)).cpu() for x in views.split(64)])
-        chance = 0 if self.experiment.task.dense else 1 / len(targets.unique())
-        return (self.experiment.task.batch_score(outputs, targets) / 100 - chance) / max(
-            1 - chance, 1e-9
-        )
-
-    def preview(self, effects: dict[str, float]) -> bytes:
+    def preview(self, config: RecipeConfig) -> bytes:
+        """Draw six held-out samples, each beside seven of its views, as a PNG."""
+        augment, rows = self._method(config).augment, []
         with seeded("preview"):
-            (inputs, targets), augment, rows = self.held_out(), self.augment(effects), []
+            inputs, targets = self._held_out()
             for index in torch.linspace(0, len(inputs) - 1, 6).long():
-                views = augment(inputs[index.repeat(7)], targets[index.repeat(7)])
-                samples = {"input": inputs[index]} | {
-                    f"view {n}": x for n, x in enumerate(views, 1)
-                }
+                masks = targets[index.repeat(7)] if self.experiment.task.dense else None
+                views = enumerate(augment(inputs[index.repeat(7)], masks), 1)
+                samples = {"input": inputs[index]} | {f"view {n}": x for n, x in views}
                 shown = {name: x if x.ndim == 2 else as_rgb(x) for name, x in samples.items()}
                 rows.append(picture_row("", shown, self.experiment.settings.sample_rate))
         return grid_png(rows)
+
+    def _method(self, config: RecipeConfig) -> TrainingMethod:
+        """Build the recipe as a benchmark method that changes every sample."""
+        experiment, spec = self.experiment, _as_method(config) + (":p=1" if config.steps else "")
+        context = Context(experiment.task, experiment.settings, experiment.train)
+        return build_method(spec, context, {}, experiment.source_tensors[1]).training()
+
+    def _held_out(self) -> tuple[Tensor, Tensor]:
+        data = self.experiment.source_tensors[1].held(CPU)
+        return data.batch(torch.arange(len(data)), CPU)
+
+
+def _recipe(samples: SampleSet, effects: dict[str, float]) -> RecipeConfig:
+    transform, weights = _TRANSFORMS[samples.modality]
+    reduced = {name: factor for name, factor in effects.items() if factor < 1}
+    # A drawing removes colour, tone, texture and shading at once, so it needs all of them on.
+    options: Any = {"drawings": 0} if reduced and not samples.rate else {}
+    step = Step(transform=transform, weights=weights, options=options, effects=reduced)
+    steps = [step] if any(effects.values()) else []
+    return RecipeConfig(modality=samples.modality, steps=steps, sample_rate=samples.rate)
+
+
+def _as_method(config: RecipeConfig) -> str:
+    terms = []
+    for step in config.steps:
+        options = "".join(f":{key}={x:g}" for key, x in (step.effects | step.options).items())
+        terms.append(f"{step.transform}:weights={step.weights}{options}")
+    return "+".join(terms) or "none"
+
+
+def _effect_names(given: str | Sequence[str] | None, modality: str) -> list[str]:
+    words = ",".join([given] if isinstance(given, str) else given or ()).lower().split(",")
+    # No effect moves pixels, so geometry is always kept.
+    names = {_SYNONYMS.get(x.strip(), x.strip()) for x in words} - {"", "geometry"}
+    if strays := names - set(EFFECTS[modality]):
+        raise ValueError(unknown("effect", min(strays), EFFECTS[modality]))
+    return sorted(names)
 
 
 def _input_options(samples: SampleSet) -> dict[str, str | int]:
@@ -353,25 +275,23 @@ def _input_options(samples: SampleSet) -> dict[str, str | int]:
     return options | {"spatial_dims": 3} if 2 * files <= len(samples) else options
 
 
-def _balanced(samples: SampleSet, rows: Tensor, least: int, most: int) -> Tensor:
+def _balanced(samples: SampleSet, rows: Tensor, least: int, most: int) -> SampleSet:
     """Repeat or trim `rows` to equal counts for each class, and `least` to `most` in all."""
     classes = [x for x in samples.by_class(rows) if len(x)]
     length = min(max(*map(len, classes), least // len(classes)), -(-most // len(classes)))
-    return torch.cat([x[torch.arange(length) % len(x)] for x in classes]).sort().values
+    return samples.subset(torch.cat([x[torch.arange(length) % len(x)] for x in classes]))
 
 
 def _experiment(samples: SampleSet, settings: BenchSettings) -> Experiment:
-    if not (samples.classes or samples.masks):
-        raise ValueError(
-            f"Tuning needs labels, and {samples.name} has none. Give it class folders, masks, or a "
-            "manifest with either."
-        )
+    """Split the samples, and balance the classes, so that a rare one counts as much as any."""
+    require_labels(samples)
     if samples.masks and len(samples.groups("patient")) < 2:
         raise ValueError(f"{samples.name} has one patient, and validation needs another.")
     with seeded("tuning split", settings.seed):
         rows, held_out = samples.split(_MOST_VALIDATION)
-    train, task = samples.subset(_balanced(samples, rows, 0, _MOST_TRAINING)), task_for(samples)
-    if not task.dense and (task.settings_for(settings, train).size or 0) > SMALL_SIDE:
-        settings = settings.with_defaults(**_PHOTO_PROXY)
-    settings = task.settings_for(settings.with_defaults(steps=_STEPS), train)
-    return Experiment(samples.name, task, settings, train, samples.subset(held_out), {})
+    task, training = task_for(samples), _balanced(samples, rows, 0, _MOST_TRAINING)
+    validation = _balanced(samples, held_out, 0 if task.dense else _SCORED, _SCORED)
+    if not task.dense and (task.settings_for(settings, training).size or 0) > SMALL_SIDE:
+        settings = settings.with_defaults(base="crop", **_FOR_PHOTOS)
+    settings = task.settings_for(settings.with_defaults(steps=_STEPS), training)
+    return Experiment(samples.name, task, settings, training, validation, {})

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sdg_transforms._core.imaging import box_blur
 
-#: With `detail`, the extra input is `_DETAIL_GAIN` × (image − its box blur of side `_DETAIL`).
+#: The fine detail is `_DETAIL_GAIN` × (image − its box blur of side `_DETAIL`).
 _DETAIL, _DETAIL_GAIN = 9, 16
 
 
@@ -17,31 +17,23 @@ class UNet(nn.Module):
     """Map images in [0, 1], (B, channels, H, W), to logits (B, classes, H, W).
 
     Args:
-        width: The channels of the first level. Each further level doubles them.
+        width: The channels of the first of four levels. Each further level doubles them.
         grey: Use only the green channel, so that augmentations cannot add colour to grey data.
-        instance_norm: Use instance norm, as nnU-Net and MONAI do, in place of batch norm.
-        detail: Add the image's fine detail as further input channels. It helps a short run with
-            batch norm to find faint vessels.
+        norm: "instance", as in nnU-Net and MONAI, or "batch". None is batch norm with the image's
+            fine detail as further input channels, which helps a short run to find faint vessels.
     """
 
     #: Run in bfloat16. The logits stay in float32.
     mixed = False
 
     def __init__(
-        self,
-        classes: int,
-        width: int = 8,
-        levels: int = 4,
-        grey: bool = False,
-        channels: int = 3,
-        instance_norm: bool = False,
-        detail: bool = True,
+        self, classes: int, width: int, channels: int, grey: bool, norm: str | None
     ) -> None:
         super().__init__()
-        self.grey, self.detail = grey, detail
-        widths = [width * 2**level for level in range(levels)]
-        block = partial(_block, instance_norm=instance_norm)
-        self.down = nn.ModuleList(map(block, [channels * (1 + detail), *widths], widths))
+        self.grey, self.detail = grey, norm is None
+        widths = [width * 2**level for level in range(4)]
+        block = partial(_block, instance_norm=norm == "instance")
+        self.down = nn.ModuleList(map(block, [channels * (1 + self.detail), *widths], widths))
         self.up = nn.ModuleList(block(3 * x, x) for x in reversed(widths[:-1]))
         self.head = nn.Conv2d(width, classes, 1)
 
@@ -73,11 +65,7 @@ class _InstanceNorm(nn.GroupNorm):
 def _block(inputs: int, outputs: int, instance_norm: bool) -> nn.Sequential:
     block = nn.Sequential()
     for width in (inputs, outputs):
-        block.extend(
-            [
-                nn.Conv2d(width, outputs, 3, padding=1, bias=False),
-                _InstanceNorm(outputs, outputs) if instance_norm else nn.BatchNorm2d(outputs),
-                nn.ReLU(True),
-            ]
-        )
+        block.append(nn.Conv2d(width, outputs, 3, padding=1, bias=False))
+        block.append(_InstanceNorm(outputs, outputs) if instance_norm else nn.BatchNorm2d(outputs))
+        block.append(nn.ReLU(True))
     return block

@@ -34,13 +34,3 @@ def test_resampling_keeps_a_tone():
 
     torch.testing.assert_close(resample(tone(44101), 8000), tone(8000))
     torch.testing.assert_close(resample(tone(8000), 44101), tone(44101))
-
-
-@pytest.mark.parametrize(("side", "stride"), [(3, 1), (6, 1), (5, 2), (12, 2), (20, 1)])
-def test_matrix_products_give_the_convolution(side, stride):
-    model = torch.nn.Sequential(torch.nn.Conv2d(4, 5, 3, stride, 1))
-    x = torch.randn(2, 4, side, side - 1)
-    expected, random_state = model(x), torch.get_rng_state()
-    use_matrix_products(model)
-    assert isinstance(model[0], SmallMapConv2d) and random_state.equal(torch.get_rng_state())
-    torch.testing.assert_close(model(x), expected)

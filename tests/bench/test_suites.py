@@ -96,8 +96,6 @@ def write_sounds(root):
         for number, label in enumerate(LABELS):
             wave = tone(300 + 900 * label, 16000, 0.1).numpy()
             write(root / f"{speaker}/{label}/{number:08x}_nohash_0.wav", wave)
-    for number in range(4):
-        write(root / f"micirp/{number}.wav", random.normal(0, 0.1, 16))
 
 
 @pytest.fixture(scope="module")
@@ -109,7 +107,6 @@ def root(tmp_path_factory):
         "digits": ["mnist", "mnist_m", "usps"],
         "office-caltech": ["amazon", "caltech", "dslr", "webcam"],
         ".": ["meters"],
-        "cifar10": ["train", "test"],
     }
     for folder in (root / top / name for top, names in folders.items() for name in names):
         for number, image in enumerate(pixels(32, 32, 3)):
@@ -133,7 +130,6 @@ def root(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _no_checksums(monkeypatch):
     monkeypatch.setattr(torchvision.datasets.cifar, "check_integrity", lambda *_: True)
-    monkeypatch.setattr(unseen_digits, "_PRINTED", 40)
 
 
 def tasks(root, suite):
@@ -208,24 +204,6 @@ def test_tau_is_reported_by_device(root, tmp_path):
     assert list(report.results[0].targets) == ["a", "b", "s4"] and not report.results[0].leaks
 
 
-def test_test_microphones_and_recordings_are_not_trained_on(root):
-    (experiment,) = tasks(root, "fsdd-microphones")
-    assert [file.stem for file in experiment.responses] == ["2", "3"]
-    first, second = experiment.target_tensors.values()
-    assert not torch.allclose(first.inputs, second.inputs)
-    assert not any(
-        torch.isin(x.digests, experiment.train.digests).any() for x in experiment.targets.values()
-    )
-
-
-def test_generated_corruptions_differ_and_repeat(root):
-    first, again = (
-        torch.stack([x.inputs for x in tasks(root, "cifar10-small")[0].target_tensors.values()])
-        for _ in range(2)
-    )
-    assert torch.equal(first, again) and len(first.flatten(1).unique(dim=0)) == 15
-
-
 @pytest.mark.parametrize("suite", suites.names())
 def test_a_missing_set_says_where_to_get_it(tmp_path, suite):
     with pytest.raises(FileNotFoundError, match=r"Get it from .+ expected layout is DATA/"):
@@ -243,29 +221,3 @@ def test_a_table_saved_by_a_spreadsheet_names_the_cause(root, tmp_path, separato
     )
     with pytest.raises(ValueError, match="tab-separated UTF-8"):
         tasks(tmp_path, "tau2020")
-
-
-def test_camera_shifts_are_of_held_out_photos_and_stay_out_of_the_mean(root, tmp_path):
-    photo, art = tasks(root, "photos")[:2]
-    cameras = [name for name in photo.targets if name.startswith("camera/")]
-    assert len(cameras) == 5 and list(art.targets) == ["photo", "cartoon", "sketch"]
-    seen = torch.cat([photo.train.digests, photo.validation.digests])
-    assert not any(torch.isin(photo.targets[name].digests, seen).any() for name in cameras)
-    assert len(torch.stack([photo.target_tensors[x].inputs for x in cameras]).unique(dim=0)) == 5
-    small = {"backbone": "lenet-half", "size": 16, "test_samples": 4, "source": "photo"}
-    report = run_bench(root, suite="photos", methods="none", out=tmp_path, **TINY | small)
-    (result,) = report.results
-    assert result.test_samples == 3 * 4 + 5
-    expected = sum(result.targets[x] for x in ("art_painting", "cartoon", "sketch")) / 3
-    assert report.tables[0].row("none").overall == {101: pytest.approx(expected)}
-
-
-def test_final_channels_share_nothing_with_those_of_development_or_with_training(root):
-    (final,), (development,) = tasks(root, "speech"), tasks(root, "speech-development")
-    assert list(final.targets) == ["microphones", "rooms", "lines", "noise", "babble", "chains"]
-    for name, samples in final.targets.items():
-        own, other = (x.targets[name].read(0, None).content for x in (final, development))
-        assert own.isfinite().all() and not torch.equal(own, other)
-        assert torch.equal(own, samples.read(0, None).content)
-        assert not torch.isin(samples.digests, final.train.digests).any()
-    assert not {x[1] for x in channels.FINAL.codecs} & {x[1] for x in channels.DEVELOPMENT.codecs}

@@ -1,13 +1,5 @@
-"""The methods that a benchmark compares. Importing a module registers its definitions."""
+"""The methods that a benchmark compares. Importing a module registers its methods."""
 
-from sdg_transforms.bench.methods import (  # noqa: F401
-    audio,
-    audio_chain,
-    image_chains,
-    layers,
-    losses,
-    medical,
-    ours,
-    randconv,
-    standard,
-)
+from sdg_transforms.bench.methods import audio, layers, losses, medical, ours, randconv, standard
+
+__all__ = ["audio", "layers", "losses", "medical", "ours", "randconv", "standard"]

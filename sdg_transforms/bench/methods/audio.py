@@ -1,62 +1,40 @@
-"""Audio baselines."""
+"""Audio baselines, among them chains of audiomentations' transforms."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
+from typing import Annotated, Any
 
+import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from sdg_transforms._core.baselines import gain_and_noise
-from sdg_transforms._core.records import Fraction, NonNegative, Positive
+from sdg_transforms._core.messages import import_extra
+from sdg_transforms._core.records import Fraction, NonNegative
+from sdg_transforms._core.seeding import seeded
 from sdg_transforms._core.waveforms import clip_rms, normalise_rms
-from sdg_transforms.bench.methods.layers import MixStatistics
-from sdg_transforms.bench.methods.registry import Component, Context, method
+from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 from sdg_transforms.bench.results import digest
 from sdg_transforms.data.files.audio import read_response
 from sdg_transforms.data.folders import list_audio
-from sdg_transforms.slnp.norms import RFN
+
+_ROOMS = 48
+#: The range of each equaliser band's centre frequency, as fractions of the sample rate.
+_BANDS = (0.01, 0.05), (0.05, 0.17), (0.17, 0.42)
+
+Often = Annotated[float, Field(ge=0, le=1.6)]
+Semitones = Annotated[float, Field(ge=0, le=24)]
 
 
-@method("gain-noise", "audio")
+@method("audio")
 def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Component:
     """Apply a gain within ±`decibels`, and add white noise 10 to 50 dB below the clip's RMS."""
     return Component(partial(gain_and_noise, decibels=decibels))
 
 
-class _Masks(nn.Module):
-    """Applies torchaudio's SpecAugment to (B, F, T) in training, with separate masks per clip."""
-
-    def __init__(self, fraction: float) -> None:
-        super().__init__()
-        self.fraction = fraction
-
-    def forward(self, x: Tensor) -> Tensor:
-        from torchaudio.transforms import SpecAugment  # Image users never load torchaudio.
-
-        bins, frames = (round(self.fraction * side) for side in x.shape[1:])
-        return SpecAugment(2, frames, 2, bins)(x[:, None])[:, 0] if self.training else x
-
-
-@method("specaugment", "audio")
-def specaugment(context: Context, share: Fraction = 0.15) -> Component:
-    """Mask two spans of time and two of frequency, each up to the fraction `share` of its axis."""
-    return Component(insertions=[("spectrogram", lambda _: _Masks(share))])
-
-
-@method("freq-mixstyle", "audio")
-def freq_mixstyle(context: Context, alpha: Positive = 0.4, p: Fraction = 0.8) -> Component:
-    return Component(insertions=[("spectrogram", lambda _: MixStatistics((2,), alpha, p))])
-
-
-@method("rfn", "audio")
-def rfn(context: Context, relaxation: Fraction = 0.5) -> Component:
-    def layer(_: int) -> RFN:
-        return RFN(relaxation)
-
-    return Component(insertions=[("spectrogram", layer), ("stages", layer)])
-
-
-@method("microphones", "audio")
+@method("audio")
 def microphones(context: Context, folder: Path | None = None) -> Component:
     """Simulate other microphones, by convolving each clip with a random impulse response."""
     files = list_audio(folder.expanduser()) if folder else []
@@ -67,11 +45,89 @@ def microphones(context: Context, folder: Path | None = None) -> Component:
     responses = nn.utils.rnn.pad_sequence(read, batch_first=True)[:, None]
 
     def augment(batch: Tensor) -> Tensor:
-        from torchaudio.functional import fftconvolve
+        from torchaudio.functional import fftconvolve  # Image users never load torchaudio.
 
         chosen = responses[torch.randint(len(responses), (len(batch),))].to(batch)
-        return normalise_rms(fftconvolve(batch, chosen)[..., : batch.shape[-1]])[0] * clip_rms(
-            batch
-        )
+        filtered = fftconvolve(batch, chosen)[..., : batch.shape[-1]]
+        return normalise_rms(filtered)[0] * clip_rms(batch)
 
     return Component(augment, content=digest([round(1e3 * x.norm().item()) for x in read]))
+
+
+@method("audio")
+def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0) -> Component:
+    """Apply audiomentations' rooms, equaliser, filters, noise, clipping and gain to each clip.
+
+    `often` scales each step's probability. The signal-to-noise ratio is `least_snr` to 30 dB.
+    """
+    return _per_clip(context, lambda rate: typical_chain(rate, often, least_snr))
+
+
+@method("audio")
+def audiomentations_voice(
+    context: Context,
+    often: Often = 0.6,
+    voice: Fraction = 0.5,
+    down: Semitones = 4,
+    up: Semitones = 4,
+) -> Component:
+    """Apply audiomentations' pitch shift, time stretch and shift, and then its chain above.
+
+    Each of the three has the probability `voice`. The pitch moves by at most `down` semitones down
+    or `up` semitones up. `often` scales the probabilities of the chain's other steps.
+    """
+    return _per_clip(context, lambda rate: voice_chain(rate, often, voice, down, up))
+
+
+def _per_clip(context: Context, build: Callable[[int], Any]) -> Component:
+    rate = context.settings.sample_rate
+    assert rate
+    import_extra("audiomentations", "audio")
+    chain = cache(lambda: build(rate))
+
+    def augment(clip: Tensor) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(chain()(clip[0].numpy(), rate)))[None]
+
+    return Component(per_sample(augment), per_sample=True)
+
+
+def voice_chain(rate: int, often: float, voice: float, down: float, up: float) -> Any:
+    """Compose a pitch shift, a time stretch and a shift in time with `typical_chain`."""
+    steps = import_extra("audiomentations", "audio")
+    pitch, stretch = steps.PitchShift(-down, up, p=voice), steps.TimeStretch(0.8, 1.25, p=voice)
+    shift = steps.Shift(-0.2, 0.2, p=voice)
+    return steps.Compose([pitch, stretch, shift, typical_chain(rate, often)])
+
+
+def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
+    """Compose room simulation, an equaliser, filters, noise, clipping and gain."""
+    steps = import_extra("audiomentations", "audio")
+    return steps.Compose(
+        [
+            steps.OneOf(_rooms(rate), 0.5 * often),
+            # SevenBandParametricEQ is unstable at 8 kHz, where its top bands lie above Nyquist.
+            *(
+                steps.PeakingFilter(low * rate, high * rate, -12, 12, 0.5, 2, p=0.4 * often)
+                for low, high in _BANDS
+            ),
+            steps.HighPassFilter(80, 600, max_rolloff=48, p=0.3 * often),
+            steps.LowPassFilter(0.25 * rate, 0.48 * rate, max_rolloff=48, p=0.3 * often),
+            steps.AddColorNoise(least_snr, 30, max_f_decay=2, p=0.6 * often),
+            steps.ClippingDistortion(0, 10, p=0.2 * often),
+            steps.Gain(-12, 12, p=0.5 * often),
+        ]
+    )
+
+
+@cache
+def _rooms(rate: int) -> list[Any]:
+    """Simulate some random rooms once, since a new room for every clip would take 0.2 s."""
+    import_extra("pyroomacoustics", "audio")
+    simulator = import_extra("audiomentations", "audio").RoomSimulator
+    options = {"max_mic_distance": 1.5, "leave_length_unchanged": True, "p": 1}
+    rooms = [simulator(**options) for _ in range(_ROOMS)]
+    with seeded("rooms"):
+        for room in rooms:
+            room.randomize_parameters(np.ones(8, np.float32), rate)
+            room.freeze_parameters()
+    return rooms

@@ -1,5 +1,7 @@
 """Methods that bring their own loss: adversarial augmentation, consistency, MixUp and CutMix."""
 
+import itertools
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -11,21 +13,18 @@ from sdg_transforms.bench.methods.registry import Component, Context, method
 from sdg_transforms.bench.tasks.base import Augment
 
 
-@method("ada", "image", dense=False)
+@method("image", dense=False)
 def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Component:
     """Apply adversarial data augmentation (Volpi et al. 2018) during training.
 
-    Every tenth batch gets `ascents` steps of gradient ascent, with `gamma` weighting the penalty on
-    changed features, and joins a pool of the latest 100. About half of each later batch comes from
-    that pool.
+    Every tenth batch gets `ascents` steps of gradient ascent, and joins a pool of the latest 100.
+    About half of each later batch comes from that pool.
     """
     pool: list[tuple[Tensor, Tensor]] = []
-    step = 0
+    steps = itertools.count(1)
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
-        nonlocal step
-        step += 1
-        if step % 10 == 0:
+        if next(steps) % 10 == 0:
             pool[:] = [*pool[-99:], (_ascend(model, inputs, labels, ascents, gamma), labels)]
         if pool:
             old_inputs, old_labels = pool[int(torch.randint(len(pool), ()))]
@@ -38,11 +37,7 @@ def ada(context: Context, ascents: Count = 15, gamma: NonNegative = 1.0) -> Comp
 
 
 def _ascend(model: nn.Module, inputs: Tensor, labels: Tensor, steps: int, gamma: float) -> Tensor:
-    """Make an adversarial batch by `steps` steps of gradient ascent on the inputs.
-
-    It maximises the cross-entropy minus `gamma` times the mean squared change in the features that
-    enter the last linear layer.
-    """
+    """Raise the loss by gradient ascent on the inputs. `gamma` penalises changed features."""
     features: list[Tensor] = []
     head = [module for module in model.eval().modules() if isinstance(module, nn.Linear)][-1]
     with head.register_forward_pre_hook(lambda _, given: features.append(given[0])):
@@ -55,13 +50,9 @@ def _ascend(model: nn.Module, inputs: Tensor, labels: Tensor, steps: int, gamma:
     return inputs.detach()
 
 
-@method("jsd", "any", dense=False)
+@method("any", dense=False)
 def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
-    """Add AugMix's Jensen–Shannon consistency loss, scaled by `weight`, to the cross-entropy.
-
-    It compares the predictions for a batch and for two copies, which the rest of the method
-    augments, as in "augmix+jsd".
-    """
+    """Add AugMix's Jensen–Shannon loss between a batch and two views, as in "augmix+jsd"."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         logits = model(torch.cat([inputs, augment(inputs), augment(inputs)]))
@@ -73,14 +64,14 @@ def jsd(context: Context, weight: NonNegative = 12.0) -> Component:
     return Component(objective=objective)
 
 
-@method("mixup", "image", dense=False)
+@method("image", dense=False)
 def mixup(context: Context, alpha: Positive = 1.0) -> Component:
-    return _mixing(v2.MixUp(alpha=alpha, num_classes=len(context.fits.train.classes)))
+    return _mixing(v2.MixUp(alpha=alpha, num_classes=len(context.train.classes)))
 
 
-@method("cutmix", "image", dense=False)
+@method("image", dense=False)
 def cutmix(context: Context, alpha: Positive = 1.0) -> Component:
-    return _mixing(v2.CutMix(alpha=alpha, num_classes=len(context.fits.train.classes)))
+    return _mixing(v2.CutMix(alpha=alpha, num_classes=len(context.train.classes)))
 
 
 def _mixing(mix: v2.Transform) -> Component:

@@ -19,23 +19,15 @@ _BLACK = 0.01
 _CURVE_POINTS = 256
 
 
-@method("gin-one-view", "image")
+@method("image")
 def gin_one_view(context: Context, grid: Grid = 4) -> Component:
-    """Apply GIN with IPA (Ouyang et al. 2022), without the paper's consistency loss.
-
-    Two random networks restyle each image (GIN). Their results are blended by a smooth weight map,
-    upsampled from `grid` × `grid` random points (IPA).
-    """
+    """Train on one of `blended_pair`'s views, without the paper's consistency loss."""
     return Component(lambda batch: blended_pair(batch, grid)[0])
 
 
-@method("gin-published", "image")
+@method("image")
 def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) -> Component:
-    """Train with GIN and IPA as Ouyang et al. (2022) do, on three restyled copies of each image.
-
-    Two copies are blends, by a weight map upsampled from `grid` × `grid` random points. The loss is
-    the task's on the first copy, plus `weight` times the disagreement of the three predictions.
-    """
+    """Train on one of three restyled copies, and add `weight` times their disagreement."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
         inputs = augment(inputs)
@@ -47,30 +39,28 @@ def gin_published(context: Context, grid: Grid = 4, weight: NonNegative = 10.0) 
 
 
 def blended_pair(batch: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    """Restyle a batch twice with random networks (GIN), and return two opposite blends (IPA)."""
+    """Restyle a batch twice (GIN), and blend both ways by a smooth map of `grid`² points (IPA)."""
     first, second = random_network(batch), random_network(batch)
     field = smooth_unit_field(torch.randn(len(batch), 1, grid, grid).to(batch), batch.shape[-2:])
     return first.lerp(second, field), second.lerp(first, field)
 
 
 def consistency_loss(logits: Tensor) -> Tensor:
-    """Measure how much the predictions for several augmented copies of a batch disagree.
+    """Return KL(the mean prediction ‖ each copy's), for `logits` (copies, B, classes, ...).
 
-    `logits` is (copies, B, classes, ...). The loss is KL(the mean prediction ‖ each copy's). As in
-    GIN's published code, it is averaged over the classes too, and not summed.
+    As in GIN's published code, it is averaged over the classes too, and not summed.
     """
     log_p = logits.log_softmax(2)
     log_mean = log_p.logsumexp(0, keepdim=True) - torch.tensor(len(logits)).log()
     return F.kl_div(log_p, log_mean.expand_as(log_p), reduction="none", log_target=True).mean()
 
 
-@method("slaug-published", "image", dense=True)
+@method("image", dense=True)
 def slaug_published(context: Context, grid: Grid = 18) -> Component:
-    """Train with SLAug as Su et al. (2023) define it, on two augmented copies of each image.
+    """Train on two copies of each image, the first with one random tone curve.
 
-    The first has one random tone curve. The second blends the first, where the loss's gradient is
-    large, with a copy that has a curve for each mask class. That saliency map is pooled to `grid` ×
-    `grid`.
+    The second keeps the first where the loss's gradient, pooled to `grid`², is large, and
+    elsewhere has a curve for each mask class.
     """
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
@@ -102,7 +92,7 @@ def remap_tones(values: Tensor, p_invert: float) -> Tensor:
     fifth of the values leave [0, 1] and are clamped.
     """
     low, high = values.aminmax()
-    table = _bezier_tables(1, p_invert)[0].to(values)
+    table = _bezier_table(p_invert).to(values)
     place = (values - low) / (high - low + 1e-12) * (_CURVE_POINTS - 1)
     below = place.long().clamp(max=_CURVE_POINTS - 2)
     curved = low + (high - low) * table[below].lerp(table[below + 1], place - below)
@@ -112,24 +102,18 @@ def remap_tones(values: Tensor, p_invert: float) -> Tensor:
     return (curved * scale + shift).clamp(0, 1)
 
 
-def _bezier_tables(count: int, p_invert: float) -> Tensor:
-    """Sample random tone curves, cubic Béziers from 0 to 1, as look-up tables (count, 256)."""
+def _bezier_table(p_invert: float) -> Tensor:
+    """Sample a random tone curve, a cubic Bézier from 0 to 1, as a look-up table."""
     t = torch.linspace(0, 1, _CURVE_POINTS)
-    first, second = torch.rand(2, 2, count, 1)
+    first, second = torch.rand(2, 2, 1)
     x, y = 3 * (1 - t) ** 2 * t * first + 3 * (1 - t) * t**2 * second + t**3
-    places = torch.searchsorted(x.cummax(1).values, t.repeat(count, 1))
-    table = y.gather(1, places.clamp(max=_CURVE_POINTS - 1))
-    return torch.where(torch.rand(count, 1) < p_invert, 1 - table, table)
+    table = y[torch.searchsorted(x.cummax(0).values, t).clamp(max=_CURVE_POINTS - 1)]
+    return 1 - table if torch.rand(()) < p_invert else table
 
 
 def smooth_unit_field(points: Tensor, size: Sequence[int]) -> Tensor:
-    """Upsample a coarse grid of values (B, 1, h, w) to smooth maps (B, 1, *size).
-
-    The values are a quadratic B-spline's control points. Each map is rescaled to span 0–1.
-    """
-    down, across = (
-        _spline(*sides).to(points) for sides in zip(size, points.shape[2:], strict=True)
-    )
+    """Upsample a quadratic B-spline's control points (B, 1, h, w) to maps that span 0 to 1."""
+    down, across = (_spline(*x).to(points) for x in zip(size, points.shape[2:], strict=True))
     field = down @ points @ across.T
     low, high = field.amin((2, 3), keepdim=True), field.amax((2, 3), keepdim=True)
     return (field - low) / (high - low + 1e-20)

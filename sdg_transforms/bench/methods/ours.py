@@ -1,7 +1,4 @@
-"""This package's transforms, and their untrained controls.
-
-Any option that a method's function does not list is passed to its fit as a setting.
-"""
+"""This package's transforms, and their untrained controls."""
 
 from collections.abc import Callable
 from functools import cache
@@ -20,61 +17,64 @@ from sdg_transforms.bench.results import digest
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
 from sdg_transforms.checkpoint.weights import Weights
-from sdg_transforms.data.formats import clamp_images
-from sdg_transforms.geada.light import prior
+from sdg_transforms.data.formats import LARGEST_FITTED_SIDE, clamp_images
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.geada.xcrop import XCrop
+from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
 from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.slnp.settings import SLNPSettings
+from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
 from sdg_transforms.slnp.augment import SLNPAugment
-from sdg_transforms.slnp.speech.voice import VoicePerturbation
 from sdg_transforms.transform import FrozenTransform
 
-Strength = Annotated[float, Field(ge=0, le=10)]
-#: The transforms' options that a method with `weights=` takes. An effect's key stands alone.
-VIEW_OPTIONS = ("drawings", "inversion", *prior.GROUPS, *VoicePerturbation.effects)
+Strength = Annotated[float, Field(ge=0, le=10)] | None
+#: A shipped name, a folder or a hub id. Without one, the weights are fitted on the source.
+Name = str | None
+Chance = Fraction | None
+Options = dict[str, Any]
+#: The keys of each modality's `effects`, in the order in which `tune` checks them.
+EFFECTS = {
+    "image": ("tone", "texture", "shading", "colour"),
+    "audio": ("microphone", "noise", "room", "voice"),
+}
+_VIEW_OPTIONS = ("drawings", "inversion", *EFFECTS["image"], *EFFECTS["audio"])
+_FITS: dict[str, tuple[Callable[..., object], Any]] = {
+    "slnp": (fit_slnp, SLNPSettings),
+    "geada": (fit_geada, GEADASettings),
+    "stylemod": (fit_stylemod, StyleModSettings),
+}
+#: What a method's `**rest` takes: a fit's settings or, with `weights=`, the transform's options.
+PASSED_OPTIONS = {"preset", *_VIEW_OPTIONS}.union(*(x.model_fields for _, x in _FITS.values()))
 #: The maps of `xcrop-maps` do not depend on the seed, so the runs on one source share them.
 _CROPS: dict[tuple[object, ...], XCrop] = {}
 
 
-@method("slnp", "any", "ours")
+@method("any", "ours")
 def slnp(
-    context: Context,
-    weights: str | None = None,
-    p: Fraction | None = None,
-    strength: Strength | None = None,
-    **fit: Any,
+    context: Context, weights: Name = None, p: Chance = None, strength: Strength = None, **rest: Any
 ) -> Component:
     options = {"p": p, "strength": strength, "sample_rate": context.settings.sample_rate}
-    options |= _view_options(fit) if weights else {}
-    return _frozen(context, SLNPAugment, context.fits.slnp, weights, options, fit)
+    return _load_or_fit(context, SLNPAugment, "slnp", weights, options, rest)
 
 
-@method("stylemod", "image", "ours")
+@method("image", "ours")
 def stylemod(
-    context: Context,
-    weights: str | None = None,
-    p: Fraction | None = None,
-    strength: Strength | None = None,
-    **fit: Any,
+    context: Context, weights: Name = None, p: Chance = None, strength: Strength = None, **rest: Any
 ) -> Component:
-    """Apply `StyleModAugment`, with the pretrained `weights` or with ones fitted on the source."""
-    options = {"p": p, "strength": strength} | (_view_options(fit) if weights else {})
-    plan = context.fits.stylemod if context.task.dense else context.fits.geada
-    return _frozen(context, StyleModAugment, plan, weights, options, fit)
+    kind, options = "stylemod" if context.task.dense else "geada", {"p": p, "strength": strength}
+    return _load_or_fit(context, StyleModAugment, kind, weights, options, rest)
 
 
-@method("xcrop", "image", "ours", dense=False)
-def xcrop(
-    context: Context, weights: str | None = None, p: Fraction | None = None, **fit: Any
-) -> Component:
+@method("image", "ours", dense=False)
+def xcrop(context: Context, weights: Name = None, p: Chance = None, **rest: Any) -> Component:
     options = {"p": p, "size": context.settings.size, "scale": (context.settings.crop_scale, 1.0)}
-    return _frozen(context, XCrop, context.fits.geada, weights, options, fit)
+    return _load_or_fit(context, XCrop, "geada", weights, options, rest)
 
 
-@method("xcrop-maps", "image", "ours", dense=False)
+@method("image", "ours", dense=False)
 def xcrop_maps(context: Context) -> Component:
     """Crop with `XCrop`, aimed by a pretrained ResNet-18's saliency map of each training image."""
-    settings, train = context.settings, context.fits.train
+    settings, train = context.settings, context.train
     if not settings.pretrained:
         raise ValueError("xcrop-maps downloads ResNet-18, so it needs pretrained = true.")
     key = train.fingerprint, settings.size, settings.crop_scale, settings.base
@@ -89,110 +89,108 @@ def xcrop_maps(context: Context) -> Component:
     origin = Origin(
         data=train.name, terms="", samples=len(train), pretrained_network=RESNET_REPOSITORY
     )
-    return Component(augment, crops=True, origin=origin)
+    return Component(augment, crops=True, origins=[origin])
 
 
-@method("geada", "image", "ours", dense=False)
-def geada(context: Context, **fit: Any) -> Component:
+@method("image", "ours", dense=False)
+def geada(context: Context, **rest: Any) -> Component:
     """Train GEADA's generator and classifier together, and score that classifier as the result."""
-    return Component(
-        fit=context.fits.joint({"affine": "affine" in context.names} | fit), joint=True
-    )
+    settings, options = context.settings, {"affine": "affine" in context.names} | rest
+    asked = GEADASettings.resolve(None, None, settings.geada | options)
+    options |= settings.model_dump(include={"backbone", "size", "pretrained", "mixed_precision"})
+    usual: Any = plan_fit(context, "geada", options).settings
+    epochs = max(round(settings.steps * usual.batch_size / len(context.train)), 1)
+    # Each seed needs its own fit, since its classifier is the run's result.
+    options = {"seed": context.seed} | options
+    options["epochs"] = asked.with_defaults(epochs=epochs).epochs
+    return Component(fit=plan_fit(context, "geada", options), joint=True)
 
 
-@method("untrained-geada", "image", "control", dense=False)
-def untrained_geada(context: Context, **fit: Any) -> Component:
-    fit |= {"train_generator": False, "scorer_steps": 1}
-    return geada(context, **fit)
+@method("image", "control", dense=False)
+def untrained_geada(context: Context, **rest: Any) -> Component:
+    return geada(context, **rest | {"train_generator": False, "scorer_steps": 1})
 
 
-@method("untrained-flow", "any", "control")
-def untrained_flow(context: Context, **fit: Any) -> Component:
-    """Apply SLNP with its invertible networks (flows) left untrained, as a control."""
-    fit["train_flow"] = False
-    return slnp(context, **fit)
+@method("any", "control")
+def untrained_flow(context: Context, **rest: Any) -> Component:
+    return slnp(context, **rest | {"train_flow": False})
 
 
-@method("untrained-generator", "image", "control")
+@method("image", "control")
 def untrained_generator(
-    context: Context, p: Fraction | None = None, strength: Strength = 1.0, **fit: Any
+    context: Context, p: Chance = None, strength: Strength = 1.0, **rest: Any
 ) -> Component:
-    settings = context.fits.geada(fit).settings
-    assert isinstance(settings, GEADASettings)
-    architecture = settings.generator_architecture()
-    network = StyleModAugment.build_network(architecture)
-    weights = Weights(network, architecture, settings.origin(context.fits.train))
-    probability = settings.default_p if p is None else p
-    transform = StyleModAugment(weights=weights, p=probability, strength=strength)
-    return _applying(context, transform, content=digest(architecture.model_dump(), probability))
+    settings: Any = plan_fit(context, "geada", rest).settings
+    architecture, p = settings.generator_architecture(), settings.default_p if p is None else p
+    origin = settings.origin(context.train)
+    transform = _untrained(StyleModAugment, architecture, origin, p=p, strength=strength)
+    return _wrap(transform, content=digest(architecture.model_dump(), p))
 
 
-@method("untrained-copy", "any", "control")
-def untrained_copy(context: Context, weights: str = "general", **options: Any) -> Component:
+@method("any", "control")
+def untrained_copy(context: Context, weights: str = "general", **rest: Any) -> Component:
     """Apply an untrained network with the architecture and options of the pretrained `weights`."""
     rate = context.settings.sample_rate
-    cls: Any = SLNPAugment if rate else StyleModAugment
-    fitted = cls.from_pretrained(
-        weights, **_view_options(options), **{"sample_rate": rate} if rate else {}
-    )
-    if options:
-        raise ValueError(f"{min(options)} is a fit's setting, and untrained-copy makes no fit.")
+    cls, options = (SLNPAugment, {"sample_rate": rate}) if rate else (StyleModAugment, {})
+    fitted = _load(cls, weights, options, rest)
     architecture = fitted.weights.architecture
     if getattr(architecture, "subject", None) == "finder":
         architecture = architecture.model_copy(update={"subject": "ellipse"})
-    transform = cls(
-        weights=Weights(cls.build_network(architecture), architecture, fitted.origin),
-        **fitted._options(),
-    )
-    return _applying(context, transform, content=digest(architecture.model_dump(), repr(fitted)))
+    transform = _untrained(cls, architecture, fitted.origin, **fitted._options())
+    return _wrap(transform, content=digest(architecture.model_dump(), repr(fitted)))
 
 
-def _view_options(options: dict[str, Any]) -> dict[str, Any]:
-    """Take the `VIEW_OPTIONS` out of a method's `options`, as arguments of its transform."""
-    given = {
-        x: TypeAdapter(float).validate_python(options.pop(x)) for x in VIEW_OPTIONS if x in options
-    }
-    effects = {name: given.pop(name) for name in VIEW_OPTIONS[2:] if name in given}
-    return given | {"effects": effects} if effects else given
+def plan_fit(context: Context, kind: str, options: Options) -> Fit:
+    """Plan a fit of the `kind` on the source, with `options` over the benchmark's settings."""
+    (function, cls), settings = _FITS[kind], context.settings
+    size = settings.size and min(settings.size, LARGEST_FITTED_SIDE)
+    table, defaults = {
+        "slnp": (settings.slnp, {"size": size, "sample_rate": settings.sample_rate}),
+        "geada": (settings.geada, {"size": size, "pretrained": settings.pretrained}),
+    }.get(kind, ({}, {}))
+    chosen = cls.resolve(None, None, table | options).with_defaults(seed=context.seed, **defaults)
+    chosen = chosen.for_data(context.train)
+    name = digest(chosen.model_dump(mode="json"), context.train.fingerprint)
+    return Fit(function, chosen, context.train, context.out / "fits" / f"{kind}-{name}")
 
 
-def given_transform(context: Context, transform: FrozenTransform) -> Component:
-    if transform.modality != (modality := context.fits.train.modality):
-        raise ValueError(
-            f"The given weights are for {PLURALS[transform.modality]}, and the data holds {PLURALS[modality]}."
-        )
+def wrap_fitted(context: Context, transform: FrozenTransform) -> Component:
+    """Wrap a transform that already has its weights, and record what they are."""
+    own, data = PLURALS[transform.modality], PLURALS[context.train.modality]
+    if own != data:
+        raise ValueError(f"The given weights are for {own}, and the data holds {data}.")
     tensors = [x.tolist() for x in transform.weights.network.state_dict().values()]
-    return _applying(
-        context,
-        transform,
-        crops=isinstance(transform, XCrop),
-        origin=transform.origin,
-        content=digest(tensors, transform.weights.architecture.model_dump(), repr(transform)),
-    )
+    content = digest(tensors, transform.weights.architecture.model_dump(), repr(transform))
+    crops = isinstance(transform, XCrop)
+    return _wrap(transform, crops=crops, origins=[transform.origin], content=content)
 
 
-def _frozen(
-    context: Context,
-    cls: type[FrozenTransform],
-    plan: Callable[[dict[str, Any]], Fit],
-    weights: str | None,
-    options: dict[str, Any],
-    fit_options: dict[str, Any],
+def _load_or_fit(
+    context: Context, cls: Any, kind: str, weights: Name, options: Options, rest: Options
 ) -> Component:
     options = {name: value for name, value in options.items() if value is not None}
     if weights:
-        if fit_options:
-            raise ValueError(f"{min(fit_options)} is a fit's setting, and weights= skips the fit.")
-        return given_transform(context, cls.from_pretrained(weights, **options))
-    fit = plan(fit_options)
+        return wrap_fitted(context, _load(cls, weights, options, rest))
+    fit = plan_fit(context, kind, rest)
     load = cache(lambda: cls.from_pretrained(fit.folder, **options))
-    return _applying(context, lambda *inputs: load()(*inputs), crops=cls is XCrop, fit=fit)
+    return _wrap(lambda *inputs: load()(*inputs), crops=cls is XCrop, fit=fit)
 
 
-def _applying(context: Context, transform: Callable[..., Any], **fields: Any) -> Component:
-    """Wrap a transform as a `Component` with the given `fields`, clamping its input first."""
+def _load(cls: Any, weights: str, options: Options, rest: Options) -> Any:
+    if strays := rest.keys() - set(() if cls is XCrop else _VIEW_OPTIONS):
+        raise ValueError(f"{min(strays)} has no effect with weights=, which skips the fit.")
+    effects = TypeAdapter(dict[str, float]).validate_python(rest)
+    options |= {name: effects.pop(name) for name in ("drawings", "inversion") if name in effects}
+    return cls.from_pretrained(weights, **options, **{"effects": effects} if effects else {})
 
-    def with_masks(batch: Tensor, masks: Tensor) -> Tensor:
-        return transform(clamp_images(batch), tv_tensors.Mask(masks))[0]
 
-    return Component(lambda batch: transform(clamp_images(batch)), with_masks, **fields)
+def _untrained(cls: Any, architecture: Any, origin: Origin, **options: Any) -> FrozenTransform:
+    return cls(weights=Weights(cls.build_network(architecture), architecture, origin), **options)
+
+
+def _wrap(transform: Callable[..., Any], **fields: Any) -> Component:
+    def augment(batch: Tensor, masks: Tensor | None = None) -> Tensor:
+        batch = clamp_images(batch)  # An earlier term, such as randconv, may leave [0, 1].
+        return transform(batch) if masks is None else transform(batch, tv_tensors.Mask(masks))[0]
+
+    return Component(augment, takes_masks=True, **fields)

@@ -13,33 +13,32 @@ from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.data.formats import SMALL_SIDE
 
 
-@method("randconv", "image")
+@method("image")
 def randconv(context: Context) -> Component:
     return Component(random_convolution)
 
 
-@method("prorandconv", "image")
+@method("image")
 def prorandconv(context: Context, repeats: Count = 10) -> Component:
     """Train on each batch together with a copy augmented by Pro-RandConv (Choi et al. 2023)."""
 
     def objective(model: nn.Module, inputs: Tensor, labels: Tensor, augment: Augment) -> Tensor:
-        return context.task.loss(
-            model(torch.cat([inputs, augment(inputs)])), torch.cat([labels] * 2)
-        )
+        outputs = model(torch.cat([inputs, augment(inputs)]))
+        return context.task.loss(outputs, torch.cat([labels, labels]))
 
     return Component(partial(progressive_convolution, repeats=repeats), objective=objective)
 
 
 def progressive_convolution(batch: Tensor, repeats: int = 10) -> Tensor:
     """Sample one random convolution block for the batch, and apply it 1 to `repeats` times."""
-    reach = 0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5
-    offsets = reach * torch.rand(()) * _smooth_fields(18, batch.shape[-1])
+    reach = (0.2 if batch.shape[-1] <= SMALL_SIDE else 0.5) * torch.rand(())
+    fields = F.interpolate(torch.randn(1, 18, 4, 4), [batch.shape[-1]] * 2, mode="bicubic")
     window = torch.exp(-torch.tensor([1.0, 0, 1]) / (2 * (0.01 + torch.rand(())) ** 2))
     channels = batch.shape[1]
     weight = torch.randn(channels, channels, 3, 3) / (9 * channels) ** 0.5
     weight = (weight * window * window[:, None]).to(batch)
     scale, shift = 0.5 * torch.randn(2, channels).to(batch)
-    convolve = DeformedConvolution(offsets.to(batch), weight)
+    convolve = DeformedConvolution((reach * F.instance_norm(fields)).to(batch), weight)
     x = (2 * batch - 1).permute(2, 3, 1, 0).flatten(0, 1)
     for _ in range(int(torch.randint(repeats, ())) + 1):
         # With pixels on the first axis, batch norm standardises each channel of each image.
@@ -76,8 +75,3 @@ class DeformedConvolution:
             self.places, x.reshape(len(x), -1), mode="sum", per_sample_weights=self.bilinear
         )
         return self.kernel.expand(len(x), -1, -1).bmm(sampled.view(len(x), -1, x.shape[2]))
-
-
-def _smooth_fields(count: int, side: int) -> Tensor:
-    fields = F.interpolate(torch.randn(1, count, 4, 4), (side, side), mode="bicubic")
-    return F.instance_norm(fields)

@@ -1,66 +1,74 @@
-"""The components of a benchmark method, and the decorator that registers one."""
+"""Define what a benchmark method is made of, and the decorator that registers one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms.bench.fits import Fit, Fits
-from sdg_transforms.bench.networks import Insertion
+from sdg_transforms.bench.fits import Fit
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.base import Augment, Task
+from sdg_transforms.bench.tasks.base import Augment, Insertion, Task
 from sdg_transforms.bench.training import Objective
 from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.data.dataset import SampleSet
 
 
 @dataclass(frozen=True)
 class Context:
-    """What a benchmark method is built from: the task, the settings and the source domain's data.
-
-    It has nothing from the target domains.
-    """
+    """All that a method is built from. It has nothing from the target domains."""
 
     task: Task
     settings: BenchSettings
-    fits: Fits
-
+    train: SampleSet
+    seed: int = 0
+    #: The benchmark's output folder, where fits are cached.
+    out: Path = Path()
     #: The names of all terms of the base augmentation and the method, such as "crop" and "flip".
-    names: list[str]
+    names: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Component:
-    """What a benchmark method adds to training: an augmentation, layers, a loss or fitted weights.
+    """What one term of a method, such as `slnp:p=0.5` in `affine+slnp:p=0.5`, adds to training."""
 
-    The method "a+b" has the components of both a and b. Batches are floats: images (B, 3, H, W), or
-    audio (B, 1, T).
-    """
-
-    augment: Augment | None = None
-    #: Replaces `augment` in segmentation, and also receives the masks (B, H, W).
-    with_masks: Callable[[Tensor, Tensor], Tensor] | None = None
-    insertions: list[Insertion] = field(default_factory=list)
-    #: Modifies the newly built network in place, given a batch of source samples.
-    prepare: Callable[[nn.Module, Tensor], None] | None = None
-    objective: Objective | None = None
+    #: Maps a float batch, of images (B, C, H, W) or clips (B, 1, T), to another.
+    augment: Callable[..., Tensor] | None = None
+    #: Whether `augment` also takes the masks (B, H, W), which are None in classification.
+    takes_masks: bool = False
     #: Whether `augment` loops over samples on the CPU, and so should run in a DataLoader worker.
     per_sample: bool = False
     #: Whether `augment` crops, and so replaces the base augmentation's crop.
     crops: bool = False
+    insertions: list[Insertion] = field(default_factory=list)
+    #: Modifies the newly built network in place, given a batch of source samples.
+    prepare: Callable[[nn.Module, Tensor], object] | None = None
+    objective: Objective | None = None
     #: A fit to run first. With `joint`, the fit's classifier is scored and no other is trained.
     fit: Fit | None = None
     joint: bool = False
-    #: How pretrained weights were fitted, and on what data.
-    origin: Origin | None = None
+    #: How any pretrained weights were fitted, and on what data.
+    origins: list[Origin] = field(default_factory=list)
     #: A hash of anything besides the options that affects the result, such as a file's content.
-    content: str | None = None
+    content: str = ""
+    #: The term's name, kind and options, which `build_method` fills in.
+    name: str = ""
+    kind: Kind = "baseline"
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def describe(self) -> dict[str, Any]:
+        """Return a record of the term that tells whether two runs used the same version of it."""
+        record: dict[str, Any] = {"name": self.name, "options": self.options}
+        if self.fit:
+            settings, left_out = self.fit.settings, {"seed", "data_name", "terms"}
+            record["fit"] = settings.model_dump(mode="json", exclude=left_out, exclude_none=True)
+        return record | {"content": self.content} if self.content else record
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(NamedTuple):
     #: Takes a `Context`, then the options that `name:key=value` sets.
     build: Callable[..., Component]
     #: "image", "audio" or "any".
@@ -71,14 +79,13 @@ class Definition:
 
 
 DEFINITIONS: dict[str, Definition] = {}
-Build = TypeVar("Build", bound=Callable[..., Component])
 
 
-def method(
-    name: str, modality: str, kind: Kind = "baseline", dense: bool | None = None
-) -> Callable[[Build], Build]:
-    def register(build: Build) -> Build:
-        DEFINITIONS[name] = Definition(build, modality, kind, dense)
+def method(modality: str, kind: Kind = "baseline", dense: bool | None = None) -> Callable[..., Any]:
+    """Register the decorated function as a method, under its name with hyphens for underscores."""
+
+    def register(build: Callable[..., Component]) -> Callable[..., Component]:
+        DEFINITIONS[build.__name__.replace("_", "-")] = Definition(build, modality, kind, dense)
         return build
 
     return register

@@ -1,8 +1,7 @@
-"""Render a benchmark's tables for the terminal, as Markdown and as CSV."""
+"""Render a benchmark's tables for the terminal, as Markdown, as CSV and as a plot."""
 
 import csv
 import io
-import statistics
 import textwrap
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
@@ -15,15 +14,13 @@ from rich.text import Text
 
 from sdg_transforms._core import markdown
 from sdg_transforms._core.files import write_atomically
-from sdg_transforms._core.messages import unknown
-from sdg_transforms.bench.report.plot import cost_plot
-from sdg_transforms.bench.report.summary import Row, Series, Table, mean, spread, tables
+from sdg_transforms._core.messages import import_extra, unknown
+from sdg_transforms.bench.report.summary import Series, Table, case_dice, mean, spread, tabulate
 from sdg_transforms.bench.results import RESULTS_FILE, Result, read_results
 from sdg_transforms.bench.suites import read_published
 from sdg_transforms.checkpoint.source import Source
 
 REPORT_FILES = ("report.md", "report.csv", "report.png")
-CASES_FILE = "cases.csv"
 _LEGEND = (
     "{metric} in %, ± the standard deviation over seeds. Source is the validation split that "
     "chose the checkpoint. Δ is the paired difference to {reference}, and within noise means that "
@@ -35,11 +32,13 @@ _METRICS = {
     "Dice": ("Dice, as the mean over the cases,", "."),
 }
 _CSV_COLUMNS = "table method kind figure mean spread seeds verdict train_seconds fit_seconds"
+_CASE_COLUMNS = "source method seed target case class dice"
 _HALVES = {
     "development": "the development half of each target",
     "kept": "the kept half of each target",
     "all": "every target file",
 }
+_STYLES = {"ours": ("tab:red", "o"), "baseline": ("tab:blue", "s"), "control": ("tab:gray", "^")}
 #: A section's title, its paragraph, and its table's rows, header first.
 Section = tuple[str, str, list[list[str]]]
 
@@ -50,7 +49,7 @@ class Report:
     def __init__(
         self, results: list[Result], current: Collection[object] = (), reference: str | None = None
     ) -> None:
-        self.tables = tables(results, current, reference)
+        self.tables = tabulate(results, current, reference)
         shown = {x.key: x for table in self.tables for row in table.rows for x in row.results}
         self.results = list(shown.values())
         if reference and reference not in (methods := {x.method for x in self.results}):
@@ -71,17 +70,16 @@ class Report:
         raise FileNotFoundError(f"{folder} has no {RESULTS_FILE} with a finished run.")
 
     def measured(self) -> list[Section]:
-        return [
-            (table.title, _describe_protocol(table), _cells(table, table.columns))
-            for table in self.tables
-        ]
+        """Return a (title, note, rows) of scores for each of `tables`."""
+        return [(x.title, _describe_protocol(x), _cells(x, targets=True)) for x in self.tables]
 
     def by_class(self) -> list[Section]:
-        """Tabulate each method's Dice for each segmentation class, averaged over all target cases.
-
-        Return a (title, note, rows) for each of `tables` that has several foreground classes.
-        """
-        return [(f"{x.title}, by class", "", cells) for x in self.tables if (cells := _by_class(x))]
+        """Return a (title, note, rows) of Dice by class, for each table with several classes."""
+        sections = []
+        for table in self.tables:
+            scores = {row.method: dict(sorted(row.classes.items())) for row in table.rows}
+            sections.append((f"{table.title}, by class", "", _by_column(scores)))
+        return [(title, note, rows) for title, note, rows in sections if len(rows[0]) > 2]
 
     def published(self) -> list[Section]:
         names = dict.fromkeys(name for result in self.results for name in result.published)
@@ -89,68 +87,40 @@ class Report:
         return [(title, note, rows) for title, rows in map(read_published, names)]
 
     def markdown(self) -> str:
-        sections = [_section(x) for x in self.measured() + self.by_class() + self.published()]
-        return "\n\n".join(["# Benchmark", self._legend, *sections]) + "\n"
+        blocks = ["# Benchmark", self._legend]
+        for title, note, rows in self.measured() + self.by_class() + self.published():
+            blocks += [f"## {markdown.plain(title)}", markdown.plain(note), markdown.table(rows)]
+        return "\n\n".join(blocks) + "\n"
 
     def csv(self) -> str:
         """Return the report as CSV text, with one score per line."""
         return _csv(_CSV_COLUMNS, (line for table in self.tables for line in _figures(table)))
 
     def save(self, folder: Source) -> None:
-        contents = self.markdown().encode(), self.csv().encode("utf-8-sig"), cost_plot(self.tables)
-        for name, content in zip(REPORT_FILES, contents, strict=True):
+        """Write the report's files, and `cases.csv` for segmentation, into `folder`."""
+        contents = self.markdown().encode(), self.csv().encode("utf-8-sig"), _plot(self.tables)
+        files = dict(zip(REPORT_FILES, contents, strict=True))
+        if lines := [[x.source, x.method, x.seed, *y] for x in self.results for y in case_dice(x)]:
+            files["cases.csv"] = _csv(_CASE_COLUMNS, lines).encode("utf-8-sig")
+        for name, content in files.items():
             write_atomically(Path(folder).expanduser() / name, content)
-        lines: list[list[object]] = [
-            [x.source, x.method, x.seed, target, case, *pair]
-            for x in self.results
-            for target, cases in x.cases.items()
-            for case, figures in cases.items()
-            for pair in figures.items()
-        ]
-        if lines:
-            text = _csv("source method seed target case class dice", lines)
-            write_atomically(Path(folder).expanduser() / CASES_FILE, text.encode("utf-8-sig"))
 
     def __str__(self) -> str:
         blocks = []
         for table in self.tables:
+            blocks.append(f"{table.title}\n{textwrap.fill(_describe_protocol(table), 100)}")
             # Targets get their own table, so that each fits a terminal.
-            grids = _cells(table, []), _by_target(table)
-            blocks += [
-                f"{table.title}\n{textwrap.fill(_describe_protocol(table), 100)}",
-                *map(_grid, grids),
-            ]
+            targets = _by_column({row.method: row.columns for row in table.rows})
+            blocks += [_grid(_cells(table, targets=False)), _grid(targets)]
         for title, note, rows in self.by_class() + self.published():
             blocks += [f"{title}\n{note}", _grid(rows)]
         return "\n\n".join([*blocks, textwrap.fill(self._legend, 100)])
 
 
-def _csv(header: str, lines: Iterable[list[object]]) -> str:
+def _csv(header: str, lines: Iterable[Iterable[object]]) -> str:
     buffer = io.StringIO()
     csv.writer(buffer).writerows([header.split(), *(map(_escape_formula, line) for line in lines)])
     return buffer.getvalue()
-
-
-def _by_class(table: Table) -> list[list[str]]:
-    def cases(row: Row, seed: int) -> list[dict[str, float]]:
-        return [
-            y
-            for x in row.results
-            if x.seed == seed
-            for own in x.cases.values()
-            for y in own.values()
-        ]
-
-    names = sorted(
-        {name for row in table.rows for seed in row.overall for x in cases(row, seed) for name in x}
-    )
-
-    def series(row: Row, name: str) -> Series:
-        found = {seed: [x[name] for x in cases(row, seed) if name in x] for seed in row.overall}
-        return {seed: statistics.fmean(figures) for seed, figures in found.items() if figures}
-
-    rows = [[row.method, *(figure(series(row, name)) for name in names)] for row in table.rows]
-    return [["method", *names], *rows] if len(names) > 1 else []
 
 
 def _grid(cells: list[list[str]]) -> str:
@@ -162,11 +132,6 @@ def _grid(cells: list[list[str]]) -> str:
     buffer = io.StringIO()
     Console(file=buffer, width=10_000, color_system=None).print(grid)
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
-
-
-def _section(section: Section) -> str:
-    title, note, rows = section
-    return f"## {markdown.plain(title)}\n\n{markdown.plain(note)}\n\n{markdown.table(rows)}"
 
 
 def figure(series: Series, sign: str = "") -> str:
@@ -199,26 +164,25 @@ def _describe_protocol(table: Table) -> str:
     return " ".join(filter(None, sentences))
 
 
-def _by_target(table: Table) -> list[list[str]]:
-    names = table.columns
-    rows = ([row.method, *(figure(row.columns[name]) for name in names)] for row in table.rows)
+def _by_column(scores: dict[str, dict[str, Series]]) -> list[list[str]]:
+    """Lay out scores, by method and then by column, as rows under a header."""
+    names = dict.fromkeys(name for own in scores.values() for name in own)
+    rows = ([method, *(figure(own.get(x, {})) for x in names)] for method, own in scores.items())
     return [["method", *names], *rows]
 
 
-def _cells(table: Table, names: list[str]) -> list[list[str]]:
+def _cells(table: Table, targets: bool) -> list[list[str]]:
+    names = list(table.rows[0].columns) if targets else []
     cells = [["method", "seeds", "source", *names, "mean", "Δ", "verdict", "train s", "fit s"]]
     for row in table.rows:
+        networks = ", ".join(sorted({name for x in row.results for name in x.outside_networks}))
+        label = f"{row.method} (fitted with {networks})" if networks else row.method
         difference, verdict = table.compare(row)
         scores = map(figure, [row.source, *(row.columns[name] for name in names), row.overall])
         times = [f"{row.seconds:.0f}", f"{row.fit_seconds:.0f}" if row.fit_seconds else ""]
         comparison = [figure(difference, "+"), verdict]
-        cells.append([_label(row), str(len(row.overall)), *scores, *comparison, *times])
+        cells.append([label, str(len(row.overall)), *scores, *comparison, *times])
     return cells
-
-
-def _label(row: Row) -> str:
-    networks = ", ".join(row.outside_networks)
-    return f"{row.method} (fitted with {networks})" if networks else row.method
 
 
 def _figures(table: Table) -> Iterator[list[object]]:
@@ -236,3 +200,30 @@ def _figures(table: Table) -> Iterator[list[object]]:
 def _escape_formula(cell: object) -> object:
     """Prefix an apostrophe to text that a spreadsheet would run as a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith((*"=+-@",)) else cell
+
+
+def _plot(tables: list[Table]) -> bytes:
+    """Plot mean target score against training time, with a panel for each table, as a PNG."""
+    heights = [max(4.5, 0.22 * len(table.rows) + 1) for table in tables]
+    plotting = import_extra("matplotlib.figure", "bench")
+    page = plotting.Figure((11, sum(heights)), layout="constrained")
+    panels = page.subplots(len(tables), squeeze=False, height_ratios=heights)[:, 0]
+    for axes, table in zip(panels, tables, strict=True):
+        for number, row in enumerate(table.rows, 1):
+            colour, marker = ("black", "x") if row.leaks else _STYLES[row.kind]
+            point = row.seconds, mean(row.overall)
+            label = f"{number}  {row.method[:70]} ({'saw a target' if row.leaks else row.kind})"
+            axes.errorbar(*point, spread(row.overall), fmt=marker, color=colour, label=label)
+            axes.annotate(number, point, xytext=(5, 3), textcoords="offset points", fontsize=8)
+        axes.set_title(table.title, parse_math=False)
+        axes.set_xlabel("seconds to train, without frozen transforms' one-off fits")
+        metric = table.rows[0].results[0].metric
+        axes.set_ylabel(f"mean target {metric} in %, ± deviation over seeds")
+        axes.set_xlim(left=0)
+        axes.grid(alpha=0.3)
+        legend = axes.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=8, frameon=False)
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    buffer = io.BytesIO()
+    page.savefig(buffer, format="png", dpi=90)
+    return buffer.getvalue()

@@ -2,8 +2,9 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
 
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.results import Result, digest
@@ -23,13 +24,32 @@ def spread(series: Series) -> float | None:
 
 @dataclass(frozen=True)
 class Row:
+    """One method's runs, from one source or from several."""
+
     method: str
-    #: The runs behind the row.
     results: list[Result]
-    columns: dict[str, Series]
-    source: Series
-    #: The mean over the targets.
-    overall: Series
+
+    @property
+    def source(self) -> Series:
+        return _means(("", x.seed, x.source_accuracy) for x in self.results)[""]
+
+    @property
+    def overall(self) -> Series:
+        """Return the mean over the targets."""
+        return _means(("", x.seed, x.mean) for x in self.results)[""]
+
+    @property
+    def columns(self) -> dict[str, Series]:
+        """Return the score for each group of targets or, with several sources, for each source."""
+        if len({x.source for x in self.results}) > 1:
+            return _means((f"from {x.source}", x.seed, x.mean) for x in self.results)
+        scores = ((name, x.seed, score) for x in self.results for name, score in x.targets.items())
+        return _means((name.partition("/")[0], seed, score) for name, seed, score in scores)
+
+    @property
+    def classes(self) -> dict[str, Series]:
+        """Return each mask class's Dice, averaged over the cases of all targets."""
+        return _means((name, x.seed, dice) for x in self.results for *_, name, dice in case_dice(x))
 
     @property
     def kind(self) -> str:
@@ -42,10 +62,6 @@ class Row:
     @property
     def leaks(self) -> list[str]:
         return sorted({name for result in self.results for name in result.leaks})
-
-    @property
-    def outside_networks(self) -> list[str]:
-        return sorted({name for result in self.results for name in result.outside_networks})
 
     @property
     def seconds(self) -> float:
@@ -64,22 +80,16 @@ class Table:
     #: The method that the others are paired with, if the user chose one.
     reference: str | None = None
 
-    @property
-    def columns(self) -> list[str]:
-        return list(self.rows[0].columns)
-
-    @property
-    def best_baseline(self) -> Row | None:
-        rivals = [row for row in self.rows if row.kind == "baseline" and not row.leaks]
-        return max(rivals, key=lambda row: mean(row.overall), default=None)
-
     def row(self, method: str) -> Row:
         return {row.method: row for row in self.rows}[method]
 
     def compare(self, row: Row) -> tuple[Series, str]:
         """Return a method's mean target score minus the reference's, by seed, and a verdict."""
-        chosen = (x for x in self.rows if x.method == self.reference)
-        best = next(chosen, None) if self.reference else self.best_baseline
+        if self.reference:
+            rivals = [x for x in self.rows if x.method == self.reference]
+        else:
+            rivals = [x for x in self.rows if x.kind == "baseline" and not x.leaks]
+        best = max(rivals, key=lambda x: mean(x.overall), default=None)
         if row.leaks:
             return {}, f"INVALID: its weights saw {', '.join(row.leaks)}"
         if row is best:
@@ -88,11 +98,8 @@ class Table:
             return {}, "no row to pair with: set --reference"
         if best.leaks:
             return {}, "INVALID: the reference saw a target"
-        paired = {
-            seed: score - best.overall[seed]
-            for seed, score in row.overall.items()
-            if seed in best.overall
-        }
+        own, other = row.overall, best.overall
+        paired = {seed: own[seed] - other[seed] for seed in own if seed in other}
         if (deviation := spread(paired)) is None:
             return paired, "one seed: may be noise" if paired else "no seed in common"
         critical = import_extra("scipy.stats", "bench").t.ppf(0.975, len(paired) - 1)
@@ -104,9 +111,7 @@ class Table:
         return paired, "better" if mean(paired) > 0 else "worse"
 
 
-def tables(
-    results: list[Result], current: Collection[object] = (), reference: str | None = None
-) -> list[Table]:
+def tabulate(results: list[Result], current: Collection[Any], reference: str | None) -> list[Table]:
     """Build a table of the methods' scores for each source domain and, if several, for their mean.
 
     Runs with different settings are never mixed. The settings shown are those of the runs whose
@@ -121,61 +126,40 @@ def tables(
         same = x.protocol == protocols[x.source] and x.variant == variants[x.protocol, x.method]
         if same and _contents(x).items() <= contents.items():
             runs[x.source][x.method][x.seed] = x
-    by_source = {
-        source: _table(f"Trained on {source}", (_row(*pair) for pair in methods.items()))
-        for source, methods in runs.items()
-    }
-    shared = [_across(method, by_source) for method in dict.fromkeys(x.method for x in results)]
-    overall = _table("Mean over the sources", filter(None, shared))
-    found = [*by_source.values(), *([overall] if len(by_source) > 1 and overall.rows else [])]
-    return [replace(table, reference=reference) for table in found]
+    found = {}
+    for source, methods in runs.items():
+        found[f"Trained on {source}"] = [Row(x, [*seeds.values()]) for x, seeds in methods.items()]
+    if len(runs) > 1:
+        names = dict.fromkeys(x.method for x in results)
+        shared = [_across(name, [methods[name] for methods in runs.values()]) for name in names]
+        found["Mean over the sources"] = [row for row in shared if row.results]
+    for rows in found.values():
+        rows.sort(key=lambda row: (bool(row.leaks), -mean(row.overall)))
+    return [Table(title, rows, reference) for title, rows in found.items() if rows]
 
 
 def _contents(result: Result) -> dict[str, object]:
-    """Return hashes of the callables, weights and files that a run used, keyed by name and options.
-
-    When one of them changes, every result that used the old one is out of date.
-    """
-    return {
-        digest(result.protocol, part["name"], part["options"]): part["content"]
-        for part in result.parts
-        if "content" in part
-    }
+    """Return the hashes of a run's callables and weights. A newer hash makes the run outdated."""
+    parts = [part for part in result.parts if "content" in part]
+    return {digest(result.protocol, x["name"], x["options"]): x["content"] for x in parts}
 
 
-def _table(title: str, rows: Iterable[Row]) -> Table:
-    return Table(title, sorted(rows, key=lambda row: (bool(row.leaks), -mean(row.overall))))
+def _across(method: str, by_source: list[dict[int, Result]]) -> Row:
+    """Join a method's runs from every source, on the seeds that all the sources have."""
+    seeds = set.intersection(*map(set, by_source))
+    return Row(method, [x for runs in by_source for seed, x in runs.items() if seed in seeds])
 
 
-def _row(method: str, runs: dict[int, Result]) -> Row:
-    groups = defaultdict(list)
-    first = next(iter(runs.values()))
-    for name in first.targets:
-        groups[name.partition("/")[0]].append(name)
-
-    def series(names: list[str]) -> Series:
-        return {seed: statistics.fmean(x.targets[n] for n in names) for seed, x in runs.items()}
-
-    return Row(
-        method,
-        list(runs.values()),
-        {group: series(names) for group, names in groups.items()},
-        {seed: x.source_accuracy for seed, x in runs.items()},
-        series(first.counted),
-    )
+def _means(scores: Iterable[tuple[str, int, float]]) -> dict[str, Series]:
+    """Average the (name, seed, score) triples that have the same name and seed."""
+    groups: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for name, seed, score in scores:
+        groups[name][seed].append(score)
+    return {name: {n: statistics.fmean(x[n]) for n in x} for name, x in groups.items()}
 
 
-def _across(method: str, by_source: dict[str, Table]) -> Row | None:
-    """Average a method's scores over the source domains, on the seeds that all of them have."""
-    rows = {name: row for name, x in by_source.items() for row in x.rows if row.method == method}
-    if len(rows) < len(by_source):
-        return None
-    seeds = set.intersection(*(set(row.overall) for row in rows.values()))
-
-    def averaged(figures: list[Series]) -> Series:
-        return {seed: statistics.fmean(series[seed] for series in figures) for seed in seeds}
-
-    results = [x for row in rows.values() for x in row.results if x.seed in seeds]
-    columns = {f"from {name}": averaged([row.overall]) for name, row in rows.items()}
-    source = averaged([row.source for row in rows.values()])
-    return Row(method, results, columns, source, averaged([*columns.values()])) if seeds else None
+def case_dice(result: Result) -> Iterator[tuple[str, str, str, float]]:
+    """Yield (target, case, class, Dice) for each class of each case that a run scored."""
+    for target, cases in result.cases.items():
+        for case, scores in cases.items():
+            yield from ((target, case, name, dice) for name, dice in scores.items())

@@ -7,10 +7,6 @@ from sdg_transforms.data.dataset import SampleSet
 
 
 def task_for(samples: SampleSet) -> Task:
-    return (
-        Segmentation()
-        if samples.masks
-        else AudioClassification()
-        if samples.rate
-        else ImageClassification()
-    )
+    if samples.masks:
+        return Segmentation()
+    return AudioClassification() if samples.rate else ImageClassification()

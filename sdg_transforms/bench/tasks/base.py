@@ -16,7 +16,10 @@ from sdg_transforms.data.formats import Format
 Site = Literal["style", "early", "spectrogram", "stages"]
 #: For each insertion site, the layers to insert after and their numbers of output channels.
 Sites = dict[Site, dict[str, int]]
+#: Where a layer goes, and how to make it for a number of channels.
+Insertion = tuple[Site, Callable[[int], nn.Module]]
 Augment = Callable[[Tensor], Tensor]
+CPU = torch.device("cpu")
 
 
 def unchanged(batch: Tensor) -> Tensor:
@@ -79,10 +82,6 @@ class Task(ABC):
 
     @abstractmethod
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
-        """Compute the metric in per cent from one batch's network outputs and targets."""
 
     @abstractmethod
     def score(self, model: nn.Module, data: Any, augment: Augment = unchanged) -> Score:

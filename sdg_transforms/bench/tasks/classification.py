@@ -1,9 +1,8 @@
 """Classify images or clips: train with cross-entropy, and score accuracy."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -23,16 +22,8 @@ from sdg_transforms.pretrain.batches import MOST_HELD_BYTES
 from sdg_transforms.slnp.bcresnet import BCResNet
 
 #: For each audio backbone, the function that builds its log-mel front end from a sample rate.
-AUDIO_BACKBONES: dict[str, Callable[[int], LogMel]] = {
-    "bcresnet": LogMel,
-    "bcresnet-speech": LogMel.short_time,
-}
-_LARGE_IMAGES = {
-    "backbone": "resnet18.a1_in1k",
-    "batch_size": 32,
-    "learning_rate": 0.001,
-    "base": "crop+flip",
-}
+_FRONT_ENDS: dict[str, Any] = {"bcresnet": LogMel, "bcresnet-speech": LogMel.short_time}
+_LARGE_IMAGES = {"backbone": "resnet18.a1_in1k", "batch_size": 32, "learning_rate": 0.001}
 
 
 @dataclass(frozen=True)
@@ -62,18 +53,14 @@ class Classification(Task):
             # On a full disk, `write` raises an error, whereas writing to a memory map would crash.
             for index in range(len(samples)):
                 x = form.apply(samples.read(index, form.size), 0.5)
-                file.write(
-                    (array := (x if samples.rate else (255 * x).round().byte()).numpy()).tobytes()
-                )
+                array = (x if samples.rate else (255 * x).round().byte()).numpy()
+                file.write(array.tobytes())
             file.flush()
             store = np.memmap(file, array.dtype, "r+", shape=(len(samples), *array.shape))
         return LabelledTensors(torch.from_numpy(store), samples.labels)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs, targets)
-
-    def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
-        return 100 * (outputs.argmax(1) == targets).float().mean().item()
 
     def score(self, model: nn.Module, data: LabelledTensors, augment: Augment = unchanged) -> Score:
         device = next(model.parameters()).device
@@ -87,10 +74,11 @@ class ImageClassification(Classification):
     epochs = 8
 
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
-        if settings.backbone in AUDIO_BACKBONES:
+        if settings.backbone in _FRONT_ENDS:
             raise ValueError(f"{train.name} holds images, and the backbone is for audio.")
         size = settings.size or classifier_side(train.extent)
-        return settings.with_defaults(size=size, **(_LARGE_IMAGES if size > SMALL_SIDE else {}))
+        large = _LARGE_IMAGES | {"base": "crop+flip"} if size > SMALL_SIDE else {}
+        return settings.with_defaults(size=size, **large)
 
     def load_training(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
         return self.load(samples, settings.model_copy(update={"size": _side(samples, settings)}))
@@ -129,11 +117,7 @@ class ImageClassification(Classification):
 
 
 def _side(train: SampleSet, settings: BenchSettings) -> int:
-    """Choose the side at which training images are stored.
-
-    If the base augmentation starts with a crop, that is up to twice the network's. A crop that had
-    to be enlarged would be blurrier than any test image.
-    """
+    """Choose the side to store training images at: larger for a crop, which would blur them."""
     assert settings.size
     if not re.match(r"\s*crop\b", settings.base):
         return settings.size
@@ -152,7 +136,7 @@ class AudioClassification(Classification):
             batch_size=32,
             learning_rate=0.01,
         )
-        if scaled.backbone not in AUDIO_BACKBONES:
+        if scaled.backbone not in _FRONT_ENDS:
             raise ValueError(f"{train.name} holds audio, and the backbone is for images.")
         return scaled
 
@@ -160,8 +144,7 @@ class AudioClassification(Classification):
         return {"padding": "noise"}
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
-        assert settings.sample_rate
-        return BCResNet(classes, AUDIO_BACKBONES[settings.backbone](settings.sample_rate))
+        return BCResNet(classes, _FRONT_ENDS[settings.backbone](settings.sample_rate))
 
     def sites(self, model: nn.Module, backbone: str) -> Sites:
         return {"spectrogram": {"front_end": 1}, "stages": {f"stages.{n}": 0 for n in range(4)}}

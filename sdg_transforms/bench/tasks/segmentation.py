@@ -28,6 +28,7 @@ _OVERLAP = 64
 #: The largest batch of small windows. A batch also has no more pixels than one large window.
 _MOST_WINDOWS = 32
 _WORST_CASES = 4
+_OPTIMISER = {"batch_size": 8, "learning_rate": 0.01}
 
 
 class Segmentation(Task):
@@ -38,9 +39,7 @@ class Segmentation(Task):
 
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
         size = min(max(int(train.extent), 8), 64)
-        scaled = settings.with_defaults(
-            backbone="unet-8", size=size, batch_size=8, learning_rate=0.01
-        )
+        scaled = settings.with_defaults(backbone="unet-8", size=size, **_OPTIMISER)
         if not _UNET.fullmatch(scaled.backbone) or scaled.drift:
             raise ValueError(
                 f"{train.name} has masks, so it takes no drift, and a backbone unet-WIDTH, "
@@ -65,14 +64,8 @@ class Segmentation(Task):
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         name = _UNET.fullmatch(settings.backbone)
         assert name
-        network = UNet(
-            classes,
-            max(int(name["width"]), 1),
-            grey=bool(settings.grey),
-            channels=settings.channels or 3,
-            instance_norm=name["norm"] == "instance",
-            detail=name["norm"] is None,
-        )
+        width, channels = max(int(name["width"]), 1), settings.channels or 3
+        network = UNet(classes, width, channels, bool(settings.grey), name["norm"])
         return network.to(memory_format=torch.channels_last)
 
     def sites(self, model: nn.Module, backbone: str) -> Sites:
@@ -93,49 +86,43 @@ class Segmentation(Task):
         entropy = F.cross_entropy(outputs, targets, ignore_index=classes, reduction="sum")
         return entropy / counted.sum().clamp(min=1) + 1 - dice[1:].mean()
 
-    def batch_score(self, outputs: Tensor, targets: Tensor) -> float:
-        intersection, area = _overlap(outputs.max(1).indices, targets, outputs.shape[1])[:, 1:]
-        return (200 * intersection / area).nanmean().nan_to_num(100).item()
-
     def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
-        """Compute the mean foreground Dice of each case (an image or volume), and average them.
-
-        A class that is absent from both a case's mask and its prediction is left out. The result
-        also has each case's Dice by class, and pictures of the worst cases.
-        """
-        samples, cases, worst = data.samples, {}, list[tuple[float, Tile]]()
-        _, *structures = samples.mask_classes
-        # Instance and group norm depend on the window's size, so use the training patch size.
-        per_window = any(isinstance(x, nn.InstanceNorm2d | nn.GroupNorm) for x in model.modules())
-        window = (data.size, data.size // 4) if per_window else (_WINDOW, _OVERLAP)
-        for rows in samples.groups("case"):
-            counts, errors, shown = torch.zeros(2, len(structures) + 1), -1, None
-            for row in rows.tolist():
-                image, true = data.whole(row)
-                probs = sliding_window(model, augment(data.reduced(image)[None])[0], *window)
-                predicted = upsample_like(probs[None], true)[0].cpu().max(0).indices
-                counts += _overlap(predicted, true, len(samples.mask_classes))
-                # Ignored pixels never count as wrong.
-                predicted = predicted.where(true <= len(structures), true)
-                if (wrong := int((predicted != true).sum())) > errors:
-                    errors, shown = wrong, (as_rgb(image), true, predicted)
-            name = samples.cases[int(rows[0])]
-            figures = (200 * counts[0] / counts[1]).tolist()[1:]
-            cases[name] = {
-                x: round(y, 2)
-                for x, y in zip(structures, figures, strict=True)
-                if not math.isnan(y)
-            }
-            if cases[name] and shown:
+        """Average the foreground Dice over each case's classes, and then over the cases."""
+        cases, worst = {}, list[tuple[float, Tile]]()
+        for rows in data.samples.groups("case"):
+            name = data.samples.cases[int(rows[0])]
+            cases[name], picture = _score_case(model, data, rows, augment)
+            if cases[name]:
                 dice = statistics.fmean(cases[name].values())
-                worst.append((dice, Tile(f"Dice {dice:.0f}: {name}", outlined(*shown))))
+                worst.append((dice, Tile(f"Dice {dice:.0f}: {name}", picture)))
                 worst = sorted(worst, key=lambda pair: pair[0])[:_WORST_CASES]
         means = [statistics.fmean(figures.values()) for figures in cases.values() if figures]
         return Score(statistics.fmean(means or [100]), cases, [tile for _, tile in worst])
 
 
-def _overlap(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
-    """Count the pixels that Dice needs, for each class of two label maps, as (2, classes)."""
+def _score_case(
+    model: nn.Module, data: Patches, rows: Tensor, augment: Augment
+) -> tuple[dict[str, float], Tensor]:
+    """Return a case's Dice for each class that is true or predicted, and its worst slice."""
+    names = list(data.samples.mask_classes)
+    # Instance norm depends on the window's size, so it is tested at the size of its patches.
+    per_window = any(isinstance(x, nn.InstanceNorm2d | nn.GroupNorm) for x in model.modules())
+    window = (data.size, data.size // 4) if per_window else (_WINDOW, _OVERLAP)
+    counts, most_errors = torch.zeros(2, len(names)), -1
+    for row in rows.tolist():
+        image, true = data.whole(row)
+        probs = sliding_window(model, augment(data.reduced(image)[None])[0], *window)
+        predicted = upsample_like(probs[None], true)[0].cpu().max(0).indices
+        counts += count_overlap(predicted, true, len(names))
+        predicted = predicted.where(true < len(names), true)  # Ignored pixels are never wrong.
+        if (errors := int((predicted != true).sum())) > most_errors:
+            most_errors, shown = errors, (as_rgb(image), true, predicted)
+    dice = zip(names[1:], (200 * counts[0] / counts[1]).tolist()[1:], strict=True)
+    return {name: round(x, 2) for name, x in dice if not math.isnan(x)}, _outline(*shown)
+
+
+def count_overlap(predicted: Tensor, true: Tensor, classes: int) -> Tensor:
+    """Count each class's intersection and summed area in two label maps, as (2, classes)."""
     counted = true < classes
     predicted, true = predicted[counted], true[counted].long()
     pixels = (true[predicted == true], torch.cat([predicted, true]))
@@ -162,14 +149,12 @@ def sliding_window(model: nn.Module, image: Tensor, side: int, overlap: int) -> 
     return total / total.sum(0)
 
 
-def outlined(image: Tensor, true: Tensor, found: Tensor) -> Tensor:
+def _outline(image: Tensor, true: Tensor, found: Tensor) -> Tensor:
     """Outline true and predicted (`found`) label maps (H, W) on an image (3, H, W) in [0, 1]."""
     green, magenta = map(_border, (true, found))
     return torch.where(green | magenta, torch.stack([magenta, green, magenta]).float(), 0.8 * image)
 
 
 def _border(labels: Tensor) -> Tensor:
-    down, across = (
-        F.pad(labels.diff(dim=axis) != 0, pad) for axis, pad in ((0, (0, 0, 0, 1)), (1, (0, 1)))
-    )
-    return down | across
+    down, across = labels.diff(dim=0) != 0, labels.diff(dim=1) != 0
+    return F.pad(down, (0, 0, 0, 1)) | F.pad(across, (0, 1))

@@ -5,14 +5,10 @@ import torch.nn.functional as F
 from torchvision.ops import deform_conv2d
 
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.methods import audio_chain, randconv
-from sdg_transforms.bench.methods.layers import mixstyle
-from sdg_transforms.bench.methods.losses import ada
+from sdg_transforms.bench.methods import audio, layers, losses, randconv
 from sdg_transforms.bench.methods.registry import DEFINITIONS
-from sdg_transforms.bench.networks import build_network
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.classification import ImageClassification
 from sdg_transforms.nn import LeNet
 from sdg_transforms.pretrain.processes import ProcessGroup
 from sdg_transforms.pretrain.progress import Progress
@@ -41,7 +37,7 @@ def trained(data, spec):
 def test_every_method_changes_the_training_and_keeps_it_finite(
     domains, sounds, modality, monkeypatch
 ):
-    monkeypatch.setattr(audio_chain, "_ROOMS", 2)
+    monkeypatch.setattr(audio, "_ROOMS", 2)
     data = domains if modality == "image" else sounds
     (sounds.parent / "responses").mkdir()
     soundfile.write(sounds.parent / "responses/echo.wav", [0.5, 0, 0, -0.4, 0.2], 16000)
@@ -92,7 +88,7 @@ def test_the_deformed_convolution_is_torchvisions():
 
 def test_mixstyle_keeps_content_and_mixes_statistics():
     x = torch.randn(2, 1, 8, 8) * torch.tensor([1.0, 3]).view(2, 1, 1, 1)
-    layer = mixstyle.MixStatistics((2, 3), alpha=5, p=1)
+    layer = layers.MixStatistics((2, 3), alpha=5, p=1)
     mixed = torch.stack([layer(x) for _ in range(20)])
     torch.testing.assert_close(F.instance_norm(mixed[0]), F.instance_norm(x), atol=1e-4, rtol=0)
     low, high = x.std((1, 2, 3))
@@ -103,7 +99,7 @@ def test_mixstyle_keeps_content_and_mixes_statistics():
 
 def test_ada_raises_the_loss():
     model, inputs, labels = LeNet(2, width=4), torch.rand(32, 3, 32, 32), torch.arange(32) % 2
-    moved = ada._ascend(model, inputs, labels, steps=15, gamma=1)
+    moved = losses._ascend(model, inputs, labels, steps=15, gamma=1)
     assert F.cross_entropy(model(moved), labels) > F.cross_entropy(model(inputs), labels)
 
 
@@ -112,8 +108,7 @@ def test_ada_raises_the_loss():
     [("lenet", "conv1", 64), ("wrn-16-4", "block1", 64), ("resnet18", "layer2", 128)],
 )
 def test_destylization_lies_where_the_paper_has_it(domains, backbone, layer, channels):
-    (part,) = plan(domains, "destylization", size=32).method.own[0].parts
-    settings = BenchSettings(backbone=backbone, size=32, pretrained=False)
-    model = build_network(ImageClassification(), settings, 2, part.insertions)
+    run = plan(domains, "destylization", size=32, backbone=backbone, pretrained=False)
+    model = run.experiment.network(CPU, run.method.own[0].insertions)
     assert model.get_submodule(f"backbone.{layer}.inserted.0").num_features == channels
     assert model(torch.rand(2, 3, 32, 32)).shape == (2, 2)

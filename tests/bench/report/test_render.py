@@ -65,6 +65,11 @@ def test_groups_are_columns_and_the_mean_is_over_all_targets(report):
     assert (row["noise"], row["blur"], row["mean"]) == ("15.0", "60.0", "30.0")
 
 
+def test_a_group_that_is_set_apart_stays_out_of_the_mean(report):
+    scores = {"none": [{"noise/a": 10, "blur/c": 60}]}
+    assert report(scores, settings={"apart": "blur"}).tables[0].row("none").overall == {0: 10}
+
+
 def test_the_mean_over_sources_takes_what_they_all_have(report):
     scores = {("a", "none"): [10, 99], ("b", "none"): [30], ("a", "noise"): [50]}
     rows = cells(report(scores), table=2)

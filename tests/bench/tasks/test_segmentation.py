@@ -180,8 +180,9 @@ def test_every_method_that_keeps_pixels_in_place_trains_and_the_others_are_refus
     plain = trained("none").head.weight
     specs = [
         "nnunet:often=3",
-        "gin",
-        "slaug",
+        "gin-one-view",
+        "gin-published",
+        "slaug-published",
         "prorandconv",
         "colorjitter",
         "mixstyle:p=1",
@@ -195,23 +196,22 @@ def test_every_method_that_keeps_pixels_in_place_trains_and_the_others_are_refus
             trained(spec)
 
 
-def test_gin_keeps_each_images_norm_and_a_bezier_curve_is_a_tone_curve():
+def test_gin_keeps_each_images_norm():
     x = torch.rand(6, 3, 9, 9)
     mean = x.mean((1, 2, 3), keepdim=True)
     norms = ((y - mean).flatten(1).norm(dim=1) for y in (x, random_network(x)))
     torch.testing.assert_close(*norms, rtol=1e-3, atol=0)
-    ramp = torch.linspace(0, 1, 50).expand(6, 3, 1, 50)
-    assert slaug.bezier_view(ramp, 0).diff().min() >= 0 >= slaug.bezier_view(ramp, 1).diff().max()
 
 
 def test_ignored_pixels_count_in_neither_the_loss_nor_dice():
     task, outputs = segmentation.Segmentation(), torch.randn(2, 3, 6, 8, requires_grad=True)
     targets = torch.randint(3, (2, 6, 8))
     targets[..., 5:] = 3
-    for measure in (task.loss, task.batch_score):
-        torch.testing.assert_close(
-            measure(outputs, targets), measure(outputs[..., :5], targets[..., :5])
-        )
+    torch.testing.assert_close(
+        task.loss(outputs, targets), task.loss(outputs[..., :5], targets[..., :5])
+    )
+    predicted, count = outputs.argmax(1), segmentation.count_overlap
+    assert count(predicted, targets, 3).equal(count(predicted[..., :5], targets[..., :5], 3))
     assert task.loss(outputs, torch.full_like(targets, 3)) == 0
 
 
@@ -237,8 +237,6 @@ def test_every_channel_reaches_the_network(tmp_path, channels):
     found = experiment(tmp_path, size=16, backbone="unet-2-instance", steps=1, validations=1)
     images, labels = found.source_tensors[0].batch(torch.arange(4), CPU)
     assert images.shape[1] == channels and (images[:, -1].round() == labels).float().mean() > 0.9
-    for family in SCANS.families.values():
-        assert family.shift(images).shape == images.shape
     result = Run.plan(found, "none", 0, {}, tmp_path).execute(CPU, Progress(False))
     assert list(result.cases["far"]) == ["0", "1"]
 
