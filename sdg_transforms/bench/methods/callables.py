@@ -14,8 +14,8 @@ from sdg_transforms.bench.tasks.base import CPU, Augment, TrainingData
 from sdg_transforms.inputs.ranges import OVERSHOOT
 from sdg_transforms.transform import FrozenTransform
 
-#: A callable moves pixels if it does so in over `_FALSE_ALARMS` of `_PATTERNS` test images.
-_PATTERNS, _FALSE_ALARMS = 128, 2
+#: Of `_PATTERNS` test images, this many may seem moved far or near, as erasing and motion blur do.
+_PATTERNS, _MOST_FAR, _MOST_NEAR = 128, 5, 20
 
 
 def wrap_callable(name: str, function: Any, context: Context, probe: TrainingData) -> Component:
@@ -35,8 +35,6 @@ def wrap_callable(name: str, function: Any, context: Context, probe: TrainingDat
 
     with seeded("probe"):
         outputs = augment(samples)
-        if context.task.dense and (_scrambles(augment, samples) or _shifts(augment, samples)):
-            raise ValueError(f"{name} moves pixels, and the masks would stay. Leave that step out.")
     # Noise may push a few samples out of range, so check the median sample's bounds.
     low, high = (bound.median() for bound in outputs.flatten(1).aminmax(dim=1))
     if not outputs.isfinite().all() or (outputs.ndim == 4 and max(-low, high - 1) > OVERSHOOT):
@@ -47,6 +45,9 @@ def wrap_callable(name: str, function: Any, context: Context, probe: TrainingDat
     inside = [wrap_fitted(context, transform) for transform in _fitted_in(function)]
     if inside and isinstance(function, FrozenTransform):
         return inside[0]
+    with seeded("probe"):
+        if context.task.dense and (_moves_far(augment, samples) or _moves_near(augment, samples)):
+            raise ValueError(f"{name} moves pixels, and the masks would stay. Leave that step out.")
     description = re.sub(r" at 0x\w+", "", repr(function))
     content = hashlib.sha256(description.encode() + outputs.numpy().tobytes()).hexdigest()[:12]
     content += "".join(part.content for part in inside)
@@ -67,21 +68,21 @@ def _views_of(pattern: Tensor, augment: Augment, channels: int) -> Tensor:
     return augment((0.2 + 0.5 * pattern[:, None]).expand(-1, channels, -1, -1)).mean(1)
 
 
-def _scrambles(augment: Augment, like: Tensor) -> bool:
-    """Detect large moves: a view correlates best with its input at an offset of over 3 pixels."""
+def _moves_far(augment: Augment, like: Tensor) -> bool:
+    """Tell whether views correlate best with their input at an offset of over 3 pixels."""
     _, channels, side, _ = like.shape
-    cells = torch.arange(side) // 3
+    cells = torch.arange(side) // 4
     # Bright blocks are sparse, so that a drawing of their edges correlates with them too.
-    blocks = (torch.rand(_PATTERNS, side, side) < 0.1)[:, cells][:, :, cells]
+    blocks = (torch.rand(_PATTERNS, side, side) < 0.2)[:, cells][:, :, cells]
     pair = torch.stack([blocks.float(), _views_of(blocks, augment, channels)])
     before, after = torch.fft.rfft2(pair - pair.mean((2, 3), keepdim=True))
     match = torch.fft.irfft2(before.conj() * after, (side, side)).abs()
     near = match.roll((3, 3), (1, 2))[:, :7, :7].amax((1, 2))
-    return int((near < 0.95 * match.amax((1, 2)) - 0.01).sum()) > _FALSE_ALARMS
+    return int((near < 0.95 * match.amax((1, 2)) - 0.01).sum()) > _MOST_FAR
 
 
-def _shifts(augment: Augment, like: Tensor) -> bool:
-    """Detect small moves: pixels of dark and bright stripes take on exactly each other's tone."""
+def _moves_near(augment: Augment, like: Tensor) -> bool:
+    """Tell whether pixels of dark and bright stripes take on exactly each other's tone."""
     _, channels, side, _ = like.shape
     stripes = (torch.arange(side) + torch.randint(12, (_PATTERNS // 2, 1, 1))) % 12 < 6
     stripes = stripes.expand(-1, side, -1)
@@ -91,4 +92,4 @@ def _shifts(augment: Augment, like: Tensor) -> bool:
     # Clipping, erasing and padding also make equal tones, but only black or white, or one way.
     swapped = views.isclose(low.where(bright, high)) & (views > 0) & (views < 1)
     share = torch.minimum(*((swapped & x).float().mean(1) for x in (bright, ~bright)))
-    return int((share[(high - low)[:, 0].abs() > 0.1] > 0.02).sum()) > _FALSE_ALARMS
+    return int((share[(high - low)[:, 0].abs() > 0.1] > 0.02).sum()) > _MOST_NEAR

@@ -31,7 +31,7 @@ MOVING = {
     "transpose": lambda x: x.mT,
     "roll by one": lambda x: x.roll(1, -1),
     "v1 flip": v1.RandomHorizontalFlip(),
-    "rare flip": v2.RandomVerticalFlip(0.1),
+    "rare flip": v2.RandomVerticalFlip(0.15),
     "small turn": v1.RandomRotation(10, v1.InterpolationMode.BILINEAR),
     "zoom": lambda x: v2.RandomResizedCrop(x.shape[1:], (0.7, 1))(x),
     "shift and jitter": v2.Compose([v2.RandomAffine(0, (0.1, 0.1)), v2.ColorJitter(0.3, 0.3)]),
