@@ -125,9 +125,8 @@ class ImageNetwork(nn.Module):
         else:
             with torch.device("meta"):
                 sized = _build(name, outputs, size, pretrained=False).state_dict().values()
-            check_bytes(
-                f"The backbone {name} at {size} px", sum(x.nbytes for x in sized), MAX_WEIGHT_BYTES
-            )
+            needed = sum(x.nbytes for x in sized)
+            check_bytes(f"The backbone {name} at {size} px", needed, MAX_WEIGHT_BYTES)
             self.backbone = _build(name, outputs, size, pretrained)
             usual = {"mean": 0.5, "std": 0.5}
         expected = getattr(self.backbone, "pretrained_cfg", {})

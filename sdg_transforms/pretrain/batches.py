@@ -51,15 +51,12 @@ class BatchLoader:
         """Cache all `count` samples on the device, if it is an accelerator and they fit 1 GiB."""
         if self._device.type == "cpu":
             return
-        first = self.load(torch.arange(1))
+        first = next(self.stream([torch.arange(1)]))
         if count * first.nbytes <= MOST_HELD_BYTES:
             held, batches = first.new_empty(count, *first.shape[1:]), torch.arange(count).split(64)
             for rows, batch in zip(held.split(64), self.stream(batches), strict=True):
                 rows.copy_(batch)
             self._held = held
-
-    def load(self, indices: Tensor) -> Tensor:
-        return next(self.stream([indices]))
 
     def stream(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
         """Yield the batch for each tensor of indices.

@@ -40,9 +40,8 @@ def with_classes(samples: SampleSet, form: Format, track: Track = iter) -> Sampl
     count = min(max(len(samples) // _LEAST_MEAN_SIZE, 2), _MOST_CLUSTERS)
     centres = some[:count]
     for _ in range(_ROUNDS):
-        centres = F.normalize(
-            F.one_hot((some @ centres.T).argmax(1), count).float().T @ some, dim=1
-        )
+        members = F.one_hot((some @ centres.T).argmax(1), count).float()
+        centres = F.normalize(members.T @ some, dim=1)
     labels = (points @ centres.T).argmax(1).unique(return_inverse=True)[1]
     if (labels.bincount() >= MIN_CLASS_SIZE).sum() < 2:  # Halve the data along its main axis.
         axis = torch.linalg.svd(some - some.mean(0), full_matrices=False).Vh[0]

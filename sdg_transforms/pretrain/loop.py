@@ -1,106 +1,141 @@
-"""Run the loop that all fits share: read the data, resume, train stage by stage, and save."""
+"""Do what all fits share: read the data, resume, save after each stage, and write the result."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+import hashlib
+import io
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from sdg_transforms._core.devices import pick_device
+from sdg_transforms._core.files import remove_partial_files, write_atomically
 from sdg_transforms._core.seeding import seeded_stage
+from sdg_transforms._version import __version__
 from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.checkpoint.folder import check_destination
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.weights import Publishable
 from sdg_transforms.data.loading import Data, load_samples
-from sdg_transforms.data.manifests import Columns
-from sdg_transforms.pretrain.batches import worker_count
+from sdg_transforms.pretrain.batches import BatchLoader, worker_count
 from sdg_transforms.pretrain.processes import ProcessGroup
 from sdg_transforms.pretrain.progress import Progress
-from sdg_transforms.pretrain.resuming import FitFolder, FitReport, State
 from sdg_transforms.pretrain.settings import Settings
 
 S = TypeVar("S", bound=Settings)
-Result = TypeVar("Result", bound=Publishable)
+EPOCHS_FOLDER = "epochs"
+_START_AGAIN = "choose another folder, or start again with --overwrite (overwrite=True in Python)."
 
 
-class Objective(ABC, Generic[S, Result]):
-    """The base class of the fitting methods, which reads the data, resumes and saves for them.
+class Run(Generic[S]):
+    """Hold one fit's data, settings, processes and output folder, of which only one process writes.
 
-    Subclasses fill in the hooks, which `fit` calls in the order of their definition. Training runs
-    in stages, such as epochs, and is saved after each.
+    A fit calls `read` and `resume`, then `save_stage` after each epoch or level, and last `finish`.
+    `method` is the command's name, as in `fit slnp`. `fit_slnp` describes the other arguments.
     """
 
-    #: The command's name, as in `fit slnp`.
-    name: ClassVar[str]
-    #: The kind of network whose presence in a checkpoint marks a finished fit of this method.
-    part: ClassVar[str]
-
-    def __init__(self, settings: S) -> None:
-        self.settings = settings
-        #: One line of measurements for each finished stage.
-        self.report: FitReport = []
-
-    def reading_options(self) -> dict[str, Any]:
-        """Return further options for `load_samples`."""
-        return {}
-
-    def other_inputs(self) -> Tensor | None:
-        """Identify what the fit uses besides its data and settings. A resumed fit must match it."""
-        return None
-
-    @abstractmethod
-    def load(self, folder: Path) -> Result:
-        """Load the result of an identical fit that has already finished."""
-
-    @abstractmethod
-    def prepare(self, saved: State) -> None:
-        """Split the data and build the networks. `saved` is empty unless the fit resumes."""
-
-    @abstractmethod
-    def train(self, saved: State) -> Iterator[tuple[State, str]]:
-        """Train the remaining stages. After each, extend `report`, and yield its state and a line."""
-
-    @abstractmethod
-    def result(self) -> Result:
-        """Turn the trained networks into transforms."""
-
-    def origin(self, **metadata: Any) -> Origin:
-        """Build the checkpoint's record of the fit, with the further fields `metadata`."""
-        metadata = {"report": self.report, "fit_digest": self.output.digest} | metadata
-        return self.settings.origin(self.samples, **metadata)
-
-    def fit(
+    def __init__(
         self,
-        data: Data,
-        columns: Columns | None,
+        method: str,
+        settings: S,
         device: str | torch.device | None,
         workers: int | None,
         distributed: bool,
         out: Source | None,
         overwrite: bool,
         progress: bool,
-    ) -> Result:
-        """Run the whole fit, or load it if `out` holds it. `fit_slnp` describes the arguments."""
-        self.processes = processes = ProcessGroup.join(pick_device(device), distributed)
-        self.workers = worker_count(workers, processes)
-        self.output = output = FitFolder(out, self.name, self.part, overwrite, processes)
-        self.display = display = Progress(progress and processes.is_main)
-        with seeded_stage(processes.device, self.settings.seed, "data"):
-            read = load_samples(data, display=display, columns=columns, **self.reading_options())
-            self.samples = samples = self.settings.visible(read)
-            self.settings = settings = self.settings.for_data(samples)
-            saved, self.report = output.resume(settings, samples, self.other_inputs())
-            if output.is_done and output.folder:
-                display.say(
-                    f"Already done: {output.folder} holds a fit of these data and settings."
-                )
-                return self.load(output.folder)
-            self.prepare(saved)
-        for state, line in self.train(saved):
-            output.save_stage(state, self.report)
-            display.say(line)
-        result = self.result()
-        output.finish(result)
-        return result
+    ) -> None:
+        self.settings, self.overwrite = settings, overwrite
+        self.processes = ProcessGroup.join(pick_device(device), distributed)
+        self.device = self.processes.device
+        self.workers = worker_count(workers, self.processes)
+        self.display = Progress(progress and self.processes.is_main)
+        self.folder = None if out is None else Path(out).expanduser()
+        self._state_file = self.folder and self.folder / f"unfinished-{method}.state"
+        #: The measurements of each finished stage, and the tensors that an interrupted run saved.
+        self.report: list[dict[str, float]] = []
+        self.saved: dict[str, Any] = {}
+        #: The digests of the finished fits in the folder, which this one must not replace.
+        self._finished: set[str] = set()
+        # An unfinished fit was already allowed to write here.
+        allowed = overwrite or bool(self._state_file and self._state_file.exists())
+        if self.folder:
+            existing = check_destination(self.folder, overwrite=True)
+            if existing and not allowed:
+                kind = "slnp" if method == "slnp" else "stylemod"
+                self._finished = {x.origin.fit_digest for x in existing.parts if x.kind == kind}
+            check_destination(self.folder, allowed or any(self._finished))
+
+    def seeded(self, *stage: object) -> AbstractContextManager[None]:
+        """Give a stage its own random numbers, so that resuming does not change them."""
+        return seeded_stage(self.device, self.settings.seed, *stage)
+
+    def read(self, data: Data, **options: Any) -> None:
+        """Load the `samples`, and fill in the settings that depend on them."""
+        with self.seeded("reading"):
+            samples = load_samples(data, display=self.display, **options)
+        self.samples = self.settings.visible(samples)
+        self.settings = self.settings.for_data(self.samples)
+
+    def resume(self, other_inputs: object = "") -> Path | None:
+        """Return the folder if it holds this fit's result, and else load any `saved` state.
+
+        Two fits are the same if their settings, their samples and their `other_inputs` are.
+        """
+        inputs = f"{self.samples.fingerprint}{other_inputs}"
+        self._digest = _sha256(self.settings.model_dump_json() + inputs)[:16]
+        training = self.settings.model_dump_json(exclude={"data_name", "terms"})
+        self._identity = _sha256(training + inputs + __version__)
+        if self.folder and self._finished and self._digest not in self._finished:
+            check_destination(self.folder, overwrite=False)
+        if self._state_file and self._state_file.exists():
+            fault = self._load_state(self._state_file.read_bytes())
+            if fault and not self.overwrite:
+                raise FileExistsError(f"{self.folder} holds an unfinished fit {fault}")
+        self.processes.barrier()
+        if self._digest not in self._finished:
+            return None
+        self.display.say(f"Already done: {self.folder} holds a fit of these data and settings.")
+        return self.folder
+
+    def _load_state(self, content: bytes) -> str | None:
+        """Load a state file's `content`, which starts with its checksum, or say what is wrong."""
+        if content[:32] != hashlib.sha256(content[32:]).digest():
+            return f"whose state is damaged, so it cannot resume. Either {_START_AGAIN}"
+        identity, saved, report = torch.load(io.BytesIO(content[32:]), "cpu", weights_only=True)
+        if identity != self._identity:
+            other = "with other data, settings or package version"
+            return f"{other}. Repeat its command to resume it, {_START_AGAIN}"
+        self.saved, self.report = saved, report
+        return None
+
+    def loader(self, read: Callable[[Tensor], Tensor]) -> BatchLoader:
+        return BatchLoader(read, self.device, self.workers)
+
+    def save_stage(self, state: dict[str, Any], summary: str) -> None:
+        """Save the `report` and the tensors `state`, to resume from, and show the `summary`."""
+        if self._state_file and self.processes.is_main:
+            torch.save((self._identity, state, self.report), buffer := io.BytesIO())
+            content = buffer.getvalue()
+            self._state_file.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._state_file, hashlib.sha256(content).digest() + content)
+        self.display.say(summary)
+
+    def origin(self, **fields: Any) -> Origin:
+        """Build the checkpoint's record of this fit, with the further `fields`."""
+        fields = {"report": self.report, "fit_digest": self._digest} | fields
+        return self.settings.origin(self.samples, **fields)
+
+    def finish(self, result: Publishable) -> None:
+        if self.folder and self._state_file and self.processes.is_main:
+            result.save_pretrained(self.folder, overwrite=True)
+            for folder in (self.folder, self.folder / EPOCHS_FOLDER):
+                remove_partial_files(folder)
+            self._state_file.unlink(missing_ok=True)
+        self.processes.barrier()
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

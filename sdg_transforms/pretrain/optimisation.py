@@ -16,16 +16,17 @@ def optimizer_step(
     what: str,
     processes: ProcessGroup | None = None,
 ) -> None:
-    """Backpropagate `loss`, average over `processes`, clip the gradient's norm, and step.
+    """Backpropagate `loss` to the optimiser's weights alone, average over `processes`, and step.
 
-    A non-finite loss or gradient raises a ValueError that names `what`, before any weight changes.
+    `clip` bounds the gradient's norm, unless it is 0. A non-finite loss or gradient raises a
+    ValueError that names `what`, before any weight changes.
     """
     optimiser.zero_grad()
-    loss.backward()
-    parameters = [weight for group in optimiser.param_groups for weight in group["params"]]
+    parameters = [x for group in optimiser.param_groups for x in group["params"] if x.requires_grad]
+    loss.backward(inputs=parameters)
     if processes:
         processes.average(weight.grad for weight in parameters)
-    norm = nn.utils.clip_grad_norm_(parameters, clip)
+    norm = nn.utils.clip_grad_norm_(parameters, clip or math.inf)
     if not (loss.isfinite() & norm.isfinite()):
         raise ValueError(
             f"The fit diverged: {what} has a non-finite loss or gradient. Its weights were not "

@@ -43,11 +43,8 @@ def summarise(samples: SampleSet) -> str:
     counts = [_counted(cases, "case")]
     if cases < len(samples):
         counts[0] += f" in {len(samples):,} slices"
-    counts.append(
-        _counted(len(samples.groups("patient")), "patient")
-        if samples.patients
-        else "no patients named"
-    )
+    patients = samples.patients and _counted(len(samples.groups("patient")), "patient")
+    counts.append(patients or "no patients named")
     if ranges := samples.ranges:
         counts.append(_counted(len(ranges), "channel"))
         spans = [f"{low:.6g} to {high:.6g}" for low, high in ranges]

@@ -17,7 +17,7 @@ from sdg_transforms.data.dataset import SampleSet
 
 BatchSize = Annotated[int, Field(ge=2, le=4096)]
 Text = Annotated[str, Field(max_length=2000)]
-_REMOVED = ("finder", "finder_steps", "finishes", "subject", "scanner", "pen")
+_REMOVED = ("finder", "finder_steps", "finishes", "subject", "subjects", "scanner", "pen")
 
 
 class LayeredSettings(Record):
@@ -43,10 +43,8 @@ class LayeredSettings(Record):
         preset = preset or str(in_file)
         if preset not in cls.presets:
             raise ValueError(unknown("preset", preset, cls.presets))
-        if strays := values.keys() - cls.model_fields.keys():
-            raise ValueError(
-                " ".join(_stray(name, cls.model_fields) for name in sorted(strays)[:5])
-            )
+        if strays := sorted(values.keys() - cls.model_fields.keys()):
+            raise ValueError(" ".join(_stray(name, cls.model_fields) for name in strays[:5]))
         try:
             return cls.model_validate({**(beneath or {}), **cls.presets[preset], **values})
         except ValidationError as error:
@@ -130,9 +128,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise ValueError(
-            f"{path} is not valid TOML, which is UTF-8 text. Save it as UTF-8."
-        ) from error
+        raise ValueError(f"{path} is not valid TOML, which is UTF-8. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise ValueError(
             f"{path} is not valid TOML: {error}. Write numbers with a decimal point, true and "

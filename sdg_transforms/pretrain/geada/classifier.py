@@ -1,4 +1,4 @@
-"""GEADA's classifier (the paper's projector): unit-length embeddings and a centroid head."""
+"""Define and load GEADA's classifier (the paper's projector), which has a centroid head."""
 
 import torch.nn.functional as F
 from torch import Tensor, nn

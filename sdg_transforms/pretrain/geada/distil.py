@@ -11,24 +11,24 @@ from sdg_transforms.geada.crop.scorer import thumbnail
 from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from sdg_transforms.pretrain.optimisation import optimizer_step
-from sdg_transforms.pretrain.progress import Progress
 
 _MOST_IMAGES = 768
 _BATCH = 32
 
 
-def distil_scorer(
-    trainer: JointTrainer,
-    architecture: XCropArchitecture,
-    train: Tensor,
-    held_out: Tensor,
-    display: Progress,
-) -> tuple[nn.Module, dict[str, float]]:
-    """Return a scorer, and the held-out KL divergences of it, the mean map and a uniform map."""
-    images, maps = _attribute(trainer, architecture, train[:_MOST_IMAGES], display)
-    test_images, test_maps = _attribute(trainer, architecture, held_out, display)
+def distil_scorer(trainer: JointTrainer) -> tuple[nn.Module, XCropArchitecture, dict[str, float]]:
+    """Train a scorer, and measure the held-out KL divergence of it and of two fixed maps."""
+    settings, display, steps = trainer.settings, trainer.display, trainer.settings.scorer_steps
+    architecture = XCropArchitecture(
+        width=16,
+        thumbnail=min(settings.size, 64),
+        grid=settings.crop_grid,
+        quantile=settings.crop_quantile,
+        temperature=settings.crop_temperature,
+    )
+    images, maps = _attribute(trainer, architecture, trainer.rows[:_MOST_IMAGES])
+    test_images, test_maps = _attribute(trainer, architecture, trainer.held_out)
     scorer = XCrop.build_network(architecture).to(trainer.processes.device)
-    steps = trainer.settings.scorer_steps
     optimiser = torch.optim.AdamW(scorer.parameters(), 0.005)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
 
@@ -46,18 +46,21 @@ def distil_scorer(
         scores = torch.cat([scorer(batch) for batch in test_images.split(_BATCH)])
     rivals = {"scorer": scores, "centre_prior": prior, "uniform": 0 * prior}
     report = {f"kl_{name}": _divergence(target(test_maps), x).item() for name, x in rivals.items()}
-    return scorer, report
+    display.say(
+        "Crop scorer: KL divergence from the gradients {kl_scorer:.3f} (centre prior "
+        "{kl_centre_prior:.3f}, uniform {kl_uniform:.3f})".format(**report)
+    )
+    return scorer, architecture, report
 
 
 def _attribute(
-    trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor, display: Progress
+    trainer: JointTrainer, architecture: XCropArchitecture, indices: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Compute thumbnails (N, 3, s, s) and saliency maps (N, 1, s, s) of the images at `indices`."""
     thumbnails, maps = [], []
     batches = indices.split(_BATCH)
-    for _, (images, labels) in zip(
-        display.track(batches, "Attribution"), trainer.stream(batches), strict=True
-    ):
+    tracked = trainer.display.track(batches, "Attribution")
+    for _, (images, labels) in zip(tracked, trainer.stream(batches), strict=True):
         gradients = trainer.saliency(images, labels, ATTRIBUTION_VIEWS)
         saliency = keep_salient(gradients, architecture.quantile)
         thumbnails.append(thumbnail(images, architecture.thumbnail))

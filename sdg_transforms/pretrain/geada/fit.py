@@ -1,39 +1,30 @@
 """Fit GEADA on images: a style generator, a crop scorer and a classifier."""
 
 import copy
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sdg_transforms._core.files import write_atomically
 from sdg_transforms._core.messages import warn_of_fit
 from sdg_transforms._core.pictures import Row, Tile, grid_png
-from sdg_transforms._core.seeding import seeded_stage
-from sdg_transforms.checkpoint.config import ClassifierArchitecture, XCropArchitecture
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.weights import Publishable, Weights
-from sdg_transforms.data.formats import Format
 from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.pretrain.backbones import CUSTOM, CustomBackbone, is_timm
-from sdg_transforms.pretrain.batches import BatchLoader
-from sdg_transforms.pretrain.clusters import with_classes
 from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier
 from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.loop import Objective
-from sdg_transforms.pretrain.resuming import EPOCHS_FOLDER, FitReport, State
-
-_MOST_HELD_OUT = 500
+from sdg_transforms.pretrain.loop import EPOCHS_FOLDER, Run
 
 
 @dataclass(frozen=True)
@@ -45,9 +36,8 @@ class GEADAFit(Publishable):
     classifier: Classifier
 
     def _parts(self) -> list[SavedNetwork]:
-        classifier = SavedNetwork(
-            self.classifier, self.classifier.architecture, self.augment.origin, {}
-        )
+        architecture, origin = self.classifier.architecture, self.augment.origin
+        classifier = SavedNetwork(self.classifier, architecture, origin, {})
         return [*self.augment._parts(), *self.crop._parts(), classifier]
 
 
@@ -89,141 +79,78 @@ def fit_geada(
     if backbone is not None:
         settings["backbone"] = backbone if module is None else CUSTOM
     chosen = GEADASettings.resolve(preset, config, settings)
-    objective = JointObjective(chosen, module)
-    return objective.fit(data, columns, device, workers, distributed, out, overwrite, progress)
-
-
-class JointObjective(Objective[GEADASettings, GEADAFit]):
-    """The GEADA fit, which trains a style generator and a classifier against each other."""
-
-    name, part = "geada", "stylemod"
-
-    def __init__(self, settings: GEADASettings, module: nn.Module | None) -> None:
-        super().__init__(settings)
-        self.module = module
-
-    def other_inputs(self) -> Tensor | None:
-        """Check the user's own backbone, and return its parameters' sizes, or None without one."""
-        module = self.module
-        self.custom = None if module is None else CustomBackbone.probe(module, self.settings.size)
-        return self.custom and torch.tensor([x.numel() for x in self.custom.module.parameters()])
-
-    def load(self, folder: Path) -> GEADAFit:
+    run = Run("geada", chosen, device, workers, distributed, out, overwrite, progress)
+    run.read(data, columns=columns)
+    chosen = run.settings
+    custom = None if module is None else CustomBackbone.probe(module, chosen.size)
+    if folder := run.resume([x.numel() for x in custom.module.parameters()] if custom else ""):
         augment, crop = StyleModAugment.from_pretrained(folder), XCrop.from_pretrained(folder)
-        return GEADAFit(augment, crop, load_classifier(folder, backbone=self.module))
+        return GEADAFit(augment, crop, load_classifier(folder, backbone=module))
+    with run.seeded("data"):
+        trainer = JointTrainer(run, custom)
+    _train_epochs(run, trainer)
+    with run.seeded("scorer"):
+        scorer, architecture, divergences = distil_scorer(trainer)
 
-    def prepare(self, saved: State) -> None:
-        settings, processes, form = self.settings, self.processes, Format(self.settings.size)
-        self.samples = samples = with_classes(self.samples, form, self.display.track)
-        self.rows, self.held_out = samples.split(_MOST_HELD_OUT)
-        generator = StyleModAugment.build_network(settings.generator_architecture())
-        architecture = ClassifierArchitecture(
-            backbone=settings.backbone,
-            size=settings.size,
-            temperature=settings.sup_temperature,
-            classes=samples.classes,
+    outside = f"timm/{chosen.backbone}" if chosen.pretrained and is_timm(chosen.backbone) else None
+    origin = partial(run.origin, size=chosen.size, pretrained_network=outside)
+    styles = Weights(trainer.generator, chosen.generator_architecture(), origin())
+    augment = StyleModAugment(weights=styles, p=chosen.default_p)
+    crop = XCrop(chosen.size, weights=Weights(scorer, architecture, origin(report=[divergences])))
+    classifier = trainer.classifier.to(custom.device if custom else "cpu").eval()
+    classifier.mixed = False
+    classifier.zero_grad()
+    run.finish(fit := GEADAFit(augment, crop, classifier))
+    return fit
+
+
+def _train_epochs(run: Run[GEADASettings], trainer: JointTrainer) -> None:
+    """Train the remaining epochs, and leave the trainer with the weights of the best one."""
+    settings, report, processes = run.settings, run.report, run.processes
+    run.display.say(
+        f"Fitting {settings.backbone} at {settings.size} px on {processes.describe()}: "
+        f"{len(trainer.rows):,} images of {trainer.samples.describe_classes()}, and "
+        f"{len(trainer.held_out)} held out"
+    )
+    if report:
+        run.display.say(f"Resuming with {len(report)} epoch(s) done")
+        trainer.restore(run.saved)
+    best = run.saved.get("best", {})
+    for epoch in range(len(report), settings.epochs):
+        with run.seeded("epoch", epoch):
+            trainer.train_epoch(epoch)
+        with run.seeded("evaluation"):
+            line = {"epoch": epoch + 1} | processes.gather_objects([trainer.evaluate()])[0]
+            if run.folder and processes.is_main:
+                _write_preview(trainer, run.folder / EPOCHS_FOLDER / f"epoch-{epoch + 1:03}.png")
+        if all(line["loss"] < earlier["loss"] for earlier in report):
+            best = copy.deepcopy(trainer.networks.state_dict())
+        report.append(line)
+        summary = (
+            f"Epoch {epoch + 1}/{settings.epochs}: cosine {line['cosine']:.2f} (gamma "
+            f"{settings.gamma}), diversity {line['diversity']:.2f}, views correct "
+            f"{line['view_accuracy']:.1%}, clean {line['accuracy']:.1%}"
         )
-        classifier = Classifier(architecture, settings.pretrained and not saved, self.custom)
-        if self.custom and processes.size > 1:  # Each process built the module under its own seed.
-            classifier.load_state_dict(processes.gather_objects([classifier.cpu().state_dict()])[0])
-        loader = BatchLoader(partial(samples.batch, form=form), processes.device, self.workers)
-        loader.hold(len(samples))
-        self.trainer = JointTrainer(generator, classifier, samples, loader, settings, processes)
-
-    def train(self, saved: State) -> Iterator[tuple[State, str]]:
-        settings, trainer, report = self.settings, self.trainer, self.report
-        self.display.say(
-            f"Fitting {settings.backbone} at {settings.size} px on {self.processes.describe()}: "
-            f"{len(self.rows):,} images of {self.samples.describe_classes()}, and "
-            f"{len(self.held_out)} held out"
-        )
-        best = saved.get("best", {})
-        if saved:
-            self.display.say(f"Resuming with {len(report)} epoch(s) done")
-            trainer.restore(saved)
-        for epoch in range(len(report), settings.epochs):
-            report.append(line := {"epoch": epoch + 1} | self._train_epoch(epoch))
-            if _best_epoch(report) == epoch + 1:
-                best = copy.deepcopy(trainer.networks.state_dict())
-            yield (
-                trainer.state() | {"best": best},
-                (
-                    f"Epoch {epoch + 1}/{settings.epochs}: cosine {line['cosine']:.2f} (gamma "
-                    f"{settings.gamma}), diversity {line['diversity']:.2f}, views correct "
-                    f"{line['view_accuracy']:.1%}, clean {line['accuracy']:.1%}"
-                ),
-            )
-            _warn_on_collapse(line)
-        self.display.say(f"Keeping epoch {_best_epoch(report)}")
-        trainer.networks.load_state_dict(best)
-
-    def _write_preview(self, folder: Path, epoch: int) -> None:
-        """Save held-out images beside their views. This is never part of the checkpoint."""
-        images, labels = next(self.trainer.stream([self.held_out[:6]]))
-        rows = [
-            Row(
-                self.samples.classes[label],
-                [Tile("input", image), *(Tile("view", x) for x in views)],
-            )
-            for image, views, label in zip(
-                images, self.trainer.styled(images, 7), labels, strict=True
-            )
-        ]
-        folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / f"epoch-{epoch:03}.png", grid_png(rows))
-
-    def _train_epoch(self, epoch: int) -> dict[str, float]:
-        """Train for one epoch, save its preview, and return its held-out measurements."""
-        settings, processes, trainer = self.settings, self.processes, self.trainer
-        with seeded_stage(processes.device, settings.seed, "epoch", epoch):
-            steps = range(-(-len(self.rows) // settings.batch_size))
-            batches = self.rows[torch.randperm(len(self.rows))].tensor_split(len(steps))
-            trainer.train_epoch(epoch, batches, self.display.track(steps, f"Epoch {epoch + 1}"))
-        with seeded_stage(processes.device, settings.seed, "evaluation"):
-            line = processes.gather_objects([trainer.evaluate(self.held_out)])[0]
-            if self.output.folder and processes.is_main:
-                self._write_preview(self.output.folder / EPOCHS_FOLDER, epoch + 1)
-        return line
-
-    def result(self) -> GEADAFit:
-        settings, trainer, classifier = self.settings, self.trainer, self.trainer.classifier
-        crop = XCropArchitecture(
-            width=16,
-            thumbnail=min(settings.size, 64),
-            grid=settings.crop_grid,
-            quantile=settings.crop_quantile,
-            temperature=settings.crop_temperature,
-        )
-        with seeded_stage(self.processes.device, settings.seed, "scorer"):
-            scorer, divergences = distil_scorer(
-                trainer, crop, self.rows, self.held_out, self.display
-            )
-        self.display.say(
-            "Crop scorer: KL divergence from the gradients {kl_scorer:.3f} (centre prior "
-            "{kl_centre_prior:.3f}, uniform {kl_uniform:.3f})".format(**divergences)
-        )
-        outside = settings.pretrained and is_timm(settings.backbone)
-        network = f"timm/{settings.backbone}" if outside else None
-        origin = partial(self.origin, size=settings.size, pretrained_network=network)
-        styles = Weights(trainer.generator, settings.generator_architecture(), origin())
-        classifier.mixed = False
-        classifier.zero_grad()
-        return GEADAFit(
-            StyleModAugment(weights=styles, p=settings.default_p),
-            XCrop(settings.size, weights=Weights(scorer, crop, origin(report=[divergences]))),
-            classifier.to(self.custom.device if self.custom else "cpu").eval(),
-        )
+        run.save_stage(trainer.state() | {"best": best}, summary)
+        warn_on_collapse(line)
+    run.display.say(f"Keeping epoch {min(report, key=lambda line: line['loss'])['epoch']}")
+    trainer.networks.load_state_dict(best)
 
 
-def _warn_on_collapse(line: dict[str, float]) -> None:
+def _write_preview(trainer: JointTrainer, path: Path) -> None:
+    """Save held-out images beside their views. This is never part of the checkpoint."""
+    images, labels = next(trainer.stream([trainer.held_out[:6]]))
+    rows = []
+    for image, views, label in zip(images, trainer.styled(images, 7), labels, strict=True):
+        tiles = [Tile("input", image), *(Tile("view", x) for x in views)]
+        rows.append(Row(trainer.samples.classes[label], tiles))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, grid_png(rows))
+
+
+def warn_on_collapse(line: dict[str, float]) -> None:
+    collapse = f"Collapse in epoch {line['epoch']}"
     if line["diversity"] < 0.1:
-        fault = "the views of an image hardly differ. Raise adv_weight"
+        warn_of_fit(f"{collapse}: an image's views hardly differ. Raise adv_weight, if it lasts.")
     elif line["painting_accuracy"] < 0.7 * line["accuracy"]:
-        fault = "many views lose their class. Raise gamma"
-    else:
-        return
-    warn_of_fit(f"Collapse in epoch {line['epoch']}: {fault}, if it lasts.")
-
-
-def _best_epoch(report: FitReport) -> float:
-    return min(report, key=lambda line: line["loss"])["epoch"]
+        warn_of_fit(f"{collapse}: many views lose their class. Raise gamma, if it lasts.")

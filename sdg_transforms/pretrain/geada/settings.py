@@ -1,6 +1,6 @@
-"""GEADA's settings and presets. The `#:` comments go into the manual."""
+"""Define GEADA's settings and presets. The `#:` comments go into the manual."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
@@ -12,81 +12,40 @@ from sdg_transforms.data.formats import SMALL_SIDE, classifier_side
 from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
 from sdg_transforms.pretrain.settings import BatchSize, Settings
 
+# The paper's generator, and then our departures from it, turned off.
+_PAPER: dict[str, Any] = {"mapping_width": 512, "mapping_depth": 6, "convolutions": 2}
+_PAPER |= {"resolution": 1024, "gamma": 0.7, "default_p": 1.0, "min_blend": 1.0}
+_PAPER |= dict.fromkeys(["drawings", "texture", "content_weight", "generator_clip"], 0.0)
+_PAPER |= dict.fromkeys(["regions", "adaptive", "standardise", "affine"], False)
+_PAPER |= dict.fromkeys(["pooled", "clean_view", "crop_relative"], False)
 # Table 6 of the paper, with the architectures of its section 4.
-_PAPER = {
-    "mapping_width": 512,
-    "mapping_depth": 6,
-    "convolutions": 2,
-    "resolution": 1024,
-    "drawings": 0.0,
-    "default_p": 1.0,
-    "regions": False,
-    "texture": 0.0,
-    "adaptive": False,
-    "pooled": False,
-    "gamma": 0.7,
-    "min_blend": 1.0,
-    "affine": False,
-    "content_weight": 0.0,
-    "adv_temperature": 0.2,
-    "channels": 16,
-    "optimizer": "sgd",
-    "standardise": False,
-    "clean_view": False,
-    "generator_clip": 0.0,
-    "crop_relative": False,
+_DATA_SETS = ("digits", "cifar10", "cifar100", "pacs", "officehome")
+_TABLE_6 = {
+    "backbone": ("lenet", "wrn-40-2", "wrn-40-2", TORCHVISION_RESNET, TORCHVISION_RESNET),
+    "size": (32, 32, 32, 224, 224),
+    "channels": (8, 16, 16, 16, 16),
+    "crop": (False, False, False, True, True),
+    "epochs": (30, 100, 100, 40, 60),
+    "batch_size": (128, 128, 128, 64, 64),
+    "generator_batch": (128, 128, 128, 64, 64),
+    "adv_temperature": (0.1, 0.2, 0.2, 0.2, 0.2),
+    "adv_weight": (0.5, 0.5, 0.5, 0.2, 0.2),
+    "sup_weight": (1.0, 1.0, 0.5, 1.0, 0.5),
+    "optimizer": ("adam", "sgd", "sgd", "sgd", "sgd"),
+    "learning_rate": (0.001, 0.1, 0.1, 0.001, 0.001),
+    "weight_decay": (0.0, 1e-4, 1e-4, 5e-4, 5e-4),
+    "head_learning_rate": (0.005, 0.002, 0.002, 0.001, 0.001),
+    "generator_learning_rate": (0.01, 0.01, 0.01, 0.005, 0.005),
 }
-_PAPER_SMALL = _PAPER | {
-    "size": 32,
-    "batch_size": 128,
-    "generator_batch": 128,
-    "crop": False,
-    "adv_weight": 0.5,
-    "generator_learning_rate": 0.01,
+_PAPER_PRESETS = {
+    f"paper-{name}": _PAPER | {setting: row[column] for setting, row in _TABLE_6.items()}
+    for column, name in enumerate(_DATA_SETS)
 }
-_PAPER_DIGITS = _PAPER_SMALL | {
-    "backbone": "lenet",
-    "channels": 8,
-    "epochs": 30,
-    "adv_temperature": 0.1,
-    "optimizer": "adam",
-    "learning_rate": 0.001,
-    "weight_decay": 0.0,
-    "head_learning_rate": 0.005,
-}
-_PAPER_CIFAR = _PAPER_SMALL | {
-    "backbone": "wrn-40-2",
-    "epochs": 100,
-    "learning_rate": 0.1,
-    "weight_decay": 1e-4,
-    "head_learning_rate": 0.002,
-}
-_PAPER_PACS = _PAPER | {
-    "backbone": TORCHVISION_RESNET,
-    "size": 224,
-    "epochs": 40,
-    "batch_size": 64,
-    "generator_batch": 64,
-    "crop": True,
-    "adv_weight": 0.2,
-    "learning_rate": 0.001,
-    "weight_decay": 5e-4,
-    "head_learning_rate": 0.001,
-    "generator_learning_rate": 0.005,
-}
-_LARGE_IMAGES = {
-    "backbone": "resnet18.a1_in1k",
-    "batch_size": 16,
-    "generator_batch": 4,
-    "affine": False,
-    "crop": True,
-    "regions": False,
-    "texture": 0.0,
-    "adaptive": False,
-    "min_blend": 0.0,
-    "drawings": 0.7,
-    "default_p": 0.75,
-}
+# The defaults for large images: those of the training, and of the convolutional generator.
+_LARGE = {"backbone": "resnet18.a1_in1k", "batch_size": 16, "generator_batch": 4}
+_LARGE |= {"affine": False, "crop": True}
+_LARGE_GENERATOR = {"regions": False, "texture": 0.0, "adaptive": False, "min_blend": 0.0}
+_LARGE_GENERATOR |= {"drawings": 0.7, "default_p": 0.75}
 
 
 class JointTraining(Record):
@@ -169,25 +128,9 @@ class GeneratorDesign(Record):
 
     def unused(self) -> set[str]:
         """Name the settings that the chosen generator `design` (light or convolutional) ignores."""
-        convolutional = GeneratorDesign.model_fields.keys() - {
-            "design",
-            "inversion",
-            "drawings",
-            "default_p",
-        }
-        return convolutional if self.design == "light" else {"inversion"}
-
-    def design_defaults(self, convolutional: dict[str, Any], drawn: bool) -> dict[str, Any]:
-        """Return default settings for the chosen generator `design`, light or convolutional."""
-        fields = GeneratorDesign.model_fields
-        if changed := [x for x in self.unused() if getattr(self, x) != fields[x].default]:
-            raise ValueError(
-                f"The {self.design} design has no setting {min(changed)}. Leave it out."
-            )
         if self.design == "convolutional":
-            return convolutional
-        training = {name: x for name, x in convolutional.items() if name not in fields}
-        return training | {"drawings": 0.15 * drawn, "inversion": 0.15, "default_p": 0.8}
+            return {"inversion"}
+        return set(GeneratorDesign.model_fields) - {"design", "inversion", "drawings", "default_p"}
 
 
 class Cropping(Record):
@@ -211,31 +154,33 @@ class GEADASettings(
 ):
     """All settings of `fit_geada`. The defaults shown are for small images, of up to 48 px."""
 
-    groups: ClassVar[dict[str, type[Record]]] = {
+    groups = {
         "training": JointTraining,
         "classifier": ClassifierTraining,
         "adversary": GeneratorTraining,
         "generator": GeneratorDesign,
         "xcrop": Cropping,
     }
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
+    presets = {
         "default": {},
         "quick": {"size": 32, "epochs": 1, "views": 2, "scorer_steps": 50},
-        "paper-digits": _PAPER_DIGITS,
-        "paper-cifar10": _PAPER_CIFAR,
-        "paper-cifar100": _PAPER_CIFAR | {"sup_weight": 0.5},
-        "paper-pacs": _PAPER_PACS,
-        "paper-officehome": _PAPER_PACS | {"epochs": 60, "sup_weight": 0.5},
+        **_PAPER_PRESETS,
     }
 
     def for_data(self, samples: SampleSet) -> Self:
         """Fill in unset settings from the size and the number of the images."""
         self.require_images(samples, "GEADA")
-        sized = self.with_defaults(size=classifier_side(samples.extent))
-        small = sized.size <= SMALL_SIDE
-        scaled = sized.with_defaults(
-            **self.design_defaults({} if small else _LARGE_IMAGES, not small)
-        )
+        for name in sorted(self.unused()):
+            if getattr(self, name) != GeneratorDesign.model_fields[name].default:
+                raise ValueError(f"The {self.design} design has no setting {name}. Leave it out.")
+        scaled = self.with_defaults(size=classifier_side(samples.extent))
+        small = scaled.size <= SMALL_SIDE
+        if self.design == "light":
+            drawings = 0.0 if small else 0.15
+            scaled = scaled.with_defaults(drawings=drawings, inversion=0.15, default_p=0.8)
+        elif not small:
+            scaled = scaled.with_defaults(**_LARGE_GENERATOR)
+        scaled = scaled if small else scaled.with_defaults(**_LARGE)
         scaled = scaled if self.visible(samples).classes else scaled.with_defaults(loss="instance")
         if scaled.crop and scaled.views > scaled.crop_grid**2:
             raise ValueError(f"{scaled.views} views need as many patches: raise crop_grid.")

@@ -5,8 +5,8 @@ networks only on its shard. So only batch norm makes the result depend on the nu
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,25 +15,18 @@ from torch import Tensor, nn
 
 from sdg_transforms._core.devices import send
 from sdg_transforms._core.imaging import random_affine, resize, zoom
-from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.checkpoint.config import ClassifierArchitecture
+from sdg_transforms.data.formats import Format
+from sdg_transforms.geada import losses
 from sdg_transforms.geada.crop.boxes import draw_boxes, draw_patches
 from sdg_transforms.geada.crop.saliency import PatchCache, gradient_saliency, patch_probabilities
-from sdg_transforms.geada.generator import StyleGenerator
-from sdg_transforms.geada.light.generator import LightGenerator
-from sdg_transforms.geada.losses import (
-    advcon_loss,
-    edge_agreement,
-    supcent_loss,
-    supcon_loss,
-    view_similarities,
-)
-from sdg_transforms.pretrain.backbones import mixes_precision
-from sdg_transforms.pretrain.batches import BatchLoader
+from sdg_transforms.geada.stylemod import StyleModAugment
+from sdg_transforms.pretrain.backbones import CustomBackbone, mixes_precision
+from sdg_transforms.pretrain.clusters import with_classes
 from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
+from sdg_transforms.pretrain.loop import Run
 from sdg_transforms.pretrain.optimisation import cosine_schedule, optimizer_step
-from sdg_transforms.pretrain.processes import ProcessGroup
-from sdg_transforms.pretrain.resuming import State
 
 #: A styled image is penalised if its edges agree less than this with its input's.
 _CONTENT_FLOOR = 0.8
@@ -42,55 +35,50 @@ _WARM_UP = 0.03
 
 
 class JointTrainer:
-    def __init__(
-        self,
-        generator: StyleGenerator | LightGenerator,
-        classifier: Classifier,
-        samples: SampleSet,
-        loader: BatchLoader,
-        settings: GEADASettings,
-        processes: ProcessGroup,
-    ) -> None:
-        device = processes.device
-        classifier.mixed = mixes_precision(settings.mixed_precision, device)
-        self.generator = generator.to(device)
-        self.classifier = classifier.to(device)
+    """Hold the data's split, the two networks and their optimisers, and train them by epochs."""
+
+    def __init__(self, run: Run[GEADASettings], custom: CustomBackbone | None) -> None:
+        self.settings, self.processes, self.display = run.settings, run.processes, run.display
+        settings, form = run.settings, Format(run.settings.size)
+        self.samples = with_classes(run.samples, form, run.display.track)
+        self.rows, self.held_out = self.samples.split(500)
+        self.generator = StyleModAugment.build_network(settings.generator_architecture())
+        architecture = ClassifierArchitecture(
+            backbone=settings.backbone,
+            size=settings.size,
+            temperature=settings.sup_temperature,
+            classes=self.samples.classes,
+        )
+        classifier = Classifier(architecture, settings.pretrained and not run.saved, custom)
+        if custom and run.processes.size > 1:  # Each process built the module under its own seed.
+            states = run.processes.gather_objects([classifier.cpu().state_dict()])
+            classifier.load_state_dict(states[0])
+        classifier.mixed = mixes_precision(settings.mixed_precision, run.device)
+        self.classifier = classifier
+        self.networks = nn.ModuleList([self.generator, classifier]).to(run.device)
         if classifier.channels_last:
             classifier.to(memory_format=torch.channels_last)
-        self.networks = nn.ModuleList([generator, classifier])
-        self.samples, self.settings, self.loader, self.processes = (
-            samples,
-            settings,
-            loader,
-            processes,
-        )
-        self.cache = PatchCache(len(samples), settings.crop_grid**2, settings.crop_refresh)
+        self.loader = run.loader(partial(self.samples.batch, form=form))
+        self.loader.hold(len(self.samples))
+        self.cache = PatchCache(len(self.samples), settings.crop_grid**2, settings.crop_refresh)
+
+        body = [x for name, x in classifier.named_parameters() if not name.startswith("head.")]
         groups: list[dict[str, Any]] = [
-            {
-                "params": [
-                    weight
-                    for name, weight in classifier.named_parameters()
-                    if weight.requires_grad and not name.startswith("head.")
-                ],
-                "lr": settings.learning_rate,
-                "weight_decay": settings.weight_decay,
-            },
+            {"params": body, "lr": settings.learning_rate, "weight_decay": settings.weight_decay},
             {"params": classifier.head.parameters(), "lr": settings.head_learning_rate},
         ]
+        adam, sgd, rate = torch.optim.Adam, torch.optim.SGD, settings.generator_learning_rate
+        use_adam = settings.optimizer == "adam"
         self.optimisers = {
-            "generator": torch.optim.Adam(generator.parameters(), settings.generator_learning_rate),
-            "classifier": (
-                torch.optim.Adam(groups, fused=True)
-                if settings.optimizer == "adam"
-                else torch.optim.SGD(groups, momentum=0.9)
-            ),
+            "generator": adam(self.generator.parameters(), rate),
+            "classifier": adam(groups, fused=True) if use_adam else sgd(groups, momentum=0.9),
         }
 
-    def state(self) -> State:
+    def state(self) -> dict[str, Any]:
         states = {name: x.state_dict() for name, x in self.optimisers.items()}
         return states | {"networks": self.networks.state_dict(), "cache": vars(self.cache)}
 
-    def restore(self, state: State) -> None:
+    def restore(self, state: dict[str, Any]) -> None:
         self.networks.load_state_dict(state["networks"])
         vars(self.cache).update(state["cache"])
         for name, optimiser in self.optimisers.items():
@@ -101,86 +89,67 @@ class JointTrainer:
         for indices, images in zip(batches, self.loader.stream(batches), strict=True):
             yield images, send(self.samples.labels[indices], images.device)
 
+    def _copies(
+        self, images: Tensor, count: int, rows: slice, affine: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Repeat each of `images[rows]` `count` times, and draw a style's code for each copy."""
+        copies = images.repeat_interleave(count, dim=0)
+        copies = random_affine(copies) if affine else copies
+        first, last, _ = rows.indices(len(images))
+        own = slice(first * count, last * count)
+        return copies[own], self.generator.draw(copies)[own]
+
     @torch.no_grad()
-    def styled(
-        self, images: Tensor, count: int, drawn: bool = True, rows: slice = slice(None)
-    ) -> Tensor:
-        """Make `count` randomly styled copies of each of the n images in `images[rows]`."""
-        copies, code = (x[rows].flatten(0, 1) for x in self._copies(images, count))
-        light = isinstance(self.generator, LightGenerator)
-        plain = {"drawings": 0.0} if light else {"drawn": False}
-        return self.generator(copies, code, **({} if drawn else plain)).unflatten(0, (-1, count))
+    def styled(self, images: Tensor, count: int, rows: slice = slice(None)) -> Tensor:
+        """Make `count` randomly styled copies (n, count, 3, H, W) of each of `images[rows]`."""
+        return self.generator(*self._copies(images, count, rows)).unflatten(0, (-1, count))
 
     def saliency(self, images: Tensor, labels: Tensor, count: int) -> Tensor:
         rows = self.processes.shard(len(images))
-        views = self.styled(images, count, rows=rows)
-        return self.processes.all_gather(
-            gradient_saliency(self.classifier, views, labels[rows]), len(images)
-        )
+        own = gradient_saliency(self.classifier, self.styled(images, count, rows), labels[rows])
+        return self.processes.all_gather(own, len(images))
 
-    def train_epoch(self, epoch: int, batches: Sequence[Tensor], steps: Iterable[int]) -> None:
+    def train_epoch(self, epoch: int) -> None:
         settings, processes = self.settings, self.processes
-        total, done = settings.epochs * len(batches), epoch * len(batches)
-        schedule = cosine_schedule(self.optimisers["classifier"], total, _WARM_UP, done)
+        count = math.ceil(len(self.rows) / settings.batch_size)
+        batches = self.rows[torch.randperm(len(self.rows))].tensor_split(count)
+        total = settings.epochs * count
+        schedule = cosine_schedule(self.optimisers["classifier"], total, _WARM_UP, epoch * count)
+
+        def update(network: str, loss: Tensor, clip: float) -> None:
+            what = f"the {network}, in epoch {epoch + 1}, step {step + 1},"
+            optimizer_step(loss, self.optimisers[network], clip, what, processes)
+
+        steps = self.display.track(range(count), f"Epoch {epoch + 1}")
         for step, (images, labels) in zip(steps, self.stream(batches), strict=True):
-            where = f"in epoch {epoch + 1}, step {step + 1},"
             if settings.train_generator:
-                with _frozen(self.classifier.eval()):
-                    optimizer_step(
-                        self._generator_loss(images[: settings.generator_batch]),
-                        self.optimisers["generator"],
-                        settings.generator_clip or math.inf,
-                        f"the generator, {where}",
-                        processes,
-                    )
+                self.classifier.eval()
+                loss = self._generator_loss(images[: settings.generator_batch])
+                update("generator", loss, settings.generator_clip)
             # An untrained classifier's saliency is meaningless, so the first crops are uniform.
             guided = epoch > 0 or step >= settings.crop_warm_up * total
             views = self._training_views(epoch if guided else None, batches[step], images, labels)
-            self.classifier.train()
-            loss = self._classifier_loss(
-                processes.all_gather(self.classifier.embed(views), len(images)), labels
-            )
-            optimizer_step(
-                loss, self.optimisers["classifier"], 100.0, f"the classifier, {where}", processes
-            )
+            embeddings = processes.all_gather(self.classifier.train().embed(views), len(images))
+            update("classifier", self._classifier_loss(embeddings, labels), 100.0)
             schedule.step()
         processes.average(self.classifier.buffers())
 
-    @torch.no_grad()
-    def evaluate(self, indices: Tensor) -> dict[str, float]:
-        """Measure held-out images and their views. Only `view_accuracy` includes drawings."""
-        self.classifier.eval()
-        rows = []
-        for images, labels in self.stream(indices.split(self.settings.batch_size)):
-            anchors = self.classifier.embed(images)
-            count = max(self.settings.views, 2)
-            views = self.classifier.embed(self.styled(images, count, drawn=False))
-            given = (
-                self.classifier.embed(self.styled(images, count))
-                if self.settings.drawings
-                else views
-            )
-            logits = self.classifier.head(anchors) / self.settings.sup_temperature
-            columns = [
-                (anchors[:, None] * views).sum(2).mean(1),
-                1 - view_similarities(anchors, views).mean(1),
-                *(
-                    (self.classifier.head(x).argmax(2) == labels[:, None]).float().mean(1)
-                    for x in (given, views)
-                ),
-                (logits.argmax(1) == labels).float(),
-                F.cross_entropy(logits, labels, reduction="none"),
-            ]
-            rows.append(torch.stack(columns, dim=1))
-        names = ("cosine", "diversity", "view_accuracy", "painting_accuracy", "accuracy", "loss")
-        return dict(zip(names, torch.cat(rows).mean(0).tolist(), strict=True))
-
-    def _copies(self, images: Tensor, count: int, affine: bool = False) -> tuple[Tensor, Tensor]:
-        """Repeat each image `count` times, and draw the generator's random input for each copy."""
-        copies = images.repeat_interleave(count, dim=0)
-        copies = random_affine(copies) if affine else copies
-        codes = self.generator.draw(copies)
-        return copies.unflatten(0, (-1, count)), codes.unflatten(0, (-1, count))
+    def _generator_loss(self, images: Tensor) -> Tensor:
+        settings, count = self.settings, len(images)
+        rows, gather = self.processes.shard(count), partial(self.processes.all_gather, count=count)
+        images = random_affine(images) if settings.affine else images
+        rendered = self.generator.render(*self._copies(images, settings.views, rows))
+        styled, raw = (x.unflatten(0, (-1, settings.views)) for x in rendered)
+        with torch.no_grad():
+            anchors = gather(self.classifier.embed(images[rows]))
+        views = gather(self.classifier.embed(styled))
+        spreading = settings.adv_weight, settings.adv_temperature
+        loss = losses.advcon_loss(anchors, views, settings.gamma, *spreading, settings.pooled)
+        # Score each channel separately, or one sharp channel would hide blank ones.
+        channels = raw.flatten(1, 3)[:, :, None]
+        agreement = losses.edge_agreement(resize(images[rows], raw.shape[-2:]), channels)
+        lost = (_CONTENT_FLOOR - gather(agreement)).relu().mean()
+        return loss / count + settings.content_weight * lost
 
     @torch.no_grad()
     def _training_views(
@@ -193,87 +162,58 @@ class JointTrainer:
         an extra copy that is neither styled nor cropped comes first.
         """
         settings, rows = self.settings, self.processes.shard(len(images))
-        copies = self._copies(images, settings.views, settings.affine)
-        views = self.generator(*(x[rows].flatten(0, 1) for x in copies))
+        views = self.generator(*self._copies(images, settings.views, rows, settings.affine))
         if settings.crop:
-            patches = draw_patches(
-                self._probabilities(epoch, indices, images, labels), settings.views
-            )
-            scale = (settings.crop_min_scale, 1.0)
+            chances = torch.ones(len(indices), settings.crop_grid**2)
+            if epoch is not None:
+                chances = self.cache.get(indices, epoch, partial(self._chances, images, labels))
+            patches, scale = draw_patches(chances, settings.views), (settings.crop_min_scale, 1.0)
             boxes = draw_boxes(patches, settings.crop_grid, 1.0, scale, (3 / 4, 4 / 3))
             views = zoom(views, boxes[rows].flatten(0, 1))
+        views = views.unflatten(0, (-1, settings.views))
         if not settings.clean_view:
-            return views.unflatten(0, (-1, settings.views))
+            return views
         plain = random_affine(images) if settings.affine else images
-        return torch.cat([plain[rows, None], views.unflatten(0, (-1, settings.views))], dim=1)
+        return torch.cat([plain[rows, None], views], dim=1)
 
-    def _generator_loss(self, images: Tensor) -> Tensor:
-        settings, count = self.settings, len(images)
-        rows = self.processes.shard(count)
-        images = random_affine(images) if settings.affine else images
-        rendered = self.generator.render(
-            *(x[rows].flatten(0, 1) for x in self._copies(images, settings.views))
-        )
-        styled, raw = (x.unflatten(0, (-1, settings.views)) for x in rendered)
-        anchors, views = (
-            self.processes.all_gather(self.classifier.embed(x), count)
-            for x in (images[rows], styled)
-        )
-        loss = advcon_loss(
-            anchors,
-            views,
-            settings.gamma,
-            settings.adv_weight,
-            settings.adv_temperature,
-            settings.pooled,
-        )
-        # Score each channel separately, or one sharp channel would hide blank ones.
-        channels = raw.flatten(1, 3)[:, :, None]
-        agreement = edge_agreement(resize(images[rows], raw.shape[-2:]), channels)
-        lost = (_CONTENT_FLOOR - self.processes.all_gather(agreement, count)).relu().mean()
-        return loss / count + settings.content_weight * lost
+    def _chances(self, images: Tensor, labels: Tensor, stale: Tensor) -> Tensor:
+        """Compute each patch's probability of centring a crop, for `images[stale]`."""
+        settings = self.settings
+        saliency = self.saliency(images[stale], labels[stale], settings.views)
+        sharpness = settings.crop_quantile, settings.crop_temperature, settings.crop_relative
+        return patch_probabilities(saliency, settings.crop_grid, *sharpness)
 
     def _classifier_loss(self, embeddings: Tensor, labels: Tensor) -> Tensor:
         head, temperature = self.classifier.head, self.settings.sup_temperature
         if self.settings.loss == "supcent":
             weight = self.settings.sup_weight
-            return supcent_loss(embeddings, labels, head.centroids, weight, temperature)
+            return losses.supcent_loss(embeddings, labels, head.centroids, weight, temperature)
         contrastive = self.settings.loss != "cross-entropy"
         # SupCon has no classification head, so train one on detached embeddings.
         logits = head(embeddings.detach() if contrastive else embeddings) / temperature
         loss = F.cross_entropy(logits.mT, labels[:, None].expand(logits.shape[:2]))
         if self.settings.loss == "instance":  # Each image is its own class, as in SimCLR.
             labels = torch.arange(len(labels), device=labels.device)
-        return loss + supcon_loss(embeddings, labels, temperature) if contrastive else loss
+        return loss + losses.supcon_loss(embeddings, labels, temperature) if contrastive else loss
 
-    def _probabilities(
-        self, epoch: int | None, indices: Tensor, images: Tensor, labels: Tensor
-    ) -> Tensor:
-        settings = self.settings
-        if epoch is None:
-            return torch.ones(len(indices), settings.crop_grid**2)
-
-        def compute(stale: Tensor) -> Tensor:
-            saliency = self.saliency(images[stale], labels[stale], settings.views)
-            return patch_probabilities(
-                saliency,
-                settings.crop_grid,
-                settings.crop_quantile,
-                settings.crop_temperature,
-                settings.crop_relative,
-            )
-
-        return self.cache.get(indices, epoch, compute)
-
-
-@contextmanager
-def _frozen(model: nn.Module) -> Iterator[None]:
-    """Disable the model's gradients inside the block. Weights that the user froze stay frozen."""
-    trainable = [weight for weight in model.parameters() if weight.requires_grad]
-    for weight in trainable:
-        weight.requires_grad_(False)
-    try:
-        yield
-    finally:
-        for weight in trainable:
-            weight.requires_grad_(True)
+    @torch.no_grad()
+    def evaluate(self) -> dict[str, float]:
+        """Measure held-out images and their views. Only `view_accuracy` includes drawings."""
+        settings, embed, head = self.settings, self.classifier.eval().embed, self.classifier.head
+        no_drawings = {"drawings": 0.0} if settings.design == "light" else {"drawn": False}
+        count, batches = max(settings.views, 2), []
+        for images, labels in self.stream(self.held_out.split(settings.batch_size)):
+            anchors, copies = embed(images), self._copies(images, count, slice(None))
+            paintings = embed(self.generator(*copies, **no_drawings).unflatten(0, (-1, count)))
+            views = embed(self.styled(images, count)) if settings.drawings else paintings
+            logits = head(anchors) / settings.sup_temperature
+            columns = {
+                "cosine": (anchors[:, None] * paintings).sum(2).mean(1),
+                "diversity": 1 - losses.view_similarities(anchors, paintings).mean(1),
+                "view_accuracy": (head(views).argmax(2).T == labels).float().mean(0),
+                "painting_accuracy": (head(paintings).argmax(2).T == labels).float().mean(0),
+                "accuracy": (logits.argmax(1) == labels).float(),
+                "loss": F.cross_entropy(logits, labels, reduction="none"),
+            }
+            batches.append(torch.stack(list(columns.values()), dim=1))
+        return dict(zip(columns, torch.cat(batches).mean(0).tolist(), strict=True))

@@ -27,9 +27,8 @@ def read_responses(folder: Path) -> Tensor:
         raise ValueError(
             f"{folder} has {len(files)} impulse response(s), and a fit needs {_LEAST_RESPONSES}."
         )
-    power = torch.stack(
-        [torch.fft.rfft(read_response(x, _RATE), _FFT).abs().square() for x in files]
-    )
+    spectra = [torch.fft.rfft(read_response(x, _RATE), _FFT) for x in files]
+    power = torch.stack([x.abs().square() for x in spectra])
     hertz = torch.fft.rfftfreq(_FFT, 1 / _RATE)
     weights = (1 - (band_of(hertz) - torch.arange(BANDS)[:, None]).abs()).relu()
     curves = (power @ weights.T / weights.sum(1) + 1e-20).log() / 2

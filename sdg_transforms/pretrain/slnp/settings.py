@@ -1,7 +1,7 @@
-"""SLNP's settings and presets. The `#:` comments go into the manual."""
+"""Define SLNP's settings and presets. The `#:` comments go into the manual."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field
 
@@ -11,28 +11,15 @@ from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.formats import Format
 from sdg_transforms.pretrain.settings import BatchSize, Settings
 
-_PAPER = {
-    "mmd_weight": 1.0,
-    "diversity_weight": 0.0,
-    "content_weight": 0.0,
-    "budget": 1.0,
-    "multiscale": False,
-    "level_spread": 0.0,
-    "steps": 200,
-    "calibrate": False,
-    "relative_mmd": False,
-    "mean_noise": False,
-    "antithetic": False,
-    "blend_in_fit": False,
-    "least_budget": 0.0001,
-    "clip": 0.0,
-    "soft_clamp": False,
-    "alternate": False,
-    "relative_level": False,
-}
+# The paper's values, and then our departures from it, turned off.
+_PAPER: dict[str, Any] = {"steps": 200, "mmd_weight": 1.0, "budget": 1.0, "least_budget": 0.0001}
+_PAPER |= dict.fromkeys(["diversity_weight", "content_weight", "level_spread", "clip"], 0.0)
+_PAPER |= dict.fromkeys(["relative_mmd", "mean_noise", "antithetic", "blend_in_fit"], False)
+_PAPER |= dict.fromkeys(["multiscale", "soft_clamp", "alternate", "relative_level"], False)
+_PAPER |= {"calibrate": False}
 _PAPER_IMAGES = _PAPER | {"levels": 15, "max_log_scale": 7.0}
 _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000}
-_WAVEFORM_DEFAULTS = {"alpha": 0.3, "level_spread": 0.0, "budget": 0.3, "multiscale": False}
+_WAVEFORM_DEFAULTS = {"alpha": 0.3, "level_spread": 0.0, "budget": 0.3}
 _CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.8, "level_spread": 0.7, "min_blend": 0.7}
 
 
@@ -44,7 +31,7 @@ class LevelTraining(Record):
     batch_size: BatchSize = 16  #: Samples in a step.
     learning_rate: Positive = 0.005  #: The flows' learning rate.
     #: The strongest level's target MMD, as a multiple of ε_max, the limit that the nearest two
-    #: classes set. Audio: 0.8.
+    #: classes set. Audio: 0.8. Waveform flows: 0.3.
     budget: Positive = 0.75
     train_flow: bool = True  #: False leaves the flows untrained, as a control.
     calibrate: Annotated[bool, ADDED] = True  #: Scale the noise so that it meets the target MMD.
@@ -101,13 +88,15 @@ class InputFormat(Record):
 
 
 class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Settings):
-    groups: ClassVar[dict[str, type[Record]]] = {
+    """All settings of `fit_slnp`. The defaults shown are for images."""
+
+    groups = {
         "training": LevelTraining,
         "objective": ObjectiveWeights,
         "flow": FlowDesign,
         "inputs": InputFormat,
     }
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
+    presets = {
         "default": {},
         "quick": {"levels": 2, "steps": 10},
         "paper-pacs": _PAPER_IMAGES
@@ -125,24 +114,17 @@ class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Set
             raise ValueError(
                 "soft_clamp, alternate and relative_level need multiscale = false to be off."
             )
-        filled = self.with_defaults(
-            **asdict(Format.usual(samples.extent, samples.rate)),
-            channel=bool(samples.rate and self.multiscale),
-        )
+        if self.channel and not samples.rate:
+            raise ValueError(f"channel and responses are for audio. {samples.name} holds images.")
+        usual = asdict(Format.usual(samples.extent, samples.rate))
+        filled = self.with_defaults(**usual, channel=bool(samples.rate and self.multiscale))
         if not samples.rate:
-            if self.channel:
-                raise ValueError(
-                    f"channel and responses are for audio, and {samples.name} holds images."
-                )
             return filled
         if filled.channel:
             return filled.with_defaults(**_CHANNEL_DEFAULTS)
         return filled.model_copy(update={"multiscale": False}).with_defaults(**_WAVEFORM_DEFAULTS)
 
     def architecture(self, modality: str) -> config.SLNPArchitecture:
-        shared = self.model_dump(
-            include=set(config.SLNPArchitecture.model_fields), exclude_none=True
-        )
-        return config.SLNPArchitecture.model_validate(
-            shared | {"modality": modality, "voice": self.channel}
-        )
+        fields = set(config.SLNPArchitecture.model_fields)
+        shared = self.model_dump(include=fields, exclude_none=True)
+        return config.SLNPArchitecture(**shared | {"modality": modality, "voice": self.channel})

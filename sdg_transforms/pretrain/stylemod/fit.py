@@ -1,17 +1,14 @@
 """Fit the light generator on images, with or without masks."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from torch import Tensor
 
 from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
-from sdg_transforms._core.seeding import seeded_stage
-from sdg_transforms.checkpoint import config
+from sdg_transforms.checkpoint.config import BackboneName, ImageSize, LightArchitecture
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.weights import Publishable, Weights
@@ -20,23 +17,18 @@ from sdg_transforms.data.formats import SMALL_SIDE, Format, classifier_side
 from sdg_transforms.data.loading import Data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.geada.light.generator import LightGenerator
+from sdg_transforms.geada.light.mapping import StyleMapping
+from sdg_transforms.geada.light.prior import EFFECTS
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
-from sdg_transforms.pretrain.batches import BatchLoader
-from sdg_transforms.pretrain.loop import Objective
+from sdg_transforms.pretrain.loop import Run
 from sdg_transforms.pretrain.optimisation import cosine_schedule, optimizer_step
 from sdg_transforms.pretrain.patches import Patches, usual_shrink
-from sdg_transforms.pretrain.resuming import State
 from sdg_transforms.pretrain.settings import BatchSize, Settings
-from sdg_transforms.pretrain.stylemod.measures import (
-    Measures,
-    Perception,
-    generator_loss,
-    measure,
-    measure_borders,
-)
+from sdg_transforms.pretrain.stylemod.measures import Measures, Perception, measure_borders
 
-_MOST_HELD_OUT = 64
+#: A view whose content agrees less than this with its image's is penalised.
+_CONTENT_FLOOR = 0.75
 #: The generator is saved after this many steps, so that a killed fit resumes.
 _SAVE_EVERY = 50
 
@@ -46,10 +38,10 @@ class FeatureTraining(Record):
 
     steps: Count = 300  #: Training steps. With masks: 600.
     batch_size: BatchSize = 4  #: Images in a step. With masks: 8.
-    size: config.ImageSize = 96  #: The images' side in pixels. Small images: 32. With masks: 48.
+    size: ImageSize = 96  #: The images' side in pixels. Small images: 32. With masks: 48.
     learning_rate: Positive = 0.02  #: The generator's learning rate.
     #: The frozen ResNet whose features measure style and content.
-    backbone: config.BackboneName = TORCHVISION_RESNET
+    backbone: BackboneName = TORCHVISION_RESNET
     pretrained: bool = True  #: Download the backbone's weights.
     content_weight: NonNegative = 8.0  #: The weight of keeping the image's content.
     coverage_weight: NonNegative = 1.0  #: The weight of making the style changes diverse.
@@ -59,7 +51,7 @@ class FeatureTraining(Record):
 
 
 class LightDesign(Record):
-    """Settings for the generator's chances."""
+    """Settings for how often the generator makes each kind of view."""
 
     design: Literal["light"] = "light"  #: The only design that this fit makes.
     inversion: Fraction = 0.15  #: The probability of a negative.
@@ -68,11 +60,10 @@ class LightDesign(Record):
 
 
 class StyleModSettings(LightDesign, FeatureTraining, Settings):
-    groups: ClassVar[dict[str, type[Record]]] = {
-        "training": FeatureTraining,
-        "generator": LightDesign,
-    }
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "quick": {"steps": 5}}
+    """All settings of `fit_stylemod`. The defaults shown are for photos."""
+
+    groups = {"training": FeatureTraining, "generator": LightDesign}
+    presets = {"default": {}, "quick": {"steps": 5}}
 
     def for_data(self, samples: SampleSet) -> Self:
         self.require_images(samples, "StyleMod")
@@ -126,102 +117,104 @@ def fit_stylemod(
         **settings: `steps`, `size`, `seed` or any other setting in `docs/api.md`.
     """
     chosen = StyleModSettings.resolve(preset, config, settings)
-    objective = StyleObjective(chosen)
-    return objective.fit(data, columns, device, workers, distributed, out, overwrite, progress)
-
-
-class StyleObjective(Objective[StyleModSettings, StyleModFit]):
-    """The StyleMod fit, which trains a generator to change style strongly but keep content."""
-
-    name = part = "stylemod"
-
-    def reading_options(self) -> dict[str, Any]:
-        return {"masks": self.settings.use_labels, "ignore_index": self.settings.ignore_index}
-
-    def load(self, folder: Path) -> StyleModFit:
+    run = Run("stylemod", chosen, device, workers, distributed, out, overwrite, progress)
+    run.read(data, columns=columns, masks=chosen.use_labels, ignore_index=chosen.ignore_index)
+    if folder := run.resume():
         return StyleModFit(StyleModAugment.from_pretrained(folder))
+    with run.seeded("data"):
+        trainer = StyleTrainer(run)
+    trainer.train()
+    chosen = run.settings
+    outside = chosen.backbone if chosen.pretrained and not run.samples.masks else None
+    origin = run.origin(size=chosen.size, pretrained_network=outside)
+    architecture = LightArchitecture(drawings=chosen.drawings, inversion=chosen.inversion)
+    weights = Weights(trainer.generator, architecture, origin)
+    run.finish(fit := StyleModFit(StyleModAugment(weights=weights, p=chosen.default_p)))
+    run.display.say(describe_changes(trainer.generator.mapping))
+    return fit
 
-    def prepare(self, saved: State) -> None:
-        settings, samples, device = self.settings, self.samples, self.processes.device
-        self.rows, self.held_out = samples.split(_MOST_HELD_OUT)
-        self.generator = LightGenerator(settings.drawings, settings.inversion).to(device)
+
+class StyleTrainer:
+    """Train a light generator to change style strongly and variously, but to keep content."""
+
+    def __init__(self, run: Run[StyleModSettings]) -> None:
+        self.run, self.settings = run, run.settings
+        settings, samples = run.settings, run.samples
+        self.rows, self.held_out = samples.split(64)
+        self.generator = LightGenerator(settings.drawings, settings.inversion).to(run.device)
+        self.generator.load_state_dict(run.saved or self.generator.state_dict())
         if samples.masks:
-            patches, cpu = (
-                Patches(samples, settings.size, usual_shrink(samples, settings.size)),
-                torch.device("cpu"),
-            )
-            self.loader = BatchLoader(
-                lambda rows: _with_mask(*patches.batch(rows, cpu)), device, self.workers
-            )
-            return
-        self.loader = BatchLoader(
-            partial(samples.batch, form=Format(settings.size)), device, self.workers
-        )
-        self.perception = Perception(settings.backbone, settings.size, settings.pretrained).to(
-            device
-        )
-        with torch.no_grad():
-            styles = [self.perception(x)[0] for x in self.loader.stream(self.rows[:256].split(16))]
-        self.deviation = torch.cat(styles).std(0) + 1e-3
+            patches = Patches(samples, settings.size, usual_shrink(samples, settings.size))
+            self.loader = run.loader(partial(_with_masks, patches))
+        else:
+            self.loader = run.loader(partial(samples.batch, form=Format(settings.size)))
+            self.perception = Perception(settings.backbone, settings.size, settings.pretrained)
+            self.perception.to(run.device).calibrate(self.loader.stream(self.rows[:256].split(16)))
 
     def measure(self, batch: Tensor) -> Measures:
         """Measure two views of each image. A mask, if there is one, is the fourth channel."""
-        views = self.generator.render(batch[:, :3].repeat_interleave(2, dim=0))[0].unflatten(
-            0, (-1, 2)
-        )
-        if self.samples.masks:
-            return measure_borders(batch[:, :3], batch[:, 3].long(), views)
-        return measure(self.perception, self.deviation, batch, views)
+        images = batch[:, :3]
+        views = self.generator.render(images.repeat_interleave(2, dim=0))[0].unflatten(0, (-1, 2))
+        if self.run.samples.masks:
+            return measure_borders(images, batch[:, 3].long(), views)
+        return self.perception.measure(images, views)
 
-    def train(self, saved: State) -> Iterator[tuple[State, str]]:
-        settings, device = self.settings, self.processes.device
-        self.display.say(
-            f"Fitting at {settings.size} px on {device}: {len(self.rows):,} images, "
+    def train(self) -> None:
+        run, settings = self.run, self.settings
+        run.display.say(
+            f"Fitting at {settings.size} px on {run.device}: {len(self.rows):,} images, "
             f"and {len(self.held_out)} held out"
         )
-        self.generator.load_state_dict(saved or self.generator.state_dict())
-        if not self.report:
-            yield self._evaluate(0)
-        while settings.train_generator and (first := int(self.report[-1]["step"])) < settings.steps:
-            steps = range(first, min(first + _SAVE_EVERY, settings.steps))
-            with seeded_stage(device, settings.seed, "steps", first):
-                self._train_steps(steps)
-            yield self._evaluate(steps.stop)
+        if not run.report:
+            self._evaluate_and_save(0)
+        last = settings.steps if settings.train_generator else 0
+        for first in range(int(run.report[-1]["step"]), last, _SAVE_EVERY):
+            steps = range(first, min(first + _SAVE_EVERY, last))
+            with run.seeded("steps", first):
+                self.train_steps(steps)
+            self._evaluate_and_save(steps.stop)
 
-    def _train_steps(self, steps: range) -> None:
+    def train_steps(self, steps: range) -> None:
         """Run the training `steps` with a new Adam, so that resuming needs only the weights."""
-        settings, rows = self.settings, self.rows
-        optimiser = torch.optim.Adam(
-            self.generator.parameters(), settings.learning_rate, betas=(0.5, 0.95)
-        )
+        settings, rows, parameters = self.settings, self.rows, self.generator.parameters()
+        optimiser = torch.optim.Adam(parameters, settings.learning_rate, betas=(0.5, 0.95))
         schedule = cosine_schedule(optimiser, settings.steps, 0.03, steps.start)
         batches = [rows[torch.randperm(len(rows))[: settings.batch_size]] for _ in steps]
-        tracked = self.display.track(steps, "Generator")
+        tracked = self.run.display.track(steps, "Generator")
         for step, images in zip(tracked, self.loader.stream(batches), strict=True):
-            measures = self.measure(images)
-            loss = generator_loss(measures, settings.content_weight, settings.coverage_weight)
+            distance, coverage, content = self.measure(images)
+            penalty = settings.content_weight * (_CONTENT_FLOOR - content).relu().mean()
+            loss = penalty - distance.log() - settings.coverage_weight * coverage
             optimizer_step(loss, optimiser, 1.0, f"the generator, at step {step + 1},")
             schedule.step()
 
-    def _evaluate(self, step: int) -> tuple[State, str]:
-        with seeded_stage(self.processes.device, self.settings.seed, "evaluation"), torch.no_grad():
+    def _evaluate_and_save(self, step: int) -> None:
+        with self.run.seeded("evaluation"), torch.no_grad():
             batches = self.loader.stream(self.held_out.split(8))
             rows = [[x.mean() for x in self.measure(batch)] for batch in batches]
         means = dict(zip(Measures._fields, torch.tensor(rows).mean(0).tolist(), strict=True))
-        self.report.append({"step": step} | means)
+        self.run.report.append({"step": step} | means)
         line = "style distance {distance:.2f}, coverage {coverage:.2f}, content {content:.2f}"
-        return self.generator.state_dict(), f"Step {step}: {line.format(**means)}"
-
-    def result(self) -> StyleModFit:
-        settings = self.settings
-        outside = settings.backbone if settings.pretrained and not self.samples.masks else None
-        origin = self.origin(size=settings.size, pretrained_network=outside)
-        architecture = config.LightArchitecture(
-            drawings=settings.drawings, inversion=settings.inversion
-        )
-        weights = Weights(self.generator, architecture, origin)
-        return StyleModFit(StyleModAugment(weights=weights, p=settings.default_p))
+        self.run.save_stage(self.generator.state_dict(), f"Step {step}: {line.format(**means)}")
 
 
-def _with_mask(images: Tensor, masks: Tensor) -> Tensor:
+def _with_masks(patches: Patches, rows: Tensor) -> Tensor:
+    images, masks = patches.batch(rows, torch.device("cpu"))
     return torch.cat([images, masks[:, None]], dim=1)
+
+
+def describe_changes(mapping: StyleMapping) -> str:
+    """Say in one line which effects a fit turned up or down, and by what share of their size.
+
+    An effect's factor differs from view to view, so this compares its mean size over many views.
+    """
+    uniform = torch.rand(4096, len(mapping.sizes), generator=torch.Generator().manual_seed(0))
+    ramps = mapping.ramp_start + mapping.ramp_slope * (2 * uniform - 1)
+    amounts = ramps.relu() ** mapping.ramp_power
+    before = (amounts @ mapping.sizes).abs()
+    after = before * (amounts @ mapping.rescale).tanh().exp2()
+    changes = zip(EFFECTS, (after.sum(0) / before.sum(0) - 1).tolist(), strict=True)
+    largest_first = sorted(changes, key=lambda change: -abs(change[1]))
+    up = ", ".join(f"{name} {x:+.0%}" for name, x in largest_first if x >= 0.01)
+    down = ", ".join(f"{name} {x:+.0%}" for name, x in largest_first if x <= -0.01)
+    return f"Effects turned up: {up or 'none'}. Turned down: {down or 'none'}."

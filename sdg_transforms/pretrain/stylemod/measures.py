@@ -3,6 +3,7 @@
 For photos, both come from a frozen ResNet. For scans, content is the contrast of labelled borders.
 """
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -12,8 +13,6 @@ from torch import Tensor, nn
 from sdg_transforms.pretrain.backbones import ImageNetwork
 
 _STYLE_LAYERS, _CONTENT_LAYER = ("layer1", "layer2"), "layer3"
-#: A view whose content agrees less than this with its image's is penalised.
-_CONTENT_FLOOR = 0.75
 #: Pixels are compared with those this far away, since a real border is a little blurred.
 _REACH = 2
 
@@ -25,11 +24,6 @@ class Measures(NamedTuple):
     coverage: Tensor
     #: The cosine between each view's content and its image's, (B·M,).
     content: Tensor
-
-
-def generator_loss(measures: Measures, content_weight: float, coverage_weight: float) -> Tensor:
-    lost = (_CONTENT_FLOOR - measures.content).relu().mean()
-    return content_weight * lost - measures.distance.log() - coverage_weight * measures.coverage
 
 
 class Perception(nn.Module):
@@ -58,19 +52,19 @@ class Perception(nn.Module):
         content = getattr(resnet, _CONTENT_LAYER)(x)
         return torch.cat(statistics, dim=1), content - content.mean((2, 3), keepdim=True)
 
+    def calibrate(self, batches: Iterable[Tensor]) -> None:
+        """Take the standard deviation of each style feature over `batches` as its unit."""
+        self.deviation = torch.cat([self(images)[0] for images in batches]).std(0) + 1e-3
 
-def measure(perception: Perception, deviation: Tensor, images: Tensor, views: Tensor) -> Measures:
-    """Measure how M styled copies of each image differ from it in ResNet style and content."""
-    with torch.no_grad():
-        style, content = (x.repeat_interleave(views.shape[1], dim=0) for x in perception(images))
-    new_style, new_content = perception(views.flatten(0, 1))
-    change = (new_style - style) / deviation
-    directions = F.normalize(change, dim=1)
-    overlap = ((directions @ directions.T).square().sum() - len(change)) / (
-        len(change) * (len(change) - 1)
-    )
-    agreement = torch.cosine_similarity(content.flatten(1), new_content.flatten(1))
-    return Measures((change.square().mean(1) + 1e-6).sqrt().mean(), 1 - overlap, agreement)
+    def measure(self, images: Tensor, views: Tensor) -> Measures:
+        """Measure how M styled copies (B, M, 3, H, W) of each image differ in style and content."""
+        style, content = (x.repeat_interleave(views.shape[1], dim=0) for x in self(images))
+        new_style, new_content = self(views.flatten(0, 1))
+        change = (new_style - style) / self.deviation
+        directions, count = F.normalize(change, dim=1), len(change)
+        overlap = ((directions @ directions.T).square().sum() - count) / (count * (count - 1))
+        agreement = torch.cosine_similarity(content.flatten(1), new_content.flatten(1))
+        return Measures((change.square().mean(1) + 1e-6).sqrt().mean(), 1 - overlap, agreement)
 
 
 def border_contrast(images: Tensor, masks: Tensor, classes: int) -> Tensor:
@@ -107,17 +101,13 @@ def measure_borders(images: Tensor, masks: Tensor, views: Tensor) -> Measures:
     after = border_contrast(views.flatten(0, 1), masks.repeat_interleave(2, dim=0), classes)
     visible = before > 1.1
     content = after[visible].log() / before[visible].log().clamp(min=0.3)
-    return Measures(
-        _unexplained(views, images[:, None]),
-        _unexplained(views[:, 0], views[:, 1]),
-        content.clamp(max=1) if len(content) else images.new_ones(1),
-    )
+    content = content.clamp(max=1) if len(content) else images.new_ones(1)
+    distance = _unexplained(views, images[:, None].expand_as(views))
+    return Measures(distance, _unexplained(views[:, 0], views[:, 1]), content)
 
 
 def _unexplained(first: Tensor, second: Tensor) -> Tensor:
     """Compute 1 − r², the fraction of the variance of `first` that `second` does not explain."""
-    x, y = (
-        F.avg_pool2d(z.flatten(0, -4), 2).flatten(2) for z in torch.broadcast_tensors(first, second)
-    )
+    x, y = (F.avg_pool2d(z.flatten(0, -4), 2).flatten(2) for z in (first, second))
     x, y = x - x.mean(2, True), y - y.mean(2, True)
     return (1 - torch.cosine_similarity(x, y, dim=2).square()).mean() + 1e-3
