@@ -12,7 +12,7 @@ from sdg_transforms._core.messages import PLURALS
 from sdg_transforms._core.pictures import Row, grid_png, picture_row
 from sdg_transforms._core.seeding import seeded
 from sdg_transforms.data.folders import media, modality_of
-from sdg_transforms.data.formats import Item, as_rgb
+from sdg_transforms.data.formats import as_rgb
 from sdg_transforms.data.items import read_file
 from sdg_transforms.data.pairing import MASK_FOLDERS
 from sdg_transforms.transform import FrozenTransform
@@ -47,13 +47,11 @@ def write_preview(
     outputs: dict[Path, bytes] = {}
     with seeded("preview", seed):
         for number, path in enumerate(files, 1):
-            item = _read(path, kind)
+            sample, rate = _read(path, kind)
             for transform in transforms:
-                views = transform._preview(_shown(item), item.rate)
-                rows.append(
-                    picture_row(f"{type(transform).__name__}: {path.name}", views, item.rate)
-                )
-                beside = _wav_files(views, item.rate) if item.rate else {}
+                views = transform._preview(sample, rate)
+                rows.append(picture_row(f"{type(transform).__name__}: {path.name}", views, rate))
+                beside = _wav_files(views, rate) if rate else {}
                 outputs |= {out.with_name(f"{out.stem}-{number}-{x}"): y for x, y in beside.items()}
     outputs = {out: grid_png(rows + site_rows)} | outputs
     refuse_existing(list(outputs), overwrite)
@@ -77,31 +75,26 @@ def _site_row(folder: Path, kind: str) -> Row:
         raise ValueError(f"{folder} holds no {PLURALS[kind]}. Give --site another folder.")
     count, tiles = min(len(paths), _SITE_FILES), []
     for path in (paths[n * len(paths) // count] for n in range(count)):
-        item = _read(path, kind)
-        tiles.append(picture_row("", {path.name[-18:]: _shown(item)}, item.rate).tiles[0])
+        sample, rate = _read(path, kind)
+        tiles += picture_row("", {path.name[-18:]: sample}, rate).tiles
     return Row(f"The new site, unchanged: {count} of {len(paths)} files", tiles)
 
 
-def _read(path: Path, needed: str) -> Item:
+def _read(path: Path, kind: str) -> tuple[Tensor, int | None]:
+    """Read a shrunken image, or the start of a recording and its sample rate."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give image or audio files from it.")
     if not path.is_file():
         raise FileNotFoundError(f"No such file: {path}. Give image or audio files.")
-    if modality_of(path) not in (None, needed):
-        raise ValueError(
-            f"These weights are for {PLURALS[needed]}, and {path} is not. Pass other files."
-        )
-    return read_file(path, _SIDE, needed)
-
-
-def _shown(item: Item) -> Tensor:
+    if modality_of(path) not in (None, kind):
+        raise ValueError(f"These weights are for {PLURALS[kind]}. Pass such files, not {path}.")
+    item = read_file(path, _SIDE, kind)
     if item.rate:
-        return item.content[:, : _SECONDS * item.rate]
-    scale = min(_SIDE / max(item.content.shape[-2:]), 1)
-    image = tvf.resize(
-        item.content, [max(round(side * scale), 1) for side in item.content.shape[-2:]]
-    )
-    return image if len(image) == 1 else as_rgb(image)
+        return item.content[:, : _SECONDS * item.rate], item.rate
+    sides = item.content.shape[-2:]
+    scale = min(_SIDE / max(sides), 1)
+    image = tvf.resize(item.content, [max(round(side * scale), 1) for side in sides])
+    return image if len(image) == 1 else as_rgb(image), None
 
 
 def _wav_files(clips: dict[str, Tensor], rate: int) -> dict[str, bytes]:

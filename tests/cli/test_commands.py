@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -8,15 +9,15 @@ import pytest
 import soundfile
 from PIL import Image
 
-from sdg_transforms import SLNPAugment, XCrop, list_pretrained, load_recipe
-from sdg_transforms.bench import run as demo
+from sdg_transforms import SLNPAugment, XCrop, __version__, list_pretrained, load_recipe
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.checkpoint import catalogue
 from sdg_transforms.checkpoint.source import shipped_names
+from sdg_transforms.cli import demo
 from sdg_transforms.cli.app import main
 from sdg_transforms.data.dataset import SampleSet
 from tests.data.cases import with_images
-from tests.helpers import audio_folder, image_folder, mess_up
+from tests.helpers import audio_folder, image_folder, mess_up, write_shapes
 
 
 @pytest.fixture
@@ -165,6 +166,43 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause)
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 
+@pytest.mark.parametrize("limit", [200, 4000])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit slnp data --levels 1 --steps 1 --out out",
+        "fit geada data --preset quick --size 16 --out out",
+        "fit stylemod scans --steps 1 --size 16 --out out",
+        "bench . --source data --methods none --seeds 1 --steps 1 --size 16 --out out",
+        "tune data --backbone lenet-half --out out",
+        "preview general data/0/00.png --out out/p.png",
+        "demo --out out",
+    ],
+    ids=lambda line: " ".join(line.split()[:2]),
+)
+def test_a_write_past_the_file_size_limit_names_the_file(run, tmp_path, monkeypatch, line, limit):
+    resource = pytest.importorskip("resource")
+    write_shapes(tmp_path / "scans") if "scans" in line else image_folder(tmp_path / "other")
+    small = demo.DemoSize(32, 8, steps=1)
+    monkeypatch.setattr(demo, "DemoSize", lambda: small)
+    # The limit must not cut short the caches that imports write.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    pytest.importorskip("matplotlib.figure")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+    try:
+        code, _, message = run(line)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    named = r"error: .*Cannot write (\S*out/\S+|a temporary file in).*File too large"
+    assert code == 1 and re.search(named, message.splitlines()[-1])
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_the_version_is_printed(run):
+    assert run("--version")[:2] == (0, f"{__version__}\n")
+
+
 def test_a_small_demo_prints_what_it_measured(run, monkeypatch):
     small = demo.DemoSize(100, 50, steps=40)
     monkeypatch.setattr(demo, "DemoSize", lambda: small)
@@ -228,7 +266,7 @@ def test_list_names_every_shipped_set_with_its_licence(run):
 
 def test_tune_prints_the_line_to_paste(run, tmp_path):
     code, said, _ = run("tune data --out tuned --minutes 0.01 --keep colour")
-    assert code == 0 and 'load_recipe("tuned")' in said and "--keep forbids" in said
+    assert code == 0 and 'load_recipe("tuned")' in said and "colour: off" in said
     assert load_recipe("tuned").config.tuning["keep"] == ["colour"]
 
 

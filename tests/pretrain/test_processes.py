@@ -5,11 +5,14 @@ import sys
 
 import pytest
 import torch
+from accelerate import PartialState
 
 from sdg_transforms import SLNPAugment, StyleModAugment
+from sdg_transforms._core.devices import pick_device
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.pretrain.batches import BatchLoader
+from sdg_transforms.pretrain.processes import ProcessGroup
 from tests.bench.conftest import shifted_copy
 from tests.data.test_loading import Stream
 from tests.helpers import audio_folder, digits, image_folder, quick_geada, quick_slnp, same_weights
@@ -48,6 +51,29 @@ def test_two_processes_give_the_result_of_one(tmp_path):
     assert scores[0] == scores[1] and len(scores[0]) == 3
 
 
+@pytest.mark.parametrize("asked", [None, "cuda"])
+@pytest.mark.parametrize(("visible", "own"), [(1, "cuda:0"), (4, "cuda:3")])
+def test_under_a_launcher_only_the_processs_own_gpu_is_opened(monkeypatch, asked, visible, own):
+    opened = []
+    for name, value in {"WORLD_SIZE": "4", "RANK": "3", "LOCAL_RANK": "3"}.items():
+        monkeypatch.setenv(name, value)
+    for name, mock in {
+        "cuda.is_available": lambda: True,
+        "cuda.device_count": lambda: visible,
+        "cuda.get_device_name": lambda *_: "mock",
+        "cuda.set_device": opened.append,
+        "cuda._lazy_init": lambda: opened.append("a probe"),
+        "zeros": lambda *_, device: opened.append(device),
+        "distributed.is_initialized": lambda: True,
+        "distributed.get_world_size": lambda: 4,
+        "distributed.get_rank": lambda: 3,
+    }.items():
+        monkeypatch.setattr(f"torch.{name}", mock)
+    monkeypatch.setattr(PartialState, "_shared_state", {})
+    processes = ProcessGroup.join(pick_device(asked))
+    assert processes == ProcessGroup(torch.device(own), 3, 4) and opened == [torch.device(own)]
+
+
 def test_workers_change_no_fit(tmp_path):
     for data, fit in [
         (audio_folder(tmp_path), lambda *a, **k: quick_slnp(*a, levels=1, **k)),
@@ -64,7 +90,7 @@ def test_only_a_small_set_stays_on_an_accelerator(count, reads):
     )
     loader.hold(count)
     calls.clear()
-    assert loader.load(torch.arange(5)).shape == (5, 8) and len(calls) == reads
+    assert next(loader.stream([torch.arange(5)])).shape == (5, 8) and len(calls) == reads
 
 
 def test_mixed_precision_keeps_the_losses_and_weights_in_float32():

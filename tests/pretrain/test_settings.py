@@ -104,16 +104,10 @@ def test_recipes_are_valid_and_every_setting_is_documented(cls, method):
 
 
 def test_a_key_stands_alone_or_in_its_group(tmp_path):
-    (tmp_path / "fit.toml").write_text(
-        "epochs = 3\n[generator]\nblocks = 1\npen = { framed = 0.1 }"
-    )
+    (tmp_path / "fit.toml").write_text("epochs = 3\n[generator]\nblocks = 1\ncolours.fade = 0.1")
     s = GEADASettings.resolve(None, tmp_path / "fit.toml", {"xcrop": {"crop_grid": 5}})
-    assert (s.epochs, s.blocks, s.crop_grid, s.generator_architecture().pen.framed) == (
-        3,
-        1,
-        5,
-        0.1,
-    )
+    assert (s.epochs, s.blocks, s.crop_grid) == (3, 1, 5)
+    assert s.generator_architecture().colours.fade == 0.1
     for given, cause in [
         ({"xcrop": {"blocks": 1}}, r"setting of \[xcrop\] 'blocks'"),
         ({"blocks": 1, "generator": {"blocks": 2}}, "both alone and in"),
@@ -124,9 +118,18 @@ def test_a_key_stands_alone_or_in_its_group(tmp_path):
 
 
 def test_a_setting_that_equals_the_plain_default_still_beats_the_datas():
-    chosen = StyleModSettings.resolve(None, None, {"subject": "none", "finishes": {}})
+    chosen = GEADASettings.resolve(None, None, {"regions": True})
     scaled = chosen.for_data(load_samples(digits(size=200)))
-    assert (scaled.subject, scaled.finishes, scaled.regions) == ("none", {}, False)
+    assert scaled.regions and not scaled.adaptive
+
+
+@pytest.mark.parametrize(
+    "name", ["finder", "finder_steps", "finishes", "subject", "scanner", "pen"]
+)
+def test_a_setting_that_is_gone_says_so(name):
+    for given in ({name: 1}, {"generator": {name: 1}}, {"subjects": {name: 1}}):
+        with pytest.raises(ValueError, match="is gone"):
+            StyleModSettings.resolve(None, None, given)
 
 
 @pytest.mark.parametrize(("preset", "data"), [("paper-cifar", None), ("paper-tau", audio_folder)])

@@ -1,6 +1,6 @@
 """Define GEADA's settings and presets. The `#:` comments go into the manual."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
@@ -12,12 +12,18 @@ from sdg_transforms.data.formats import SMALL_SIDE, classifier_side
 from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
 from sdg_transforms.pretrain.settings import BatchSize, Settings
 
-# The paper's generator, and then our departures from it, turned off.
-_PAPER: dict[str, Any] = {"mapping_width": 512, "mapping_depth": 6, "convolutions": 2}
-_PAPER |= {"resolution": 1024, "gamma": 0.7, "default_p": 1.0, "min_blend": 1.0}
-_PAPER |= dict.fromkeys(["drawings", "texture", "content_weight", "generator_clip"], 0.0)
-_PAPER |= dict.fromkeys(["regions", "adaptive", "standardise", "affine"], False)
-_PAPER |= dict.fromkeys(["pooled", "clean_view", "crop_relative"], False)
+# The paper's generator, and then our departures from the paper, turned off.
+_PAPER = {
+    "mapping_width": 512,
+    "mapping_depth": 6,
+    "convolutions": 2,
+    "resolution": 1024,
+    "gamma": 0.7,
+    **dict.fromkeys(["default_p", "min_blend"], 1.0),
+    **dict.fromkeys(["drawings", "texture", "content_weight", "generator_clip"], 0.0),
+    **dict.fromkeys(["regions", "adaptive", "standardise", "affine"], False),
+    **dict.fromkeys(["pooled", "clean_view", "crop_relative"], False),
+}
 # Table 6 of the paper, with the architectures of its section 4.
 _DATA_SETS = ("digits", "cifar10", "cifar100", "pacs", "officehome")
 _TABLE_6 = {
@@ -41,11 +47,21 @@ _PAPER_PRESETS = {
     f"paper-{name}": _PAPER | {setting: row[column] for setting, row in _TABLE_6.items()}
     for column, name in enumerate(_DATA_SETS)
 }
-# The defaults for large images: those of the training, and of the convolutional generator.
-_LARGE = {"backbone": "resnet18.a1_in1k", "batch_size": 16, "generator_batch": 4}
-_LARGE |= {"affine": False, "crop": True}
-_LARGE_GENERATOR = {"regions": False, "texture": 0.0, "adaptive": False, "min_blend": 0.0}
-_LARGE_GENERATOR |= {"drawings": 0.7, "default_p": 0.75}
+_LARGE_IMAGES = {
+    "backbone": "resnet18.a1_in1k",
+    "batch_size": 16,
+    "generator_batch": 4,
+    "affine": False,
+    "crop": True,
+}
+_LARGE_CONVOLUTIONAL = {
+    "regions": False,
+    "texture": 0.0,
+    "adaptive": False,
+    "min_blend": 0.0,
+    "drawings": 0.7,
+    "default_p": 0.75,
+}
 
 
 class JointTraining(Record):
@@ -179,8 +195,8 @@ class GEADASettings(
             drawings = 0.0 if small else 0.15
             scaled = scaled.with_defaults(drawings=drawings, inversion=0.15, default_p=0.8)
         elif not small:
-            scaled = scaled.with_defaults(**_LARGE_GENERATOR)
-        scaled = scaled if small else scaled.with_defaults(**_LARGE)
+            scaled = scaled.with_defaults(**_LARGE_CONVOLUTIONAL)
+        scaled = scaled if small else scaled.with_defaults(**_LARGE_IMAGES)
         scaled = scaled if self.visible(samples).classes else scaled.with_defaults(loss="instance")
         if scaled.crop and scaled.views > scaled.crop_grid**2:
             raise ValueError(f"{scaled.views} views need as many patches: raise crop_grid.")

@@ -210,8 +210,8 @@ class JointTrainer:
             columns = {
                 "cosine": (anchors[:, None] * paintings).sum(2).mean(1),
                 "diversity": 1 - losses.view_similarities(anchors, paintings).mean(1),
-                "view_accuracy": (head(views).argmax(2).T == labels).float().mean(0),
-                "painting_accuracy": (head(paintings).argmax(2).T == labels).float().mean(0),
+                "view_accuracy": (head(views).argmax(2) == labels[:, None]).float().mean(1),
+                "painting_accuracy": (head(paintings).argmax(2) == labels[:, None]).float().mean(1),
                 "accuracy": (logits.argmax(1) == labels).float(),
                 "loss": F.cross_entropy(logits, labels, reduction="none"),
             }

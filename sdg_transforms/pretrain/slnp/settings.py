@@ -1,7 +1,7 @@
 """Define SLNP's settings and presets. The `#:` comments go into the manual."""
 
 from dataclasses import asdict
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field
 
@@ -12,11 +12,16 @@ from sdg_transforms.data.formats import Format
 from sdg_transforms.pretrain.settings import BatchSize, Settings
 
 # The paper's values, and then our departures from it, turned off.
-_PAPER: dict[str, Any] = {"steps": 200, "mmd_weight": 1.0, "budget": 1.0, "least_budget": 0.0001}
-_PAPER |= dict.fromkeys(["diversity_weight", "content_weight", "level_spread", "clip"], 0.0)
-_PAPER |= dict.fromkeys(["relative_mmd", "mean_noise", "antithetic", "blend_in_fit"], False)
-_PAPER |= dict.fromkeys(["multiscale", "soft_clamp", "alternate", "relative_level"], False)
-_PAPER |= {"calibrate": False}
+_PAPER = {
+    "steps": 200,
+    "mmd_weight": 1.0,
+    "budget": 1.0,
+    "least_budget": 0.0001,
+    "calibrate": False,
+    **dict.fromkeys(["diversity_weight", "content_weight", "level_spread", "clip"], 0.0),
+    **dict.fromkeys(["relative_mmd", "mean_noise", "antithetic", "blend_in_fit"], False),
+    **dict.fromkeys(["multiscale", "soft_clamp", "alternate", "relative_level"], False),
+}
 _PAPER_IMAGES = _PAPER | {"levels": 15, "max_log_scale": 7.0}
 _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000}
 _WAVEFORM_DEFAULTS = {"alpha": 0.3, "level_spread": 0.0, "budget": 0.3}

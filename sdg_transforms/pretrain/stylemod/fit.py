@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
@@ -62,8 +62,8 @@ class LightDesign(Record):
 class StyleModSettings(LightDesign, FeatureTraining, Settings):
     """All settings of `fit_stylemod`. The defaults shown are for photos."""
 
-    groups = {"training": FeatureTraining, "generator": LightDesign}
-    presets = {"default": {}, "quick": {"steps": 5}}
+    groups: ClassVar = {"training": FeatureTraining, "generator": LightDesign}
+    presets: ClassVar = {"default": {}, "quick": {"steps": 5}}
 
     def for_data(self, samples: SampleSet) -> Self:
         self.require_images(samples, "StyleMod")

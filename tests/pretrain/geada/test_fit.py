@@ -8,6 +8,7 @@ from torchvision.ops import Permute
 
 from sdg_transforms import StyleModAugment, XCrop
 from sdg_transforms.pretrain import FitWarning, load_classifier
+from sdg_transforms.pretrain.geada.fit import warn_on_collapse
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
 from tests.helpers import audio_folder, digits, quick_geada, same_weights
 from tests.released.stored import FOLDER
@@ -61,11 +62,11 @@ def test_only_a_trained_generator_moves():
 def test_a_killed_fit_resumes_to_the_same_weights(tmp_path, monkeypatch, optimizer):
     real, started = JointTrainer.train_epoch, []
 
-    def dies_once(self, epoch, *rest):
+    def dies_once(self, epoch):
         started.append(epoch)
         if len(started) == 3:
             raise KeyboardInterrupt
-        real(self, epoch, *rest)
+        real(self, epoch)
 
     settings = {"epochs": 3, "crop": True, "backbone": "wrn-10-1", "optimizer": optimizer}
     unbroken = quick_geada(digits(), **settings)
@@ -84,7 +85,7 @@ def test_a_killed_fit_resumes_to_the_same_weights(tmp_path, monkeypatch, optimiz
 def test_collapse_is_warned_of(diversity, correct, cause):
     line = {"epoch": 1, "accuracy": 0.95, "diversity": diversity, "painting_accuracy": correct}
     with pytest.warns(FitWarning, match=cause):
-        monitor.warn_on_collapse(line)
+        warn_on_collapse(line)
 
 
 def test_bad_requests_name_the_cause(tmp_path):
@@ -159,6 +160,12 @@ def test_the_light_design_trains_against_the_classifier():
     fit = quick_geada(digits(), design="light", drawings=0.2, inversion=0.3)
     assert fit.augment.weights.network.mapping.rescale.any()
     assert fit.augment.weights.architecture.inversion == 0.3
+
+
+@pytest.mark.parametrize("settings", [{"design": "light", "blocks": 1}, {"inversion": 0.2}])
+def test_a_setting_of_the_other_design_is_refused(settings):
+    with pytest.raises(ValueError, match=r"design has no setting (blocks|inversion)"):
+        quick_geada(digits(), **settings)
 
 
 def test_a_backbone_with_its_channels_last_is_refused():

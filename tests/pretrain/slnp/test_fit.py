@@ -3,9 +3,9 @@ import torch
 
 from sdg_transforms import SLNPAugment
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.nn import mmd_squared
+from sdg_transforms.nn import WaveformPerturbation, mmd_squared
 from sdg_transforms.pretrain import FitWarning, fit_slnp
-from sdg_transforms.pretrain.slnp.level import LevelTrainer, Measurement
+from sdg_transforms.pretrain.slnp.fit import LevelTrainer
 from tests.helpers import audio_folder, digits, quick_slnp, same_weights, tone
 
 pytestmark = pytest.mark.filterwarnings("ignore::sdg_transforms.pretrain.FitWarning")
@@ -34,22 +34,22 @@ def test_a_seed_repeats_the_fit_and_the_global_one_is_left_alone():
 
 
 def test_a_killed_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
-    real, started = LevelTrainer.fit, []
+    real, started = LevelTrainer.fit_level, []
 
-    def dies_once(self, train, steps, what):
-        started.append(what)
+    def dies_once(self, index):
+        started.append(index)
         if len(started) == 2:
             raise KeyboardInterrupt
-        real(self, train, steps, what)
+        return real(self, index)
 
-    monkeypatch.setattr(LevelTrainer, "fit", dies_once)
+    monkeypatch.setattr(LevelTrainer, "fit_level", dies_once)
     with pytest.raises(KeyboardInterrupt):
         quick_slnp(digits(), out=tmp_path)
     for data, settings in [(digits(), {"steps": 3}), (digits(classes=(2, 3)), {})]:
         with pytest.raises(FileExistsError, match="unfinished fit"):
             quick_slnp(data, out=tmp_path, **settings)
     quick_slnp(digits(), out=tmp_path)
-    assert started == ["level 2", "level 1", "level 1"]
+    assert started == [0, 1, 1]
     resumed, unbroken = SLNPAugment.from_pretrained(tmp_path), quick_slnp(digits())
     assert same_weights(resumed, unbroken) and resumed.origin == unbroken.origin
     assert not list(tmp_path.glob("*.state"))
@@ -65,9 +65,7 @@ def test_divergence_stops_the_fit_and_writes_nothing(tmp_path):
 
 @pytest.mark.parametrize("fault", ["off its MMD target", "erases content"])
 def test_bad_levels_are_warned_of(monkeypatch, fault):
-    monkeypatch.setattr(
-        LevelTrainer, "measure", lambda self, _: Measurement(1.3 * self.target, 0.4)
-    )
+    monkeypatch.setattr(LevelTrainer, "measure", lambda self, *_: (1.3 * self.targets[0], 0.4))
     with pytest.warns(FitWarning, match=fault):
         quick_slnp(digits())
 
@@ -97,6 +95,13 @@ def test_a_folder_of_audio_is_recognised(tmp_path):
     assert (transform.modality, transform.origin.sample_rate) == ("audio", 16000)
     assert transform(clip).shape == clip.shape and not torch.equal(transform(clip), clip)
     assert "16000 Hz" in (tmp_path / "out/README.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("settings", [{}, {"multiscale": False}, {"channel": False}])
+def test_audio_gets_a_voice_unless_the_papers_flow_is_asked_for(tmp_path, settings):
+    fitted = quick_slnp(audio_folder(tmp_path), levels=1, **settings)
+    assert isinstance(fitted.weights.network[0], WaveformPerturbation) == bool(settings)
+    assert fitted.weights.architecture.voice == (not settings)
 
 
 def test_a_preset_must_suit_the_data(tmp_path):

@@ -52,5 +52,5 @@ def test_a_fit_on_masks_needs_no_outside_network_and_never_draws(tmp_path):
     write_shapes(tmp_path)
     fit = fit_stylemod(tmp_path, steps=2, size=32, device="cpu", progress=False)
     design = fit.augment.weights.architecture
-    assert design.scanner and not design.drawings and not design.finishes
+    assert not design.drawings
     assert fit.augment.origin.pretrained_network is None and fit.crop is None
