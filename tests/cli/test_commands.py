@@ -166,6 +166,24 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause)
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 
+@pytest.fixture
+def run_limited(run, monkeypatch):
+    resource = pytest.importorskip("resource")
+    # The limit must not cut short the caches that imports write.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    pytest.importorskip("matplotlib.figure")
+
+    def command(line, limit):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
+        try:
+            return run(line)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return command
+
+
 @pytest.mark.parametrize("limit", [200, 4000])
 @pytest.mark.parametrize(
     "line",
@@ -180,23 +198,23 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, tmp_path, line, cause)
     ],
     ids=lambda line: " ".join(line.split()[:2]),
 )
-def test_a_write_past_the_file_size_limit_names_the_file(run, tmp_path, monkeypatch, line, limit):
-    resource = pytest.importorskip("resource")
+def test_a_write_past_the_size_limit_names_the_file(
+    run_limited, tmp_path, monkeypatch, line, limit
+):
     write_shapes(tmp_path / "scans") if "scans" in line else image_folder(tmp_path / "other")
     small = demo.DemoSize(32, 8, steps=1)
     monkeypatch.setattr(demo, "DemoSize", lambda: small)
-    # The limit must not cut short the caches that imports write.
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    pytest.importorskip("matplotlib.figure")
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, before[1]))
-    try:
-        code, _, message = run(line)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    code, _, message = run_limited(line, limit)
     named = r"error: .*Cannot write (\S*out/\S+|a temporary file in).*File too large"
     assert code == 1 and re.search(named, message.splitlines()[-1])
     assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_push_whose_download_is_past_the_size_limit_names_the_file(run, run_limited):
+    SLNPAugment.from_pretrained("digits").save_pretrained("w")
+    assert run("push w me/limited")[0] == 0
+    code, _, message = run_limited("push w me/limited", 200)
+    assert code == 1 and re.search(r"Cannot write .*config\.json.*File too large", message), message
 
 
 def test_the_version_is_printed(run):

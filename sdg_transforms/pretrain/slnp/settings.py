@@ -132,4 +132,5 @@ class SLNPSettings(InputFormat, FlowDesign, ObjectiveWeights, LevelTraining, Set
     def architecture(self, modality: str) -> config.SLNPArchitecture:
         fields = set(config.SLNPArchitecture.model_fields)
         shared = self.model_dump(include=fields, exclude_none=True)
-        return config.SLNPArchitecture(**shared | {"modality": modality, "voice": self.channel})
+        shared |= {"modality": modality, "voice": self.channel}
+        return config.SLNPArchitecture(**shared)
