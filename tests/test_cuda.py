@@ -62,7 +62,8 @@ def test_only_the_first_call_waits_for_the_gpu(case):
 def test_slnp_fitted_on_the_gpu_runs_on_the_cpu(tmp_path, audio):
     data = audio_folder(tmp_path / "data") if audio else digits()
     fitted = quick_slnp(data, device=GPU, workers=2, out=tmp_path / "out")
-    loaded, x = SLNPAugment.from_pretrained(tmp_path / "out"), torch.rand(3, 16, 900)
+    loaded = SLNPAugment.from_pretrained(tmp_path / "out")
+    x = torch.rand(3, 1, 4000) - 0.5 if audio else torch.rand(3, 16, 900)
     assert same_weights(loaded, fitted) and 0 < (loaded(x) - x).abs().mean() < 10
 
 

@@ -285,7 +285,7 @@ def test_list_names_every_shipped_set_with_its_licence(run):
 def test_tune_prints_the_line_to_paste(run, tmp_path):
     code, said, _ = run("tune data --out tuned --minutes 0.01 --keep colour")
     assert code == 0 and 'load_recipe("tuned")' in said and "colour: off" in said
-    assert load_recipe("tuned").config.tuning["keep"] == ["colour"]
+    assert "colour: off, as you asked." in load_recipe("tuned").config.tuning["findings"]
 
 
 @pytest.mark.parametrize(
