@@ -46,13 +46,8 @@ def random_network(batch: Tensor) -> Tensor:
         weight = torch.randn(count, outputs, inputs, 3, 3).to(batch)
         pointwise = torch.rand(count, 1, 1, 1, 1).to(batch) < 0.5
         weight = torch.where(pointwise, F.pad(weight[..., 1:2, 1:2], [1] * 4), weight).flatten(0, 1)
-        x = F.conv2d(
-            F.leaky_relu(x) if index else x,
-            weight,
-            torch.randn(count * outputs).to(batch),
-            padding=1,
-            groups=count,
-        )
+        bias = torch.randn(count * outputs).to(batch)
+        x = F.conv2d(F.leaky_relu(x) if index else x, weight, bias, padding=1, groups=count)
     x = centred.lerp(x.view(batch.shape), uniform(batch))
     old, new = (torch.linalg.vector_norm(y, dim=(1, 2, 3), keepdim=True) for y in (centred, x))
     return x * (deviation * old / (new + 1e-5)) + mean

@@ -26,34 +26,28 @@ def pick_device(name: str | torch.device | None) -> torch.device:
 
 
 def send(tensor: Tensor, device: torch.device) -> Tensor:
-    """Move `tensor` to `device`, without waiting for the copy if it goes from the CPU to CUDA.
-
-    Other copies block, because an asynchronous one is unsafe on MPS.
-    """
+    """Move `tensor` to `device`. A copy to CUDA does not block; on MPS that would be unsafe."""
     if device.type == "cuda" and tensor.is_cpu and not torch.compiler.is_compiling():
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
 def no_autocast(device: torch.device) -> AbstractContextManager[Any]:
-    if torch.compiler.is_compiling():
-        return torch.autocast(device.type, enabled=False)
-    active = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
-    return torch.autocast(device.type, enabled=False) if active else nullcontext()
+    kind = device.type
+    active = torch.compiler.is_compiling() or (kind != "meta" and torch.is_autocast_enabled(kind))
+    return torch.autocast(kind, enabled=False) if active else nullcontext()
 
 
 @contextmanager
-def evaluating(model: object) -> Iterator[None]:
+def evaluating(model: Any) -> Iterator[object]:
     """Put a module, or a method's module, in eval mode, and then restore each layer's mode."""
     model = getattr(model, "__self__", model)
-    layers = list(model.modules()) if isinstance(model, nn.Module) else []
-    modes = [layer.training for layer in layers]
-    if layers:
-        layers[0].eval()
+    is_module = isinstance(model, nn.Module)
+    modes = {layer: layer.training for layer in model.modules()} if is_module else {}
     try:
-        yield
+        yield model.eval() if is_module else None
     finally:
-        for layer, mode in zip(layers, modes, strict=True):
+        for layer, mode in modes.items():
             layer.training = mode
 
 

@@ -19,9 +19,8 @@ def write_atomically(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise OSError(
-            error.errno, f"Cannot write {path}, which is unchanged: {error.strerror}."
-        ) from error
+        message = f"Cannot write {path}, which is unchanged: {error.strerror}."
+        raise OSError(error.errno, message) from error
     finally:
         if partial.exists():
             partial.unlink()
@@ -57,8 +56,9 @@ def check_writable(folder: Path) -> None:
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
+        cause = f"{error.strerror} ({existing})"
         raise type(error)(
-            f"Cannot write to {folder}: {error.strerror} ({existing}). Choose another output path."
+            f"Cannot write to {folder}: {cause}. Choose another output path."
         ) from error
 
 

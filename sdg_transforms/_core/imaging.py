@@ -6,9 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-#: The most to shrink by in one step. CUDA's antialiasing runs out of shared memory near 100×.
-_MOST_SHRINK = 32
-
 
 def resize(images: Tensor, size: Sequence[int]) -> Tensor:
     """Resize bilinearly to `size`, with antialiasing along any axis that shrinks."""
@@ -17,18 +14,16 @@ def resize(images: Tensor, size: Sequence[int]) -> Tensor:
         return images
     if columns == 1 < rows:  # torch's antialiasing is wrong for a result of one column.
         return resize(images.mT, (1, rows)).mT
-    images = images if images.is_cpu else within_reach(images, size)
+    while not images.is_cpu and (step := _next_size(images, size)) != list(images.shape[-2:]):
+        images = F.interpolate(images, step, mode="bilinear", antialias=True)
     shrinks = rows < height or columns < width
     return F.interpolate(images, (rows, columns), mode="bilinear", antialias=shrinks)
 
 
-def within_reach(images: Tensor, size: Sequence[int]) -> Tensor:
-    """Shrink `images` in steps, until no side is over `_MOST_SHRINK` times that in `size`."""
-    while any(old > _MOST_SHRINK * new for old, new in zip(images.shape[-2:], size, strict=True)):
-        sides = zip(images.shape[-2:], size, strict=True)
-        step = [old // _MOST_SHRINK + 1 if old > _MOST_SHRINK * new else old for old, new in sides]
-        images = F.interpolate(images, step, mode="bilinear", antialias=True)
-    return images
+def _next_size(images: Tensor, size: Sequence[int]) -> list[int]:
+    """Shrink by 32 each side that is further from `size`: CUDA's antialiasing fails near 100×."""
+    sides = zip(images.shape[-2:], size, strict=True)
+    return [old // 32 + 1 if old > 32 * new else old for old, new in sides]
 
 
 def upsample_like(field: Tensor, like: Tensor) -> Tensor:
@@ -61,10 +56,7 @@ def box_blur(x: Tensor, window: int) -> Tensor:
 
 
 def pooled(statistic: Tensor, slices: int) -> Tensor:
-    """Average a per-slice `statistic` over each volume, and give every slice its volume's mean.
-
-    Input and result are (volumes·slices, ...), in which `slices` consecutive rows are one volume.
-    """
+    """Give each row of `statistic` the mean of its volume, which is `slices` consecutive rows."""
     if slices == 1:
         return statistic
     return statistic.unflatten(0, (-1, slices)).mean(1).repeat_interleave(slices, dim=0)
@@ -83,12 +75,13 @@ def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:
     top, left, height, width = boxes.to(images).unbind(1)
     zero = torch.zeros_like(top)
     rows = [width, zero, 2 * left + width - 1, zero, height, 2 * top + height - 1]
-    return warp(images, torch.stack(rows, dim=1).view(-1, 2, 3), padding)
+    return _warp(images, rows, padding)
 
 
-def warp(images: Tensor, matrices: Tensor, padding: str = "border") -> Tensor:
-    """Warp each image (B, C, H, W) bilinearly by its own affine matrix, keeping its size."""
-    grid = F.affine_grid(matrices.to(images), list(images.shape), align_corners=False)
+def _warp(images: Tensor, entries: list[Tensor], padding: str) -> Tensor:
+    """Warp each image by its own affine matrix, whose six `entries` are each (B,)."""
+    matrices = torch.stack(entries, dim=1).view(-1, 2, 3).to(images)
+    grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode=padding, align_corners=False)
 
 
@@ -99,4 +92,4 @@ def random_affine(images: Tensor) -> Tensor:
     size, stretch = (0.3 * size - 0.1).exp(), (0.2 * stretch).exp()
     first = [size * stretch * cos, size * (0.2 * shear - sin), 0.12 * right]
     second = [size * sin, size / stretch * cos, 0.12 * down]
-    return warp(images, torch.stack(first + second, dim=1).view(-1, 2, 3))
+    return _warp(images, first + second, "border")

@@ -16,25 +16,19 @@ from sdg_transforms._core.devices import send
 STARTS, RUN = 2**20, 2**12
 #: A function from (start, length) to that part of each sample's noise, (B, length).
 NoiseReader = Callable[[int, int], Tensor]
-#: Each part's name and shape, in their order in the vector.
+#: Each part's name and shape, in their order in the vector; and the parts themselves, (B, *shape).
 NoiseLayout = Mapping[str, Sequence[int]]
+Noise = dict[str, Tensor]
 
 
 def layout_size(layout: NoiseLayout) -> int:
     return sum(map(math.prod, layout.values()))
 
 
-def unpack(noise: Tensor, layout: NoiseLayout) -> dict[str, Tensor]:
-    """Split each sample's flat noise vector, (B, size), into named tensors that share its memory.
-
-    `layout` maps each name to a shape, in the vector's order. Each result is (B, *shape).
-    """
-    count = noise.shape[0]
+def unpack(noise: Tensor, layout: NoiseLayout) -> Noise:
+    """Split each sample's flat noise vector, (B, size), into named parts that share its memory."""
     pieces = noise.split_with_sizes([math.prod(shape) for shape in layout.values()], dim=1)
-    return {
-        name: piece.view(count, *shape)
-        for (name, shape), piece in zip(layout.items(), pieces, strict=True)
-    }
+    return {name: x.view(len(x), *layout[name]) for name, x in zip(layout, pieces, strict=True)}
 
 
 def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 0) -> Tensor:
@@ -48,8 +42,7 @@ def seeded_noise(seeds: Tensor, length: int, device: torch.device, start: int = 
     place, stride, curve = (seeds[:, None] // STARTS**digit % STARTS for digit in range(3))
     steps = torch.arange(first, first - (-(skipped + length) // run), device=seeds.device)
     starts = (place + steps * (stride + steps * curve % STARTS)) % STARTS
-    windows = noise_table(device).unfold(0, run, 1)
-    runs = windows[send(starts, device)]
+    runs = noise_table(device).unfold(0, run, 1)[send(starts, device)]
     return runs.flatten(1)[:, skipped : skipped + length]
 
 
@@ -64,11 +57,3 @@ def _sampled_table(device: torch.device) -> Tensor:
         generator = torch.Generator().manual_seed(0)
         table = torch.randn(STARTS + RUN, generator=generator, dtype=torch.float32, device="cpu")
         return send(table, device)
-
-
-def seeded_reader(seeds: Tensor, device: torch.device) -> NoiseReader:
-    return lambda start, length: seeded_noise(seeds, length, device, start)
-
-
-def tensor_reader(noise: Tensor) -> NoiseReader:
-    return lambda start, length: noise[:, start : start + length]

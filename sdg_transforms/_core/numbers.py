@@ -9,10 +9,6 @@ def soft_bound(x: Tensor, bound: float) -> Tensor:
     return x.tanh() if bound == 1 else bound * torch.tanh(x / bound)
 
 
-def bounded(x: Tensor, bound: float, soft: bool) -> Tensor:
-    return soft_bound(x, bound) if soft else x.clamp(-bound, bound)
-
-
 def between(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
     """Map numbers from U(0, 1) onto `bounds`."""
     return bounds[0] + (bounds[1] - bounds[0]) * uniform

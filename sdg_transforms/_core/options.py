@@ -51,9 +51,7 @@ def key_list(name: str, value: Any) -> list[str | int] | None:
         return None
     keys = list(value) if isinstance(value, list | tuple) else [value]
     if not keys or not all(isinstance(x, str) or (isinstance(x, int) and x >= 0) for x in keys):
-        raise TypeError(
-            f"{name} is a dict key or a position from 0, or a list of them, not {value!r}."
-        )
+        raise TypeError(f"{name} is a dict key, a position from 0, or a list of them: {value!r}.")
     return keys
 
 

@@ -12,8 +12,7 @@ from sdg_transforms._core.numbers import to_float
 from sdg_transforms._core.waveforms import LogMel
 
 _HEAT = [[0.0, 0.0, 0.1], [0.35, 0.05, 0.45], [0.8, 0.2, 0.3], [1.0, 0.6, 0.05], [1.0, 1.0, 0.7]]
-_GAP = 4
-_LINE = 17
+_GAP, _LINE = 4, 17
 
 
 class Tile(NamedTuple):

@@ -1,7 +1,5 @@
 """The classifiers of the paper's digit and CIFAR experiments: RGB batches → (B, outputs)."""
 
-from collections import OrderedDict
-
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -16,16 +14,14 @@ class LeNet(nn.Sequential):
         side = (size - 12) // 4
         if side < 1:
             raise ValueError(f"LeNet needs at least 16 px, not {size}. Use a larger size.")
-        layers: dict[str, nn.Module] = {
-            "conv1": nn.Conv2d(3, width, 5),
-            "pool1": nn.Sequential(nn.MaxPool2d(2), nn.ReLU()),
-            "conv2": nn.Conv2d(width, 2 * width, 5),
-            "pool2": nn.Sequential(nn.MaxPool2d(2), nn.ReLU(), nn.Flatten()),
-            "fc1": nn.Sequential(nn.Linear(2 * width * side**2, 16 * width), nn.ReLU()),
-            "fc2": nn.Sequential(nn.Linear(16 * width, 16 * width), nn.ReLU()),
-            "head": nn.Linear(16 * width, outputs),
-        }
-        super().__init__(OrderedDict(layers))
+        super().__init__()
+        self.conv1 = nn.Conv2d(3, width, 5)
+        self.pool1 = nn.Sequential(nn.MaxPool2d(2), nn.ReLU())
+        self.conv2 = nn.Conv2d(width, 2 * width, 5)
+        self.pool2 = nn.Sequential(nn.MaxPool2d(2), nn.ReLU(), nn.Flatten())
+        self.fc1 = nn.Sequential(nn.Linear(2 * width * side**2, 16 * width), nn.ReLU())
+        self.fc2 = nn.Sequential(nn.Linear(16 * width, 16 * width), nn.ReLU())
+        self.head = nn.Linear(16 * width, outputs)
 
 
 class WideResNet(nn.Sequential):
@@ -36,19 +32,17 @@ class WideResNet(nn.Sequential):
             raise ValueError(
                 f"No WRN-{depth}-{widen}: the depth is 10, 16, ... 100 and the width 1 to 16."
             )
-        layers: dict[str, nn.Module] = {"conv1": nn.Conv2d(3, 16, 3, padding=1, bias=False)}
-        inputs = 16
+        super().__init__()
+        self.conv1, inputs = nn.Conv2d(3, 16, 3, padding=1, bias=False), 16
         for stage in range(3):
             width = 16 * widen * 2**stage
             first = _WideBlock(inputs, width, stride=2 if stage else 1)
             rest = [_WideBlock(width, width, stride=1) for _ in range((depth - 4) // 6 - 1)]
-            layers[f"block{stage + 1}"] = nn.Sequential(first, *rest)
+            self.add_module(f"block{stage + 1}", nn.Sequential(first, *rest))
             inputs = width
-        layers["pool"] = nn.Sequential(
-            nn.BatchNorm2d(inputs), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()
-        )
-        layers["head"] = nn.Linear(inputs, outputs)
-        super().__init__(OrderedDict(layers))
+        average = nn.AdaptiveAvgPool2d(1)
+        self.pool = nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU(), average, nn.Flatten())
+        self.head = nn.Linear(inputs, outputs)
 
 
 class _WideBlock(nn.Module):
@@ -61,9 +55,8 @@ class _WideBlock(nn.Module):
             nn.ReLU(inplace=True),
             nn.Conv2d(outputs, outputs, 3, padding=1, bias=False),
         )
-        self.shortcut = (
-            nn.Conv2d(inputs, outputs, 1, stride, bias=False) if inputs != outputs else None
-        )
+        widens = inputs != outputs
+        self.shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False) if widens else None
 
     def forward(self, x: Tensor) -> Tensor:
         active = F.relu(self.norm(x))

@@ -1,6 +1,7 @@
 """Redraw images as line drawings or cartoons. This is not in the paper."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -8,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.imaging import binomial_blur, spatial_mean, to_grey, upsample_like
-from sdg_transforms._core.noise import NoiseLayout
+from sdg_transforms._core.noise import Noise, NoiseLayout
 from sdg_transforms._core.numbers import between
 from sdg_transforms.checkpoint.ranges import Pen
 
-#: The first number of `finish` chooses the effect, and the others are a `Strokes`.
-DRAWING_LAYOUT: NoiseLayout = {"finish": (11, 1, 1, 1), "outline": (1, 5, 5)}
-#: The standard deviation of the frame's waves, and its edge's width, in half image sides.
-_WAVES, _EDGE = 0.2, 0.1
+#: The random numbers of a drawing. Most pick a value for the field of `Pen` with the same name.
+_PAINT = ("steepness", "vividness", "brightness", "darkness")
+_LINES = ("framed", "radius", "contours", "width", "threshold", "pressure")
+DRAWING_LAYOUT = dict.fromkeys(("finish", *_PAINT, *_LINES), (1, 1, 1)) | {"outline": (1, 5, 5)}
 
 
 class Canvas(NamedTuple):
@@ -23,17 +24,29 @@ class Canvas(NamedTuple):
 
     image: Tensor
     styled: Tensor
-    #: Standard normal noise, by the names in the finish's layout.
-    noise: dict[str, Tensor]
+    noise: Noise
     pen: Pen
+    labelled: bool
     #: 1 on the subject and 0 elsewhere, (B, 1, H, W), for a generator that finds one.
-    subject: Any = None
+    subject: Any
+
+    def uniform(self, name: str) -> Tensor:
+        return torch.special.ndtr(self.noise[name])
+
+    def pick(self, name: str) -> Tensor:
+        """Return each image's value from the pen's range `name`. A lone bound starts from 0."""
+        bounds = getattr(self.pen, name)
+        return between(bounds if isinstance(bounds, tuple) else (0, bounds), self.uniform(name))
+
+    def chooses(self, name: str) -> Tensor:
+        return self.uniform(name) < getattr(self.pen, name)
 
 
 class Finish(NamedTuple):
     """A fixed last step for styled images, such as a sketch. A view gets at most one."""
 
     apply: Callable[[Canvas], Tensor]
+    #: The noise that it needs beyond `DRAWING_LAYOUT`.
     layout: NoiseLayout
     #: Whether it may hide parts of the image, so that images with masks or boxes skip it.
     hides: bool = True
@@ -43,31 +56,8 @@ class Finish(NamedTuple):
     from_styled: bool = True
 
 
-class Strokes(NamedTuple):
-    """The random numbers that set the look of each image's line drawing or cartoon.
-
-    Each is from U(0, 1), with the shape (B, 1, 1, 1). Most pick a value for the field of `Pen` that
-    has the same name.
-    """
-
-    steepness: Tensor
-    vividness: Tensor
-    brightness: Tensor
-    darkness: Tensor
-    framed: Tensor
-    radius: Tensor
-    contours: Tensor
-    width: Tensor
-    threshold: Tensor
-    pressure: Tensor
-
-    @classmethod
-    def of(cls, canvas: Canvas) -> "Strokes":
-        return cls(*torch.special.ndtr(canvas.noise["finish"]).unbind(1)[1:])
-
-
 def gradient_norm(x: Tensor) -> Tensor:
-    """Compute each pixel's edge strength: the image gradient's length, by central differences."""
+    """Compute the length of the image gradient at each pixel, by central differences."""
     padded = F.pad(x, [1] * 4, mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
@@ -75,71 +65,43 @@ def gradient_norm(x: Tensor) -> Tensor:
 
 
 def distance_from_centre(like: Tensor) -> Tensor:
-    """Return each pixel's distance from the centre, (H, W), for an image of the size of `like`."""
-    down, across = (
-        torch.linspace(-1, 1, side, device=like.device, dtype=like.dtype)
-        for side in like.shape[-2:]
-    )
-    return down[:, None].hypot(across)
+    """Return each pixel's distance from the centre, (H, W), in half sides of the image `like`."""
+    axis = partial(torch.linspace, -1, 1, device=like.device, dtype=like.dtype)
+    return axis(like.shape[-2])[:, None].hypot(axis(like.shape[-1]))
 
 
-def ink(grey: Tensor, strokes: Strokes, ranges: Pen, region: Tensor | None = None) -> Tensor:
-    """Extract a drawing's lines, along the edges or the dark ridges of the grey images `grey`.
-
-    The result is (B, 1, H, W), from 0 for paper to 1 for full ink. `strokes` holds each image's
-    random numbers, which pick its settings from `ranges`. With a mask `region`, keep only the lines
-    inside it, and set the threshold from those alone.
-    """
+def ink(canvas: Canvas, grey: Tensor, region: Tensor | None = None) -> Tensor:
+    """Trace the edges or the dark ridges of `grey` inside `region`: 0 is paper, and 1 full ink."""
     sharp = binomial_blur(grey)
-    soft = sharp.lerp(binomial_blur(sharp), strokes.width)
-    relief = (-soft).lerp(gradient_norm(soft), (strokes.contours < ranges.contours).to(soft))
+    soft = sharp.lerp(binomial_blur(sharp), canvas.uniform("width"))
+    relief = gradient_norm(soft).where(canvas.chooses("contours"), -soft)
     crests = (relief - binomial_blur(relief)).relu_()
-    crests = crests if region is None else crests * region
-    area = 1 if region is None else spatial_mean(region) + 1e-3
+    crests, area = (crests, 1) if region is None else (crests * region, spatial_mean(region) + 1e-3)
     scale = (spatial_mean(crests.square()) / area + 1e-7).rsqrt()
-    pressure = between(ranges.pressure, strokes.pressure)
-    threshold = between(ranges.threshold, strokes.threshold)
-    return (crests * (scale * pressure)).sub_(threshold * pressure).clamp_(0, 1)
+    return ((crests * scale - canvas.pick("threshold")) * canvas.pick("pressure")).clamp_(0, 1)
 
 
-def margin(canvas: Canvas, strokes: Strokes) -> Tensor:
-    """Return a soft mask (B, 1, H, W) that is 1 where a drawing is left blank."""
-    return outside_ellipse(canvas, strokes) * (strokes.framed < canvas.pen.framed)
-
-
-def outside_ellipse(canvas: Canvas, strokes: Strokes) -> Tensor:
-    radius = between(canvas.pen.radius, strokes.radius)
-    waves = upsample_like((_WAVES * canvas.noise["outline"] - radius) / _EDGE, canvas.image)
-    return waves.add(distance_from_centre(canvas.image), alpha=1 / _EDGE).sigmoid_()
+def outside_ellipse(canvas: Canvas) -> Tensor:
+    """Return a soft mask (B, 1, H, W) that is 1 outside a central ellipse with a wavy border."""
+    border = upsample_like(canvas.pick("radius") - 0.2 * canvas.noise["outline"], canvas.image)
+    return (10 * (distance_from_centre(canvas.image) - border)).sigmoid_()
 
 
 def line_drawing(canvas: Canvas) -> Tensor:
-    """Redraw the input images as grey lines on white paper, (B, 3, H, W)."""
-    strokes = Strokes.of(canvas)
-    lines = ink(to_grey(canvas.image), strokes, canvas.pen)
-    return (1 - lines * (1 - margin(canvas, strokes))).expand(-1, 3, -1, -1)
+    """Redraw the images as grey lines on white paper."""
+    blank = outside_ellipse(canvas) * canvas.chooses("framed")
+    return (1 - ink(canvas, to_grey(canvas.image)) * (1 - blank)).expand(-1, 3, -1, -1)
 
 
 def cartoon(canvas: Canvas) -> Tensor:
-    """Redraw the images as cartoons, (B, 3, H, W): flat, vivid colours with dark lines."""
-    strokes, grey = Strokes.of(canvas), to_grey(canvas.image)
-    outside = margin(canvas, strokes)
-    lines = ink(grey, strokes, canvas.pen) * strokes.darkness.sqrt()
-    tones = _flat_tones(grey, canvas.styled, strokes, canvas.pen)
-    return (tones * (1 - lines).mul_(1 - outside)).add_(outside)
+    """Redraw the images in flat, vivid colours with dark lines."""
+    grey, blank = to_grey(canvas.image), outside_ellipse(canvas) * canvas.chooses("framed")
+    centred = grey - spatial_mean(grey)
+    gain = canvas.pick("steepness") * (spatial_mean(centred.square()) + 1e-4).rsqrt()
+    chroma = canvas.pick("vividness") * (canvas.styled - to_grey(canvas.styled))
+    colours = (gain * centred + canvas.pick("brightness") + chroma).sigmoid_()
+    lines = ink(canvas, grey) * canvas.uniform("darkness").sqrt()
+    return (colours * ((1 - lines) * (1 - blank))).add_(blank)
 
 
-def _flat_tones(grey: Tensor, styled: Tensor, strokes: Strokes, ranges: Pen) -> Tensor:
-    """Make a cartoon's colours, (B, 3, H, W), before its lines are drawn."""
-    centred = grey - grey.mean((2, 3), keepdim=True)
-    scale = (centred.square().mean((2, 3), keepdim=True) + 1e-4).rsqrt()
-    tone = centred * (between(ranges.steepness, strokes.steepness) * scale)
-    vividness = ranges.vividness * strokes.vividness
-    tone = tone.add_(ranges.brightness * strokes.brightness).sub_(to_grey(styled) * vividness)
-    return tone.addcmul(styled, vividness).sigmoid_()
-
-
-DRAWINGS = {
-    "line-drawing": Finish(line_drawing, DRAWING_LAYOUT),
-    "cartoon": Finish(cartoon, DRAWING_LAYOUT),
-}
+DRAWINGS = {"line-drawing": Finish(line_drawing, {}), "cartoon": Finish(cartoon, {})}

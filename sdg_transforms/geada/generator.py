@@ -2,29 +2,26 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
+from torch.special import ndtr as uniform
 
 from sdg_transforms._core.imaging import resize, size_within, spatial_mean, upsample_like
-from sdg_transforms._core.noise import layout_size, unpack
+from sdg_transforms._core.noise import Noise, layout_size, unpack
 from sdg_transforms._core.numbers import between
 from sdg_transforms.checkpoint.ranges import ColourRanges, Pen
-from sdg_transforms.geada.colouring import Colouring, colour, enlarger
-from sdg_transforms.geada.drawings import DRAWING_LAYOUT, DRAWINGS, Canvas, Finish
+from sdg_transforms.geada.colouring import (
+    TEXTURE_GRIDS,
+    blend,
+    enlarger,
+    random_texture,
+    recoloured,
+)
+from sdg_transforms.geada.drawings import DRAWING_LAYOUT, DRAWINGS, Canvas
 from sdg_transforms.geada.modulated import EqualLinear, MappingNetwork, StyleBlock, synthesise
 from sdg_transforms.geada.request import Request
 from sdg_transforms.inputs.strips import Render, Rows, Styler, ThumbnailStyler
-
-_MASK_GRID = 3
-_TEXTURE_GRIDS = (4, 8, 16)
-#: The inverse of a sigmoid's slope at its middle. It converts pixel amplitudes to logits.
-_LOGIT_SLOPE = 4
-#: The amplitude of a texture's coloured part, relative to its grey part.
-_TINT = 0.5
-#: A style's highest difficulty is sin²(rate·x + phase), which starts near zero.
-_DIFFICULTY_PHASE, _DIFFICULTY_RATE = 0.2, 0.5
 
 
 class StyleGenerator(nn.Module):
@@ -32,12 +29,8 @@ class StyleGenerator(nn.Module):
 
     The second input is each image's code: one standard normal vector that holds all its randomness.
     As in StyleGAN2, a mapping network turns a part of it, z, into a style vector w, which modulates
-    the convolutions.
-
-    Each block works at half the resolution of the one before, with twice its channels, and their
-    ToRGB images are summed. The sum is standardised, given a random contrast, offset and
-    saturation, and passed through a sigmoid. Without the standardising, the output collapses to
-    flat colours.
+    the convolutions. Their output is standardised, lest it collapse to flat colours. It then gets a
+    random contrast, offset and saturation, and passes through a sigmoid.
 
     Args:
         blocks: Number of style blocks, each at its own resolution.
@@ -58,8 +51,7 @@ class StyleGenerator(nn.Module):
     """
 
     #: The last steps that a view may get, and the rows of context that a strip needs.
-    finishes: ClassVar[dict[str, Finish]] = DRAWINGS
-    margin = 0
+    finishes, margin = DRAWINGS, 0
 
     def __init__(
         self,
@@ -78,18 +70,16 @@ class StyleGenerator(nn.Module):
         standardise: bool = True,
     ) -> None:
         super().__init__()
-        self.texture, self.standardise = texture, standardise
-        self.min_blend = min_blend
+        self.min_blend, self.resolution, self.standardise = min_blend, resolution, standardise
+        self.texture, self.colours, self.pen = texture, colours or ColourRanges(), Pen()
         self.chances = dict.fromkeys(DRAWINGS, drawings / len(DRAWINGS))
-        self.resolution = resolution
-        self.colours, self.pen = colours or ColourRanges(), Pen()
         self.mapping = MappingNetwork(mapping_width, mapping_depth)
         widths = [channels * 2**index for index in range(blocks)]
         self.blocks = nn.ModuleList(
             StyleBlock(inputs, outputs, mapping_width, convolutions)
             for inputs, outputs in zip([3, *widths], widths, strict=False)
         )
-        self.texture_mix = EqualLinear(mapping_width, 2 * len(_TEXTURE_GRIDS)) if texture else None
+        self.texture_mix = EqualLinear(mapping_width, 2 * len(TEXTURE_GRIDS)) if texture else None
         self.difficulty = EqualLinear(mapping_width, 3) if adaptive else None
         styles = 2 if regions else 1
         self._layout: dict[str, Sequence[int]] = {
@@ -100,9 +90,9 @@ class StyleGenerator(nn.Module):
             "blend": (2, 1, 1, 1),
         }
         if regions:
-            self._layout |= {"mask": (1, _MASK_GRID, _MASK_GRID), "mask_bias": (1, 1, 1)}
+            self._layout |= {"mask": (1, 3, 3), "mask_bias": (1, 1, 1)}
         if texture:
-            self._layout |= {f"texture{side}": (4, side, side) for side in _TEXTURE_GRIDS}
+            self._layout |= {f"texture{side}": (4, side, side) for side in TEXTURE_GRIDS}
             self._layout |= {"grain": (1, 1, 1)}
         if self.difficulty is not None:
             nn.init.zeros_(self.difficulty.weight)
@@ -126,16 +116,12 @@ class StyleGenerator(nn.Module):
         `code` is sampled if not given. `strength` scales the change, and 0 gives the input. With
         `drawn=False`, no image becomes a sketch or a cartoon.
         """
-        request = Request(strength, None if drawn else 0.0)
-        return self.styler(x.shape[-2:], self.draw(x) if code is None else code, request)(
-            x[:, None]
-        )[:, 0]
+        code = self.draw(x) if code is None else code
+        styler = self.styler(x.shape[-2:], code, Request(strength, None if drawn else 0.0))
+        return styler(x[:, None])[:, 0]
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return views without drawings for training the generator, and its raw output.
-
-        The raw output comes before colouring, at the working size: (B, styles, 3, h, w).
-        """
+        """Return views without drawings, for training, and the raw output (B, styles, 3, h, w)."""
         small = resize(x, size_within(x.shape, self.resolution))
         noise = unpack(self.draw(x) if code is None else code, self._layout)
         view, raw = self._stylize(small, noise, Request(), None)
@@ -147,28 +133,24 @@ class StyleGenerator(nn.Module):
         prepare = partial(self._prepare, size, unpack(code, self._layout), request)
         return ThumbnailStyler(size_within(size, self.resolution), prepare, self.margin)
 
-    def _prepare(
-        self, size: Sequence[int], noise: dict[str, Tensor], request: Request, small: Tensor
-    ) -> Render:
-        return enlarger(
-            self._finished(small, noise, request, None), small, size, False, request.slices
-        )
+    def _prepare(self, size: Sequence[int], noise: Noise, request: Request, x: Tensor) -> Render:
+        return enlarger(self._finished(x, noise, request, None), x, size, False, request.slices)
 
     def _finished(
-        self, x: Tensor, noise: dict[str, Tensor], request: Request, subject: Tensor | None
+        self, x: Tensor, noise: Noise, request: Request, subject: Tensor | None
     ) -> Tensor:
-        """Stylize thumbnails `x`, and give each the finish that its noise picks, if any."""
+        """Stylize the thumbnails `x`, and give each the finish that its noise picks, if any."""
         view = styled = self._stylize(x, noise, request, subject)[0]
-        pick, start = torch.special.ndtr(noise["finish"][:, 0]), 0.0
+        canvas = Canvas(x, styled, noise, self.pen, request.labelled, subject)
+        pick, start = canvas.uniform("finish"), 0.0
         eager = x.is_cpu and not torch.compiler.is_compiling()
         for name, chance in self._chances(request.drawings).items():
             finish, chosen = self.finishes[name], (pick >= start) & (pick < start + chance)
             start += chance
             refused = request.slices > 1 or (request.labelled and finish.hides)
             if chance and not refused and (not eager or chosen.any()):
-                changed = finish.apply(Canvas(x, styled, noise, self.pen, subject))
-                changed = (styled if finish.from_styled else x).lerp(changed, request.strength)
-                view = torch.where(chosen, changed, view)
+                base = styled if finish.from_styled else x
+                view = base.lerp(finish.apply(canvas), request.strength).where(chosen, view)
         return view
 
     def _chances(self, drawings: float | None) -> dict[str, float]:
@@ -182,73 +164,46 @@ class StyleGenerator(nn.Module):
         return {name: x * drawings / sum(drawn.values()) for name, x in drawn.items()} | others
 
     def _stylize(
-        self, x: Tensor, noise: dict[str, Tensor], request: Request, subject: Tensor | None
+        self, x: Tensor, noise: Noise, request: Request, subject: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        styles = self.mapping(noise["z"])
+        """Return views and the raw output. A `subject` mask says where the second style applies."""
+        styles, ranges, strength = self.mapping(noise["z"]), self.colours, request.strength
         raw = synthesise(self.blocks, x, styles)
         if not self.standardise:
-            return x.lerp(raw[:, 0].sigmoid(), request.strength), raw
+            return x.lerp(raw[:, 0].sigmoid(), strength), raw
         raw = raw.sub_(spatial_mean(raw, request.slices))
-        colouring = self._colouring(noise, styles[:, 0], request)
-        if subject is not None:
-            colouring.regions = subject
-        elif colouring.regions is not None:
-            colouring.regions = upsample_like(colouring.regions, x).sigmoid()
-        return colour(x, raw, colouring, request.slices, subject is not None), raw
-
-    def _colouring(self, noise: dict[str, Tensor], style: Tensor, request: Request) -> Colouring:
-        """Choose each image's contrast, offset, saturation, regions, texture and blend weight.
-
-        `noise` holds standard normal numbers by name. `style` is the mapping network's output,
-        (B, mapping_width), from which the difficulty and the texture's scales are predicted.
-        """
-        uniform, ranges, strength = torch.special.ndtr, self.colours, request.strength
-        inversion = ranges.inversion if request.inversion is None else request.inversion
-        # The sign is random, not learned: a fitted generator would settle on one polarity.
-        signed = 2 * uniform(noise["contrast"]) - 1
+        logits, *second = recoloured(raw, noise, ranges, request.slices).unbind(1)
+        fade, spread, clutter = self._severities(styles[:, 0], noise).split(1, dim=1)
+        texture: Tensor | float = 0.0
+        if self.texture_mix is not None:  # The 4 undoes the sigmoid's slope.
+            amount = 4 * self.texture * uniform(noise["grain"]).square() * clutter.exp()
+            amounts = amount * self.texture_mix(styles[:, 0]).sigmoid()[..., None, None]
+            texture = upsample_like(random_texture(noise, amounts), x)
         fraction, polarity = uniform(noise["blend"]).unbind(1)
         weight = between((strength * self.min_blend, strength), fraction)
-        colouring = Colouring(
-            contrast=between(ranges.contrast, signed.abs()).copysign(signed),
-            offset=between((-ranges.offset, ranges.offset), uniform(noise["offset"])),
-            saturation=uniform(noise["saturation"]).sqrt(),
-            weight=weight,
-            # Inverting is a large change at any weight, so it never happens at strength ≤ 0.5.
-            negative=polarity
-            < (weight if inversion is None else inversion) * min(2 * strength - 1, 1),
-            inverts_all=inversion is not None,
-        )
-        region: Tensor | float = 0.0
-        clutter: Tensor | float = 1.0
-        if self.difficulty is not None:
-            # The style sets an upper limit from 0 to 1, and each view's difficulty is uniform below
-            # it. So the fit can add hard views, but cannot remove easy ones. sin² is used because a
-            # sigmoid would saturate at zero while the classifier is weak, and never recover.
-            most = (_DIFFICULTY_RATE * self.difficulty(style) + _DIFFICULTY_PHASE).sin().square()
-            severity = most[:, :, None, None] * uniform(noise["severity"])
-            fade, region, clutter = severity.split(1, dim=1)
-            colouring.fade, clutter = ranges.fade * fade, clutter.exp()
-        if "mask" in noise:
-            field = noise["mask"] + noise["mask_bias"] + region - 1
-            colouring.regions = ranges.region_sharpness * field
-        if self.texture_mix is not None:
-            amount = _LOGIT_SLOPE * self.texture * uniform(noise["grain"]).square() * clutter
-            amounts = amount * self.texture_mix(style).sigmoid()[..., None, None]
-            colouring.texture = _texture(noise, amounts)
-        return colouring
+        inversion = ranges.inversion if request.inversion is None else request.inversion
+        # Inverting is a large change at any weight, so it never happens at strength ≤ 0.5.
+        negative = polarity < (weight if inversion is None else inversion) * (2 * strength - 1)
 
+        def to_view(logits: Tensor) -> Tensor:
+            logits, whole = logits + texture, inversion is not None
+            view = logits[:, 1:2].lerp(logits, uniform(noise["saturation"]).sqrt()).sigmoid_()
+            return blend(x, view, weight, negative, ranges.fade * fade, whole, request.slices)
 
-def _texture(noise: dict[str, Tensor], amounts: Tensor) -> Tensor:
-    """Build a random texture (B, 3, h, w) by summing grids of `noise` at several scales.
+        if subject is not None:  # Each region is blended alone, so that neither cancels to grey.
+            return to_view(logits).lerp(to_view(second[0]), subject), raw
+        if second:
+            field = ranges.region_sharpness * (noise["mask"] + noise["mask_bias"] + spread - 1)
+            logits = logits.lerp(second[0], upsample_like(field, x).sigmoid())
+        return to_view(logits), raw
 
-    `amounts`, (B, 2·scales, 1, 1), has the amplitudes of each scale's grey and coloured noise.
-    """
-    amounts = amounts / len(_TEXTURE_GRIDS) ** 0.5
-    scales = []
-    for side, amount in zip(_TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):
-        grey, tinted = noise[f"texture{side}"].split([1, 3], dim=1)
-        scales.append((tinted * (_TINT * amount[:, 1:])).add_(amount[:, :1] * grey))
-    texture = scales.pop()
-    for coarser in scales:
-        texture = texture.add_(upsample_like(coarser, texture))
-    return texture
+    def _severities(self, style: Tensor, noise: Noise) -> Tensor:
+        """Choose each view's fade, share of the second style and extra texture: (B, 3, 1, 1).
+
+        Each is uniform below a limit that the style sets, so the fit can add hard views but cannot
+        remove easy ones. The limit is a sin², since a sigmoid would saturate at zero for good.
+        """
+        if self.difficulty is None:
+            return style.new_zeros(len(style), 3, 1, 1)
+        limit = (0.5 * self.difficulty(style) + 0.2).sin().square()
+        return limit[:, :, None, None] * uniform(noise["severity"])

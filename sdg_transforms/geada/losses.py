@@ -48,12 +48,7 @@ def advcon_loss(
 
 
 def view_similarities(anchors: Tensor, views: Tensor) -> Tensor:
-    """Measure how alike the styled copies of each image are, as a cosine for each pair of them.
-
-    `anchors`, (N, d), and `views`, (N, M, d), are the unit features of N images and of M copies of
-    each. The image's own direction is removed from its copies first. The result is (N, M(M−1)/2):
-    the uᵢⱼᵀuᵢₖ of `advcon_loss`.
-    """
+    """Compute the uᵢⱼᵀuᵢₖ of `advcon_loss` from unit features (N, d), (N, M, d): (N, M(M−1)/2)."""
     along = torch.einsum("nd,nmd->nm", anchors, views)[..., None] * anchors[:, None]
     return _pair_products(F.normalize(views - along, dim=-1, eps=1e-6))
 
@@ -115,10 +110,9 @@ def supcon_loss(views: Tensor, labels: Tensor, temperature: float = 0.3) -> Tens
 
 
 def edge_agreement(images: Tensor, views: Tensor) -> Tensor:
-    """Compute the cosine (N, M) between the edge maps of images and of M styled copies of each.
+    """Compute the cosine (N, M) between the edges of images (N, C, H, W) and of M views of each.
 
-    `images` is (N, C, H, W), and the copies, `views`, are (N, M, C, H, W). The cosine ignores
-    colour and inversion, and falls when a copy is blurred, shifted or drowned in texture.
+    It ignores colour and inversion, and falls if a view is blurred, shifted or drowned in texture.
     """
 
     def edges(x: Tensor) -> Tensor:

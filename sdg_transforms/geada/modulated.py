@@ -42,16 +42,12 @@ class MappingNetwork(nn.Module):
 
 
 class ModulatedConv2d(nn.Module):
-    """StyleGAN2's modulated 3×3 convolution, in which a style vector rescales the input channels.
-
-    (B, inputs, H, W), (B, style_width) → (B, outputs, H, W).
+    """Apply StyleGAN2's modulated 3×3 convolution to (B, inputs, H, W), given (B, style_width).
 
     Each sample's weights are w'ᵢⱼₖ = sᵢ·wᵢⱼₖ, where s = 1 + A(style) and A is a linear layer.
     Demodulation divides output channel j by sqrt(Σᵢₖ w'ᵢⱼₖ² + ε). Scaling the activations instead
     of the weights lets one ordinary convolution serve the batch.
     """
-
-    epsilon = 1e-8
 
     def __init__(self, inputs: int, outputs: int, style_width: int) -> None:
         super().__init__()
@@ -63,44 +59,28 @@ class ModulatedConv2d(nn.Module):
         scales = 1 + self.affine(style)
         kernel = self.weight * self.weight[0].numel() ** -0.5
         energy = scales.square() @ kernel.square().sum((2, 3)).T
-        demodulation = (energy + self.epsilon).rsqrt()
+        demodulation = (energy + 1e-8).rsqrt()
         x = F.conv2d(F.pad(x * scales[:, :, None, None], [1] * 4, mode="replicate"), kernel)
         return x * demodulation[:, :, None, None] + self.bias[:, None, None]
 
 
-class ToRGB(nn.Module):
-    """Compute the weights of a style-modulated 1×1 convolution from features to RGB."""
-
-    def __init__(self, inputs: int, style_width: int) -> None:
-        super().__init__()
-        self.affine = EqualLinear(style_width, inputs)
-        self.weight = nn.Parameter(torch.randn(3, inputs))
-
-    def forward(self, styles: Tensor) -> Tensor:
-        scales = 1 + self.affine(styles.flatten(0, 1))
-        weights = self.weight * self.weight.shape[1] ** -0.5 * scales[:, None]
-        return weights.view(len(styles), -1, weights.shape[-1])
-
-
 class StyleBlock(nn.Module):
-    """Hold the generator's layers for one resolution: modulated convolutions, and a `ToRGB`."""
+    """Hold one resolution's modulated convolutions, and its modulated 1×1 convolution to RGB."""
 
     def __init__(self, inputs: int, outputs: int, style_width: int, convolutions: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(
-            ModulatedConv2d(outputs if index else inputs, outputs, style_width)
-            for index in range(convolutions)
-        )
-        self.to_rgb = ToRGB(outputs, style_width)
+        widths = [inputs] + [outputs] * (convolutions - 1)
+        self.layers = nn.ModuleList(ModulatedConv2d(x, outputs, style_width) for x in widths)
+        self.to_rgb = nn.Module()
+        self.to_rgb.affine = EqualLinear(style_width, outputs)
+        self.to_rgb.weight = nn.Parameter(torch.randn(3, outputs))
 
 
 def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
-    """Run images `x`, (B, 3, H, W) in [0, 1], through the blocks, giving one output per style.
+    """Run images (B, 3, H, W) in [0, 1] through the blocks, and sum their RGB outputs.
 
-    `styles` is (B, S, style_width), and the result is (B, S, 3, H, W), not yet limited to [0, 1].
-    The features are computed once, with the first style. Each style then has its own 1×1
-    convolution from features to RGB. Each block works at half the resolution of the one before, and
-    the blocks' RGB outputs are upsampled and summed.
+    `styles` is (B, S, style_width), and the unbounded result is (B, S, 3, H, W). The features are
+    computed once, with the first style, each block's at half the resolution of the one before.
     """
     features = 2 * x - 1
     images: list[Tensor] = []
@@ -109,7 +89,10 @@ def synthesise(blocks: Iterable[Any], x: Tensor, styles: Tensor) -> Tensor:
             features = F.avg_pool2d(features, 2, ceil_mode=True)
         for layer in block.layers:
             features = F.leaky_relu(layer(features, styles[:, 0]), _LEAK)
-        images.append(torch.einsum("boc,bchw->bohw", block.to_rgb(styles), features))
+        scales = 1 + block.to_rgb.affine(styles.flatten(0, 1))
+        weights = block.to_rgb.weight * features.shape[1] ** -0.5 * scales[:, None]
+        weights = weights.view(len(x), -1, features.shape[1])
+        images.append(torch.einsum("boc,bchw->bohw", weights, features))
     image = images.pop()
     for finer in reversed(images):
         image = finer.add_(upsample_like(image, finer))

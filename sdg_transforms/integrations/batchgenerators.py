@@ -21,14 +21,11 @@ class MarkBinaryChannels(BasicTransform):
 def _binary(image: Tensor) -> Tensor:
     """Tell which channels hold at most two values, beside the zeros of padding."""
     flat = image.flatten(1)
-    some = flat[:, :: flat.shape[1] // 4096 | 1]  # Few scans get as far as a whole pass.
-    binary = _two_valued(some)
-    return binary & _two_valued(flat) if binary.any() else binary
-
-
-def _two_valued(flat: Tensor) -> Tensor:
-    low, high = flat.aminmax(dim=1, keepdim=True)
-    return ((flat == low) | (flat == high) | (flat == 0)).all(1)
+    for values in flat[:, :: flat.shape[1] // 4096 | 1], flat:  # Few scans need the whole pass.
+        low, high = values.aminmax(dim=1, keepdim=True)
+        if not (binary := ((values == low) | (values == high) | (values == 0)).all(1)).any():
+            break
+    return binary
 
 
 class BatchgeneratorsAdapter(ImageOnlyTransform):
@@ -46,21 +43,15 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
 
     def __init__(self, transform: Any, retain_stats: bool = False) -> None:
         super().__init__()
-        self.transform = transform
-        self.retain_stats = retain_stats
-        for step in self._steps():
-            if step.modality != "image":
-                raise ValueError(
-                    "batchgenerators is for images. For audio, use to_audiomentations()."
-                )
-            if getattr(step, "kind", None) == "xcrop":
-                raise ValueError(
-                    "XCrop cannot be a batchgenerators step, since those pipelines choose their "
-                    "own patches. Crop with batchgeneratorsv2's SpatialTransform."
-                )
-
-    def _steps(self) -> list[Any]:
-        return getattr(self.transform, "transforms", [self.transform])
+        self.transform, self.retain_stats = transform, retain_stats
+        self._steps = getattr(transform, "transforms", [transform])
+        if any(step.modality != "image" for step in self._steps):
+            raise ValueError("batchgenerators is for images. For audio, use to_audiomentations().")
+        if getattr(transform, "kind", None) == "xcrop":
+            raise ValueError(
+                "XCrop cannot be a batchgenerators step, since those pipelines choose their own "
+                "patches. Crop with batchgeneratorsv2's SpatialTransform."
+            )
 
     def get_parameters(self, **data_dict: Any) -> dict[str, Any]:
         if data_dict.get("image") is None:
@@ -72,9 +63,7 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
             "binary": data_dict.get("binary_channels"),
         }
 
-    def _apply_to_image(
-        self, img: Tensor, seed: int, labelled: bool, binary: Tensor | None = None
-    ) -> Tensor:
+    def _apply_to_image(self, img: Tensor, seed: int, labelled: bool, binary: Any = None) -> Tensor:
         if not isinstance(img, Tensor):
             raise TypeError(f"image must be a torch tensor, not {type(img).__name__}.")
         if img.ndim not in (3, 4):
@@ -86,7 +75,7 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
         if not is_intensity.any():
             return img
         view = scans = img if is_intensity.all() else img[is_intensity]
-        for number, step in enumerate(self._steps()):
+        for number, step in enumerate(self._steps):
             view = _configured(step, img.ndim - 1)._seeded(view, seed + number, labelled)
         if self.retain_stats:
             view = torch.stack(list(map(_with_stats_of, scans, view)))
@@ -109,10 +98,7 @@ def _configured(transform: Any, spatial_dims: int) -> Any:
 
 
 def _with_stats_of(channel: Tensor, view: Tensor) -> Tensor:
-    """Give `view`, an augmented copy of `channel`, the mean and standard deviation of `channel`.
-
-    Pixels that are zero in both, such as padding, are not counted and stay zero.
-    """
+    """Give `view` the mean and deviation of `channel`, leaving out the zeros that they share."""
     if torch.equal(channel, view):
         return view
     counted = (channel != 0) | (view != 0)

@@ -26,11 +26,8 @@ def describe(transform: Any) -> dict[str, Any]:
     if weights := getattr(transform, "_weights", None):
         key = vars(weights).setdefault("key", uuid.uuid4().hex)
         _IN_MEMORY[key] = weights
-        description["weights"] = {
-            "source": weights.source,
-            "revision": weights.revision,
-            "key": key,
-        }
+        place = {"source": weights.source, "revision": weights.revision}
+        description["weights"] = place | {"key": key}
     return description
 
 

@@ -21,15 +21,11 @@ class MONAIAdapter(Randomizable, MapTransform):
     """
 
     def __init__(self, transform: Any, allow_missing_keys: bool = False) -> None:
-
         MapTransform.__init__(self, transform.keys, allow_missing_keys)
         self.transform = transform
 
     def randomize(self, data: Any = None) -> None:
-        """Do nothing, although MONAI's `Randomizable` would draw its random parameters here.
-
-        Threads may share this object, so `__call__` draws a seed each time and stores nothing.
-        """
+        """Do nothing: threads may share this object, so each call draws its own seed."""
 
     def __call__(self, data: Any) -> Any:
         seed, transform = int(self.R.randint(2**32, dtype=np.uint32)), copy.copy(self.transform)
@@ -44,11 +40,8 @@ class MONAIAdapter(Randomizable, MapTransform):
 
 def _transformed(transform: Any, items: dict[Any, Any], seed: int) -> dict[Any, Any]:
     # Leave out MONAI's metadata, whose tensors could be mistaken for samples or masks.
-    given = {
-        key: x
-        for key, x in items.items()
-        if layout_of(x) or named_role((str(key),), "image") is Role.COORDINATES
-    }
+    coordinates = {key for key in items if named_role((str(key),), "image") is Role.COORDINATES}
+    given = {key: x for key, x in items.items() if layout_of(x) or key in coordinates}
     for key in transform.keys:
         # A MetaTensor tells the transform that the channels come first, and the slices last.
         if not isinstance(image := items[key], MetaTensor):

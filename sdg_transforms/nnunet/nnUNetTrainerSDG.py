@@ -26,14 +26,10 @@ class nnUNetTrainerSDG(nnUNetTrainer):
         """
         pipeline = super().get_training_transforms(*args, **kwargs)
         style = StyleModAugment.from_pretrained(cls.weights, value_range="auto", keep_zeros=True)
-        spatial = [
-            index
-            for index, step in enumerate(pipeline.transforms)
-            if isinstance(step, SpatialTransform | Convert2DTo3DTransform)
-        ]
-        position = max(spatial, default=-1) + 1
-        pipeline.transforms.insert(position, BatchgeneratorsAdapter(style, retain_stats=True))
-        pipeline.transforms.insert(0, MarkBinaryChannels())
+        steps, spatial = pipeline.transforms, SpatialTransform | Convert2DTo3DTransform
+        last = max((n for n, step in enumerate(steps) if isinstance(step, spatial)), default=-1)
+        steps.insert(last + 1, BatchgeneratorsAdapter(style, retain_stats=True))
+        steps.insert(0, MarkBinaryChannels())
         return pipeline
 
     def on_train_start(self) -> None:

@@ -2,7 +2,7 @@
 
 | in the paper | here |
 |---|---|
-| the perturbation of one level (equations 1 and 2) | `perturbation.py`, with the flows of `flows.py` |
+| one level's perturbation (equations 1 and 2) | `perturbation.py`, with the flows of `flows.py` |
 | its loss, and the levels' MMD thresholds (equations 3 and 4) | `mmd.py` |
 | destylization and RFN | `norms.py` and `destylization.py` |
 | the classifier of its audio experiments | `bcresnet.py` |

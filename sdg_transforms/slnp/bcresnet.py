@@ -29,10 +29,9 @@ class BCResNet(nn.Module):
         self.stages = nn.Sequential()
         inputs, bins = 20, (self.front_end.mel.n_mels + 1) // 2
         for index, (depth, width) in enumerate(zip((2, 2, 2, 3), (10, 15, 20, 25), strict=True)):
-            stage = nn.Sequential()
-            for _ in range(depth):
-                stage.append(_BroadcastBlock(inputs, width, bins, dropout))
-                inputs = width
+            widths = [inputs] + [width] * (depth - 1)
+            stage = nn.Sequential(*(_BroadcastBlock(x, width, bins, dropout) for x in widths))
+            inputs = width
             if index < 2:
                 stage.append(nn.MaxPool2d(2, ceil_mode=True))
                 bins = (bins + 1) // 2
@@ -64,11 +63,10 @@ class _BroadcastBlock(nn.Module):
 
     def __init__(self, inputs: int, width: int, bins: int, dropout: float) -> None:
         super().__init__()
-        self.transition = (
-            nn.Sequential(nn.Conv2d(inputs, width, 1, bias=False), nn.BatchNorm2d(width), nn.ReLU())
-            if inputs != width
-            else None
-        )
+        self.transition = None
+        if inputs != width:
+            widen = nn.Conv2d(inputs, width, 1, bias=False)
+            self.transition = nn.Sequential(widen, nn.BatchNorm2d(width), nn.ReLU())
         self.frequency = nn.Sequential(
             nn.Conv2d(width, width, (3, 1), padding=(1, 0), groups=width, bias=False),
             _SubSpectralNorm(width, bins),

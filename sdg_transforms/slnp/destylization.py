@@ -13,9 +13,6 @@ from torch import Tensor, nn
 from sdg_transforms._core.devices import evaluating
 from sdg_transforms.slnp.norms import Destylization, Model, insert_after
 
-#: An error lists at most this many layers.
-_LISTED = 12
-
 
 def add_destylization(model: Model, example_batch: Tensor, after: str | None = None) -> Model:
     """Insert instance normalisation into `model`, in place, and return the model.
@@ -48,7 +45,7 @@ def add_destylization(model: Model, example_batch: Tensor, after: str | None = N
     name = _first_stage(model) if after is None else after
     statistics = _feature_statistics(model, example_batch)
     if name not in statistics:
-        outermost = sorted(statistics, key=lambda choice: choice.count("."))[:_LISTED]
+        outermost = sorted(statistics, key=lambda choice: choice.count("."))[:12]
         choices = ", ".join(repr(choice) for choice in statistics if choice in outermost)
         fault = f"{name!r} names no" if name else "This model is no ResNet, so after= must name a"
         raise ValueError(
@@ -81,7 +78,7 @@ def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tens
     calls: dict[str, list[Any]] = defaultdict(list)
 
     def record(name: str, _module: nn.Module, _inputs: Any, output: Any) -> None:
-        is_map = isinstance(output, Tensor) and is_feature_map(output.shape, batch.shape)
+        is_map = isinstance(output, Tensor) and _is_feature_map(output.shape, batch.shape)
         calls[name].append(torch.var_mean(output.float(), (2, 3), correction=0) if is_map else None)
 
     with ExitStack() as undo, evaluating(model):
@@ -91,12 +88,10 @@ def _feature_statistics(model: nn.Module, batch: Tensor) -> dict[str, tuple[Tens
     return {name: x[0] for name, x in calls.items() if name and len(x) == 1 and x[0]}
 
 
-def is_feature_map(shape: Sequence[int], images: Sequence[int]) -> bool:
+def _is_feature_map(shape: Sequence[int], images: Sequence[int]) -> bool:
     """Guess whether a layer's output `shape` is (B, C, H, W), not a transformer's (B, H, W, C)."""
     if len(shape) != 4 or shape[2] * shape[3] < 2:
         return False
-    first, last = (
-        abs(math.log(height * images[3] / (width * images[2])))
-        for height, width in (shape[2:], shape[1:3])
-    )
+    aspects = shape[2] / shape[3], shape[1] / shape[2]
+    first, last = (abs(math.log(aspect * images[3] / images[2])) for aspect in aspects)
     return first <= min(last, math.log(1.5))

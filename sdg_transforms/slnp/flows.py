@@ -1,31 +1,32 @@
-"""The paper's RealNVP flows for images and waveforms: `forward` encodes, and `inverse` undoes it."""
+"""The paper's RealNVP flows for images and waveforms: `forward` encodes, and `inverse` decodes."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.numbers import bounded
+from sdg_transforms._core.numbers import soft_bound
 
 
-class ChannelCoupling(nn.Module):
-    """An invertible layer that scales and shifts two of an image's channels, given the third.
+class _Coupling(nn.Module):
+    """The base of coupling layers, whose `net` predicts shifts t and, last, one log-scale s."""
 
-    It maps the channels [a, b, c] to [c, a·eˢ + t₁, b·eˢ + t₂], where a small network predicts s
-    and t from c. Since c moves to the front, stacked layers rotate the roles.
-    """
-
-    def __init__(self, width: int, max_log_scale: float, soft_clamp: bool = True) -> None:
+    def __init__(self, first: nn.Module, last: nn.Module, bound: float, soft: bool) -> None:
         super().__init__()
-        self.soft_clamp = soft_clamp
-        self.max_log_scale = max_log_scale
-        self.net = nn.Sequential(
-            nn.Conv2d(1, width, 3, padding=1, padding_mode="replicate"),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(width, 3, 1),
-        )
+        self.net = nn.Sequential(first, nn.ReLU(inplace=True), last)
+        self.bound, self.soft = bound, soft
 
     def _affine(self, condition: Tensor) -> tuple[Tensor, Tensor]:
-        shift, log_scale = self.net(condition).split([2, 1], dim=1)
-        return shift, bounded(log_scale, self.max_log_scale, self.soft_clamp)
+        t, s = self.net(condition).tensor_split([-1], dim=1)
+        return t, soft_bound(s, self.bound) if self.soft else s.clamp(-self.bound, self.bound)
+
+
+class ChannelCoupling(_Coupling):
+    """Map an image's channels [a, b, c] to [c, a·eˢ + t₁, b·eˢ + t₂], where c predicts s and t."""
+
+    def __init__(self, width: int, max_log_scale: float, soft_clamp: bool = True) -> None:
+        first = nn.Conv2d(1, width, 3, padding=1, padding_mode="replicate")
+        super().__init__(first, nn.Conv2d(width, 3, 1), max_log_scale, soft_clamp)
 
     def forward(self, x: Tensor) -> Tensor:
         moved, condition = x.split([2, 1], dim=1)
@@ -48,44 +49,27 @@ class ImageFlow(nn.Module):
         self, layers: int = 4, width: int = 8, max_log_scale: float = 1.0, soft_clamp: bool = True
     ) -> None:
         super().__init__()
-        self.couplings = nn.ModuleList(
-            ChannelCoupling(width, max_log_scale, soft_clamp) for _ in range(layers)
-        )
+        couplings = (ChannelCoupling(width, max_log_scale, soft_clamp) for _ in range(layers))
+        self.couplings: Any = nn.Sequential(*couplings)
         self.theta = nn.Parameter(torch.zeros(3, 1, 1))
 
     def forward(self, x: Tensor) -> Tensor:
-        for coupling in self.couplings:
-            x = coupling(x)
-        return x * (1 + self.theta.tanh())
+        return self.couplings(x) * (1 + self.theta.tanh())
 
     def inverse(self, z: Tensor) -> Tensor:
         z = z / (1 + self.theta.tanh())
-        for coupling in self.couplings[::-1]:
-            assert isinstance(coupling, ChannelCoupling)
+        for coupling in list(self.couplings)[::-1]:
             z = coupling.inverse(z)
         return z
 
 
-class TemporalCoupling(nn.Module):
-    """An invertible layer that scales and shifts half of a waveform's samples, given the rest.
-
-    The halves a and b are the even and the odd samples. Both get a learned gain, and then (a, b)
-    becomes (b·eˢ + t, a), where a small network predicts s and t from a. Since the halves swap
-    places, stacked layers alternate their roles.
-    """
+class TemporalCoupling(_Coupling):
+    """Apply a gain to a waveform's halves (a, b), and map them to (b·eˢ + t, a), given a."""
 
     def __init__(self, width: int, max_log_scale: float, soft_clamp: bool = True) -> None:
-        super().__init__()
-        self.soft_clamp = soft_clamp
-        self.max_log_scale = max_log_scale
+        first = nn.Conv1d(1, width, 3, padding=1)
+        super().__init__(first, nn.Conv1d(width, 2, 1), max_log_scale, soft_clamp)
         self.log_gain = nn.Parameter(torch.zeros(()))
-        self.net = nn.Sequential(
-            nn.Conv1d(1, width, 3, padding=1), nn.ReLU(inplace=True), nn.Conv1d(width, 2, 1)
-        )
-
-    def _affine(self, condition: Tensor) -> tuple[Tensor, Tensor]:
-        shift, log_scale = self.net(condition).chunk(2, dim=1)
-        return shift, bounded(log_scale, self.max_log_scale, self.soft_clamp)
 
     def forward(self, condition: Tensor, moved: Tensor) -> tuple[Tensor, Tensor]:
         condition = condition * self.log_gain.exp()
@@ -98,11 +82,10 @@ class TemporalCoupling(nn.Module):
 
 
 class WaveformFlow(nn.Module):
-    """An invertible network (RealNVP) from waveforms (B, 1, T) to latents of the same shape.
+    """An invertible network (RealNVP) from waveforms (B, 1, T), T even, to latents of that shape.
 
-    T must be even. Coupling layers transform the odd samples given the even ones, and the reverse,
-    in turn. A learned scale e^θ follows. Without `alternate`, every layer transforms the odd
-    samples, as in the SLNP paper.
+    Coupling layers transform the odd samples given the even ones, and the reverse, in turn. A
+    learned scale e^θ follows. Without `alternate`, all transform the odd ones, as in the paper.
     """
 
     def __init__(
@@ -114,11 +97,9 @@ class WaveformFlow(nn.Module):
         alternate: bool = True,
     ) -> None:
         super().__init__()
-        self.alternate = alternate
-        self.couplings = nn.ModuleList(
-            TemporalCoupling(width, max_log_scale, soft_clamp) for _ in range(layers)
-        )
-        self.theta = nn.Parameter(torch.zeros(()))
+        couplings = (TemporalCoupling(width, max_log_scale, soft_clamp) for _ in range(layers))
+        self.couplings: Any = nn.ModuleList(couplings)
+        self.theta, self.alternate = nn.Parameter(torch.zeros(())), alternate
 
     def forward(self, x: Tensor) -> Tensor:
         halves = _split(x)
@@ -128,8 +109,7 @@ class WaveformFlow(nn.Module):
 
     def inverse(self, z: Tensor) -> Tensor:
         halves = _split(z / self.theta.exp())
-        for coupling in self.couplings[::-1]:
-            assert isinstance(coupling, TemporalCoupling)
+        for coupling in list(self.couplings)[::-1]:
             halves = coupling.inverse(*halves[:: 1 if self.alternate else -1])
         return torch.stack(halves, dim=-1).flatten(-2)
 

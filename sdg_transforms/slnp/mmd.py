@@ -45,11 +45,7 @@ def paired_mmd_squared(x: Tensor, views: Tensor, bandwidth: float) -> Tensor:
 
 @dataclass(frozen=True)
 class ClassGeometry:
-    """How far apart a dataset's classes lie, and how widely each one spreads.
-
-    They set `epsilon_max`, the furthest that SLNP may move the data, as a maximum mean discrepancy
-    (MMD).
-    """
+    """How far apart a data set's classes lie, and how widely each spreads, which bounds the MMD."""
 
     #: The median squared distance between two samples.
     bandwidth: float
@@ -87,11 +83,7 @@ def class_geometry(x: Tensor, labels: Tensor) -> ClassGeometry:
 
 
 def linear_levels(epsilon_max: float, count: int) -> list[float]:
-    """Return `count` evenly spaced targets for SLNP's strength levels, from `epsilon_max` down.
-
-    Each is a maximum mean discrepancy between the data and their augmented copies. This is the SLNP
-    paper's equation 4, ε_k = ε_max·(K − k + 1)/K, with K = `count`.
-    """
+    """Return the target MMDs of K = `count` levels by equation 4, ε_k = ε_max·(K − k + 1)/K."""
     return [epsilon_max * (count - index) / count for index in range(count)]
 
 
@@ -104,14 +96,10 @@ def level_loss(
     relative: bool = True,
     mean: bool = True,
 ) -> Tensor:
-    """Compute the loss that rewards latent noise, but holds augmented data at a set distance.
+    """Compute equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|, for the latent noise ε, (B, ...).
 
-    This is the SLNP paper's equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|. ε is the latent noise (B, ...),
-    MMD is the maximum mean discrepancy between the inputs and their augmented copies, and its
-    target ε_k is `threshold`. λ₁ is `noise_weight`, and λ₂ is `mmd_weight`.
-
-    `relative` divides the MMD's error by ε_k, and `mean` divides ‖ε‖² by its number of elements.
-    The paper does neither.
+    ε_k is `threshold`, λ₁ is `noise_weight`, and λ₂ is `mmd_weight`. `relative` divides the MMD's
+    error by ε_k, and `mean` divides ‖ε‖² by its number of elements. The paper does neither.
     """
     ratio = squared_mmd / threshold**2
     # Approximate MMD/ε_k by a signed square root that is smooth where MMD² crosses zero.

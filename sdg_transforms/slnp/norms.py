@@ -30,8 +30,7 @@ class RFN(nn.Module):
         super().__init__()
         if not 0 <= relaxation <= 1:
             raise ValueError(f"relaxation must be from 0 to 1, not {relaxation}.")
-        self.relaxation = relaxation
-        self.eps = eps
+        self.relaxation, self.eps = relaxation, eps
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim not in (3, 4):

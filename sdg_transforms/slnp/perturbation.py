@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -11,8 +12,10 @@ from torch import Tensor, nn
 from sdg_transforms._core.noise import seeded_noise
 from sdg_transforms._core.numbers import soft_bound
 from sdg_transforms._core.waveforms import normalise_rms, resample
-from sdg_transforms.inputs.strips import Render, Styler, ThumbnailStyler
+from sdg_transforms.inputs.strips import Rows, Styler, ThumbnailStyler
 from sdg_transforms.slnp.flows import ImageFlow, WaveformFlow
+
+Flow = ImageFlow | WaveformFlow
 
 
 class Recording(NamedTuple):
@@ -27,22 +30,17 @@ class Recording(NamedTuple):
 
 
 class Perturbation(nn.Module):
-    """The base class of the networks that augment data at one strength level of SLNP.
+    """The base of SLNP's levels, which add noise to the latent of an invertible network f.
 
-    An invertible network f (`flow`) encodes the input. The latent gets random noise δ and a learned
-    shift from the network S (`shift`), and is decoded again. Fitting calibrates a gain g on that
-    change, so that the maximum mean discrepancy between the inputs and their augmented copies meets
-    this level's target.
+    `level(x, noise, blend, strength)` returns augmented copies of the batch `x`, and the noise ε
+    that was added to its latents. `noise` is standard normal, as from `draw`, and `blend`, (B,),
+    mixes each original (0) with its fully perturbed copy (1). Fitting calibrates the gain g, so
+    that the maximum mean discrepancy between inputs and copies meets the level's target.
     """
 
-    def __init__(
-        self, flow: ImageFlow | WaveformFlow, shift: nn.Module, alpha: float, bound: float
-    ) -> None:
+    def __init__(self, flow: Flow, shift: nn.Module, alpha: float, bound: float) -> None:
         super().__init__()
-        self.flow = flow
-        self.shift = shift
-        self.alpha = alpha
-        self.bound = bound
+        self.flow, self.shift, self.alpha, self.bound = flow, shift, alpha, bound
         self.log_gain = nn.Parameter(torch.zeros(()))
 
     def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
@@ -53,53 +51,26 @@ class Perturbation(nn.Module):
         """Generate standard normal noise δ for each sample of the batch `like`."""
         return like.new_empty(len(like), *self.noise_shape(like.shape[1:])).normal_()
 
-    def forward(
-        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
-    ) -> tuple[Tensor, Tensor]:
-        """Return augmented copies of the batch `x`, and the noise ε that was added to its latents.
-
-        `noise` is standard normal, as from `draw`, and `strength` scales the step in latent space.
-        `blend` (B,) mixes each original (0) with its fully perturbed copy (1).
-        """
-        raise NotImplementedError
-
     def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
         shape = self.noise_shape(batch.shape[1:])
         return seeded_noise(seeds, math.prod(shape), batch.device).unflatten(1, tuple(shape))
 
     def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
-        """Encode `x` with the flow f, add noise to its latent, and decode it.
-
-        This is the SLNP paper's equation 2, x′ = f⁻¹(f(x) + g·α·ε), where ε is `noise` plus a
-        learned shift, and `strength` multiplies the step g·α. Return x′ and ε, both shaped like x.
-        """
+        """Add `noise` δ and a learned shift S to the latent of `x`. Return x′ and ε."""
         z = self.flow(x)
-        epsilon = self.latent_noise(z, noise)
-        return self.flow.inverse(z + self.step(strength) * epsilon), epsilon
-
-    def latent_noise(self, z: Tensor, noise: Tensor) -> Tensor:
-        """Return what to add to the latent `z`: a learned, bounded shift S(z), plus `noise` δ.
-
-        This is the SLNP paper's equation 1, ε = S(z) + δ. All are (B, 3, H, W) or (B, 1, T).
-        """
-        return soft_bound(self.shift(z), self.bound) + noise
+        epsilon = soft_bound(self.shift(z), self.bound) + noise  # Equation 1.
+        return self.flow.inverse(z + self.step(strength) * epsilon), epsilon  # Equation 2.
 
     def step(self, strength: float) -> Tensor:
         return strength * self.alpha * self.log_gain.exp()
 
     def entropy(self) -> Tensor:
-        """Return the random noise's entropy, up to a constant, which fitting rewards for variety.
-
-        It is the mean log of the learned factors on the noise's scales, or 0 if there are none.
-        """
+        """Return the noise's entropy, up to a constant, which fitting rewards for variety."""
         return torch.zeros_like(self.log_gain)
 
 
 class ImagePerturbation(Perturbation):
-    """Augment images (B, 3, H, W) in [0, 1] at one strength level of SLNP, as in its paper.
-
-    It adds a learned shift and white noise in the latent space of an invertible flow.
-    """
+    """Augment images (B, 3, H, W) in [0, 1] at one level of SLNP, with the paper's white noise."""
 
     def __init__(
         self,
@@ -110,11 +81,8 @@ class ImagePerturbation(Perturbation):
         bound: float = 1.0,
         soft_clamp: bool = True,
     ) -> None:
-        shift = nn.Sequential(
-            nn.Conv2d(3, width, 3, padding=1, padding_mode="replicate"),
-            nn.ReLU(inplace=True),
-            nn.Conv2d(width, 3, 3, padding=1, padding_mode="replicate"),
-        )
+        convolution = partial(nn.Conv2d, kernel_size=3, padding=1, padding_mode="replicate")
+        shift = nn.Sequential(convolution(3, width), nn.ReLU(inplace=True), convolution(width, 3))
         super().__init__(ImageFlow(layers, width, max_log_scale, soft_clamp), shift, alpha, bound)
 
     def forward(
@@ -128,18 +96,16 @@ class ImagePerturbation(Perturbation):
     ) -> Styler:
         """Prepare to augment images of `size`, (H, W), with a seed and a blend for each frame."""
 
-        def prepare(images: Tensor) -> Render:
-            return lambda x, rows: self(x, self._seeded(images, seeds), blend, strength)[0]
+        def render(images: Tensor, rows: Rows) -> Tensor:
+            return self(images, self._seeded(images, seeds), blend, strength)[0]
 
-        return ThumbnailStyler(None, prepare)
+        return ThumbnailStyler(None, lambda _: render)
 
 
 class WaveformPerturbation(Perturbation):
-    """Augment waveforms (B, C, T) of any length, at one strength level of SLNP.
+    """Augment waveforms (B, C, T) at one level of SLNP, with the same white noise in all channels.
 
-    It adds a learned shift and white noise in the latent space of an invertible flow. All channels
-    get the same noise. With `relative_level`, each clip is scaled to unit RMS and back, so the
-    change follows its loudness and silence stays silent.
+    With `relative_level`, the change follows each clip's loudness, and silence stays silent.
     """
 
     def __init__(
@@ -153,11 +119,8 @@ class WaveformPerturbation(Perturbation):
         alternate: bool = True,
         relative_level: bool = True,
     ) -> None:
-        shift = nn.Sequential(
-            nn.Conv1d(1, width, 3, padding=1),
-            nn.ReLU(inplace=True),
-            nn.Conv1d(width, 1, 3, padding=1),
-        )
+        first, last = nn.Conv1d(1, width, 3, padding=1), nn.Conv1d(width, 1, 3, padding=1)
+        shift = nn.Sequential(first, nn.ReLU(inplace=True), last)
         flow = WaveformFlow(layers, width, max_log_scale, soft_clamp, alternate)
         super().__init__(flow, shift, alpha, bound)
         self.relative_level = relative_level
@@ -185,10 +148,7 @@ class WaveformPerturbation(Perturbation):
 
 
 class Scales(nn.Module):
-    """Learn the standard deviation of each named component of a noise, such as "contrast".
-
-    Each starts at its value in `prior`, and stays between 1/e and e times that value.
-    """
+    """Learn the standard deviation of each named part of a noise, within a factor e of `prior`."""
 
     def __init__(self, prior: Mapping[str, float]) -> None:
         super().__init__()

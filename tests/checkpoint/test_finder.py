@@ -3,13 +3,13 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms import XCrop
-from sdg_transforms.checkpoint.earlier.finder import CentredEllipse, guided_filter
+from sdg_transforms.checkpoint.earlier.finder import centred_ellipse, guided_filter
 from sdg_transforms.geada.drawings import distance_from_centre
 from tests.helpers import float_photo
 
 
-def intersection_over_union(predicted, true):
-    return ((predicted > 0.5) & true).sum() / ((predicted > 0.5) | true).sum()
+def intersection_over_union(soft, true):
+    return ((soft > 0.5) & true).sum() / ((soft > 0.5) | true).sum()
 
 
 def test_the_guided_filter_is_a_ridge_regression_in_each_window():
@@ -33,4 +33,4 @@ def test_the_shipped_finder_follows_a_subject_off_the_centre_to_its_edges():
         torch.tensor([0.3, 0.5, 0.7])[:, None, None],
     )
     assert intersection_over_union(finder(image), true) > 0.8
-    assert intersection_over_union(CentredEllipse()(image), true) < 0.3
+    assert intersection_over_union(centred_ellipse(image), true) < 0.3

@@ -72,6 +72,13 @@ def test_no_view_erases_a_small_labelled_object_in_a_corner(name, label):
         assert blank(style(name, drawings=0.5)(x)[..., 2:14, 2:14]).max() > 0.5
 
 
+@pytest.mark.parametrize("name", ["digits-v2", "photos"])
+def test_relighting_never_overexposes_a_labelled_image(name):
+    x = (0.3 + 0.6 * float_photo(16, 16)).expand(600, -1, -1, -1)
+    transform = style(name, drawings=0)
+    assert blank(transform({"image": x, "boxes": [[2, 2, 6, 6]]})["image"]).max() < 0.1
+
+
 @pytest.mark.parametrize(("background", "mug"), [(1, 0.94), (0.96, 1), (1, 0.5)])
 def test_a_white_mug_on_white_stays_visible(background, mug):
     x = torch.full((80, 3, 48, 48), float(background))

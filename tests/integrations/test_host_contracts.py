@@ -103,6 +103,19 @@ def test_albumentations_owns_the_probability(load):
     assert changed(A.Compose([A.OneOf([step], p=1)], seed=0)) > 16
 
 
+@pytest.mark.parametrize("target", ["image", "images", "volume"])
+@pytest.mark.parametrize("p", [0, 0.5])
+def test_albumentations_clamps_skipped_samples_to_the_value_range_too(target, p):
+    scan = 8 * IMAGE[..., :1].astype(np.float32) - 1000
+    scan = scan if target == "image" else np.stack([scan] * 2)
+    step = STEPS["style"](p=p, value_range=(-200, 300)).to_albumentations()
+    pipeline = A.Compose([step], seed=0)
+    views = [pipeline(**{target: scan})[target] for _ in range(12)]
+    assert np.min(views) >= -200 and np.max(views) <= 300
+    skipped = sum(np.array_equal(view, scan.clip(-200, 300)) for view in views)
+    assert skipped == 12 if p == 0 else 2 < skipped < 10
+
+
 def test_a_crop_that_is_skipped_still_resizes():
     step = XCrop.from_pretrained("digits", size=8, p=0).to_albumentations()
     assert step(image=IMAGE, mask=MASK)["mask"].shape == (8, 8)

@@ -122,6 +122,29 @@ def test_a_binary_channel_stays_as_the_rotation_left_it_and_scans_are_never_mixe
     assert torch.equal(step.apply(sample, **params)["image"][0], view[0])
 
 
+@pytest.mark.parametrize("size", [(16, 16), (8, 16, 16)])
+def test_three_modalities_are_never_mixed(trainer, size):
+    step, image = style_step(cascade_pipeline(trainer, size)), torch.randn(3, *size)
+    step.transform.p = 1
+    for seed, kept in enumerate([0, 1, 2, 0, 1, 2]):
+        other = torch.randn_like(image)
+        other[kept] = image[kept]
+        first, second = (step.apply({"image": x}, seed=seed, labelled=True) for x in (image, other))
+        assert torch.equal(first["image"][kept], second["image"][kept])
+
+
+@pytest.mark.parametrize("values", [(0, 1), (-0.5, 2)], ids=["plain", "z-scored"])
+def test_a_binary_channel_is_left_alone_after_a_real_rotation(trainer, values):
+    pipeline, image = cascade_pipeline(trainer), torch.randn(2, 24, 24)
+    image[1] = torch.where(image[1] > 0, *values)
+    rotate = SpatialTransform((16, 16), 0, random_crop=False, p_rotation=1, rotation=(0.3, 0.6))
+    sample, step = rotate(**pipeline.transforms[0](image=image)), style_step(pipeline)
+    step.transform.p, rotated = 1, sample["image"]
+    view = step(**sample)["image"]
+    assert len(rotated[1].unique()) > 20 and torch.equal(view[1], rotated[1])
+    assert not torch.equal(view[0], rotated[0])
+
+
 def test_a_subclass_names_other_weights(trainer):
     subclass = type("Photos", (trainer,), {"weights": "photos"})
     for cls in (trainer, subclass):

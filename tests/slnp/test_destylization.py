@@ -1,10 +1,12 @@
+import copy
 import io
+import pickle
 
 import pytest
 import timm
 import torch
 from torch import nn
-from torchvision.models import SwinTransformer, resnet18
+from torchvision.models import DenseNet, SwinTransformer, resnet18
 from torchvision.models.feature_extraction import create_feature_extractor
 
 from sdg_transforms.nn import Destylization, add_destylization
@@ -58,6 +60,22 @@ def test_a_saved_model_loads_again():
     loaded = add_destylization(resnet18(num_classes=2), torch.zeros(1, 3, 32, 32)).eval()
     loaded.load_state_dict(torch.load(file))
     assert torch.equal(loaded(BATCH), trained(BATCH))
+
+
+@pytest.mark.parametrize("build", [DenseNet, timm.models.DenseNet], ids=["torchvision", "timm"])
+@pytest.mark.parametrize("after", ["denseblock1", "denseblock1.denselayer2", "transition1"])
+def test_it_follows_a_densenets_block(build, after):
+    model, name = build(growth_rate=4, block_config=(2, 2)).eval(), f"features.{after}"
+    names, before, others = set(model.state_dict()), model(BATCH[:1]), model(BATCH[1:])
+    add_destylization(model, BATCH[:1], name)
+    with pytest.raises(RuntimeError):
+        model.get_submodule(name)(torch.rand(1, 1, 4, 4))
+    assert set(model.state_dict()) - names == {f"{name}.inserted.{x}" for x in ("weight", "bias")}
+    for twin in (model, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        torch.testing.assert_close(twin(BATCH[:1]), before, atol=1e-4, rtol=0)
+        assert not torch.equal(twin(BATCH[1:]), others)
+    model(BATCH).square().sum().backward()
+    assert model.get_submodule(name).inserted.weight.grad.any()
 
 
 def test_features_can_be_extracted_with_the_layer_as_a_leaf():

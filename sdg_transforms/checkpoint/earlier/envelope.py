@@ -3,38 +3,24 @@
 import copy
 import math
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any, Self
+from functools import lru_cache, partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.imaging import upsample_like
-from sdg_transforms._core.noise import (
-    NoiseLayout,
-    NoiseReader,
-    layout_size,
-    seeded_reader,
-    tensor_reader,
-    unpack,
-)
+from sdg_transforms._core.noise import Noise, NoiseReader, layout_size, seeded_noise, unpack
 from sdg_transforms._core.numbers import soft_bound
 from sdg_transforms._core.waveforms import clip_rms
 from sdg_transforms.slnp.perturbation import Recording, Scales, WaveformPerturbation
 
 _BANDS = 16
-_HOP_SECONDS = 0.016
-#: Frames between the interpolation points of the random gain over time ("swell").
-_KNOT_FRAMES = 8
-#: The envelope's floor, as a fraction of the clip's mean power.
-_FLOOR = 1e-4
 #: Frames that are analysed at a time, so that a long clip needs little more memory.
 _CHUNK_FRAMES = 1024
 #: The largest change in log amplitude, which equals 26 dB.
 _LOUDNESS_BOUND = 3.0
-#: Below this blend weight, the added noise and the change in loudness fade out too.
-_FULL_BLEND = 0.5
 #: The initial standard deviation of each part of the noise δ, in units of the step g·α.
 _PRIOR = {"colour": 1.0, "swell": 1.0, "dynamics": 0.8, "white": 0.08}
 
@@ -44,117 +30,94 @@ class EnvelopePerturbation(WaveformPerturbation):
 
     def __init__(self, sample_rate: int = 16000, level_spread: float = 1.0, **options: Any) -> None:
         super().__init__(**options)
-        self.rate = sample_rate
-        self.top = sample_rate / 2
-        self.level_spread = level_spread
-        self.scales = Scales(_PRIOR)
-
-    def at_rate(self, sample_rate: int) -> Self:
-        """Return a copy that shares these weights, and takes clips at `sample_rate` Hz."""
-        other = copy.copy(self)
-        other.rate = sample_rate
-        return other
+        self.rate, self.top = sample_rate, sample_rate / 2
+        self.level_spread, self.scales = level_spread, Scales(_PRIOR)
 
     def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
-        return (layout_size(self._layout(shape[-1])),)
+        hop, frames = self._framing(shape[-1])
+        return (layout_size(_layout(frames)) + frames * 2 * (hop + 1),)
 
     def forward(
         self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
     ) -> tuple[Tensor, Tensor]:
-        return self._views(x, tensor_reader(noise), blend, strength, None)
+        return self._views(x, partial(noise.narrow, 1), blend, Recording(strength))
 
     def augment(
         self, samples: Tensor, seeds: Tensor, blend: Tensor, recording: Recording
     ) -> Tensor:
-        level, noise = (
-            self.at_rate(round(self.rate * recording.rate_ratio)),
-            seeded_reader(seeds, samples.device),
-        )
-        return level._views(samples, noise, blend, recording.strength, recording.gain_db)[0]
+        def read(start: int, length: int) -> Tensor:
+            return seeded_noise(seeds, length, samples.device, start)
+
+        level = copy.copy(self)
+        level.rate = round(self.rate * recording.rate_ratio)
+        return level._views(samples, read, blend, recording)[0]
 
     def _views(
-        self, x: Tensor, noise: NoiseReader, blend: Tensor, strength: float, gain_db: float | None
+        self, x: Tensor, read: NoiseReader, blend: Tensor, recording: Recording
     ) -> tuple[Tensor, Tensor]:
         """Return augmented copies of the clips `x`, and the latent noise ε of their envelopes."""
-        length, rms, scale = x.shape[-1], clip_rms(x), self.scales()
-        layout = {name: shape for name, shape in self._layout(length).items() if name != "white"}
-        parts = unpack(noise(0, white_start := layout_size(layout)), layout)
-        hop, frames = self._framing(length)
+        (hop, frames), rms, strength = self._framing(x.shape[-1]), clip_rms(x), recording.strength
+        white_start, bands = layout_size(_layout(frames)), self._bands(hop + 1, x)
+        noise = unpack(read(0, white_start), _layout(frames))
         window = torch.hann_window(2 * hop, device=x.device, dtype=x.dtype).sqrt()
-        bands = self._bands(hop + 1, x)
         # Neighbouring chunks share a frame, since each audio sample lies in two frames.
         starts = range(0, frames - 1, _CHUNK_FRAMES)
-        chunks = [slice(first, min(first + _CHUNK_FRAMES + 1, frames)) for first in starts]
-        spectrum_of = lru_cache(1)(lambda number: _spectrum(x, rms, window, chunks[number]))
-        energies = []
-        for number in range(len(chunks)):
-            spectrum = spectrum_of(number)[:, :, 1 if number else 0 :]
-            power = (spectrum.real.square() + spectrum.imag.square()).mean(1, keepdim=True)
-            energies.append((power @ bands.T).mT)
-        energy = torch.cat(energies, dim=3)
-        envelope = (energy / bands.sum(1, keepdim=True).clamp(min=1) + _FLOOR).log()
+        chunks = [(first, min(first + _CHUNK_FRAMES + 1, frames)) for first in starts]
+        spectrum_of = lru_cache(1)(partial(_spectrum, x, rms, window))
+        spectra = (spectrum_of(first, last)[:, :, bool(first) :] for first, last in chunks)
+        powers = ((y.real.square() + y.imag.square()).mean(1, keepdim=True) for y in spectra)
+        energy = torch.cat([(power @ bands.T).mT for power in powers], dim=3)
+        envelope = (energy / bands.sum(1, keepdim=True).clamp(min=1) + 1e-4).log()
 
-        moved, epsilon = self._move(envelope, parts, scale, strength)
+        moved, epsilon = self._move(envelope, noise, strength)
         gain = (blend[:, None, None, None] * soft_bound(moved - envelope, 8) / 2).exp()
         before, after = (y.sum((2, 3), keepdim=True) + 1e-6 for y in (energy, energy * gain**2))
         gain = (gain * (before / after).sqrt()).mT
-        presence = (blend / _FULL_BLEND).clamp(max=1)[:, None, None]
-        tint = upsample_like(parts["tint"], envelope[..., :1]).exp().mT @ bands
+        # Below a blend of one half, the hiss and the change in loudness fade out too.
+        presence = (2 * blend).clamp(max=1)[:, None, None]
+        tint = upsample_like(noise["tint"], envelope[..., :1]).exp().mT @ bands
         tint = tint * tint.square().mean(3, True).rsqrt()
-        hiss = self.step(strength) * scale["white"] * (1.5 * parts["hiss"].clamp(max=1.5)).exp()
+        hiss = (
+            self.step(strength)
+            * self.scales()["white"]
+            * (1.5 * noise["hiss"].clamp(max=1.5)).exp()
+        )
         # Add no noise to digital silence, which is padding.
         hiss = hiss * presence[..., None] * (energy.sum(2)[..., None] > 0) / 2
-        loudness = soft_bound(strength * self.level_spread * parts["loudness"], _LOUDNESS_BOUND)
-        if gain_db is not None:
-            loudness = loudness * (gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
+        loudness = soft_bound(strength * self.level_spread * noise["loudness"], _LOUDNESS_BOUND)
+        if recording.gain_db is not None:
+            loudness = loudness * (recording.gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
         level = rms * (presence * loudness).exp()
 
-        views = torch.empty_like(x, memory_format=torch.contiguous_format)
-        for number, chunk in enumerate(chunks):
-            spectrum, size = spectrum_of(number), 2 * (hop + 1)
-            white = noise(white_start + chunk.start * size, spectrum.shape[2] * size)
-            pairs = zip(
-                white.view(len(x), 1, -1, hop + 1, 2).unbind(-1),
-                (spectrum.real, spectrum.imag),
-                strict=True,
-            )
-            factor, amount = gain[:, :, chunk] @ bands, hiss[:, :, chunk] * tint
-            spectrum = torch.complex(*((part * factor).addcmul_(z, amount) for z, part in pairs))
+        views, size = torch.empty_like(x, memory_format=torch.contiguous_format), 2 * (hop + 1)
+        for first, last in chunks:
+            white = read(white_start + first * size, (last - first) * size)
+            white = torch.complex(*white.view(len(x), 1, -1, hop + 1, 2).unbind(-1))
+            spectrum = spectrum_of(first, last) * (gain[:, :, first:last] @ bands)
+            spectrum = spectrum + white * (hiss[:, :, first:last] * tint)
             pieces = torch.fft.irfft(spectrum, norm="ortho") * window
             samples = (pieces[..., 1:, :hop] + pieces[..., :-1, hop:]).flatten(2)
-            first = chunk.start * hop
-            views[..., first : first + samples.shape[2]] = (
-                samples[..., : max(length - first, 0)] * level
-            )
+            part = views[..., first * hop : (last - 1) * hop]
+            part.copy_(samples[..., : part.shape[2]] * level)
         return views, epsilon
 
-    def _move(
-        self, envelope: Tensor, parts: dict[str, Tensor], scale: dict[str, Tensor], strength: float
-    ) -> tuple[Tensor, Tensor]:
-        """Perturb the log spectral `envelope`, (B, 1, bands, frames), in the flow's latent space.
-
-        `parts` holds standard normal noise for each named effect, and `scale` the effects' standard
-        deviations. Return the new envelope, and the noise ε that was added to its latent.
-        """
-        colour, swell = (upsample_like(scale[x] * parts[x], envelope) for x in ("colour", "swell"))
-        dynamics = soft_bound(self.step(strength) * scale["dynamics"] * parts["dynamics"], 1)
+    def _move(self, envelope: Tensor, noise: Noise, strength: float) -> tuple[Tensor, Tensor]:
+        """Perturb the log `envelope`, (B, 1, bands, frames), through the flow. Return it and ε."""
+        scale = self.scales()
+        colour, swell = (upsample_like(scale[x] * noise[x], envelope) for x in ("colour", "swell"))
+        dynamics = soft_bound(self.step(strength) * scale["dynamics"] * noise["dynamics"], 1)
         ranged = envelope + dynamics * (envelope.logsumexp(2, keepdim=True) - math.log(_BANDS))
         # The flow works on values near ±1, and a log envelope spans four times that.
         flat, delta = (y.flatten(0, 2)[:, None] for y in (ranged / 4 + 1, colour + swell))
         # The flow's activations are several times a long clip's size, so run one band at a time.
         step = 1 if flat.shape[-1] > _CHUNK_FRAMES else len(flat)
         pairs = zip(flat.split(step), delta.split(step), strict=True)
-        moved, epsilon = map(
-            torch.cat, zip(*(self.perturb(*x, strength) for x in pairs), strict=True)
-        )
-        return 4 * (moved.reshape(envelope.shape) - 1), epsilon
+        moved, epsilon = zip(*(self.perturb(*pair, strength) for pair in pairs), strict=True)
+        return 4 * (torch.cat(moved).reshape(envelope.shape) - 1), torch.cat(epsilon)
 
     def _framing(self, length: int) -> tuple[int, int]:
-        """Return the STFT's hop in samples, and how many frames cover a clip of `length` samples.
-
-        The frames overlap by half. Their number is rounded up to be even, as the flow requires.
-        """
-        hop = round(_HOP_SECONDS * self.rate)
+        """Return the STFT's hop of 16 ms, and the even number of frames that cover `length`."""
+        hop = round(0.016 * self.rate)
         frames = -(-length // hop) + 1
         return hop, frames + frames % 2
 
@@ -164,24 +127,17 @@ class EnvelopePerturbation(WaveformPerturbation):
         place = ((hertz / 500).log1p() / math.log1p(self.top / 500)).clamp(max=1) * (_BANDS - 1)
         return (1 - (place - torch.arange(_BANDS, device=like.device)[:, None]).abs()).relu()
 
-    def _layout(self, length: int) -> NoiseLayout:
-        """Return the name and shape of each piece of the noise for a clip of `length` samples."""
-        hop, frames = self._framing(length)
-        return {
-            "loudness": (1, 1),
-            "hiss": (1, 1, 1),
-            "dynamics": (1, 1, 1),
-            "tint": (1, 4, 1),
-            "colour": (1, 8, 1),
-            "swell": (1, 1, frames // _KNOT_FRAMES + 1),
-            "white": (1, frames, hop + 1, 2),
-        }
+
+def _layout(frames: int) -> dict[str, tuple[int, ...]]:
+    """Name the pieces of the noise that come before the white noise of each bin."""
+    gains = {"loudness": (1, 1), "hiss": (1, 1, 1), "dynamics": (1, 1, 1)}
+    return gains | {"tint": (1, 4, 1), "colour": (1, 8, 1), "swell": (1, 1, frames // 8 + 1)}
 
 
-def _spectrum(x: Tensor, rms: Tensor, window: Tensor, frames: slice) -> Tensor:
-    """Compute the given STFT `frames` of `x`, scaled to unit RMS: (B, C, frames, bins)."""
+def _spectrum(x: Tensor, rms: Tensor, window: Tensor, start: int, stop: int) -> Tensor:
+    """Compute a range of the STFT frames of `x`, scaled to unit RMS: (B, C, frames, bins)."""
     hop = len(window) // 2
-    first, last = (frames.start - 1) * hop, frames.stop * hop
+    first, last = (start - 1) * hop, stop * hop
     part = x[..., max(first, 0) : last] / rms.clamp(min=torch.finfo(x.dtype).tiny)
     before = max(-first, 0)
     padded = F.pad(part, (before, last - first - before - part.shape[-1]))

@@ -7,18 +7,12 @@ from torch import Tensor, nn
 from sdg_transforms._core.imaging import box_blur, resize, upsample_like
 from sdg_transforms.geada.drawings import distance_from_centre
 
-#: The side of the thumbnail that the network sees. Its map has a quarter of that.
-THUMBNAIL = 64
-#: The side of the guided filter's guide image, and of its windows, in pixels.
-_GUIDE, _WINDOW = 32, 7
-#: Colour differences with a variance under this are not taken for edges.
-_EDGE_VARIANCE = 0.002
-#: The slope of the refined mask at one half.
+#: The slope of a subject's mask at one half.
 _SHARPNESS = 12.0
 
 
 class SubjectFinder(nn.Module):
-    """Predicts a soft subject mask (B, 1, H, W) for images (B, 3, H, W) in [0, 1], of any size."""
+    """Predict a soft subject mask (B, 1, H, W) for images (B, 3, H, W) in [0, 1], of any size."""
 
     def __init__(self, width: int = 16) -> None:
         super().__init__()
@@ -33,17 +27,14 @@ class SubjectFinder(nn.Module):
         self.head = nn.Conv2d(middle, 1, 1)
 
     def forward(self, images: Tensor) -> Tensor:
-        small = resize(images, (THUMBNAIL, THUMBNAIL))
-        guide = F.avg_pool2d(small, THUMBNAIL // _GUIDE)
+        small = resize(images, (64, 64))
+        guide = F.avg_pool2d(small, 2)
         coarse = upsample_like(self.coarse(small), guide)
-        refined = guided_filter(coarse, guide, images, _WINDOW, _EDGE_VARIANCE)
+        refined = guided_filter(coarse, guide, images, window=7, variance=0.002)
         return refined.sub_(0.5).mul_(_SHARPNESS).sigmoid_()
 
     def coarse(self, thumbnails: Tensor) -> Tensor:
-        """Predict a coarse map of the foreground's probability: (B, 3, 64, 64) → (B, 1, 16, 16)."""
-        return self.head(self.features(thumbnails)).sigmoid()
-
-    def features(self, thumbnails: Tensor) -> Tensor:
+        """Predict a coarse map of the subject's probability: (B, 3, 64, 64) → (B, 1, 16, 16)."""
         centred = thumbnails - thumbnails.mean((2, 3), keepdim=True)
         scale = (centred.square().mean((1, 2, 3), keepdim=True) + 1e-3).rsqrt()
         place = distance_from_centre(thumbnails).expand(len(thumbnails), 1, -1, -1)
@@ -54,19 +45,14 @@ class SubjectFinder(nn.Module):
             deep = deep + layer(deep)
         # Subtract part of the mean feature, since a subject differs from the rest of its image.
         deep = self.up(deep - deep.mean((2, 3), keepdim=True) / 2)
-        return self.decoder(fine + F.interpolate(deep, scale_factor=2.0, mode="bilinear"))
+        features = self.decoder(fine + F.interpolate(deep, scale_factor=2.0, mode="bilinear"))
+        return self.head(features).sigmoid()
 
 
-class CentredEllipse(nn.Module):
-    """Return a fixed central ellipse as the soft foreground mask (B, 1, H, W) of any images."""
-
-    def __init__(self, radius: float = 0.7) -> None:
-        super().__init__()
-        self.radius = radius
-
-    def forward(self, images: Tensor) -> Tensor:
-        inside = (self.radius - distance_from_centre(images)).mul_(2 * _SHARPNESS).sigmoid_()
-        return inside.expand(len(images), 1, -1, -1)
+def centred_ellipse(images: Tensor) -> Tensor:
+    """Return a fixed central ellipse as the soft subject mask (B, 1, H, W) of any images."""
+    inside = (0.7 - distance_from_centre(images)).mul_(2 * _SHARPNESS).sigmoid_()
+    return inside.expand(len(images), 1, -1, -1)
 
 
 def _layer(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -96,9 +82,7 @@ class SubjectScorer(nn.Module):
 
     def __init__(self, width: int, grid: int, temperature: float) -> None:
         super().__init__()
-        self.finder = SubjectFinder(width)
-        self.grid = grid
-        self.temperature = temperature
+        self.finder, self.grid, self.temperature = SubjectFinder(width), grid, temperature
 
     def forward(self, thumbnails: Tensor) -> Tensor:
         coverage = resize(self.finder.coarse(thumbnails), (self.grid, self.grid))

@@ -31,9 +31,7 @@ BASELINES: dict[str, Callable[[Tensor], Tensor]] = {
     "randconv": random_convolution,
     "gin": _gin,
     "affine": random_affine,
-    "trivialaugment": lambda batch: (
-        torch.stack([_TRIVIAL(x) for x in (255 * batch).round().byte()]) / 255
-    ),
+    "trivialaugment": lambda x: torch.stack([*map(_TRIVIAL, (255 * x).round().byte())]) / 255,
     "gain-noise": gain_and_noise,
 }
 _MOVING = ("affine", "trivialaugment")
@@ -41,9 +39,8 @@ _MOVING = ("affine", "trivialaugment")
 
 def weightless_step(step: Step, options: dict[str, Any]) -> "Weightless":
     if step.transform not in BASELINES:
-        raise ValueError(
-            unknown("transform in the recipe", step.transform, ["slnp", "stylemod", *BASELINES])
-        )
+        valid = ["slnp", "stylemod", *BASELINES]
+        raise ValueError(unknown("transform in the recipe", step.transform, valid))
     if step.weights or step.options.keys() - {"p"}:
         raise ValueError(f"The recipe's {step.transform} takes the option p, and no other.")
     shared = {name: x for name, x in options.items() if name != "sample_rate"}
@@ -51,10 +48,7 @@ def weightless_step(step: Step, options: dict[str, Any]) -> "Weightless":
 
 
 class Weightless(AppearanceTransform):
-    """Apply a standard augmentation that needs no fitted weights, such as "colorjitter" or "gin".
-
-    `name` is a key of `BASELINES`. Augmented images are clamped to their value range.
-    """
+    """Apply the augmentation `name` of `BASELINES`, and clamp images to their value range."""
 
     kind = "weightless"
 
@@ -70,10 +64,8 @@ class Weightless(AppearanceTransform):
         spatial_dims: int = 2,
         keep_zeros: bool = False,
     ) -> None:
-        keep_zeros = keep_zeros and name not in _MOVING
-        super().__init__(
-            None, p, 1.0, keys, masks, value_range, spatial_dims, mean, std, keep_zeros
-        )
+        zeros = keep_zeros and name not in _MOVING
+        super().__init__(None, p, 1.0, keys, masks, value_range, spatial_dims, mean, std, zeros)
         self.name, self.modality = name, "audio" if name == "gain-noise" else "image"
 
     def _sample_params(self, count: int) -> Params:
