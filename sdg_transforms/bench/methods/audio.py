@@ -67,7 +67,7 @@ def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0
 def audiomentations_voice(
     context: Context,
     often: Often = 0.6,
-    voice: Fraction = 0.5,
+    voice: Fraction = 0.8,
     down: Semitones = 4,
     up: Semitones = 4,
 ) -> Component:
