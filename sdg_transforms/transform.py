@@ -32,7 +32,7 @@ from sdg_transforms.checkpoint.weights import Publishable, Weights, load_weights
 from sdg_transforms.inputs.clips import ClipBatch, clip_timing
 from sdg_transforms.inputs.images import ImageBatch
 from sdg_transforms.inputs.items import Call, Leaf
-from sdg_transforms.inputs.naming import Key, Role
+from sdg_transforms.inputs.naming import Key
 from sdg_transforms.inputs.ranges import InputOptions
 from sdg_transforms.integrations.describing import CLASSES, class_name
 
@@ -44,7 +44,7 @@ Batch = ImageBatch | ClipBatch
 _CHUNK = 3 * 2**17
 #: The upper bounds of the options that users may assign at any time.
 _ASSIGNABLE = {"p": 1, "strength": 10}
-#: `index_copy_` does not support these dtypes, so it gets their bits as signed ones.
+#: torch cannot assign to rows of these dtypes, so it gets their bits as signed ones.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
@@ -119,22 +119,20 @@ class SampleTransform(v2.Transform):
         return import_extra(f"sdg_transforms.integrations.{library}", extra)
 
     def _split(self, inputs: Sequence[Any], by_keys: bool = True) -> Call:
-        """Step 1: find the samples among the arguments of a call."""
+        """Find the samples among the arguments of a call."""
         keys, masks = (self.keys, self.masks) if by_keys else (None, None)
         sample = inputs[0] if len(inputs) == 1 else tuple(inputs)
         if isinstance(sample, Tensor | np.ndarray | Image.Image):
             keys = masks = None
-        inspect = len(self._checked_devices) == 0
-        return Call(sample, self.modality, self._batch, keys, masks, inspect)
+        return Call(sample, self.modality, self._batch, keys, masks, not self._checked_devices)
 
     def _batch(self, sample: Any, batched: bool = True) -> Any:
-        """Step 2: arrange a sample as a batch. `batched` says how to read audio of two axes."""
+        """Arrange a sample as a batch. `batched` says how to read audio of two axes."""
         if self.modality == "audio":
             return ClipBatch(sample, batched, getattr(self, "clipping", None))
-        ranges = self.mean, self.std, self.value_range
-        return ImageBatch(
-            sample, InputOptions(*ranges, self.spatial_dims, self.keep_zeros, **self._known)
-        )
+        scale = self.mean, self.std, self.value_range
+        options = InputOptions(*scale, self.spatial_dims, self.keep_zeros, **self._known)
+        return ImageBatch(sample, options)
 
     def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
         """Transform `sample` reproducibly from `seed`. `labelled` says it has masks or boxes."""
@@ -155,13 +153,12 @@ class SampleTransform(v2.Transform):
 
     def _options(self) -> dict[str, Any]:
         """Return the options that differ from their defaults, as JSON values."""
-        values = {
-            x: getattr(self, x) for x, y in self._defaults().items() if getattr(self, x, y) != y
-        }
-        return {
-            name: list(x) if isinstance(x, tuple) else getattr(x, "value", x)
-            for name, x in values.items()
-        }
+        options = {}
+        for name, default in self._defaults().items():
+            if (value := getattr(self, name, default)) != default:
+                value = getattr(value, "value", value)  # An enum is saved as its value.
+                options[name] = list(value) if isinstance(value, tuple) else value
+        return options
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self._options().items())
@@ -217,7 +214,9 @@ class FrozenTransform(SampleTransform, Publishable):
     @property
     def weights(self) -> Weights[Any]:
         if self._weights is None:
-            raise needs_weights(self)
+            name = type(self).__name__
+            other = "XCrop.for_dataset(data) or " if name == "XCrop" else ""
+            raise ValueError(f'This needs weights: use {other}{name}.from_pretrained("photos").')
         return self._weights
 
     @property
@@ -253,17 +252,8 @@ class FrozenTransform(SampleTransform, Publishable):
             self.weights,
             card_preview(type(self).__name__, self.origin, self._preview),
         )
-        return [
-            SavedNetwork(
-                weights.network, weights.architecture, self.origin, self._options(), preview
-            )
-        ]
-
-
-def needs_weights(transform: object) -> ValueError:
-    name = type(transform).__name__
-    other = "XCrop.for_dataset(data) or " if name == "XCrop" else ""
-    return ValueError(f'This needs fitted weights: use {other}{name}.from_pretrained("photos").')
+        network = weights.network, weights.architecture, weights.origin
+        return [SavedNetwork(*network, self._options(), preview)]
 
 
 class AppearanceTransform(FrozenTransform):
@@ -287,28 +277,20 @@ class AppearanceTransform(FrozenTransform):
         For audio, `lengths` gives each clip's number of time steps before padding, and
         `sample_rate` is in Hz. A dict's `attention_mask` and `sampling_rate` can replace them.
         """
-        if self.modality != "audio" and (lengths is not None or sample_rate is not None):
-            raise ValueError(
-                "sample_rate= or lengths= is for audio, and these weights are for images."
-            )
-        if (
-            torch.compiler.is_compiling()
-            and len(inputs) == 1
-            and type(inputs[0]) is Tensor
-            and lengths is sample_rate is None
-        ):
-            torch._dynamo.mark_static(inputs[0])
-            batch = self._batch(inputs[0], False)
-            return batch.restore(self._apply_all(batch, self._draw(batch, {})))
-        call, draws, views = self._split(inputs), {}, {}
+        bare = lengths is None and sample_rate is None
+        if self.modality != "audio" and not bare:
+            raise ValueError("sample_rate= or lengths= is for audio, and these are image weights.")
+        if bare and torch.compiler.is_compiling() and list(map(type, inputs)) == [Tensor]:
+            return self._traced(inputs[0])
+        call, draws, views = self._split(inputs), {}, {}  # 1. Split the inputs.
         for leaf in call.samples:
-            batch, known = self._read(call, leaf, lengths, sample_rate)
+            batch, known = self._read(call, leaf, lengths, sample_rate)  # 2. Make a unit batch.
             if leaf.place not in draws:
-                draws[leaf.place] = self._draw(batch, known)
-            views[leaf.path] = self._put_back(
-                batch, self._apply_to(batch, draws[leaf.place]), leaf.value
-            )
-        return call.replaced(views)
+                draws[leaf.place] = self._draw(batch, known)  # 3. Draw.
+            views[leaf.path] = batch.restore(
+                self._apply_draw(batch, draws[leaf.place])
+            )  # 4. Apply.
+        return call.put_back(views)  # 5. Put back.
 
     def make_params(self, flat_inputs: list[Any]) -> Params:
         """Draw the random parameters for the first image or waveform of `flat_inputs`."""
@@ -317,104 +299,80 @@ class AppearanceTransform(FrozenTransform):
 
     def transform(self, inpt: Any, params: Params) -> Any:
         """Apply the `params` from `make_params` to one image or waveform, or to a batch."""
-        if isinstance(inpt, tv_tensors.TVTensor) and not isinstance(
-            inpt, tv_tensors.Image | tv_tensors.Video
-        ):
+        if isinstance(inpt, tv_tensors.Mask) or hasattr(inpt, "canvas_size"):
             return inpt
         batch = self._batch(inpt, len(params["apply"]) > 1)
-        return self._put_back(batch, self._apply_to(batch, params), inpt)
+        return batch.restore(self._apply_draw(batch, params))
 
     def _seeded(self, sample: Any, seed: int, labelled: bool = False) -> Any:
         batch = self._batch(sample, False)
         with PrivateGenerator(seed):
             params = self._draw(batch, {"labelled": torch.tensor([True])} if labelled else {})
-        return self._put_back(batch, self._apply_to(batch, params), sample)
+        return batch.restore(self._apply_draw(batch, params))
 
     def _read(self, call: Call, leaf: Leaf, lengths: Any, rate: int | None) -> tuple[Batch, Params]:
         """Arrange a sample as a batch, and gather what the call's other items say about it."""
         if self.modality == "audio":
             timing = clip_timing(call, leaf, lengths, rate)
             return self._batch(leaf.value, len(timing.get("span", ())) > 1), timing
-        batch = self._batch(leaf.value)
+        batch = leaf.batch or self._batch(leaf.value)
         if len(call.leaves) == 1 or not call.find_masks(batch.grid, len(batch.samples)):
             return batch, {}
-        if batch.channels > 4 and not self.keys:
-            refuse_undeclared_volume(call, batch)
+        if batch.channels > 4 and not (self.keys or batch.slice_axis):
+            call.refuse_masks_like(leaf)
         return batch, {"labelled": torch.tensor([True])}
 
     def _draw(self, batch: Batch, known: Params) -> Params:
-        """Step 3: draw each sample's parameters, and add those that are `known` from the call."""
+        """Draw each sample's parameters, and add those that are `known` from the call."""
         count = batch.samples.shape[0]
-        params = {"apply": torch.rand(count, dtype=torch.float32) < self.p} | self._sample_params(
-            count
-        )
-        return params | {name: x.expand(count, *x.shape[1:]) for name, x in known.items()}
+        params = {"apply": torch.rand(count, dtype=torch.float32) < self.p}
+        params |= self._sample_params(count)
+        for name, values in known.items():
+            params[name] = values.expand(count, *values.shape[1:])
+        return params
 
-    def _apply_to(self, batch: Batch, params: Params) -> Tensor:
-        """Step 4: augment the chosen samples, in groups that can each run as one batch."""
-        samples, count = batch.samples, params["apply"].shape[0]
-        if samples.shape[0] != count:
+    def _apply_draw(self, batch: Batch, params: Params) -> Tensor:
+        """Augment the chosen samples of a batch, and leave the others as `p` skips them."""
+        samples, applied = batch.samples, params["apply"].tolist()
+        if samples.shape[0] != len(applied):
             raise ValueError(
-                f"The parameters are for {count} sample(s), and this input has {len(samples)}. The "
-                "inputs of one call share their random parameters, so pass these separately."
+                f"The parameters are for {len(applied)} sample(s), and this input has "
+                f"{len(samples)}. The inputs of one call share a draw, so pass these separately."
             )
         self._check(batch)
-        groups = self._groups(samples, params) if self.strength and samples.numel() else []
-        if not groups:
+        if not (self.strength and samples.numel() and any(applied)):
             return batch.skipped()
-        if len(groups[0]) == count:
+        if len(applied) == 1:
             return self._augment(batch, samples, params)
         result, bits = batch.skipped().clone(), _SIGNED.get(samples.dtype)
-        for rows in map(torch.tensor, groups):
+        for rows in _groups(samples, params):
             own, index = {name: x[rows] for name, x in params.items()}, send(rows, samples.device)
             views = self._augment(batch, samples.index_select(0, index), own)
-            (result.view(bits) if bits else result).index_copy_(
-                0, index, views.view(bits) if bits else views
-            )
+            target, views = (result.view(bits), views.view(bits)) if bits else (result, views)
+            target.index_copy_(0, index, views)
         return result
 
-    def _groups(self, samples: Tensor, params: Params) -> list[list[int]]:
-        """Group the chosen rows by their level and their unpadded span, in sizes that suit a CPU."""
-        keys = [
-            params[name].view(len(samples), -1).tolist()
-            for name in ("level", "span")
-            if name in params
-        ]
-        groups = defaultdict(list)
-        for row, applied in enumerate(params["apply"].tolist()):
-            if applied:
-                groups[str([key[row] for key in keys])].append(row)
-        size = max(torch.get_num_threads() * _CHUNK * len(samples) // samples.numel(), 1)
-        size = size if samples.is_cpu else len(samples)
-        return [
-            x[first : first + size] for x in groups.values() for first in range(0, len(x), size)
-        ]
-
-    def _apply_all(self, batch: Batch, params: Params) -> Tensor:
-        """Step 4 with static shapes, for `torch.compile`: augment all samples, and then select."""
-        samples, result = batch.samples, batch.skipped().clone()
+    def _traced(self, tensor: Tensor) -> Tensor:
+        """Augment with static shapes for `torch.compile`: all samples at every level, then select."""
+        torch._dynamo.mark_static(tensor)
+        batch = self._batch(tensor, False)
+        params, samples, result = self._draw(batch, {}), batch.samples, batch.skipped().clone()
         levels = self.weights.architecture.levels if "level" in params else 1
         for level in range(levels if self.strength and samples.numel() else 0):
-            chosen = params["apply"] & (params["level"] == level) if levels > 1 else params["apply"]
+            chosen = params["apply"] & (params.get("level", 0) == level)
+            chosen = send(chosen, samples.device).view(-1, *[1] * (samples.ndim - 1))
             views = self._augment(batch, samples, params | {"level": [level]})
-            result = views.where(
-                send(chosen, samples.device).view(-1, *[1] * (samples.ndim - 1)), result
-            )
-        return result
-
-    def _put_back(self, batch: Batch, views: Tensor, sample: Any) -> Any:
-        """Step 5: give the views the type and layout of the input, in memory of their own."""
-        if views is not batch.samples:
-            return batch.restore(views)
-        return sample.copy() if isinstance(sample, Image.Image) else batch.restore(views.clone())
+            result = views.where(chosen, result)
+        return batch.restore(result)
 
 
-def refuse_undeclared_volume(call: Call, batch: ImageBatch) -> None:
-    """Refuse an image of many channels whose mask has the very same shape, as a volume's would."""
-    masks = [x.layout[0] for x in call.leaves if x.role is Role.MASK and x.layout]
-    shape = tuple(batch.image.shape)
-    if not batch.slice_axis and len(shape) == 3 and shape in masks:
-        raise ValueError(
-            f"Shape {shape} could be a volume, or an image of many channels with a mask for each. "
-            "For volumes, give spatial_dims=3, and otherwise name the image with keys=."
-        )
+def _groups(samples: Tensor, params: Params) -> list[Tensor]:
+    """Group the chosen rows by their level and their unpadded span, in sizes that suit a CPU."""
+    groups = defaultdict(list)
+    keys = [params[name].tolist() for name in ("level", "span") if name in params]
+    for row, (applied, *key) in enumerate(zip(params["apply"].tolist(), *keys, strict=True)):
+        if applied:
+            groups[str(key)].append(row)
+    cached = max(torch.get_num_threads() * _CHUNK // samples[0].numel(), 1)
+    size = cached if samples.is_cpu else len(samples)
+    return [part for rows in groups.values() for part in torch.tensor(rows).split(size)]

@@ -12,7 +12,7 @@ from sdg_transforms.checkpoint.config import LightArchitecture, StyleModArchitec
 from sdg_transforms.checkpoint.weights import Weights
 from sdg_transforms.geada.generator import StyleGenerator
 from sdg_transforms.geada.light import prior
-from sdg_transforms.geada.light.generator import LightGenerator, compiled_kernel
+from sdg_transforms.geada.light.generator import LightGenerator, LightStyler, compiled_kernel
 from sdg_transforms.geada.request import Request
 from sdg_transforms.inputs.images import ImageBatch
 from sdg_transforms.transform import AppearanceTransform, Keys, Params, ValueRange
@@ -63,7 +63,8 @@ class StyleModAugment(AppearanceTransform):
         super().__init__(
             weights, p, strength, keys, masks, value_range, spatial_dims, mean, std, keep_zeros
         )
-        light = isinstance(self.weights.network, LightGenerator)
+        generator: Any = self.weights.network
+        light, self._code_size = isinstance(generator, LightGenerator), generator.code_size
         self.drawings = None if drawings is None else number("drawings", drawings, 0, 1)
         self.inversion = None if inversion is None else number("inversion", inversion, 0, 1)
         self.effects = effect_factors(effects, list(prior.GROUPS) if light else [])
@@ -85,35 +86,25 @@ class StyleModAugment(AppearanceTransform):
         return EffectsGenerator(**extras, **fields)
 
     def _sample_params(self, count: int) -> Params:
-        generator: Any = self.weights.network
-        return {"code": torch.randn(count, generator.code_size, dtype=torch.float32)}
+        return {"code": torch.randn(count, self._code_size, dtype=torch.float32)}
 
     def _augment(self, batch: ImageBatch, samples: Tensor, params: Params) -> Tensor:
-        generator, code, labelled = (
-            self.weights.on(samples.device),
-            params["code"],
-            "labelled" in params,
-        )
+        generator, code, labelled = self.weights.network, params["code"], "labelled" in params
+        if not samples.is_cpu:
+            generator, code = self.weights.on(samples.device), send(code, samples.device)
         drawings = 0.0 if self.drawings is None and self.value_range else self.drawings
         # Drawings are grey or RGB pictures, so they would destroy volumes and other channels.
         drawings = 0.0 if self.spatial_dims == 3 or batch.bands > 1 else drawings
         floor = 0.0 if labelled or self.value_range or self.strength > 1 else None
+        floor = _ABOVE_BACKGROUND if self.keep_zeros else floor
         request = Request(
-            self.strength,
-            drawings,
-            self.inversion,
-            labelled,
-            batch.slices,
-            self.effects,
-            _ABOVE_BACKGROUND if self.keep_zeros else floor,
+            self.strength, drawings, self.inversion, labelled, batch.slices, self.effects, floor
         )
-        code = code if samples.is_cpu else send(code, samples.device)
         if isinstance(generator, StyleGenerator):
-            return batch.map(
-                generator.styler(samples.shape[-2:], batch.for_each_image(code), request), samples
-            )
+            styler = generator.styler(samples.shape[-2:], batch.for_each_image(code), request)
+            return batch.map(styler, samples)
         code = code if batch.bands == 1 else code.repeat_interleave(batch.bands, dim=0)
-        return batch.map(generator.styler(samples, code, request), samples)
+        return batch.map(LightStyler(generator, code, request, samples), samples)
 
     def _examples(self, sample: Tensor) -> dict[str, Tensor]:
         full, views = self.strength, {}

@@ -207,7 +207,7 @@ class XCrop(FrozenTransform):
         moved = [x for x in call.leaves if x.role is not Role.OTHER]
         draws = self._draw(first, count, source)
         return [
-            call.replaced({x.path: cropped(x, params["boxes"]) for x in moved}) for params in draws
+            call.put_back({x.path: cropped(x, params["boxes"]) for x in moved}) for params in draws
         ]
 
     def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
@@ -342,9 +342,9 @@ def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
     """Refuse labels that a crop would leave behind. `named` says that `keys=` was given."""
 
     def is_stuck(leaf: Leaf) -> bool:
-        shape = leaf.layout[0] if leaf.layout else ()
+        shape = leaf.shape
         if leaf.named in (Role.MASK, Role.COORDINATES):
-            return bool(leaf.layout) or isinstance(leaf.value, int | float)
+            return bool(leaf.dtype) or isinstance(leaf.value, int | float)
         boxes = shape[len(batch.leading) + 1 :] == (4,) and leaf.named is None
         mask = len(shape) >= len(batch.leading) + 2 and min(shape[-2:]) > 4 and not named
         return boxes or (mask and leaf.named is not Role.OTHER)

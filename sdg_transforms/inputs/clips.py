@@ -42,9 +42,8 @@ class ClipBatch:
                 f"A waveform is float, int16 or int32, and (T,), (C, T) or (B, C, T), not {dtype} {shape}."
             )
         self._waveform, self._clipping, clips = waveform, clipping, to_tensor(waveform)
-        self.samples = (
-            clips[:, None] if batched and len(shape) == 2 else clips[(None,) * (3 - len(shape))]
-        )
+        clips = clips[:, None] if batched and len(shape) == 2 else clips
+        self.samples = clips[(None,) * (3 - clips.ndim)]
         channels, length = self.samples.shape[1:]
         check_layout(channels, length)
         if len(shape) == 2 and channels > 2:
@@ -83,16 +82,15 @@ class ClipBatch:
                 views.mul_(limit / _peak(views).clamp(min=limit))
             views.clamp_(-limit, limit)
         views = saturated(views, clips.dtype)
-        return (
-            views
-            if span is None
-            else torch.cat([samples[..., :start], views, samples[..., stop:]], dim=2)
-        )
+        if span is None:
+            return views
+        return torch.cat([samples[..., :start], views, samples[..., stop:]], dim=2)
 
     def skipped(self) -> Tensor:
         return self.samples
 
     def restore(self, samples: Tensor) -> Any:
+        samples = samples.clone() if samples is self.samples else samples
         return from_tensor(samples.reshape(self._waveform.shape), self._waveform)
 
 
@@ -102,9 +100,8 @@ def _keep_padding(views: Tensor, clips: Tensor) -> Tensor:
     for at_end in (False, True):
         outer = clips[..., -_LEAST_PADDING:].flip(2) if at_end else clips[..., :_LEAST_PADDING]
         edge = outer[..., :1]
-        padded = (edge == 0).all(1, True) | (outer == edge).flatten(1).all(1)[:, None, None] & (
-            length > _LEAST_PADDING
-        )
+        constant = (outer == edge).all((1, 2), True) & (length > _LEAST_PADDING)
+        padded = constant | (edge == 0).all(1, True)
         if clips.is_cpu and not torch.compiler.is_compiling() and not padded.any():
             continue
         differs = (clips != edge).any(1, True).byte()
@@ -128,49 +125,40 @@ def check_layout(channels: int, length: int) -> None:
 
 
 def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[str, Tensor]:
-    """Return the sample "rate", (1,), and each clip's unpadded "span", (N, 2), where they are known.
+    """Return the sample "rate", (1,), and each clip's unpadded "span", (N, 2), if they are known.
 
     `lengths` and `rate` are the user's arguments. Without them, the call's other items may tell.
     """
-    timing, shape = {}, clip.layout[0] if clip.layout else ()
     near = [x for x in call.leaves if x.place in (clip.place, ()) and x.path]
     stated = [x.value for x in near if {"sample_rate", "sampling_rate"} & set(x.path[-2:])]
-    rates = {
-        integer("sample_rate", x, 4000, 192_000)
-        for x in (stated if rate is None else [rate])
-        if x is not None
-    }
-    if len(rates) > 1:
-        raise ValueError(
-            f"The clips of one call have the rates {sorted(rates)}. Call once for each."
-        )
-    if rates:
-        timing["rate"] = torch.tensor([rates.pop()])
+    stated = [x for x in (stated if rate is None else [rate]) if x is not None]
+    if len(rates := sorted({integer("sample_rate", x, 4000, 192_000) for x in stated})) > 1:
+        raise ValueError(f"The clips of one call have the rates {rates}. Call once for each.")
+    timing = {"rate": torch.tensor(rates)} if rates else {}
     if lengths is not None:
-        return timing | {"span": F.pad(_lengths(lengths, shape)[:, None], (1, 0))}
-    if len(shape) < 2:
-        return timing
-    whole = torch.tensor([[0, shape[-1]]]).expand(shape[0], 2)
-    if "input_values" in clip.path:
-        timing["span"] = whole
-    for other in near:
-        own, dtype = other.layout or ((), torch.float32)
-        if other.path[-1] == "attention_mask" and own == (shape[0], shape[-1]):
+        return timing | {"span": F.pad(_lengths(lengths, clip.shape)[:, None], (1, 0))}
+    span = _span(clip, near) if len(clip.shape) > 1 else None
+    return timing if span is None else timing | {"span": span}
+
+
+def _span(clip: Leaf, others: list[Leaf]) -> Tensor | None:
+    """Find where each row of a batch starts and stops. Return None if it may be a single clip."""
+    rows, length = clip.shape[0], clip.shape[-1]
+    whole = torch.tensor([[0, length]]).expand(rows, 2)
+    span = whole if "input_values" in clip.path else None
+    for other in others:
+        if other.path[-1] == "attention_mask" and other.shape == (rows, length):
             valid = to_tensor(other.value).cpu().bool().byte()
-            ends = torch.stack([valid.argmax(1), shape[-1] - valid.flip(1).argmax(1)], dim=1)
-            return timing | {"span": ends * valid.amax(1, True)}
+            ends = torch.stack([valid.argmax(1), length - valid.flip(1).argmax(1)], dim=1)
+            return ends * valid.amax(1, True)
         # A number for each row makes it a batch. They are lengths if only zeros follow them.
-        if own == shape[:1] and not dtype.is_floating_point:
+        if other.shape == (rows,) and other.dtype and not other.dtype.is_floating_point:
             ends, clips = to_tensor(other.value), to_tensor(clip.value)
-            padded = clips.is_cpu and not any(
-                x[..., end:].any() for x, end in zip(clips, ends, strict=True)
-            )
-            timing["span"] = (
-                F.pad(ends.cpu()[:, None].clamp(0, shape[-1]), (1, 0))
-                if padded
-                else timing.get("span", whole)
-            )
-    return timing
+            tails = (x[..., end:] for x, end in zip(clips, ends, strict=True))
+            if clips.is_cpu and ends.min() >= 0 and not any(map(torch.any, tails)):
+                return F.pad(ends.cpu()[:, None].clamp(max=length), (1, 0))
+            span = whole
+    return span
 
 
 def _lengths(lengths: Any, shape: tuple[int, ...]) -> Tensor:

@@ -38,28 +38,25 @@ class ImageBatch:
             self.bounds = self.bounds or (0, 65535)
         self._video = isinstance(image, tv_tensors.Video)
         self._channel_axis = None if len(shape) <= dims else -dims - 1
-        if self._channel_axis and (
-            options.channels_last
-            or (isinstance(image, np.ndarray) and _has_channels_last(shape, dims))
-        ):
-            self._channel_axis, shape = -1, (*shape[: -dims - 1], shape[-1], *shape[-dims - 1 : -1])
+        is_array = self._channel_axis and isinstance(image, np.ndarray)
+        if is_array and (options.channels_last or _has_channels_last(shape, dims)):
+            self._channel_axis = -1
+            shape = (*shape[: -dims - 1], shape[-1], *shape[-dims - 1 : -1])
         self.channels = shape[-dims - 1] if self._channel_axis else 1
         #: The spatial shape, in the input's order, and the batch's shape.
         self.grid, self.leading = shape[-dims:], shape[: -dims - 1 - self._video]
         self._validate(shape, dtype)
-        self.slice_axis = (
-            None if dims == 2 else options.slice_axis or self.grid.index(min(self.grid)) - 3
-        )
-        check_image(
-            self.grid if dims == 2 else sorted(self.grid)[1:], self.channels * math.prod(self.grid)
-        )
+        self.slice_axis = None
+        if dims == 3:
+            self.slice_axis = options.slice_axis or self.grid.index(min(self.grid)) - 3
+        check_image(sorted(self.grid)[-2:], self.channels * math.prod(self.grid))
         pixels = to_tensor(image)
         if self._channel_axis != -dims - 1:
             pixels = pixels.movedim(-1, -dims - 1) if self._channel_axis else pixels[None]
-        if not self._video:
-            pixels = (
-                pixels.movedim(self.slice_axis, -4) if self.slice_axis else pixels.unsqueeze(-4)
-            )
+        if self.slice_axis:
+            pixels = pixels.movedim(self.slice_axis, -4)
+        elif not self._video:
+            pixels = pixels.unsqueeze(-4)
         self.samples = pixels.flatten(0, -5) if self.leading else pixels[None]
         self.slices = self.samples.shape[1] if self.slice_axis else 1
         colour = self.channels == 3 and options.colour and (dims == 2 or dtype == torch.uint8)
@@ -79,7 +76,7 @@ class ImageBatch:
                 "its channel axis with x[None]; a waveform needs audio weights."
             )
         height, width = shape[-2:]
-        narrow = width in (1, 3, 4) or self.channels / 2 <= height and self.channels > 2 * width
+        narrow = width in (1, 3, 4) or 2 * width < self.channels <= 2 * height
         if type(image) is Tensor and self.channels > _FEW and narrow and not volumes:
             raise ValueError(
                 f"Shape {shape} looks like (H, W, C), and image tensors are (C, H, W). Use "
@@ -124,7 +121,7 @@ class ImageBatch:
         """Apply `styler` to some of the `samples`, and keep their dtype and range."""
         options = self.options
         plain = not (options.value_range or options.mean or options.keep_zeros) and self.bands == 1
-        if styler.compiled and plain and samples.dtype in (torch.uint8, torch.float32):
+        if styler.kernel and plain and samples.dtype in (torch.uint8, torch.float32):
             return styler(samples)
         with no_autocast(samples.device):
             return restyle(styler, samples, self.scaling(samples), self.bands)
@@ -144,6 +141,10 @@ class ImageBatch:
 
     def restore(self, samples: Tensor, like: Any = None) -> Any:
         """Give `samples` the input's order of axes, and its type or that of `like`."""
+        if samples is self.samples:  # A view never shares the input's memory.
+            if isinstance(self.image, Image.Image):
+                return self.image.copy()
+            samples = samples.clone()
         pixels = samples.unflatten(0, self.leading) if self.leading else samples[0]
         if not self._video:
             pixels = pixels.movedim(-4, self.slice_axis) if self.slice_axis else pixels.squeeze(-4)

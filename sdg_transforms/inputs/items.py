@@ -17,7 +17,7 @@ from PIL import Image
 from torchvision import tv_tensors
 
 from sdg_transforms._core.messages import name_some
-from sdg_transforms.inputs.containers import Layout, layout_of, to_tensor
+from sdg_transforms.inputs.containers import layout_of, to_tensor
 from sdg_transforms.inputs.naming import (
     SAMPLE_KEYS,
     Key,
@@ -27,9 +27,8 @@ from sdg_transforms.inputs.naming import (
     named_role,
 )
 
-#: A function that raises an error that says why a value cannot be a sample.
-Validate = Callable[[Any], object]
 _IMAGE_TYPES = (tv_tensors.Image, tv_tensors.Video)
+_LABEL_DTYPES = (torch.bool, torch.int64)
 _MOST_LABELS = 32
 #: Beside a longer item, a shorter one than this is taken for a label and not for sound.
 _LEAST_CLIP = 64
@@ -44,15 +43,20 @@ class Leaf:
     value: Any
     #: Its indices in the lists that hold it. Samples in different places get different draws.
     place: tuple[int, ...]
-    layout: Layout | None
+    #: Its shape and dtype as a tensor. The dtype is None if it is no kind of array.
+    shape: tuple[int, ...]
+    dtype: torch.dtype | None
     #: The role that its type or its keys imply, and the role that it gets.
     named: Role | None = None
     role: Role = Role.OTHER
+    #: The sample as a batch, if it was arranged as one to see whether it can be a sample.
+    batch: Any = None
 
 
 class Call:
     """A transform's inputs, as `leaves` that each have a role. `samples` are those to augment.
 
+    `arrange` makes a batch of a value, or raises an error that says why it cannot be a sample.
     `inspect` allows reading the values of GPU tensors, which makes the GPU wait.
     """
 
@@ -60,196 +64,181 @@ class Call:
         self,
         inputs: Any,
         modality: str,
-        validate: Validate,
-        keys: Sequence[Key] | None = None,
-        masks: Sequence[Key] | None = None,
-        inspect: bool = True,
+        arrange: Callable[[Any], Any],
+        keys: Sequence[Key] | None,
+        masks: Sequence[Key] | None,
+        inspect: bool,
     ) -> None:
-        self.inputs, self.modality, self._inspect = inputs, modality, inspect
+        self.inputs, self._modality, self._inspect = inputs, modality, inspect
         self.leaves: list[Leaf] = []
         self._collect(inputs, (), ())
         for leaf in self._selected(masks, "masks") if masks else ():
             leaf.named = leaf.role = Role.MASK
-        self.samples = self._selected(keys, "keys") if keys else self._find(validate)
         if keys:  # MONAI's users list their label among the keys too.
-            unlabelled = [x for x in self.samples if not is_label_key(x.path[-1])]
-            self.samples = unlabelled or self.samples
+            named = self._selected(keys, "keys")
+            self.samples = [x for x in named if not is_label_key(x.path[-1])] or named
+        else:
+            self.samples = self._find(arrange)
         for leaf in self.samples:
             leaf.role = Role.SAMPLE
-            leaf.place = (
-                leaf.place[1:]
-                if keys and leaf.path[0] in keys and isinstance(inputs, list)
-                else leaf.place
-            )
+            if keys and leaf.path[0] in keys and isinstance(inputs, list):
+                leaf.place = leaf.place[1:]  # Positions that are named together share a draw.
 
     def _collect(self, value: Any, path: tuple[Key, ...], place: tuple[int, ...]) -> None:
         if isinstance(value, Mapping):
             for key, child in value.items():
                 self._collect(child, (*path, key), place)
         elif isinstance(value, list | tuple) and value:
-            for index, child in enumerate(value):
-                self._collect(
-                    child, (*path, index), (*place, index) if isinstance(value, list) else place
-                )
+            for n, child in enumerate(value):
+                self._collect(child, (*path, n), (*place, n) if isinstance(value, list) else place)
         else:
-            leaf, keys = (
-                Leaf(path, value, place, layout_of(value)),
-                [x for x in path if isinstance(x, str)],
-            )
-            leaf.named = named_role(tuple(keys), self.modality) if keys else None
+            self.leaves.append(leaf := Leaf(path, value, place, *layout_of(value) or ((), None)))
             if isinstance(value, tv_tensors.TVTensor) and not isinstance(value, _IMAGE_TYPES):
                 is_mask = isinstance(value, tv_tensors.Mask)
                 leaf.named = leaf.role = Role.MASK if is_mask else Role.COORDINATES
-            self.leaves.append(leaf)
+            elif str in map(type, path):
+                leaf.named = named_role(path, self._modality)
 
     def _selected(self, keys: Sequence[Key], option: str) -> list[Leaf]:
         """Find the arrays that `keys` names: positions in the call, or dict keys at any depth."""
         selected = []
         for key in keys:
             depth = None if isinstance(key, str) else 1
-            if not (held := [x for x in self.leaves if x.layout and key in x.path[:depth]]):
+            if not (held := [x for x in self.leaves if x.dtype and key in x.path[:depth]]):
                 raise ValueError(
                     f"{option}= names {key!r}, and the call has no such tensor, array or image: "
-                    f"{name_some(describe_path(x.path) for x in self.leaves)}."
+                    f"{_listed(self.leaves)}."
                 )
             # If the key holds a dict, prefer the entries in it that are named as samples.
-            selected += [x for x in held if x.path[-1] in SAMPLE_KEYS[self.modality]] or held
+            selected += [x for x in held if x.path[-1] in SAMPLE_KEYS[self._modality]] or held
         return selected
 
-    def _find(self, validate: Validate) -> list[Leaf]:
-        arrays = [x for x in self.leaves if x.layout and x.named in (None, Role.SAMPLE, Role.COPY)]
-        free = [x for x in arrays if x.named is not Role.COPY] or arrays
-        if not free:
+    def _find(self, arrange: Callable[[Any], Any]) -> list[Leaf]:
+        known, unknown, copies = groups = list[Leaf](), list[Leaf](), list[Leaf]()
+        for leaf in self.leaves:
+            if leaf.dtype and leaf.named in (None, Role.SAMPLE):
+                declared = leaf.named or isinstance(leaf.value, _IMAGE_TYPES)
+                (known if declared else unknown).append(leaf)
+            elif leaf.dtype and leaf.named is Role.COPY:
+                copies.append(leaf)
+        if not any(groups):
             types = ", ".join(sorted({type(x.value).__name__ for x in self.leaves})) or "nothing"
-            noun = "image" if self.modality == "image" else "waveform"
-            raise TypeError(
-                f"Found no {noun} in the input ({types}). Pass one, or name it with keys=."
-            )
-        if len(arrays) == 1:
-            return arrays
-        known = [x for x in free if x.named or isinstance(x.value, _IMAGE_TYPES)]
-        if not known:
-            return [self._first(free, validate)]
-        unnamed = [x for x in known if not (x.named or x.place) and self.modality == "image"]
-        masks = [x for x in unnamed if len(known) > 1 and self._looks_like_mask(x)]
-        copies = [x for x in arrays if x not in free and not self._looks_like_mask(x)]
-        if copies or 0 < len(masks) < len(known):
-            raise _ambiguous(known + copies)
-        return known
+            noun = "image" if self._modality == "image" else "waveform"
+            raise TypeError(f"Found no {noun} in the input ({types}). Pass one, or use keys=.")
+        if len(candidates := known + unknown + copies) == 1:
+            return candidates
+        samples = known or (unknown and [self._first(unknown, arrange)]) or copies
+        if len(samples) > 1 or copies:
+            doubtful = [x for x in copies if x not in samples and not self._looks_like_mask(x)]
+            # `ToImage` gives a mask the type of an image too.
+            masks = [x for x in known if not (x.named or x.place) and self._looks_like_mask(x)]
+            if doubtful or 0 < len(masks) < len(known):
+                raise _ambiguous(samples + doubtful)
+        return samples
 
-    def _first(self, free: list[Leaf], validate: Validate) -> Leaf:
+    def _first(self, leaves: list[Leaf], arrange: Callable[[Any], Any]) -> Leaf:
         """Return the first item that can be a sample, unless another has as good a claim."""
-        audio, faults = self.modality == "audio", {}
-        sizes = {x: math.prod(x.layout[0]) for x in free if x.layout}
-        for leaf in [x for x in free if not audio or sizes[x] >= _LEAST_CLIP] or free:
-            try:
-                validate(leaf.value)
-                break
-            except (TypeError, ValueError) as fault:
-                faults[leaf] = fault
-        else:
-            raise faults[max(faults, key=sizes.__getitem__)]
-        assert leaf.layout
-        (shape, dtype), later = leaf.layout, free[free.index(leaf) + 1 :]
-        extent = _LEAST_CLIP if audio else math.prod(sorted(shape)[-2:])
-        for skipped, error in faults.items():  # Perhaps the image itself, in a wrong layout.
-            assert skipped.layout
-            if (
-                not audio
-                and sizes[skipped] >= extent
-                and skipped.layout[1] not in (torch.bool, torch.int64)
-            ):
-                raise type(error)(f"{error} If {describe_path(skipped.path)} is a label: {_FIX}")
-        rivals = [x for x in later if sizes[x] >= extent and not self._looks_like_mask(x)]
+        audio, faults = self._modality == "audio", {}
         if audio:
-            rivals = [x for x in rivals if _is_sound(x, dtype)]
-        twins = [
-            x
-            for x in rivals
-            if x.layout
-            and x.layout[1] == dtype
-            and _is_colour(x) == _is_colour(leaf)
-            and len(x.layout[0]) == len(shape)
-        ]
-        # A grey image may well come with one soft mask, but hardly with several, or in a list.
-        batch = len(twins) > 1 or (twins and (leaf.place or _is_colour(leaf)))
-        if rivals and (audio or batch or self._looks_like_mask(leaf)):
-            raise _ambiguous([leaf, *rivals])
-        return leaf
+            leaves = [x for x in leaves if math.prod(x.shape) >= _LEAST_CLIP] or leaves
+        for first in leaves:
+            try:
+                first.batch = arrange(first.value)
+                break
+            except (TypeError, ValueError) as error:
+                faults[first] = error
+        else:
+            raise faults[max(faults, key=lambda x: math.prod(x.shape))]
+        rivals, extent = [], _LEAST_CLIP if audio else math.prod(first.batch.grid)
+        for other in leaves:
+            if other is first or math.prod(other.shape) < extent or other.dtype in _LABEL_DTYPES:
+                continue
+            if other in faults and not audio:  # It may be the image itself, in a wrong layout.
+                raise type(faults[other])(f"{faults[other]} If it is a label: {_FIX}")
+            if other not in faults and not self._looks_like_mask(other):
+                rivals.append(other)
+        if rivals and (_could_be_samples(rivals, first, audio) or self._looks_like_mask(first)):
+            raise _ambiguous([first, *rivals])
+        return first
 
     def _looks_like_mask(self, leaf: Leaf) -> bool:
         """Tell whether an item has few values, or few tones after JPEG compression or resizing."""
-        tensor = to_tensor(leaf.value)
-        if tensor.dtype in (torch.bool, torch.int64) or not (tensor.is_cpu or self._inspect):
+        flat = to_tensor(leaf.value).detach().flatten()
+        if not (flat.is_cpu or self._inspect):
             return True
-        flat = tensor.detach().flatten()
-        some = flat[:: len(flat) // 1024 | 1].cpu().double().nan_to_num().numpy()
+        some = flat[:: len(flat) // 1024 | 1].cpu().double().nan_to_num(0, 0, 0).numpy()
         if len(np.unique(some)) <= min(_MOST_LABELS, max(len(some) // 8, 2)):
             return True
         tones = np.sort(np.histogram(some, _MOST_LABELS)[0])
-        return self.modality == "image" and tones[-6:].sum() > 0.93 * len(some)
+        return self._modality == "image" and tones[-6:].sum() > 0.93 * len(some)
 
     def find_masks(self, grid: tuple[int, ...], count: int) -> bool:
         """Mark as masks the items that cover `count` images of the spatial shape `grid`.
 
         Return whether the call has any masks, boxes or keypoints, even empty or plain ones.
         """
-        labelled = False
+        labelled, dims = False, len(grid)
         for leaf in self.leaves:
-            if leaf.role is Role.OTHER and leaf.layout and leaf.named is not Role.COORDINATES:
-                shape, dims = leaf.layout[0], len(grid)
-                covers = grid in (shape[-dims:], shape[-dims - 1 : -1]) and (
-                    count == 1 or len(shape) > dims
-                )
+            if leaf.role is Role.OTHER and leaf.named is not Role.COORDINATES:
+                covers = grid in (leaf.shape[-dims:], leaf.shape[-dims - 1 : -1])
+                covers = covers and (count == 1 or len(leaf.shape) > dims)
                 if covers or isinstance(leaf.value, Image.Image):
                     leaf.role = Role.MASK
             if leaf.role is not Role.SAMPLE:
-                labelled = labelled or leaf.role is not Role.OTHER or marks_places(leaf)
+                labelled = labelled or leaf.role is not Role.OTHER or _marks_places(leaf)
         return labelled
 
-    def replaced(
-        self, new: dict[tuple[Key, ...], Any], path: tuple[Key, ...] = (), value: Any = None
-    ) -> Any:
+    def refuse_masks_like(self, image: Leaf) -> None:
+        """Refuse a mask with the very shape of an `image` of many channels, as a volume's has."""
+        masks = [x.shape for x in self.leaves if x.role is Role.MASK]
+        if len(image.shape) == 3 and image.shape in masks:
+            raise ValueError(
+                f"Shape {image.shape} could be a volume, or many channels with a mask for each. "
+                "For volumes, give spatial_dims=3, and otherwise name the image with keys=."
+            )
+
+    def put_back(self, new: dict[Any, Any], path: tuple[Key, ...] = (), value: Any = None) -> Any:
         """Return the inputs in their own structure, with the `new` values at their paths."""
         value = value if path else self.inputs
-        if path in new:
-            return new[path]
+        if path in new or not isinstance(value, Mapping | list | tuple):
+            return new.get(path, value)
         if isinstance(value, Mapping):
             result = copy.copy(value) if isinstance(value, dict | UserDict) else {}
             for key, child in value.items():
-                result[key] = self.replaced(new, (*path, key), child)
+                result[key] = self.put_back(new, (*path, key), child)
             return result
-        if not isinstance(value, list | tuple):
-            return value
-        children = [self.replaced(new, (*path, index), x) for index, x in enumerate(value)]
+        children = [self.put_back(new, (*path, n), child) for n, child in enumerate(value)]
         return type(value)(*children) if hasattr(value, "_fields") else type(value)(children)
 
 
-def marks_places(leaf: Leaf) -> bool:
+def _marks_places(leaf: Leaf) -> bool:
     """Tell from its key and shape whether a plain item is a mask, boxes or keypoints."""
     value = leaf.value
     if leaf.named in (Role.MASK, Role.COORDINATES):  # Pascal VOC's numbers are text.
         digits = isinstance(value, str) and value.isdecimal()
-        return digits or bool(leaf.layout) or isinstance(value, int | float | list | tuple)
+        return digits or bool(leaf.dtype) or isinstance(value, int | float | list | tuple)
     if leaf.named is Role.LABEL:
         return isinstance(value, list | tuple)
-    return leaf.named is None and leaf.layout is not None and leaf.layout[0][1:] == (4,)
+    return leaf.named is None and leaf.shape[1:] == (4,)
 
 
-def _is_sound(leaf: Leaf, dtype: torch.dtype) -> bool:
-    """Tell a second waveform, beside one of `dtype`, from frame labels and from a spectrogram."""
-    assert leaf.layout
-    (*_, rows, length), own = (1, *leaf.layout[0]), leaf.layout[1]
-    return (own.is_floating_point or own == dtype) and length > _LEAST_CLIP * rows
+def _could_be_samples(rivals: list[Leaf], first: Leaf, audio: bool) -> bool:
+    """Tell whether `rivals`, which do not look like masks, could be more samples like `first`."""
+    if audio:  # Frame labels are integers, and a spectrogram has many short rows.
+        sounds = [x for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
+        return any(x.shape[-1] > _LEAST_CLIP * (1, *x.shape)[-2] for x in sounds)
+    channels = [(len(x.shape), min(x.shape[-3:]), x.dtype) for x in (first, *rivals)]
+    twins = channels[1:].count(channels[0])
+    # A grey image may well come with one soft mask, but hardly with several, or in a list.
+    return twins > (first.batch.channels != 3 and not first.place)
 
 
-def _is_colour(leaf: Leaf) -> bool:
-    return bool(leaf.layout and 3 in (*leaf.layout[0][-3:-2], *leaf.layout[0][2:][-1:]))
+def _listed(leaves: list[Leaf]) -> str:
+    return name_some(describe_path(x.path) for x in leaves)
 
 
 def _ambiguous(leaves: list[Leaf]) -> ValueError:
-    items = name_some(describe_path(x.path) for x in leaves)
     return ValueError(
-        f"Cannot tell which of the items {items} to augment. {_FIX} For separate samples, call "
-        "the transform once for each."
+        f"Cannot tell which of the items {_listed(leaves)} to augment. {_FIX} For separate "
+        "samples, call the transform once for each."
     )

@@ -44,11 +44,12 @@ _SEQUENCE_WORDS = {"attention", "padding", "pad"}
 
 
 @lru_cache(maxsize=1024)
-def named_role(keys: tuple[str, ...], modality: str) -> Role | None:
-    """Return the role that the innermost known word of `keys` implies, or None.
+def named_role(path: tuple[Key, ...], modality: str) -> Role | None:
+    """Return the role that the innermost known word of the dict keys implies, or None.
 
     An image's key that also names a label, as `mask_image` does, is a label's.
     """
+    keys = [key for key in path if isinstance(key, str)]
     known = _ROLES | dict.fromkeys(SAMPLE_KEYS[modality], Role.SAMPLE)
     words = [x for key in keys for x in ([key] if key in known else _words(key))]
     if keys and _SEQUENCE_WORDS.intersection(_words(keys[-1])):

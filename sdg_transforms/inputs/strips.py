@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -41,8 +41,8 @@ class Styler(ABC):
 
     #: The rows of context that a strip needs on each side.
     margin = 0
-    #: Whether it is compiled code, which needs little memory and also takes uint8.
-    compiled = False
+    #: Compiled code that does the work, if any. That needs little memory, and also takes uint8.
+    kernel: Any = None
 
     @abstractmethod
     def __call__(self, images: Tensor) -> Tensor:
@@ -102,18 +102,15 @@ def restyle(styler: Styler, samples: Tensor, scaling: Scaling, bands: int) -> Te
 
     row = frames * width * 3 * bands  # Grey costs a network as much as RGB.
     step = max(_STRIP_VALUES // row, 2 * styler.margin, 1)
-    large = row * height > _WHOLE_VALUES and not styler.compiled
+    large = row * height > _WHOLE_VALUES and not styler.kernel
     if not (render := styler.for_strips(read, height, step) if large else None):
         return scaling.restored(join_bands(styler(read(Rows.all_of(samples))), bands), samples)
     result = torch.empty_like(samples)
     for top in range(0, height, step):
         rows = Rows(max(top - styler.margin, 0), min(top + step + styler.margin, height), height)
-        views = join_bands(render(read(rows), rows), bands).narrow(
-            3, top - rows.top, min(step, height - top)
-        )
-        result[..., top : top + step, :] = scaling.restored(
-            views, samples[..., top : top + step, :]
-        )
+        own, inner = slice(top, top + step), slice(top - rows.top, top - rows.top + step)
+        views = join_bands(render(read(rows), rows), bands)[..., inner, :]
+        result[..., own, :] = scaling.restored(views, samples[..., own, :])
     return result
 
 

@@ -132,7 +132,7 @@ class LocalNormalize(SampleTransform):
         ):
             return self.__prepare_scriptable__().forward(inputs[0])
         call = self._split(inputs)
-        return call.replaced({x.path: self.transform(x.value, {}) for x in call.samples})
+        return call.put_back({x.path: self.transform(x.value, {}) for x in call.samples})
 
     def transform(self, inpt: Any, params: Params) -> Any:
         if isinstance(inpt, tv_tensors.Mask) or hasattr(inpt, "canvas_size"):

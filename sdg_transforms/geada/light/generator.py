@@ -2,8 +2,7 @@
 
 import importlib
 import math
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from sdg_transforms.geada.light.features import (
     sampled,
 )
 from sdg_transforms.geada.light.mapping import StyleMapping, effect_scales
+from sdg_transforms.geada.light.prior import EFFECTS
 from sdg_transforms.geada.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
 from sdg_transforms.geada.request import Request
 from sdg_transforms.inputs.strips import Read, Render, Rows, Styler, join_bands, split_bands
@@ -30,6 +30,7 @@ _LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.01, 0.1
 #: The views of an image whose standard deviation is under `_DIM` are always fitted into the range.
 #: Fitting ignores pixels that lie over `_REACH` standard deviations from the view's mean.
 _DIM, _REACH = 0.06, 4.0
+_UNSCALED = np.ones(len(EFFECTS), np.float32)
 
 
 class LightGenerator(nn.Module):
@@ -87,41 +88,13 @@ class LightGenerator(nn.Module):
         """
         images, bands = x if x.ndim == 5 else x[:, None], 1 if x.shape[-3] == 3 else x.shape[-3]
         code = (self.draw(x) if code is None else code).repeat_interleave(bands, dim=0)
-        styler = self.styler(None, code, Request(strength, drawings, inversion))
+        styler = LightStyler(self, code, Request(strength, drawings, inversion))
         return join_bands(styler(split_bands(images, bands)), bands).reshape(x.shape)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return views without drawings or negatives for training, also in place of a raw output."""
         views = self(x, code, drawings=0.0, inversion=0.0)
         return views, views[:, None]
-
-    def styler(self, samples: Tensor | None, code: Tensor, request: Request) -> "LightStyler":
-        """Prepare to restyle a batch. Given plain CPU `samples`, this uses the compiled kernel."""
-        effects, strength = request.effects or {}, float(request.strength)
-        drawings = self.drawings if request.drawings is None else request.drawings
-        inversion = self.inversion if request.inversion is None else request.inversion
-        # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
-        inversion *= min(max(2 * strength - 1, 0), 1) * effects.get("tone", 1.0)
-        drawings *= 0.0 if request.labelled else math.prod([1.0, *effects.values()])
-        traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-        scales = (effect_scales.__wrapped__ if traced else effect_scales)(
-            tuple(effects.items()), strength
-        )
-        plain = samples is not None and samples.is_cpu and not (traced or samples.requires_grad)
-        kernel = compiled_kernel() if plain else None
-        styler = LightStyler(
-            self,
-            code,
-            drawings,
-            inversion,
-            scales,
-            strength,
-            request.floor,
-            effects.get("colour", 1.0),
-            kernel,
-        )
-        styler.compiled = kernel is not None
-        return styler
 
 
 @cache
@@ -133,31 +106,46 @@ def compiled_kernel() -> Any:
         return None
 
 
-@dataclass
 class LightStyler(Styler):
-    """One draw of the light generator. With a `kernel`, that does the work of the torch code."""
+    """One draw of the light generator. For plain CPU `samples`, the kernel does the work."""
 
-    generator: LightGenerator
-    code: Tensor
-    drawings: float
-    inversion: float
-    scales: tuple[float, ...]
-    strength: float
-    floor: float | None
-    #: How much of the views' change in hue and saturation is kept.
-    colour: float
-    kernel: Any
     margin = MARGIN
+
+    def __init__(
+        self,
+        generator: LightGenerator,
+        code: Tensor,
+        request: Request,
+        samples: Tensor | None = None,
+    ) -> None:
+        effects, strength = request.effects or {}, float(request.strength)
+        self.generator, self.code, self.strength, self.floor = (
+            generator,
+            code,
+            strength,
+            request.floor,
+        )
+        drawings = generator.drawings if request.drawings is None else request.drawings
+        inversion = generator.inversion if request.inversion is None else request.inversion
+        # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
+        self.inversion = inversion * min(max(2 * strength - 1, 0), 1) * effects.get("tone", 1.0)
+        self.drawings = 0.0 if request.labelled else drawings * math.prod([1.0, *effects.values()])
+        self.scales = effect_scales(effects, strength) if effects or strength > 1 else None
+        #: How much of the views' change in hue and saturation is kept.
+        self.colour = effects.get("colour", 1.0)
+        traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        if samples is not None and samples.is_cpu and not (traced or samples.requires_grad):
+            self.kernel = compiled_kernel()
 
     def __call__(self, images: Tensor) -> Tensor:
         if self.kernel:
-            return self._with_colours_of(images, self._run_kernel(images))
+            views = self._run_kernel(images)
+            return views if self.colour == 1 else self._with_colours_of(images, views)
         style = self.generator.mapping(self.code[:, 1:], self.drawings, self.inversion, self.scales)
         features = self._features(images, Rows.all_of(images), style)
         frames, rows = sampled(images.shape[3], images.shape[1])
-        return self._paint(
-            images, features, self._layers(features[:, :, frames, rows], style, images.shape[2])
-        )
+        layers = self._layers(features[:, :, frames, rows], style, images.shape[2])
+        return self._paint(images, features, layers)
 
     def for_strips(self, read: Read, height: int, step: int) -> Render:
         style = self.generator.mapping(self.code[:, 1:], self.drawings, self.inversion, self.scales)
@@ -214,9 +202,8 @@ class LightStyler(Styler):
         first, bias, second, offset = layers
         views = torch.baddbmm(offset, second, _hidden(features.flatten(2), first, bias))
         views = views.clamp(self.floor or 0, 1).unflatten(2, features.shape[2:]).transpose(1, 2)
-        return self._with_colours_of(
-            x, views if self.strength >= 1 else x.lerp(views, self.strength)
-        )
+        views = views if self.strength >= 1 else x.lerp(views, self.strength)
+        return self._with_colours_of(x, views)
 
     def _with_colours_of(self, x: Tensor, views: Tensor) -> Tensor:
         """Move the hue and saturation of `views` back towards those of `x`, if `colour` asks it."""
@@ -225,9 +212,8 @@ class LightStyler(Styler):
         x, floats = to_float(x), to_float(views)
         grey = floats.mean(2, True)
         chroma = (x - x.mean(2, True)).lerp(floats - grey, self.colour)
-        floats = (
-            grey.maximum(-chroma.amin(2, True)).minimum(1 - chroma.amax(2, True)) + chroma
-        ).clamp(0, 1)
+        grey = grey.maximum(-chroma.amin(2, True)).minimum(1 - chroma.amax(2, True))
+        floats = (grey + chroma).clamp(0, 1)
         return floats if views.is_floating_point() else saturated(255 * floats, views.dtype)
 
     def _run_kernel(self, images: Tensor) -> Tensor:
@@ -242,11 +228,16 @@ class LightStyler(Styler):
             interleaved,
             np.ascontiguousarray(self.code.numpy()),
             self.generator.mapping.arrays,
-            np.array(self.scales, np.float32),
-            grain_table(images.device, width).numpy(),
+            np.array(self.scales, np.float32) if self.scales else _UNSCALED,
+            _grain(width),
             (self.drawings, self.inversion, min(self.strength, 1.0), floor),
         )
         return views.movedim(4, 2) if interleaved else views
+
+
+@lru_cache(maxsize=8)
+def _grain(width: int) -> np.ndarray:
+    return grain_table(torch.device("cpu"), width).numpy()
 
 
 def _hidden(features: Tensor, first: Tensor, bias: Tensor) -> Tensor:

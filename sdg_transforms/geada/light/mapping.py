@@ -1,8 +1,8 @@
 """The light generator's mapping network, from a random code to a style."""
 
 import math
-from collections.abc import Sequence
-from functools import cache, cached_property
+from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -71,7 +71,7 @@ class StyleMapping(nn.Module):
         return tuple(x.detach().contiguous().numpy() for x in tensors)
 
     def forward(
-        self, code: Tensor, drawings: float, inversion: float, scales: Sequence[float]
+        self, code: Tensor, drawings: float, inversion: float, scales: list[float] | None
     ) -> Style:
         """Turn standard normal vectors `code` (N, code_size) into generator weights for N images.
 
@@ -84,7 +84,7 @@ class StyleMapping(nn.Module):
         amounts = torch.addcmul(self.ramp_start, self.ramp_slope, uniform[:, :count])
         amounts, normals = amounts.relu_() ** self.ramp_power, code[:, count + 2 :]
         sizes = (amounts @ self.sizes) * (amounts @ self.rescale).tanh().exp2()
-        if set(scales) != {1}:
+        if scales:
             sizes = sizes * send(torch.tensor(scales, dtype=sizes.dtype), sizes.device)
         weights = sizes.index_select(1, self.effect_of) * normals.masked_fill(self.is_fixed, 1)
         numbers = torch.addmm(self.base, weights, self.directions)
@@ -96,11 +96,12 @@ class StyleMapping(nn.Module):
         return Style.unpack(numbers)
 
 
-@cache
-def effect_scales(effects: tuple[tuple[str, float], ...], strength: float) -> tuple[float, ...]:
+def effect_scales(effects: Mapping[str, float], strength: float) -> list[float]:
     """Return the factor on each of `prior.EFFECTS` for the options `effects` and `strength`."""
-    return tuple(
-        math.prod(x for group, x in effects if set(name.split()) & set(prior.GROUPS[group]))
+    return [
+        math.prod(
+            [x for group, x in effects.items() if set(name.split()) & set(prior.GROUPS[group])]
+        )
         * (math.sqrt(strength) if effect.random and strength > 1 else 1.0)
         for name, effect in prior.EFFECTS.items()
-    )
+    ]
