@@ -2,13 +2,14 @@ import itertools
 from types import SimpleNamespace
 
 import pytest
+import soundfile
 import torch
 from PIL import Image
 from torch.utils.data import TensorDataset
 
 from sdg_transforms import load_recipe
 from sdg_transforms.bench import tune, tuning
-from tests.helpers import audio_folder, write_shapes
+from tests.helpers import tone, write_shapes
 
 QUICK = {"size": 16, "steps": 60, "batch_size": 16, "device": "cpu", "progress": False}
 
@@ -96,10 +97,12 @@ def test_masks_are_checked_by_dice(tmp_path):
 
 
 def test_clips_get_the_speech_weights_at_their_own_rate(tmp_path):
-    options = {"steps": 30, "batch_size": 8, "device": "cpu", "progress": False}
-    data, keep = audio_folder(tmp_path / "data"), "microphone,room,voice"
-    result = tune(data, out=tmp_path / "out", keep=keep, **options)
-    assert result.chosen.startswith("slnp:weights=speech-v3") and "sample_rate=16000" in str(result)
+    for pitch, number in itertools.product((300, 1500), range(12)):
+        (tmp_path / f"data/{pitch}").mkdir(parents=True, exist_ok=True)
+        soundfile.write(tmp_path / f"data/{pitch}/{number}.wav", tone(pitch, 8000).numpy(), 8000)
+    options = {"steps": 60, "batch_size": 8, "device": "cpu", "progress": False}
+    result = tune(tmp_path / "data", out=tmp_path, keep="microphone,room,voice", **options)
+    assert result.chosen.startswith("slnp:weights=speech-v3") and "sample_rate=8000" in str(result)
     assert result.recipe(torch.randn(1, 4000) / 10).shape == (1, 4000)
 
 

@@ -42,6 +42,8 @@ def test_every_method_changes_the_training_and_keeps_it_finite(
     (sounds.parent / "responses").mkdir()
     soundfile.write(sounds.parent / "responses/echo.wav", [0.5, 0, 0, -0.4, 0.2], 16000)
     specs = {"microphones": f"microphones:folder={sounds.parent}/responses", "jsd": "noise+jsd"}
+    if modality == "audio":
+        specs["untrained-copy"] = "untrained-copy:weights=speech-v2"
     # Many methods draw random numbers, which must not be all that changes the weights.
     monkeypatch.setattr(torch.nn.Dropout2d, "forward", lambda _, x: x)
     plain = trained(data, "none")

@@ -55,7 +55,7 @@ def test_a_fit_on_the_sources_own_masks_is_a_row_whose_settings_are_stored(root,
     run_bench(root, source="near", methods="stylemod:steps=2", out=tmp_path, **TINY)
     (result,) = Report.read(tmp_path).results
     fit = result.parts[-1]["fit"]
-    assert fit["steps"] == 2 and fit["colours"]["contrast"] == [0.3, 1.6]
+    assert fit["steps"] == 2 and fit["drawings"] == 0
 
 
 def test_dice_is_of_a_whole_volume(tmp_path):
