@@ -38,7 +38,7 @@ class Experiment:
 
     @cached_property
     def source_tensors(self) -> tuple[TrainingData, TrainingData]:
-        training = self.task.load_training(self.train, self.settings)
+        training = self.task.load(self.train, self.task.stored(self.train, self.settings))
         return training, self.task.load(self.validation, self.settings)
 
     @cached_property
@@ -50,7 +50,9 @@ class Experiment:
     def fingerprints(self) -> dict[str, str]:
         targets = {f"target {name}": x.fingerprint for name, x in self.targets.items()}
         source = {"train": self.train.fingerprint, "validation": self.validation.fingerprint}
-        return source | targets | self.task.feeding(self.train, self.settings)
+        if (size := self.task.stored(self.train, self.settings).size) != self.settings.size:
+            source["cropped from"] = f"{size} px"
+        return source | targets | self.task.feeding
 
     def network(
         self, device: torch.device, insertions: Sequence[Insertion] = (), pretrained: bool = True

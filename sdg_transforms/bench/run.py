@@ -16,10 +16,9 @@ from sdg_transforms._core.pictures import Row, grid_png
 from sdg_transforms._core.seeding import seeded, seeded_stage
 from sdg_transforms._version import __version__
 from sdg_transforms.bench.experiment import Experiment
-from sdg_transforms.bench.fits import Fit
 from sdg_transforms.bench.methods.combine import Callables, Method, build_method
 from sdg_transforms.bench.methods.ours import plan_fit
-from sdg_transforms.bench.methods.registry import Context
+from sdg_transforms.bench.methods.registry import Context, Fit
 from sdg_transforms.bench.results import Result, digest
 from sdg_transforms.bench.tasks.base import CPU, Score
 from sdg_transforms.bench.tasks.segmentation import OUTLINE_LEGEND

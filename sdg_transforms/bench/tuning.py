@@ -12,13 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sdg_transforms._core import files
 from sdg_transforms._core.devices import pick_device
-from sdg_transforms._core.files import (
-    check_writable,
-    refuse_existing,
-    remove_partial_files,
-    write_atomically,
-)
 from sdg_transforms._core.markdown import plain
 from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.options import number
@@ -122,18 +117,18 @@ def tune(
     if strays := settings.keys() - valid:
         raise ValueError(unknown("setting", min(strays), valid))
     chosen, display = BenchSettings.resolve(None, None, settings), Progress(progress)
-    check_writable(folder := Path(out).expanduser())
+    files.check_writable(folder := Path(out).expanduser())
     samples = load_samples(data, chosen.sample_rate, display, columns, True, chosen.ignore_index)
     kept = _effect_names(keep, samples.modality)
     proxy = _Proxy(_experiment(samples, chosen), pick_device(device), deadline)
     used = proxy.experiment.settings.model_dump(mode="json")
     identity = digest(kept, minutes, used, samples.fingerprint, __version__)
-    files = [folder / x for x in (stored.RECIPE_FILE, stored.PAGE_FILE, stored.PREVIEW_FILE)]
-    config = read_recipe(folder) if files[0].exists() and not overwrite else None
+    paths = [folder / x for x in (stored.RECIPE_FILE, stored.PAGE_FILE, stored.PREVIEW_FILE)]
+    config = read_recipe(folder) if paths[0].exists() and not overwrite else None
     if config and config.tuning.get("identity") == identity:
         display.say(f"Already done: {folder} holds this recipe.")
     else:
-        refuse_existing(files, overwrite)
+        files.refuse_existing(paths, overwrite)
         effects, findings = _check_effects(proxy, kept, display)
         record = {"identity": identity, "findings": findings, "options": _input_options(samples)}
         config = _recipe(samples, effects).model_copy(update={"tuning": record})
@@ -143,9 +138,9 @@ def tune(
     # The recipe is written first, so that the same call finishes a run that was killed after it.
     contents = config.to_bytes(), page.encode(), proxy.preview(config)
     folder.mkdir(parents=True, exist_ok=True)
-    for path, content in zip(files, contents, strict=True):
-        write_atomically(path, content)
-    remove_partial_files(folder)
+    for path, content in zip(paths, contents, strict=True):
+        files.write_atomically(path, content)
+    files.remove_partial_files(folder)
     return tuning
 
 
@@ -169,7 +164,7 @@ def _check_effects(
                 if own >= least_share * skill:
                     model, skill, effects[name] = trained, own, factor
                     break
-            verdict = {0: "off", 1: "on"}.get(effects[name], f"down to {effects[name]}")
+            verdict = {0.0: "off", 1.0: "on"}.get(effects[name], f"down to {effects[name]}")
             found[name] = f"{verdict}, since the network kept {', and '.join(shares)}"
     except TimeoutError:
         unchecked = "off, since the time ran out before it was checked. Raise --minutes"
@@ -242,7 +237,8 @@ def _recipe(samples: SampleSet, effects: dict[str, float]) -> RecipeConfig:
     options: Any = {"drawings": 0} if reduced and not samples.rate else {}
     step = Step(transform=transform, weights=weights, options=options, effects=reduced)
     steps = [step] if any(effects.values()) else []
-    return RecipeConfig(modality=samples.modality, steps=steps, sample_rate=samples.rate)
+    modality: Any = samples.modality
+    return RecipeConfig(modality=modality, steps=steps, sample_rate=samples.rate)
 
 
 def _as_method(config: RecipeConfig) -> str:

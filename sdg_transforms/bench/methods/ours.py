@@ -11,8 +11,7 @@ from torchvision import tv_tensors
 
 from sdg_transforms._core.messages import PLURALS
 from sdg_transforms._core.records import Fraction
-from sdg_transforms.bench.fits import Fit
-from sdg_transforms.bench.methods.registry import Component, Context, method
+from sdg_transforms.bench.methods.registry import Component, Context, Fit, method
 from sdg_transforms.bench.results import digest
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
@@ -81,7 +80,7 @@ def xcrop_maps(context: Context) -> Component:
 
     def augment(batch: Tensor) -> Tensor:
         if key not in _CROPS:
-            data: Any = context.task.load_training(train, settings)
+            data: Any = context.task.load(train, context.task.stored(train, settings))
             options: Any = {"size": settings.size, "scale": (settings.crop_scale, 1.0)}
             _CROPS[key] = XCrop.for_dataset(TensorDataset(data.inputs), progress=False, **options)
         return _CROPS[key](batch)

@@ -1,5 +1,6 @@
 """Define what a benchmark method is made of, and the decorator that registers one."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,13 +9,44 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms.bench.fits import Fit
+from sdg_transforms._core.files import write_atomically
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment, Insertion, Task
 from sdg_transforms.bench.training import Objective
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.data.dataset import SampleSet
+from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.settings import Settings
+
+#: Holds how long the fit took. It is written last, so it also marks the fit as finished.
+_RECORD = "seconds.txt"
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A fit of a method's own weights on the training split, which is cached in `folder`."""
+
+    function: Callable[..., object]
+    settings: Settings
+    train: SampleSet
+    folder: Path
+
+    @property
+    def seconds(self) -> float:
+        return float((self.folder / _RECORD).read_text())
+
+    def ensure(self, processes: ProcessGroup, progress: bool) -> None:
+        """Run the fit on all processes, unless its folder already holds a finished one."""
+        if (self.folder / _RECORD).exists():
+            return
+        start, shared = time.monotonic(), processes.size > 1
+        device = processes.device.type if shared else processes.device
+        options = self.settings.model_dump() | {"device": device, "distributed": shared}
+        self.function(self.train, out=self.folder, overwrite=True, progress=progress, **options)
+        if processes.is_main:
+            write_atomically(self.folder / _RECORD, f"{time.monotonic() - start:.1f}".encode())
+        processes.barrier()
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ class Task(ABC):
     metric: ClassVar[str] = "accuracy"
     #: Whether each pixel has a target, so that no method may move or mix pixels.
     dense: ClassVar[bool] = False
+    #: How inputs are prepared. Runs that were fed in different ways share no table.
+    feeding: ClassVar[dict[str, str]] = {}
 
     @abstractmethod
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
@@ -65,13 +67,9 @@ class Task(ABC):
     def load(self, samples: SampleSet, settings: BenchSettings) -> TrainingData:
         """Load and cache the samples in the form that training and scoring need."""
 
-    def load_training(self, samples: SampleSet, settings: BenchSettings) -> TrainingData:
-        """Load the samples to train on, which the base augmentation brings to the input format."""
-        return self.load(samples, settings)
-
-    @abstractmethod
-    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
-        """Describe how inputs are prepared, so that runs fed in different ways share no table."""
+    def stored(self, train: SampleSet, settings: BenchSettings) -> BenchSettings:
+        """Return the settings to `load` the training samples with, before any base augmentation."""
+        return settings
 
     @abstractmethod
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module: ...

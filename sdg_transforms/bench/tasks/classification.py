@@ -80,12 +80,12 @@ class ImageClassification(Classification):
         large = _LARGE_IMAGES | {"base": "crop+flip"} if size > SMALL_SIDE else {}
         return settings.with_defaults(size=size, **large)
 
-    def load_training(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
-        return self.load(samples, settings.model_copy(update={"size": _side(samples, settings)}))
-
-    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
-        side = _side(train, settings)
-        return {} if side == settings.size else {"cropped from": f"{side} px"}
+    def stored(self, train: SampleSet, settings: BenchSettings) -> BenchSettings:
+        """Store images at up to twice the size for a crop, which would be blurred by enlarging."""
+        if not (settings.size and re.match(r"\s*crop\b", settings.base)):
+            return settings
+        side = min(max(int(train.extent), settings.size), 2 * settings.size)
+        return settings.model_copy(update={"size": side})
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         assert settings.size
@@ -116,17 +116,10 @@ class ImageClassification(Classification):
         }
 
 
-def _side(train: SampleSet, settings: BenchSettings) -> int:
-    """Choose the side to store training images at: larger for a crop, which would blur them."""
-    assert settings.size
-    if not re.match(r"\s*crop\b", settings.base):
-        return settings.size
-    return min(max(int(train.extent), settings.size), 2 * settings.size)
-
-
 class AudioClassification(Classification):
     methods: ClassVar = ["none", "gain-noise", "specaugment", "slnp:weights=speech-v3"]
     epochs = 30
+    feeding: ClassVar = {"padding": "noise"}
 
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
         scaled = settings.with_defaults(
@@ -139,9 +132,6 @@ class AudioClassification(Classification):
         if scaled.backbone not in _FRONT_ENDS:
             raise ValueError(f"{train.name} holds audio, and the backbone is for images.")
         return scaled
-
-    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
-        return {"padding": "noise"}
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         return BCResNet(classes, _FRONT_ENDS[settings.backbone](settings.sample_rate))

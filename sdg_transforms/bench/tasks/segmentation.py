@@ -36,6 +36,7 @@ class Segmentation(Task):
     epochs = 40
     metric = "Dice"
     dense = True
+    feeding: ClassVar = {"patches": "bicubic"}
 
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:
         size = min(max(int(train.extent), 8), 64)
@@ -57,9 +58,6 @@ class Segmentation(Task):
         assert settings.size and settings.shrink
         grey = bool(settings.grey)
         return Patches(samples, settings.size, settings.shrink, grey, all_channels=True)
-
-    def feeding(self, train: SampleSet, settings: BenchSettings) -> dict[str, str]:
-        return {"patches": "bicubic"}
 
     def network(self, settings: BenchSettings, classes: int, pretrained: bool) -> nn.Module:
         name = _UNET.fullmatch(settings.backbone)

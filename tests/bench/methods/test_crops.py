@@ -8,7 +8,8 @@ from tests.bench.methods.test_methods import plan
 
 @pytest.mark.filterwarnings("error::sdg_transforms.InputWarning")
 def test_every_training_image_has_a_map_and_is_cropped_before_it_is_mirrored(domains, monkeypatch):
-    monkeypatch.setattr(map_making, "_resnet", lambda _: nn.AdaptiveAvgPool2d(5))
+    network = nn.Sequential(nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(5))
+    monkeypatch.setattr(map_making, "_resnet", lambda _: network)
     run = plan(domains, "xcrop-maps", base="crop+flip", crop_scale=0.08)
     assert [term.name for term in run.method.base] == ["flip"]
     images, _ = run.experiment.source_tensors[0].batch(torch.arange(4), torch.device("cpu"))

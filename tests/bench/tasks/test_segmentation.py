@@ -113,6 +113,10 @@ def test_masks_in_any_form_give_the_same_classes(root, form):
         path.unlink()
         if form == "nifti":
             nibabel.save(nibabel.Nifti1Image(ids.astype(np.int16) * 300, np.eye(4)), f"{stem}.nii")
+            picture = path.parents[1] / f"images/{path.name[0]}.bmp"
+            scan = nibabel.Nifti1Image(np.array(Image.open(picture)), np.eye(4))
+            nibabel.save(scan, picture.with_suffix(".nii"))
+            picture.unlink()
             continue
         image = Image.fromarray(ids)
         image.putpalette([0, 0, 0, 0, 9, 200, 200, 9, 0])
