@@ -112,10 +112,9 @@ def own_range(values: Tensor, shared: bool) -> tuple[Tensor, Tensor]:
     tail = math.ceil(_TAIL * some.shape[2]) + (some.shape[2] >= 256) * 3
     low, high = (some.topk(tail, largest=x).values[:, None, :, -1:, None] for x in (False, True))
     reach = torch.where(high > low, (high - low) / 2, torch.inf)
-    floor = low - torch.where(low - reach < _BELOW_AIR, reach / 2.5, reach)
-    return values.where(values >= floor, low).amin(axes, True), values.where(
-        values <= high + reach, high
-    ).amax(axes, True)
+    floor = (low - reach).maximum((low - reach / 2.5).clamp(max=_BELOW_AIR))
+    lowest = values.where(values >= floor, low).amin(axes, True)
+    return lowest, values.where(values <= high + reach, high).amax(axes, True)
 
 
 def without_isolated_ends(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -18,6 +18,8 @@ _PITCHES, _MOST_SHIFT = (85.0, 270.0), 0.75
 _FOLLOW, _FORMANT_SPREAD = 0.25, 0.07
 #: The probability that a view gets another voice.
 _CHANCE = 0.85
+#: The standard deviation of the equaliser's log gains, which equals 5 dB.
+_EQUALISER = 0.6
 #: A long clip is changed in blocks of this many seconds, which overlap by a tenth of a second.
 _BLOCK = 20
 
@@ -93,23 +95,39 @@ class VoicePerturbation(ChannelPerturbation):
     """
 
     effects = ("voice", *ChannelPerturbation.effects)
-    probabilities: ClassVar[dict[str, float]] = ChannelPerturbation.probabilities | {}
+    probabilities: ClassVar[dict[str, float]] = {
+        "microphone": 0.9,
+        "high_pass": 0.15,
+        "low_pass": 0.15,
+        "resonance": 0.3,
+        "room": 0.25,
+        "compression": 0.15,
+        "clipping": 0.1,
+        "roughness": 0.1,
+        "noise": 0.8,
+    }
+    snr_db = (10.0, 40.0)
     noise_size = ChannelPerturbation.noise_size + 3
 
     def _response(self, latent: Tensor) -> Tensor:
-        """Return the difference between two microphones, since a clip has passed through one."""
-        return (self.flow.inverse(latent) - self.flow.inverse(-latent)) / 2
+        """Return the difference between two microphones, plus a smooth random equaliser.
+
+        A clip has passed through one microphone already. Real ones differ by only 2 dB in the band
+        of speech, so the equaliser stands for the speaker's distance and direction.
+        """
+        difference = (self.flow.inverse(latent) - self.flow.inverse(-latent)) / 2
+        knots = _EQUALISER * latent[:, None, ::4]
+        return difference + F.interpolate(knots, latent.shape[1], mode="linear")[:, 0]
 
     def _views(self, x: Tensor, noise: Tensor, weight: Tensor, recording: Recording) -> Tensor:
         if factor := (recording.effects or {}).get("voice", 1.0):
-            rate = round(self.rate * recording.rate_ratio)
-            x = _revoiced(
-                x, rate, torch.special.ndtr(noise[:, -3:]), factor * min(recording.strength, 1)
-            )
+            rate, uniform = round(self.rate * recording.rate_ratio), torch.special.ndtr(noise[:, -3:])
+            amount = factor * (recording.strength * self.log_gain.detach().exp()).clamp(max=1)
+            x = _revoiced(x, rate, uniform, amount)
         return super()._views(x, noise[:, :-3], weight, recording)
 
 
-def _revoiced(x: Tensor, rate: int, uniform: Tensor, amount: float) -> Tensor:
+def _revoiced(x: Tensor, rate: int, uniform: Tensor, amount: Tensor) -> Tensor:
     """Give clips (B, C, T) the voices that the U(0, 1) numbers (B, 3) pick, at their own loudness."""
     gate, place, own = uniform[:, :, None, None].unbind(1)
     unit, rms = normalise_rms(x)
@@ -117,21 +135,17 @@ def _revoiced(x: Tensor, rate: int, uniform: Tensor, amount: float) -> Tensor:
     target = between((math.log(_PITCHES[0]), math.log(_PITCHES[1])), place)
     shift = (target - pitch.log()).clamp(-_MOST_SHIFT, _MOST_SHIFT)
     formants = _FOLLOW * shift + _FORMANT_SPREAD * (2 * own - 1)
-    factors = [
-        (y * amount * (gate < _CHANCE)).exp().repeat_interleave(x.shape[1], 0)
-        for y in (shift, formants)
-    ]
+    amount = amount * (gate < _CHANCE)
+    factors = [(y * amount).exp().repeat_interleave(x.shape[1], 0) for y in (shift, formants)]
     views, overlap = torch.empty_like(unit), rate // 10
     for start in range(0, max(x.shape[2] - overlap, 1), _BLOCK * rate):
         block = slice(start, start + _BLOCK * rate + overlap)
-        view = change_voice(unit[..., block].flatten(0, 1), rate, *factors).unflatten(
-            0, x.shape[:2]
-        )
-        view = view * (clip_rms(unit[..., block]) / clip_rms(view).clamp(min=1e-12))
+        part = unit[..., block]
+        view = change_voice(part.flatten(0, 1), rate, *factors).reshape(part.shape)
+        view = view * (clip_rms(part) / clip_rms(view).clamp(min=1e-12))
         if start:
             fade = torch.linspace(0, 1, overlap, device=x.device, dtype=x.dtype)
-            view[..., :overlap] = views[..., start : start + overlap].lerp(
-                view[..., :overlap], fade
-            )
+            before = views[..., start : start + overlap]
+            view[..., :overlap] = before.lerp(view[..., :overlap], fade)
         views[..., block] = view
     return views.mul_(rms)
