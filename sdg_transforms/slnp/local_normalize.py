@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torchvision import tv_tensors
 
 from sdg_transforms._core.devices import no_autocast
@@ -16,7 +16,7 @@ from sdg_transforms.transform import Keys, Params, SampleTransform, ValueRange
 
 
 def local_normalize(x: Tensor, cell: int, floor: float, volumes: bool) -> Tensor:
-    """Subtract each neighbourhood's mean from floats (..., C, [D,] H, W), and divide by its contrast.
+    """Subtract each neighbourhood's mean from (..., C, [D,] H, W), and divide by its contrast.
 
     A neighbourhood is five cells across, and a `cell` is that many pixels. The contrast is the root
     mean square over all channels, so that a faint colour difference stays faint.
@@ -24,11 +24,9 @@ def local_normalize(x: Tensor, cell: int, floor: float, volumes: bool) -> Tensor
     images = (x if volumes else x.unsqueeze(-3)).unsqueeze(0).flatten(0, -5)
     # Without this offset, rounding errors would show on a flat image of large values.
     corner = images[:, :, :1, :1, :1].detach().nan_to_num(0.0, 0.0, 0.0)
-    centred = (
-        _enlarged(_cell_means(images - corner, cell, volumes), images, cell)
-        .neg_()
-        .add_(images - corner)
-    )
+    mean = _enlarged(_cell_means(images - corner, cell, volumes), images, cell)
+    centred = (images - corner).sub_(mean)
+    del mean
     variance = _cell_means(centred.square(), cell, volumes).mean(1, keepdim=True)
     scale = _enlarged(variance + floor**2, images, cell).rsqrt_()
     return (centred * scale if x.requires_grad else centred.mul_(scale)).reshape(x.shape)
@@ -36,17 +34,20 @@ def local_normalize(x: Tensor, cell: int, floor: float, volumes: bool) -> Tensor
 
 def _cell_means(x: Tensor, cell: int, volumes: bool) -> Tensor:
     """Average (N, C, D, H, W) over the neighbourhood of each cell, and keep every slice."""
-    means = _pooled(x.flatten(1, 2), cell).unflatten(1, [x.shape[1], x.shape[2]])
-    if not volumes:
-        return means
-    impulses = torch.eye(x.shape[2], dtype=x.dtype, device=x.device)[:, None, :, None]
-    across = F.interpolate(_pooled(impulses, cell), scale_factor=float(cell), mode="bilinear")
-    return (across[:, 0, : x.shape[2], 0].T @ means.flatten(3)).view(means.shape)
+    # ONNX gets the last, partial cell wrong if padding counts.
+    cells = F.avg_pool2d(x.flatten(1, 2), cell, ceil_mode=True, count_include_pad=False)
+    means = F.avg_pool2d(cells, 5, 1, 2, count_include_pad=False).unflatten(1, x.shape[1:3])
+    return (_across_slices(x, cell) @ means.flatten(3)).view(means.shape) if volumes else means
 
 
-def _pooled(x: Tensor, cell: int) -> Tensor:
-    cells = F.avg_pool2d(x, cell, ceil_mode=True, count_include_pad=False)
-    return F.avg_pool2d(cells, 5, 1, 2, count_include_pad=False)
+def _across_slices(x: Tensor, cell: int) -> Tensor:
+    """Build the matrix (D, D) that pools and enlarges the slices of `x`, as its rows are."""
+    slices = torch.arange(x.shape[2], device=x.device)
+    cells = slices[::cell] // cell
+    pooling = F.normalize((slices // cell == cells[:, None]).to(x), 1.0)
+    neighbours = F.normalize(((cells - cells[:, None]).abs() <= 2).to(x), 1.0)
+    distances = (slices[:, None].to(x) + 0.5) / cell - 0.5 - cells
+    return F.normalize((1 - distances.abs()).relu(), 1.0) @ neighbours @ pooling
 
 
 def _enlarged(means: Tensor, like: Tensor, cell: int) -> Tensor:
@@ -56,36 +57,23 @@ def _enlarged(means: Tensor, like: Tensor, cell: int) -> Tensor:
         full = F.pad(full, [0, width - full.shape[-1], 0, height - full.shape[-2]])
     else:
         full = full[:, :, :height, :width]
-    return full.unflatten(1, [means.shape[1], means.shape[2]])
+    return full.unflatten(1, means.shape[1:3])
 
 
-class _Layer(nn.Module):
-    """`LocalNormalize` for a tensor with a fixed range, in the form that TorchScript takes."""
-
-    def __init__(self, cell: int, floor: float, volumes: bool, bounds: list[float]) -> None:
-        super().__init__()
-        self.cell, self.floor, self.volumes, self.ranged = cell, floor, volumes, bool(bounds)
-        self.low, self.high = bounds or (0.0, 1.0)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return _normalize_tensor(
-            x, self.cell, self.floor, self.volumes, self.ranged, self.low, self.high
-        )
-
-
-def _normalize_tensor(
-    x: Tensor, cell: int, floor: float, volumes: bool, ranged: bool, low: float, high: float
+@fx.wrap
+def _layer(
+    x: Tensor, cell: int, floor: float, volumes: bool, bounds: tuple[float, float] | None
 ) -> Tensor:
+    """Normalise a tensor (..., C, [D,] H, W), in a form that scripts, traces and exports."""
     floats = x if x.dtype == torch.float64 else x.float()
-    if ranged:
-        floats = ((floats - low) / (high - low)).clamp(0, 1)
+    if bounds is not None:
+        floats = (floats - bounds[0]).div_(bounds[1] - bounds[0]).clamp_(0, 1)
+    elif x.dtype == torch.uint8:
+        floats = floats.div_(255)
     elif not x.is_floating_point():
-        floats = floats / (255 if x.dtype == torch.uint8 else 65535)
+        raise TypeError("In a graph, integers other than uint8 need value_range=(low, high).")
     result = local_normalize(floats, cell, floor, volumes)
     return result.to(x.dtype) if x.is_floating_point() else result
-
-
-torch.fx.wrap("_normalize_tensor")
 
 
 class LocalNormalize(SampleTransform):
@@ -120,18 +108,18 @@ class LocalNormalize(SampleTransform):
         self.window = integer("window", window, 5, 4096)
         self.floor = number("floor", floor, 1e-12)
 
-    def forward(self, *inputs: Any) -> Any:
-        """Normalise the images among `inputs`, and return everything in the same structure."""
-        if (
-            len(inputs) == 1
-            and self.value_range != "auto"
-            and (
-                isinstance(inputs[0], torch.fx.Proxy)
-                or (torch.compiler.is_compiling() and isinstance(inputs[0], Tensor))
-            )
-        ):
-            return self.__prepare_scriptable__().forward(inputs[0])
-        call = self._split(inputs)
+    def forward(self, first: Any, *others: Any) -> Any:
+        """Normalise the images among the inputs, and return everything in the same structure."""
+        if isinstance(first, fx.Proxy):  # Within a model, stay one node, as torch's layers do.
+            tracer: Any = first.tracer
+            if name := tracer.path_of_module(self):
+                return tracer.create_proxy("call_module", name, (first, *others), {})
+            return self._in_graph(first)
+        recorded = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        usual = isinstance(first, Tensor) and (self.value_range or first.dtype != torch.uint16)
+        if recorded and usual and not others and self.value_range != "auto":
+            return self._in_graph(first)
+        call = self._split([first, *others])
         return call.put_back({x.path: self.transform(x.value, {}) for x in call.samples})
 
     def transform(self, inpt: Any, params: Params) -> Any:
@@ -142,17 +130,11 @@ class LocalNormalize(SampleTransform):
         if samples.is_cpu and not samples.is_floating_point():
             batch.check()
         with no_autocast(samples.device):
-            scaling = batch.scaling(samples)
-            floats = (
-                scaling.clamped(samples)
-                if self.value_range
-                else samples
-                if samples.dtype == torch.float64
-                else scaling.to_float(samples)
-            )
-            result = local_normalize(
-                floats.transpose(1, 2) if volumes else floats, self._cell, self.floor, volumes
-            )
+            scaling, floats = batch.scaling(samples), samples
+            if self.value_range or samples.dtype != torch.float64:
+                floats = scaling.clamped(samples) if self.value_range else scaling.to_float(samples)
+            floats = floats.transpose(1, 2).contiguous() if volumes else floats
+            result = local_normalize(floats, self._cell, self.floor, volumes)
             del floats
         result = result.transpose(1, 2) if volumes else result
         result = result.to(samples.dtype) if samples.is_floating_point() else result
@@ -164,7 +146,13 @@ class LocalNormalize(SampleTransform):
     def _cell(self) -> int:
         return max(round(self.window / 5), 1)
 
-    def __prepare_scriptable__(self) -> nn.Module:
-        if self.value_range == "auto":
+    def _in_graph(self, x: Any) -> Tensor:
+        if isinstance(self.value_range, str):
             raise ValueError('TorchScript cannot take value_range="auto". Give (low, high).')
-        return _Layer(self._cell, self.floor, self.spatial_dims == 3, list(self.value_range or ()))
+        return _layer(x, self._cell, self.floor, self.spatial_dims == 3, self.value_range)
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        def layer(x: Tensor) -> Tensor:
+            return self._in_graph(x)
+
+        return fx.symbolic_trace(layer)

@@ -125,10 +125,53 @@ def test_it_is_a_first_layer_under_torchscript_and_fx(convert, options):
     torch.testing.assert_close(convert(model)(x), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("shape", [(1, 1000, 1001), (3, 600, 601)])
-def test_it_needs_about_three_float_copies(shape):
-    x = torch.randint(256, shape, dtype=torch.uint8)
-    assert peak_memory(NORMALIZE, x) <= 3.1 * 4 * x.numel()
+@pytest.mark.parametrize("convert", [torch.jit.script, torch.fx.symbolic_trace])
+def test_alone_in_a_graph_it_takes_any_size_and_scales_integers_as_it_does_eagerly(convert):
+    for x in (photo(), float_photo(100, 100)[None].half()):
+        torch.testing.assert_close(convert(LocalNormalize())(x), NORMALIZE(x))
+    ranged, deep = LocalNormalize(value_range=(0, 4095)), 16 * photo().short()
+    torch.testing.assert_close(convert(ranged)(deep), ranged(deep))
+    with pytest.raises((TypeError, torch.jit.Error), match="need value_range"):
+        convert(LocalNormalize())(deep)
+
+
+def test_an_automatic_range_works_under_fx_and_is_refused_by_torchscript():
+    model, x = nn.Sequential(LocalNormalize(value_range="auto")), 300 * torch.randn(2, 1, 24, 32)
+    assert torch.equal(torch.fx.symbolic_trace(model)(x), model(x))
+    with pytest.raises(ValueError, match=r"Give \(low, high\)"):
+        torch.jit.script(model)
+
+
+def test_sixteen_bits_keep_their_own_scale_in_a_traced_or_compiled_model():
+    model, x = nn.Sequential(NORMALIZE), (16 * photo().int()).to(torch.uint16)
+    for converted in (torch.fx.symbolic_trace(model), torch.compile(model, backend="eager")):
+        torch.testing.assert_close(converted(x), model(x))
+
+
+def test_a_traced_model_can_be_scripted():
+    model, x = nn.Sequential(LocalNormalize(), nn.ReLU()), float_photo()
+    torch.testing.assert_close(torch.jit.script(torch.fx.symbolic_trace(model))(x), model(x))
+
+
+def test_no_pooling_counts_padding_since_onnx_would_get_the_last_cell_wrong():
+    graph = torch.export.export(nn.Sequential(NORMALIZE), (torch.rand(1, 3, 100, 100),)).graph
+    pools = [x for x in graph.nodes if "avg_pool2d" in str(x.target)]
+    assert pools and all(x.args[5] is False for x in pools)
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32])
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((1, 1000, 1001), {}),
+        ((3, 600, 601), {}),
+        ((3, 600, 601), {"value_range": (0, 200)}),
+        ((2, 24, 160, 160), {"spatial_dims": 3}),
+    ],
+)
+def test_it_needs_about_three_float_copies(shape, options, dtype):
+    x = torch.randint(256, shape).to(dtype)
+    assert peak_memory(LocalNormalize(**options), x) <= 3.1 * 4 * x.numel()
 
 
 def test_bad_input_names_the_fix():
