@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor, nn
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import InterpolationMode
@@ -19,22 +20,12 @@ from sdg_transforms._core.pictures import heat
 from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.checkpoint.weights import Weights
 from sdg_transforms.data.manifests import Columns
-from sdg_transforms.geada.crop.applying import (
-    crop_coordinates,
-    crop_image,
-    crop_mask,
-    interpolation_mode,
-)
+from sdg_transforms.geada.crop import applying
 from sdg_transforms.geada.crop.boxes import draw_boxes, draw_patches, pixel_box
 from sdg_transforms.geada.crop.map_images import snapshot
 from sdg_transforms.geada.crop.map_making import MapMaker
-from sdg_transforms.geada.crop.maps import StoredMaps, centre_bump, fingerprints
-from sdg_transforms.geada.crop.saliency import (
-    ImageClassifier,
-    classifier_saliency,
-    given_saliency,
-    patch_probabilities,
-)
+from sdg_transforms.geada.crop.maps import Glimpse, StoredMaps, centre_bump, fingerprints, plane_of
+from sdg_transforms.geada.crop.saliency import ImageClassifier, patch_probabilities, saliency_for
 from sdg_transforms.geada.crop.scorer import CropScorer, scorer_probabilities
 from sdg_transforms.inputs.images import ImageBatch
 from sdg_transforms.inputs.items import Call, Leaf
@@ -92,9 +83,8 @@ class XCrop(FrozenTransform):
         if len(sides) not in (1, 2):
             raise ValueError(f"size is one number or (height, width), not {size!r}.")
         self.size = tuple(integer("size", side, 1, 16384) for side in (sides[0], sides[-1]))
-        self.scale = interval("scale", scale)
-        self.ratio = interval("ratio", ratio)
-        self.interpolation = interpolation_mode(interpolation)
+        self.scale, self.ratio = interval("scale", scale), interval("ratio", ratio)
+        self.interpolation = applying.interpolation_mode(interpolation)
         self.antialias = bool(antialias)
         if self._maps is not None:
             self._maps.share_memory()
@@ -135,11 +125,9 @@ class XCrop(FrozenTransform):
         if strays := options.keys() - cls._defaults().keys():
             valid = [*cls._defaults(), "batch_size", "device", "workers", "progress"]
             raise TypeError(unknown("XCrop option", min(strays), valid))
-        bare = cls(size, **options)
         batch_size, workers = integer("batch_size", batch_size, 1), integer("workers", workers, 0)
-        maker = MapMaker(
-            snapshot(data), classifier, augment, columns, batch_size, device, workers, progress
-        )
+        bare, data = cls(size, **options), snapshot(data)
+        maker = MapMaker(data, classifier, augment, columns, batch_size, device, workers, progress)
         crop = cls(size, weights=maker.weights(bare._find_image, bare.size), **options)
         crop._maker = maker
         return crop
@@ -154,19 +142,17 @@ class XCrop(FrozenTransform):
             classifier: By default the one that was last given, with its present weights.
             data: By default the data that was last given.
         """
-        maker = replace(
-            self._maker,
-            classifier=self._maker.classifier if classifier is None else classifier,
-            data=self._maker.data if data is None else snapshot(data),
-        )
+        classifier = self._maker.classifier if classifier is None else classifier
+        data = self._maker.data if data is None else snapshot(data)
         if self._maps is None:
             raise ValueError("Only a crop from XCrop.for_dataset has maps to refresh.")
-        if maker.data is None or (maker.classifier is None and not self.origin.pretrained_network):
+        if data is None or (classifier is None and not self.origin.pretrained_network):
             raise ValueError(
                 "A loaded or copied crop keeps neither its data nor its classifier. Call "
                 "refresh(classifier, data)."
             )
-        self._maps.update(*maker.compute(self._find_image, self.size))
+        maker = replace(self._maker, classifier=classifier, data=data)
+        self._maps.update(maker.compute(self._find_image, self.size))
         self._maker = maker
 
     @staticmethod
@@ -179,11 +165,14 @@ class XCrop(FrozenTransform):
         return scorer(architecture.width, architecture.grid, architecture.temperature)
 
     def forward(self, *inputs: Any, **source: Any) -> Any:
-        if torch.compiler.is_compiling() and len(inputs) == 1 and type(inputs[0]) is Tensor:
-            torch._dynamo.mark_static(inputs[0])
-            batch = self._batch(inputs[0])
-            return self._cropped(batch, self._draw(batch, 1, source)[0]["boxes"])
-        return self.views(inputs[0] if len(inputs) == 1 else inputs, 1, **source)[0]
+        sample = inputs[0] if len(inputs) == 1 else inputs
+        if not isinstance(sample, Tensor | Image.Image) or isinstance(sample, tv_tensors.TVTensor):
+            return self.views(sample, 1, **source)[0]
+        # A lone image needs no search, which saves time and suits `torch.compile`.
+        if torch.compiler.is_compiling():
+            torch._dynamo.mark_static(sample)
+        batch = self._batch(sample)
+        return self._cropped(batch, self._draw(batch, 1, source)[0]["boxes"])
 
     def views(self, sample: Any, count: int, **source: Any) -> list[Any]:
         """Return `count` random crops of a sample or batch, each around a different place.
@@ -192,8 +181,8 @@ class XCrop(FrozenTransform):
         takes `saliency`, or `classifier`, `labels` and `augment`, as `probabilities` does.
         """
         count, call = integer("count", count, 1), self._split([sample])
-        batches = {x: self._batch(x.value) for x in call.samples}
-        first, size = batches[call.samples[0]], list(self.size)
+        batches = {x: x.batch or self._batch(x.value) for x in call.samples}
+        first = batches[call.samples[0]]
         call.find_masks(first.grid, len(first.samples))
         if first.channels > 4 and not (self.keys or first.slice_axis):
             call.refuse_masks_like(call.samples[0])
@@ -203,14 +192,12 @@ class XCrop(FrozenTransform):
             if leaf.role is Role.SAMPLE:
                 return self._cropped(batches[leaf], boxes)
             if leaf.role is Role.MASK:
-                return crop_mask(leaf.value, boxes, size, first)
-            return crop_coordinates(leaf.value, boxes, size)
+                return applying.crop_mask(leaf.value, boxes, self.size, first)
+            return applying.crop_coordinates(leaf.value, boxes, self.size)
 
         moved = [x for x in call.leaves if x.role is not Role.OTHER]
-        draws = self._draw(first, count, source)
-        return [
-            call.put_back({x.path: cropped(x, params["boxes"]) for x in moved}) for params in draws
-        ]
+        draws = (params["boxes"] for params in self._draw(first, count, source))
+        return [call.put_back({x.path: cropped(x, boxes) for x in moved}) for boxes in draws]
 
     def make_params(self, flat_inputs: list[Any], **source: Any) -> Params:
         """Draw a random crop for each sample of the first image in `flat_inputs`.
@@ -224,9 +211,9 @@ class XCrop(FrozenTransform):
 
     def transform(self, inpt: Any, params: Params) -> Any:
         if isinstance(inpt, tv_tensors.Mask):
-            return crop_mask(inpt, params["boxes"], list(self.size))
+            return applying.crop_mask(inpt, params["boxes"], self.size)
         if isinstance(inpt, tv_tensors.TVTensor) and hasattr(inpt, "canvas_size"):
-            return crop_coordinates(inpt, params["boxes"], list(self.size))
+            return applying.crop_coordinates(inpt, params["boxes"], self.size)
         return self._cropped(self._batch(inpt), params["boxes"])
 
     def probabilities(
@@ -244,68 +231,45 @@ class XCrop(FrozenTransform):
         (h, w) or one for each sample; or the gradient of `classifier` for the classes `labels`,
         averaged over copies of the image that `augment` makes; or else this crop's own weights.
         """
-        batch = self._batch(image)
-        flat = self._probabilities(batch, saliency, classifier, labels, augment).cpu()
+        batch, source = self._batch(image), {"labels": labels, "augment": augment}
+        flat = self._probabilities(batch, saliency=saliency, classifier=classifier, **source).cpu()
         return flat.view(*batch.leading, *[math.isqrt(flat.shape[1])] * 2)
 
-    def _probabilities(
-        self,
-        batch: ImageBatch,
-        saliency: Any = None,
-        classifier: Any = None,
-        labels: Any = None,
-        augment: Any = None,
-    ) -> Tensor:
-        if classifier is None and (labels is not None or augment is not None):
-            raise ValueError("labels= and augment= go with classifier=.")
-        if classifier is not None:
-            if saliency is not None:
-                raise ValueError("Give saliency= or classifier=, not both.")
-            saliency = classifier_saliency(batch.image, classifier, labels, augment)
-        if saliency is not None:
+    def _probabilities(self, batch: ImageBatch, **source: Any) -> Tensor:
+        if (saliency := saliency_for(batch.image, len(batch.samples), **source)) is not None:
             fields = {"grid", "quantile", "temperature"}
             fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}
-            return patch_probabilities(given_saliency(saliency, len(batch.samples)), **fitted)
+            return patch_probabilities(saliency, **fitted)
+        if self._maps is not None:
+            return self._maps(batch)
         architecture = self.weights.architecture
-        if self._maps is not None or not len(batch.samples):
-            rows = [self._maps.look_up(key) for key in fingerprints(batch)] if self._maps else []
-            return F.normalize(
-                torch.tensor(rows, dtype=torch.float32).view(-1, architecture.grid**2), p=1
-            )
+        if not len(batch.samples):
+            return torch.empty(0, architecture.grid**2)
         self._check(batch)
-        return scorer_probabilities(
-            self.weights.on(batch.samples.device), architecture.thumbnail, batch
-        )
+        scorer = self.weights.on(batch.samples.device)
+        return scorer_probabilities(scorer, architecture.thumbnail, batch)
 
     def _draw(self, batch: ImageBatch, count: int, source: dict[str, Any]) -> list[Params]:
-        """Draw `count` boxes for each sample, moved towards the whole image by `p` and `strength`."""
-        probabilities, (height, width) = (
-            self._probabilities(batch, **source),
-            batch.samples.shape[3:],
-        )
+        """Draw `count` boxes for each sample. `p` and `strength` move them to the whole image."""
+        probabilities = self._probabilities(batch, **source)
+        grid, (height, width) = math.isqrt(probabilities.shape[1]), plane_of(batch)
         patches = draw_patches(probabilities, count).T.reshape(count, *batch.leading)
-        boxes = draw_boxes(
-            patches, math.isqrt(probabilities.shape[1]), width / height, self.scale, self.ratio
-        )
+        boxes = draw_boxes(patches, grid, width / height, self.scale, self.ratio)
         if min(self.p, self.strength) < 1:
-            weight = (torch.rand(*patches.shape, 1, dtype=torch.float32) < self.p) * min(
-                self.strength, 1
-            )
-            whole, weight = (
-                send(x.float(), boxes.device) for x in (torch.tensor([0, 0, 1, 1]), weight)
-            )
-            boxes = whole.lerp(boxes, weight)
+            chosen = torch.rand(*patches.shape, 1, dtype=torch.float32) < self.p
+            weight = send(chosen.float() * min(self.strength, 1), boxes.device)
+            boxes = send(torch.tensor([0, 0, 1, 1]), boxes.device).float().lerp(boxes, weight)
         return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
 
     def _cropped(self, batch: ImageBatch, boxes: Tensor) -> Any:
-        return crop_image(batch, boxes, list(self.size), self.interpolation, self.antialias)
+        return applying.crop_image(batch, boxes, self.size, self.interpolation, self.antialias)
 
     def _batch(self, sample: Any, batched: bool = True) -> ImageBatch:
         """Take a volume's first spatial axis for its slices, or the last in a MONAI tensor."""
         known = {"slice_axis": -1 if hasattr(sample, "affine") else -3, **self._known}
-        return ImageBatch(
-            sample, InputOptions(self.mean, self.std, self.value_range, self.spatial_dims, **known)
-        )
+        options = InputOptions(self.mean, self.std, self.value_range, self.spatial_dims, **known)
+        only_hashed = self._maps is not None and applying.suits_pillow(sample)
+        return Glimpse(sample, options) if only_hashed else ImageBatch(sample, options)
 
     @property
     def _maps(self) -> StoredMaps | None:
@@ -313,21 +277,16 @@ class XCrop(FrozenTransform):
         return network if isinstance(network, StoredMaps) else None
 
     def _find_image(self, entry: Any) -> ImageBatch:
-        return self._batch(self._split([entry]).samples[0].value)
+        image = self._split([entry]).samples[0].value
+        return ImageBatch(image, self._batch(image).options)
 
     def _examples(self, sample: Tensor) -> dict[str, Tensor]:
         """Draw four crops, and their boxes over a heat map of the probabilities."""
-        self.size, source = (128, 128), dict[str, Any]()
-        if (
-            self._maps is not None
-            and fingerprints(self._batch(sample))[0] not in self._maps.fingerprints
-        ):
-            source["saliency"] = torch.from_numpy(centre_bump(self._maps.grid)).view(
-                self._maps.grid, -1
-            )
-        shade = F.interpolate(self.probabilities(sample, **source)[None, None], sample.shape[-2:])[
-            0, 0
-        ]
+        self.size, source, maps = (128, 128), dict[str, Any](), self._maps
+        if maps is not None and fingerprints(self._batch(sample))[0] not in maps.fingerprints:
+            source["saliency"] = centre_bump(maps.grid).reshape(maps.grid, -1)
+        probabilities = self.probabilities(sample, **source)
+        shade = F.interpolate(probabilities[None, None], sample.shape[-2:])[0, 0]
         picture = 0.4 * to_float(sample).mean(0) + 0.6 * heat(shade / shade.max())
         crops = {"heat map, boxes": picture}
         for name, rgb in _BOX_COLOURS.items():
@@ -351,14 +310,12 @@ def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
         mask = len(shape) >= len(batch.leading) + 2 and min(shape[-2:]) > 4 and not named
         return boxes or (mask and leaf.named is not Role.OTHER)
 
-    stuck = [
-        x.path[: len(x.path) - len(x.place)] or x.path
-        for x in call.leaves
-        if x.role is Role.OTHER and is_stuck(x)
-    ]
-    if stuck:
+    if batch.channels > 4 and not (named or batch.slice_axis):
+        call.refuse_masks_like(call.samples[0])
+    stuck = [x for x in call.leaves if x.role is Role.OTHER and is_stuck(x)]
+    if paths := [x.path[: len(x.path) - len(x.place)] or x.path for x in stuck]:
         raise ValueError(
-            f"XCrop cannot move {name_some(dict.fromkeys(map(describe_path, stuck)))} with the "
+            f"XCrop cannot move {name_some(dict.fromkeys(map(describe_path, paths)))} with the "
             "image. Wrap boxes and keypoints in tv_tensors, and name masks with masks=. If it is "
             "no label, leave it out of the call."
         )

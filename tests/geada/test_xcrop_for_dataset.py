@@ -17,7 +17,7 @@ from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import InputWarning, XCrop
 from sdg_transforms.geada.crop import map_making
-from sdg_transforms.geada.crop.maps import feature_saliency, fingerprints
+from sdg_transforms.geada.crop.maps import Glimpse, fingerprints
 from sdg_transforms.inputs.images import ImageBatch
 from sdg_transforms.inputs.ranges import InputOptions
 
@@ -75,6 +75,8 @@ def test_a_picture_has_one_fingerprint_in_every_form(shape):
     expected = hashes(image)
     assert [hashes(x) for x in forms] == [expected] * len(forms)
     assert hashes((floats - 0.4) / 0.2, [0.4], [0.2]) == expected
+    for mode in ("RGB", "RGBA", "L", "P", "CMYK", "1"):
+        assert fingerprints(Glimpse(pil.convert(mode), InputOptions())) == hashes(pil.convert(mode))
     assert hashes(255 - image) != expected
 
 
@@ -83,12 +85,33 @@ def test_blank_images_of_different_sizes_differ():
     assert hashes(wide) != hashes(tall)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
 @pytest.mark.parametrize("as_function", [False, True])
-def test_a_bfloat16_classifier_gets_its_own_dtype(as_function):
-    model = nn.Sequential(nn.Conv2d(3, 3, 1), Corners()).bfloat16()
-    data = pairs()
+def test_a_classifier_gets_its_own_dtype(as_function, dtype):
+    model, data = nn.Sequential(nn.Conv2d(3, 3, 1), Corners()).to(dtype), pairs()
     crop = XCrop.for_dataset(data, (lambda x: model(x)) if as_function else model, **SMALL)
     assert [favoured_class(crop, image) for image, _ in data] == [0, 1, 0, 1]
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_a_classifier_on_the_cpu_is_followed_where_another_device_is_best(as_function, monkeypatch):
+    monkeypatch.setattr(map_making, "pick_device", lambda _: torch.device("meta"))
+    model, data = nn.Sequential(nn.Conv2d(3, 3, 1), Corners()), pairs()
+    crop = XCrop.for_dataset(data, (lambda x: model(x)) if as_function else model, **SMALL)
+    assert [favoured_class(crop, image) for image, _ in data] == [0, 1, 0, 1]
+
+
+def test_a_pil_image_is_cropped_as_its_tensor_is_and_never_converted_whole(monkeypatch):
+    data = [(tvf.to_pil_image(noise(3, 60, 90)), 1)]
+    crop, (image, _), sizes = XCrop.for_dataset(data, Corners(), **SMALL), data[0], []
+    crop.refresh()
+    torch.manual_seed(1)
+    expected = crop.transform(image, crop.make_params([tvf.pil_to_tensor(image)]))
+    tobytes = Image.Image.tobytes
+    monkeypatch.setattr(Image.Image, "tobytes", lambda x: sizes.append(x.size) or tobytes(x))
+    torch.manual_seed(1)
+    assert crop(image) == expected and crop(image, 1)[0].size == (16, 16)
+    assert image.size not in sizes
 
 
 def test_crops_follow_each_labels_gradient_alone_and_in_a_batch():
@@ -120,7 +143,8 @@ def test_the_default_needs_no_labels_and_leaves_the_random_state(monkeypatch, ca
 
 
 def test_a_flat_feature_map_favours_no_patch():
-    assert torch.equal(feature_saliency(torch.zeros(1, 2, 5, 5), 8), torch.ones(1, 64))
+    weights = map_making.feature_saliency(torch.zeros_like, torch.rand(1, 3, 5, 5))
+    assert torch.equal(weights, torch.ones(1, 64))
 
 
 def test_a_folder_and_a_manifest_match_image_folder(folder):

@@ -11,6 +11,7 @@ from sdg_transforms._core.numbers import between
 
 #: As in RandomResizedCrop, a shape that does not fit is sampled again, up to this many times.
 _ATTEMPTS = 10
+Range = tuple[float, float]
 
 
 def draw_patches(probabilities: Tensor, count: int) -> Tensor:
@@ -24,13 +25,7 @@ def draw_patches(probabilities: Tensor, count: int) -> Tensor:
     return (probabilities.clamp(min=1e-30) / send(race, probabilities.device)).topk(count).indices
 
 
-def draw_boxes(
-    patches: Tensor,
-    grid: int,
-    aspect: float,
-    scale: tuple[float, float],
-    ratio: tuple[float, float],
-) -> Tensor:
+def draw_boxes(patches: Tensor, grid: int, aspect: float, scale: Range, ratio: Range) -> Tensor:
     """Sample a crop box centred in each given patch, and move it into the image: (...) → (..., 4).
 
     Boxes are top, left, height and width, as fractions of an image whose width/height is `aspect`.
@@ -41,10 +36,9 @@ def draw_boxes(
     sizes = torch.stack([area / shape, area * shape], dim=-1).sqrt()
     excess = sizes.amax(-1, keepdim=True).clamp(min=1)
     sizes = (sizes / excess).take_along_dim(excess.argmin(-2, keepdim=True), -2).squeeze(-2)
-    sizes, within = (
-        send(x, patches.device) for x in (sizes, torch.rand(sizes.shape, dtype=sizes.dtype))
-    )
+    within = send(torch.rand(sizes.shape, dtype=torch.float32), patches.device)
     centres = (torch.stack([patches // grid, patches % grid], dim=-1) + within) / grid
+    sizes = send(sizes, patches.device)
     return torch.cat([(centres - sizes / 2).clamp(min=0).minimum(1 - sizes), sizes], dim=-1)
 
 

@@ -19,10 +19,6 @@ from sdg_transforms.data.manifests import Columns
 from sdg_transforms.geada.crop.maps import fingerprints
 from sdg_transforms.inputs.images import ImageBatch
 
-#: The default network sees each image squeezed to this size.
-_RESNET_SIZE = (160, 160)
-#: This many of a data set's entries are read twice, to notice a random transform.
-_PROBES = 12
 #: A function that finds the image in a data set's entry.
 FindImage = Callable[[Any], ImageBatch]
 
@@ -46,23 +42,20 @@ def snapshot(data: Any) -> Any:
 class ImageFiles:
     """The training images of a folder, or of a manifest (a table that lists the files).
 
-    Classes are numbered in the order of their names, as in `ImageFolder`. If a manifest's labels
-    are all whole numbers, they are used as they are.
+    Classes are numbered as in `ImageFolder`, unless a manifest's labels are all whole numbers.
     """
 
     def __init__(self, root: Path, columns: Columns | None) -> None:
         self.entries = training_entries(list_data(root, columns), root)
         names = sorted({entry.label for entry in self.entries if entry.label is not None})
         numbered = root.is_file() and all(name.isdecimal() for name in names)
-        self.numbers: dict[str | None, int] = {
-            name: int(name) if numbered else number for number, name in enumerate(names)
-        }
+        self.numbers: dict[Any, int] = {x: int(x) if numbered else n for n, x in enumerate(names)}
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    def read(self, index: int) -> tuple[list[Image.Image], int | None]:
-        """Decode a file to its pictures and class number. An unreadable file has no pictures.
+    def read(self, index: int) -> list[tuple[Image.Image, int | None]]:
+        """Decode a file to (picture, class number) pairs. An unreadable file gives none.
 
         A photo with an EXIF rotation gives two, because some loaders apply it and some do not.
         """
@@ -74,8 +67,8 @@ class ImageFiles:
                 if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
                     pictures.append(ImageOps.exif_transpose(image))
         except Exception:  # Decoders raise nearly every type on damaged files.
-            return [], None
-        return pictures, self.numbers.get(entry.label)
+            return []
+        return [(picture, self.numbers.get(entry.label)) for picture in pictures]
 
 
 class MapImages(Dataset[Any]):
@@ -88,10 +81,10 @@ class MapImages(Dataset[Any]):
         if not len(data):
             raise ValueError("The data set is empty.")
         self.data, self.find, self.for_classifier = data, find, size is not None
-        self.size, self.channels = list(size or _RESNET_SIZE), 3
+        self.size, self.channels = size or (160, 160), 3
         if isinstance(data, ImageFiles):
             return
-        first, second = ([find(data[n % len(data)]) for n in range(_PROBES)] for _ in range(2))
+        first, second = ([find(data[n % len(data)]) for n in range(12)] for _ in range(2))
         if list(map(fingerprints, first)) != list(map(fingerprints, second)):
             raise ValueError(
                 "The data set gives other pixels each time an image is read, so XCrop could not "
@@ -105,14 +98,10 @@ class MapImages(Dataset[Any]):
         return len(self.data)
 
     def __getitem__(self, index: int) -> list[tuple[int, Tensor, int]] | str:
-        if isinstance(self.data, ImageFiles):
-            entries, label = self.data.read(index)
-        else:
-            entries = [self.data[index]]
-            label = _label_of(entries[0])
+        entries = self.data.read(index) if isinstance(self.data, ImageFiles) else [self.data[index]]
         if not entries:
             return str(self.data.entries[index].path)
-        number = _class_number(label, index) if self.for_classifier else 0
+        number = _class_number(entries[0], index) if self.for_classifier else 0
         return [
             (key, image, number)
             for batch in map(self.find, entries)
@@ -124,22 +113,18 @@ class MapImages(Dataset[Any]):
         frames = batch.samples.detach().narrow(1, batch.samples.shape[1] // 2, 1)
         # A classifier takes floats in the data's own units, which may be normalised.
         as_given = self.for_classifier and frames.is_floating_point()
-        images = resize(
-            (frames.float() if as_given else batch.scaling(frames).clamped(frames))[:, 0], self.size
-        )
+        floats = frames.float() if as_given else batch.scaling(frames).clamped(frames)
+        images = resize(floats[:, 0], self.size)
         if images.shape[1] < self.channels:
             return images[:, :1].expand(-1, self.channels, -1, -1)
         return images[:, : self.channels]
 
 
-def _label_of(entry: Any) -> Any:
-    """Return the label of a data set's entry, `(image, label)` or a dict, or else None."""
+def _class_number(entry: Any, index: int) -> int:
+    """Read the label of a data set's entry, which is `(image, label)` or a dict."""
+    label: Any = entry[1] if isinstance(entry, tuple | list) and len(entry) > 1 else None
     if isinstance(entry, Mapping):
-        return next((entry[key] for key in ("label", "labels", "target") if key in entry), None)
-    return entry[1] if isinstance(entry, tuple | list) and len(entry) > 1 else None
-
-
-def _class_number(label: Any, index: int) -> int:
+        label = next((entry[key] for key in ("label", "labels", "target") if key in entry), None)
     try:
         return operator.index(label)
     except TypeError:

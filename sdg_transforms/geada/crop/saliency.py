@@ -20,12 +20,8 @@ def gradient_saliency(classifier: ImageClassifier, views: Tensor, labels: Tensor
     """Compute saliency maps (N, H, W) from the gradient of the true class's logit at each pixel.
 
     `views` (N, M, C, H, W) holds M augmented copies of each image, and `labels` is (N,). The
-    gradient is averaged over the copies, and then its magnitude over channels, as in section 3.2 of
-    the GEADA paper.
-
-    The classifier is any callable that returns logits, or an object with `.logits`. A module runs
-    in eval mode, and its modes, gradients and batch statistics are left as they were. A plain
-    function runs as it is, so put its model in eval mode first.
+    gradient is averaged over the copies, and then its magnitude over channels. A module runs in
+    eval mode, and is left as it was. A function runs as it is, so put its model in eval mode first.
     """
     if not callable(classifier):
         raise TypeError(f"classifier must be a model or a function, not {classifier!r:.60}.")
@@ -37,11 +33,8 @@ def gradient_saliency(classifier: ImageClassifier, views: Tensor, labels: Tensor
 
 def _gradient(classifier: ImageClassifier, images: Tensor, labels: Tensor) -> Tensor:
     weight = weight_of(classifier)
-    images = (
-        images.detach()
-        .to(images.dtype if weight is None else weight.dtype, copy=True)
-        .requires_grad_()
-    )
+    dtype = images.dtype if weight is None else weight.dtype
+    images = images.detach().to(dtype, copy=True).requires_grad_()
     output = classifier(images)
     logits = getattr(output, "logits", output)
     if not isinstance(logits, Tensor) or logits.shape[:-1] != labels.shape:
@@ -53,9 +46,9 @@ def _gradient(classifier: ImageClassifier, images: Tensor, labels: Tensor) -> Te
             f"0 to {logits.shape[1] - 1}, and these run from {labels.min()} to {labels.max()}."
         )
     score = logits.gather(1, labels[:, None]).sum()
-    gradient = (
-        torch.autograd.grad(score, images, allow_unused=True)[0] if score.requires_grad else None
-    )
+    gradient = None
+    if score.requires_grad:
+        (gradient,) = torch.autograd.grad(score, images, allow_unused=True)
     if gradient is None:
         raise ValueError(
             "No gradient leads from the classifier's logits to its input. Take torch.no_grad, "
@@ -74,8 +67,7 @@ def keep_salient(saliency: Tensor, quantile: float) -> Tensor:
 def patch_logits(saliency: Tensor, grid: int, temperature: float) -> Tensor:
     """Pool saliency maps (N, H, W) into a logit for each of `grid` × `grid` patches: (N, grid²).
 
-    Each patch's mean is divided by the largest, so the map's scale does not matter, and then by
-    `temperature`. The logits thus run from 0 to 1/`temperature`. A flat map gives equal logits.
+    The logits run from 0 to 1/`temperature`, whatever the map's scale. A flat map gives equal ones.
     """
     sums = _patch_means(saliency, grid)
     return sums / sums.amax(1, keepdim=True).clamp(min=torch.finfo(sums.dtype).tiny) / temperature
@@ -90,10 +82,9 @@ def patch_probabilities(
 ) -> Tensor:
     """Turn saliency maps (N, H, W) into the probability of centring a crop in each patch.
 
-    The patches are the cells of a `grid` × `grid` partition, row by row, so the result is
-    (N, grid²). It is q = softmax(sⱼ/τ) from section 3.2 of the GEADA paper, where τ is
-    `temperature`, and sⱼ sums patch j's saliency values that reach the map's `quantile`. `relative`
-    first divides the sums by the largest.
+    The result, (N, grid²), is GEADA's q = softmax(sⱼ/τ) over a `grid` × `grid` partition, row by
+    row. τ is `temperature`, and sⱼ sums patch j's saliency values that reach the map's `quantile`.
+    `relative` first divides the sums by the largest.
     """
     kept = keep_salient(saliency, quantile)
     if relative:
@@ -108,12 +99,8 @@ def _patch_means(saliency: Tensor, grid: int) -> Tensor:
     return means.flatten(1).to(saliency.device)
 
 
-def classifier_saliency(
-    images: Any,
-    classifier: ImageClassifier,
-    labels: Tensor | None,
-    augment: Callable[[Tensor], Tensor] | None,
-) -> Tensor:
+def classifier_saliency(images: Any, classifier: Any, labels: Any, augment: Any) -> Tensor:
+    """Validate a user's arguments for `gradient_saliency`, and call it on views from `augment`."""
     if not isinstance(images, Tensor) or not images.is_floating_point() or images.ndim != 4:
         raise TypeError("classifier= needs a float batch (B, C, H, W), as the classifier takes it.")
     if labels is None or torch.as_tensor(labels).shape != images.shape[:1]:
@@ -125,7 +112,23 @@ def classifier_saliency(
     return gradient_saliency(classifier, torch.stack(views, dim=1), torch.as_tensor(labels))
 
 
-def given_saliency(saliency: Any, count: int) -> Tensor:
+def saliency_for(
+    images: Any,
+    count: int,
+    saliency: Any = None,
+    classifier: Any = None,
+    labels: Any = None,
+    augment: Any = None,
+) -> Tensor | None:
+    """Return the maps (count, h, w) that the keywords of a call to `XCrop` give, if any."""
+    if classifier is not None:
+        if saliency is not None:
+            raise ValueError("Give saliency= or classifier=, not both.")
+        saliency = classifier_saliency(images, classifier, labels, augment)
+    elif labels is not None or augment is not None:
+        raise ValueError("labels= and augment= go with classifier=.")
+    if saliency is None:
+        return None
     maps = torch.as_tensor(saliency).detach().as_subclass(Tensor).float()
     if maps.ndim < 2 or 0 in maps.shape[-2:] or math.prod(maps.shape[:-2]) not in (1, count):
         raise ValueError(
@@ -138,10 +141,7 @@ def given_saliency(saliency: Any, count: int) -> Tensor:
 
 
 class PatchCache:
-    """A cache of each training image's probabilities of centring a crop in each of its patches.
-
-    It holds `samples` rows of `patches` values. A row expires after `interval` epochs or steps.
-    """
+    """Cache `samples` rows of `patches` probabilities, each for `interval` epochs or steps."""
 
     def __init__(self, samples: int, patches: int, interval: int) -> None:
         self.interval = interval
@@ -149,10 +149,9 @@ class PatchCache:
         self.updated = torch.full((samples,), -interval)
 
     def get(self, indices: Tensor, now: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        """Return the rows of the samples `indices`, computing any that are missing or expired.
+        """Return the rows `indices` at the time `now`, after renewing any that have expired.
 
-        `now` is the current epoch or step. `compute` gets a boolean mask over `indices` that marks
-        the samples to recompute, and returns their rows of patch probabilities.
+        `compute` gets a boolean mask over `indices`, and returns the rows that it marks.
         """
         stale = now - self.updated[indices] >= self.interval
         if stale.any():

@@ -11,27 +11,22 @@ from sdg_transforms.inputs.images import ImageBatch
 
 
 class CropScorer(nn.Module):
-    """Predict where to centre a crop, as a logit for each of an image's `grid` × `grid` patches.
+    """Predict where to centre a crop: thumbnails (B, 3, h, w) in [0, 1] → logits (B, grid²).
 
-    It maps thumbnails (B, 3, h, w) in [0, 1] to (B, grid²). A convolutional saliency map is
-    multiplied by a learned weight for each position, and pooled by `patch_logits`. Since position
-    only multiplies, an empty centre cannot outscore a subject in a corner. A flat image gets equal
-    logits.
+    A convolutional saliency map is multiplied by a learned weight for each position. Since position
+    only multiplies, an empty centre cannot outscore a subject in a corner.
     """
 
     def __init__(self, width: int = 16, grid: int = 4, temperature: float = 0.3) -> None:
         super().__init__()
-        self.grid = grid
-        self.temperature = temperature
+        self.grid, self.temperature = grid, temperature
         self.position = nn.Parameter(torch.zeros(1, 1, grid, grid))
         self.net = nn.Sequential()
         # The dilated layers let each position see the whole subject, and so find its middle.
-        for index, (stride, dilation) in enumerate([(2, 1), (2, 1), (1, 1), (1, 2), (1, 3)]):
+        for index, (stride, gap) in enumerate([(2, 1), (2, 1), (1, 1), (1, 2), (1, 3)]):
             inputs = width if index else 3
-            layer = nn.Conv2d(
-                inputs, width, 3, stride, dilation, dilation, padding_mode="replicate"
-            )
-            self.net.extend([layer, nn.ReLU(inplace=True)])
+            self.net.append(nn.Conv2d(inputs, width, 3, stride, gap, gap, padding_mode="replicate"))
+            self.net.append(nn.ReLU(inplace=True))
         self.net.append(nn.Conv2d(width, 1, 1))
 
     def forward(self, thumbnails: Tensor) -> Tensor:
@@ -45,9 +40,8 @@ class CropScorer(nn.Module):
 
 def thumbnail(images: Tensor, side: int) -> Tensor:
     """Resize (B, C, H, W) to (B, C, side, side), in its own dtype."""
-    return F.interpolate(
-        thinned(images, side).contiguous(), (side, side), mode="bilinear", antialias=True
-    )
+    fewer = thinned(images, side).contiguous()
+    return F.interpolate(fewer, (side, side), mode="bilinear", antialias=True)
 
 
 def thinned(images: Tensor, side: int) -> Tensor:
@@ -61,6 +55,5 @@ def scorer_probabilities(scorer: nn.Module, side: int, batch: ImageBatch) -> Ten
     frames = thinned(batch.samples[:, batch.samples.shape[1] // 2], side).detach()
     with no_autocast(frames.device), torch.no_grad():
         small = thumbnail(batch.scaling(batch.samples).clamped(frames[:, None])[:, 0], side)
-        return scorer(
-            small if small.shape[1] == 3 else to_grey(small).expand(-1, 3, -1, -1)
-        ).softmax(1)
+        rgb = small if small.shape[1] == 3 else to_grey(small).expand(-1, 3, -1, -1)
+        return scorer(rgb).softmax(1)
