@@ -19,7 +19,6 @@ def main() -> float:
         ],
         bbox_params=A.BboxParams("pascal_voc", label_fields=["classes"]),
         keypoint_params=A.KeypointParams("xy"),
-        seed=1,
     )
     image, mask = (
         np.random.randint(256, size=(96, 128, 3), dtype=np.uint8),

@@ -10,7 +10,7 @@ from sdg_transforms.nn import BCResNet, LogMel
 
 
 def main() -> float:
-    speech = SLNPAugment.from_pretrained("speech-v2", gain_db=0, clipping="rescale")
+    speech = SLNPAugment.from_pretrained("speech-v3", sample_rate=16000, gain_db=0)
     train = Compose([Gain(-6, 6), speech.to_audiomentations()])
     clips = np.random.normal(0, 0.05, (4, 16000)).astype(np.float32)
     batch = torch.from_numpy(np.stack([train(clip, sample_rate=16000) for clip in clips]))

@@ -10,7 +10,7 @@ from sdg_transforms.nn import RFN
 
 
 def main() -> float:
-    augment = SLNPAugment.from_pretrained("speech-v2", sample_rate=16000)
+    augment = SLNPAugment.from_pretrained("speech-v3", sample_rate=16000)
     model = nn.Sequential(
         MelSpectrogram(16000, n_mels=40),
         AmplitudeToDB(),

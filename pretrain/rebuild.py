@@ -1,24 +1,20 @@
 """Rebuild the shipped weights from the recipes beside this file, and publish them if asked.
 
 DATA holds the class folders digits/mnist, pacs/photo and fsdd/<speaker>, the responses in micirp,
-and open-photos with its images/ and credits.csv. A killed run resumes.
+and open-photos with its images/ and credits.csv. A killed run resumes. Weights of the earlier
+designs have no recipe: their cards list their settings.
 """
 
 import argparse
 import csv
-import shutil
 from pathlib import Path
 
-import torch
 from phantoms import write_phantoms
 
 from sdg_transforms._core.markdown import table
-from sdg_transforms.bench.methods.audio import microphones
 from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
 from sdg_transforms.checkpoint.hub import push
-from sdg_transforms.checkpoint.source import SHIPPED
-from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.loading import from_folder
+from sdg_transforms.checkpoint.source import SHIPPED, shipped_names
 from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
 from sdg_transforms.transform import FrozenTransform
 
@@ -26,12 +22,10 @@ RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml
 SOURCES = {
     "digits": "digits/mnist",
     "natural-images": "pacs/photo",
-    "speech": "fsdd/jackson",
     "photos": "open-photos",
     "general": "open-photos",
-    "digits-v2": "digits/mnist",
     "scans": "phantoms",
-    "speech-v2": "fsdd/jackson",
+    "speech-v3": "fsdd/jackson",
 }
 #: XCrop's default size and scale. A small part of a digit is no longer that digit.
 CROPS = {"digits": ((32, 32), (0.7, 1.0)), "natural-images": ((224, 224), (0.08, 1.0))}
@@ -43,14 +37,11 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
     if name == "scans":
         source = write_phantoms(work / SOURCES[name])
     transforms: list[FrozenTransform]
-    if name == "speech-v2":
-        clips, responses = untested_speech(data, work / "responses")
-        transforms = [fit_slnp(clips, responses=responses, config=config, out=out, overwrite=True)]
-    elif method == "slnp":
-        transforms = [fit_slnp(source, config=config, out=out, overwrite=True)]
+    if method == "slnp":
+        responses = data / "micirp" if name == "speech-v3" else None
+        transforms = [fit_slnp(source, responses=responses, config=config, out=out, overwrite=True)]
     elif method == "stylemod":
-        styles = fit_stylemod(source, config=config, out=out, overwrite=True)
-        transforms = [styles.augment, *([styles.crop] if styles.crop else [])]
+        transforms = [fit_stylemod(source, config=config, out=out, overwrite=True).augment]
     else:
         fit = fit_geada(source, config=config, out=out, overwrite=True)
         transforms = [fit.augment]  # The classifier is too large to ship.
@@ -63,15 +54,6 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
     card.write_bytes(card.read_bytes().replace(FOLDER_PLACEHOLDER.encode(), name.encode()))
     if (source / "credits.csv").exists():
         (SHIPPED / name / "CREDITS.md").write_text(photo_credits(source), encoding="utf-8")
-
-
-def untested_speech(data: Path, folder: Path) -> tuple[SampleSet, Path]:
-    """One speaker's training recordings, and a folder of the training half of the microphones."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in microphones.responses(data)[1]:
-        shutil.copy(path, folder)
-    clips, training = from_folder(data / SOURCES["speech-v2"]), microphones.recordings(data)(False)
-    return clips.subset(torch.isin(clips.digests, training.digests).nonzero()[:, 0]), folder
 
 
 def photo_credits(source: Path) -> str:
@@ -92,7 +74,7 @@ def main() -> None:
     for recipe in arguments.only:
         rebuild(recipe, arguments.data, arguments.work)
     if arguments.publish:
-        for name in SOURCES:
+        for name in shipped_names():
             print(push(SHIPPED / name, f"{arguments.publish}/sdg-{name}"))
 
 

@@ -41,7 +41,7 @@ Keys = Key | Sequence[Key]
 ValueRange = Sequence[float] | Literal["auto"]
 Batch = ImageBatch | ClipBatch
 #: How many values a CPU thread processes at a time. Larger temporaries overflow its cache.
-_CHUNK = 3 * 2**17
+_CHUNK = 2**17
 #: The upper bounds of the options that users may assign at any time.
 _ASSIGNABLE = {"p": 1, "strength": 10}
 #: torch cannot assign to rows of these dtypes, so it gets their bits as signed ones.
@@ -373,6 +373,8 @@ def _groups(samples: Tensor, params: Params) -> list[Tensor]:
     for row, (applied, *key) in enumerate(zip(params["apply"].tolist(), *keys, strict=True)):
         if applied:
             groups[str(key)].append(row)
-    cached = max(torch.get_num_threads() * _CHUNK // samples[0].numel(), 1)
+    # A spectrum has several values for each of a clip's.
+    values = torch.get_num_threads() * _CHUNK * (1 if samples.ndim == 3 else 3)
+    cached = max(values // samples[0].numel(), 1)
     size = cached if samples.is_cpu else len(samples)
     return [part for rows in groups.values() for part in torch.tensor(rows).split(size)]

@@ -1,104 +1,38 @@
-"""The README's table: the scoreboard's real shifts, beside the speed benchmark's costs."""
+"""The README's figures: gains from the scoreboard, and the cost from the speed benchmark."""
 
-from typing import NamedTuple
+from statistics import fmean
 
-from benchmarks.manual.records import name_of, read, with_code
-from benchmarks.manual.scoreboard import NUCLEI, Scores, difference, scores_of, with_interval
-from sdg_transforms.bench.report.summary import mean
+from benchmarks.manual.records import read
+from benchmarks.manual.scoreboard import scores_of
 
-
-class Headline(NamedTuple):
-    task: str
-    suite: str
-    #: What most people use today, if that is more than the suite's base augmentation.
-    usual: str | None
-    research: list[str]
-    ours: str
-    #: The speed benchmark's work, our transform, its peer, and the peer's name for readers.
-    timed: tuple[str, str, str, str]
-    #: The suite's tasks that this line leaves out.
-    without: tuple[str, ...] = ()
+_GENERAL = "stylemod:weights=general"
 
 
-_GENERAL = "StyleModAugment general"
-_SCANS = Headline(
-    "the same, with nuclei whose contrast reverses",
-    "real-scans",
-    "nnunet",
-    ["gin-one-view", "gin-published", "slaug-published"],
-    "stylemod:weights=general",
-    ("a batch of real-scans", _GENERAL, "SLAug's two views, without their fusion", "SLAug"),
-)
-HEADLINES = [
-    _SCANS._replace(task="MRI, retinas and cells (Dice)", without=NUCLEI),
-    _SCANS,
-    Headline(
-        "photos, paintings and sketches",
-        "real-photos",
-        "trivialaugment",
-        ["trivialaugment+randconv:p=0.5", "prorandconv"],
-        "stylemod:weights=general",
-        ("one 224 px uint8 image", _GENERAL, "torchvision TrivialAugmentWide", "TrivialAugment"),
-    ),
-    Headline(
-        "digits",
-        "real-small",
-        None,
-        ["randconv"],
-        "stylemod:weights=general:inversion=0.4",
-        (
-            "256 float images of 32 px",
-            _GENERAL,
-            "torchvision ColorJitter, one draw for all",
-            "ColorJitter",
-        ),
-    ),
-    Headline(
-        "speech",
-        "real-speech",
-        "audiomentations:often=0.6",
-        ["rfn"],
-        "slnp:weights=speech-v2",
-        (
-            "10 s at 16 kHz",
-            "SLNPAugment speech-v2",
-            "audiomentations chain, as scored",
-            "audiomentations' chain",
-        ),
-    ),
-]
+def _scores(suite: str, method: str, *tasks: str) -> list[float]:
+    """Average the unseen domains of `tasks` over their seeds, without and with the method."""
+    rows = scores_of(suite)
+    return [fmean(fmean(rows[x].by_task[t].values()) for t in tasks) for x in ("none", method)]
 
 
-def headline() -> str:
-    head = ["task", "no augmentation", "usual today", "best research method", "ours", "time a call"]
-    return with_code([[*head, "seeds"], *map(_line, HEADLINES)])
-
-
-def _line(line: Headline) -> list[str]:
-    """Compare the rows over the seeds that ours has. A row that lacks one of them is left out."""
-    scores = scores_of(line.suite)
-    seeds = set(scores[line.ours].seeds) & set(scores["none"].seeds)
-    plain = {seed: scores["none"].overall(line.without)[seed] for seed in seeds}
-
-    def gain(row: Scores) -> dict[int, float]:
-        return difference(row.overall(line.without), plain) if seeds <= set(row.seeds) else {}
-
-    def best(methods: list[str]) -> str:
-        gains = {x: gain(scores[x]) for x in methods if gain(scores[x])}
-        if not gains:
-            return "not run yet" if methods else ""
-        top = max(gains, key=lambda x: mean(gains[x]))
-        partial = f" ({len(gains)} of {len(methods)} run)" if len(gains) < len(methods) else ""
-        return f"{with_interval(gains[top])} {name_of(top)}{partial}"
-
-    work, ours, peer, peer_name = line.timed
-    times = read("speed-cpu")["milliseconds"][work]
-    return [
-        line.task,
-        f"{mean(plain):.1f}" if plain else "not run yet",
-        best([line.usual] if line.usual else []),
-        best(line.research),
-        with_interval(gain(scores[line.ours])) or "not run yet",
-        f"{times['ours'][ours][1] / times['peers'][peer][1]:.1f}× {peer_name}",
-        str(len(seeds)),
+def gains() -> str:
+    heart = _scores("real-scans", _GENERAL, "bssfp", "lge")
+    photos = _scores("real-photos", _GENERAL, "photo")
+    words = _scores("real-speech", "slnp:weights=speech-v3", "speech-commands")
+    lines = [
+        "- **Another scanner.** Outlining the heart in another kind of MRI: "
+        "**{:.0f}% → {:.0f}%** overlap (Dice).".format(*heart),
+        "- **Another style of picture.** Trained on photos, recognising paintings, cartoons and "
+        "sketches: **{:.0f}% → {:.0f}%** right.".format(*photos),
+        "- **Another speaker.** Trained on six men, recognising digits that others say: "
+        "**{:.0f}% → {:.0f}%** right.".format(*words),
     ]
+    return "\n".join(lines)
+
+
+def cost() -> str:
+    work = read("speed-cpu")["milliseconds"]["a 224 px array"]
+    ours, peer = work["ours"]["general"][1], work["peers"]["albumentations ColorJitter"][1]
+    return (
+        f"A 224 px image takes {ours:.2f} ms on one CPU core: {ours / peer:.1f}× the time of "
+        "albumentations' `ColorJitter`."
+    )

@@ -18,10 +18,8 @@ _NAMES = {
     "augmix": "AugMix",
     "crop": "RandomResizedCrop",
     "nnunet": "nnU-Net's augmentations",
-    "gin": "simplified GIN",
     "gin-one-view": "GIN, one view",
     "gin-published": "GIN as published (3 views)",
-    "slaug": "simplified SLAug",
     "slaug-published": "SLAug as published (2 views)",
     "trivialaugment": "TrivialAugment",
     "randconv": "RandConv",
@@ -30,7 +28,7 @@ _NAMES = {
     "audiomentations-voice": "audiomentations with pitch and tempo",
     "albumentations": "albumentations chain",
     "stylemod": "StyleMod",
-    "untrained-copy": "untrained StyleMod",
+    "untrained-copy": "untrained",
     "slnp": "SLNP",
     "untrained-flow": "untrained SLNP",
     "geada": "GEADA",
@@ -40,7 +38,6 @@ _NAMES = {
     "local-normalize": "LocalNormalize",
     "rfn": "RFN",
 }
-_OPTIONS = {"weights": "`{}`", "preset": "as printed", "use_labels": "fitted without labels"}
 
 
 def name_of(method: str) -> str:
@@ -48,9 +45,9 @@ def name_of(method: str) -> str:
     names = []
     for part in method.split("+"):
         name, *options = part.split(":")
-        pairs = (x.partition("=") for x in options)
-        notes = [_OPTIONS[key].format(value) for key, _, value in pairs if key in _OPTIONS]
-        names.append(" ".join([_NAMES[name], *notes]))
+        weights = [f"`{x.removeprefix('weights=')}`" for x in options if x.startswith("weights=")]
+        is_shipped = weights and name != "untrained-copy"
+        names.append(" ".join(weights if is_shipped else [_NAMES[name], *weights]))
     return " + ".join(names)
 
 

@@ -10,35 +10,36 @@ import sdg_transforms
 from benchmarks.manual.records import with_code
 from sdg_transforms import bench, nn, pretrain
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.pretrain.geada.settings import GEADASettings, GeneratorDesign
+from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.settings import Settings
 from sdg_transforms.pretrain.slnp.settings import SLNPSettings
 from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
 
 _RECORDS: dict[str, dict[str, type[BaseModel]]] = {
     "fits": {"": Settings},
-    "generator": {"generator": GeneratorDesign},
     "slnp": {**SLNPSettings.groups},
-    "geada": {name: x for name, x in GEADASettings.groups.items() if name != "generator"},
-    "stylemod": {name: x for name, x in StyleModSettings.groups.items() if name != "generator"},
+    "geada": {**GEADASettings.groups},
+    "stylemod": {**StyleModSettings.groups},
     "bench": {**BenchSettings.groups, "": BenchSettings},
 }
 _FIELD = re.compile(r"((?:^    #:.*\n)*)^    (\w+): .*?(?:#:(.*))?$", re.MULTILINE)
 
 
 def settings(name: str) -> str:
-    rows = [["group", "setting", "default", "meaning"]]
+    """List each group's settings, with their defaults and meanings."""
+    blocks = []
     for group, record in _RECORDS[name].items():
-        fields = [
-            x for x in _FIELD.findall(inspect.getsource(record)) if x[1] in record.model_fields
-        ]
-        for place, (above, field, beside) in enumerate(fields):
-            if not (meaning := above.replace("#:", "") + beside):
+        lines = [f"`[{group}]`\n"] if group else []
+        for above, field, beside in _FIELD.findall(inspect.getsource(record)):
+            if field not in record.model_fields:
+                continue
+            if not (meaning := " ".join((above.replace("#:", "") + beside).split())):
                 raise ValueError(f"The setting {field} needs a `#:` comment.")
             default = record.model_fields[field].default
-            shown = json.dumps(default) if isinstance(default, int | float | str) else ""
-            rows.append([f"`{group}`" if group and not place else "", f"`{field}`", shown, meaning])
-    return with_code(rows)
+            shown = f"={json.dumps(default)}" if isinstance(default, int | float | str) else ""
+            lines.append(f"- `{field}{shown}`: {meaning}")
+        blocks.append("\n".join(lines))
+    return "\n\n".join(blocks)
 
 
 def public_names() -> str:

@@ -97,18 +97,26 @@ def scoreboard(suite: str) -> str:
                 f"{statistics.fmean(x.cpu_seconds or x.seconds for x in results):.0f}",
             ]
         )
-    note = f"Not run yet: {'; '.join(missing)}." if missing else ""
+    note = f"Not complete yet: {'; '.join(missing)}." if missing else ""
     return f"{with_code(rows)}\n\n{note}".strip() if len(rows) > 1 else note
 
 
 def scoreboard_tasks(suite: str) -> str:
-    """Tabulate each task's mean over a row's complete seeds."""
-    scores = {method: x for method, x in scores_of(suite).items() if x.seeds}
-    if not scores:
-        return ""
-    tasks = list(next(iter(scores.values())).by_task)
-    rows = [
-        [name_of(method), *(f"{mean({n: x.by_task[t][n] for n in x.seeds}):.1f}" for t in tasks)]
-        for method, x in scores.items()
-    ]
+    """Tabulate each task that has runs. A cell that lacks seeds says how many it has."""
+    wanted = read_suite(suite)["seeds"]
+    scores = {method: x.by_task for method, x in scores_of(suite).items() if x.results}
+    tasks = [task for task in scores["none"] if any(x[task] for x in scores.values())]
+
+    def cell(runs: Series) -> str:
+        count = f" ({len(runs)} of {wanted})" if len(runs) < wanted else ""
+        return figure(runs) + count if runs else ""
+
+    rows = [[name_of(method), *(cell(x[task]) for task in tasks)] for method, x in scores.items()]
     return with_code([["method", *tasks], *rows])
+
+
+def paired(suite: str, method: str, reference: str) -> str:
+    """Give a method's gain over another, on the seeds that both have."""
+    scores = scores_of(suite)
+    gain = difference(scores[method].overall(), scores[reference].overall())
+    return f"- {name_of(method)} over {name_of(reference)}: {with_interval(gain)}."

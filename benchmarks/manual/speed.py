@@ -44,9 +44,11 @@ def scaling() -> str:
     time, memory = (max(x[key] for x in record["growth"].values()) for key in ("time", "memory"))
     counts = " to ".join(f"{int(count):,}" for count in peaks["slnp"])
     fits = ", ".join(f"`fit {x}` {' to '.join(map(str, y.values()))}" for x, y in peaks.items())
+    clip = record["growth"]["speech-v3: samples, from a minute"]
     return (
-        f"After torchvision, importing the package and loading three transforms takes "
+        f"After torchvision, importing the package and styling a first image takes "
         f"{record['start_seconds'][1]:.1f} s. Ten times the input takes at most {time:.1f}× the "
-        f"time and {memory:.1f}× the memory. From {counts} images, a short fit's peak memory in "
+        f"time and {memory:.1f}× the memory. Ten minutes at 16 kHz need {clip['mebibytes']} MiB, "
+        f"{clip['memory']:.1f}× a minute's. From {counts} images, a short fit's peak memory in "
         f"MiB goes: {fits}."
     )

@@ -6,19 +6,10 @@ The function `name` replaces what stands between `<!-- name arguments -->` and `
 import re
 
 from benchmarks import ROOT
-from benchmarks.manual import (
-    accuracy,
-    front_page,
-    nnunet,
-    reference,
-    scoreboard,
-    speed,
-    tuning,
-    views,
-)
+from benchmarks.manual import front_page, nnunet, reference, scoreboard, speed, views
 
 PAGES = [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/weights/*/README.md")]
-_MODULES = accuracy, front_page, nnunet, scoreboard, reference, speed, tuning, views
+_MODULES = front_page, nnunet, scoreboard, reference, speed, views
 _TABLES = {name: x for module in _MODULES for name, x in vars(module).items()}
 
 
@@ -27,7 +18,7 @@ def filled(page: str) -> str:
         name, *arguments = match[1].split()
         return f"<!-- {match[1]} -->\n{_TABLES[name](*arguments)}\n<!-- /{name} -->"
 
-    return re.sub(r"<!-- (\w[\w :=-]*) -->.*?<!-- /\w+ -->", block, page, flags=re.DOTALL)
+    return re.sub(r"<!-- (\w[\w :=+-]*) -->.*?<!-- /\w+ -->", block, page, flags=re.DOTALL)
 
 
 def main() -> None:

@@ -13,18 +13,6 @@ def crop_misses() -> str:
     return table([["crop", "misses, %", "spread"], *rows])
 
 
-def crop_times() -> str:
-    record = read("crop_misses")
-    ratios = ", ".join(
-        f"{x['XCrop.for_dataset'] / x['RandomResizedCrop']:.2f}× for {kind}"
-        for kind, x in record["call_milliseconds"].items()
-    )
-    return (
-        f"On a 500×375 photo, a call's time against RandomResizedCrop's is {ratios}. A map takes "
-        f"{record['map_milliseconds']:.0f} ms, once. Timed on {record['machine']}."
-    )
-
-
 def view_classes(*names: str) -> str:
     """Tabulate how many views of these weight sets keep their class, for their cards."""
     rows = [["weights", "transform", "judged correctly, %"]]
@@ -33,12 +21,6 @@ def view_classes(*names: str) -> str:
             if weights in names:
                 rows.append([weights, name, figure(dict(enumerate(scores)))])
     return table(rows)
-
-
-def subject_iou() -> str:
-    record = read("subject_iou")
-    scores = "; ".join(f"{name} {score:.2f}" for name, score in record["iou"].items())
-    return f"IoU with the subject on {record['photos']} ECSSD photos: {scores}."
 
 
 def lost_structures() -> str:

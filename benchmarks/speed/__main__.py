@@ -24,11 +24,10 @@ from benchmarks.speed.works import Calls, Work, cpu_works, device_works, growths
 from sdg_transforms._core.devices import pick_device
 
 _START = """
-import time, torchvision.transforms.v2
+import time, torch, torchvision.transforms.v2
 start = time.perf_counter()
-from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-for cls in SLNPAugment, StyleModAugment, XCrop:
-    cls.from_pretrained("photos")
+from sdg_transforms import StyleModAugment
+StyleModAugment.from_pretrained("general", p=1)(torch.rand(3, 224, 224))
 print(time.perf_counter() - start)
 """
 
@@ -71,7 +70,7 @@ def peak_bytes(call: Callable[[], object]) -> int:
 
 
 def growth(small: Callable[[], object], large: Callable[[], object]) -> dict[str, float]:
-    times = milliseconds({"small": small, "large": large}, 2, 5, torch.device("cpu"))
+    times = milliseconds({"small": small, "large": large}, 1, 3, torch.device("cpu"))
     peaks = []
     for call in (small, large):
         torch.manual_seed(0)
@@ -79,6 +78,7 @@ def growth(small: Callable[[], object], large: Callable[[], object]) -> dict[str
     return {
         "time": round(times["large"][1] / times["small"][1], 2),
         "memory": round(peaks[1] / peaks[0], 2),
+        "mebibytes": round(peaks[1] / 2**20),
     }
 
 
@@ -105,7 +105,7 @@ def main() -> None:
     if on_cpu:
         torch.set_num_threads(1)
         record["machine"] = f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
-        packages += ["kornia", "albumentations", "audiomentations", "monai"]
+        packages += ["numba", "albumentations", "audiomentations", "monai"]
         works = cpu_works()
     else:
         record["machine"] = (

@@ -14,7 +14,7 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from benchmarks.speed.works import general, photo, photos, restylers
-from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
+from sdg_transforms import StyleModAugment, XCrop
 
 _FILES, _EPOCHS = 384, 4
 
@@ -22,10 +22,8 @@ _FILES, _EPOCHS = 384, 4
 def images_per_second() -> dict[str, float]:
     """From 500×375 JPEG files to normalised batches, with two workers. The first epoch warms up."""
     augmentations = {
-        "torchvision TrivialAugmentWide": v2.TrivialAugmentWide(),
-        "StyleModAugment general": StyleModAugment.from_pretrained("general"),
-        "SLNPAugment photos": SLNPAugment.from_pretrained("photos"),
-        "StyleModAugment photos": StyleModAugment.from_pretrained("photos"),
+        "TrivialAugment": v2.TrivialAugmentWide(),
+        "general": StyleModAugment.from_pretrained("general"),
     }
     with tempfile.TemporaryDirectory() as root:
         (Path(root) / "cat").mkdir()

@@ -18,6 +18,12 @@ def photo() -> Tensor:
         return tvf.pil_to_tensor(image)
 
 
+def scan() -> Tensor:
+    """Load a picture of a retina's vessels, as uint8 (1, 192, 192)."""
+    with Image.open(_ASSETS / "retina.jpg") as image:
+        return tvf.pil_to_tensor(image)
+
+
 def mnist_sample() -> tuple[Tensor, Tensor]:
     """Load 3,000 MNIST digits as uint8 (N, 1, 28, 28), and their labels."""
     with np.load(_ASSETS / "mnist-sample.npz") as arrays:

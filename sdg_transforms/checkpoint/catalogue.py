@@ -9,10 +9,11 @@ from sdg_transforms.checkpoint.source import SHIPPED, open_checkpoint
 #: The use and licence of each weight set. The recommended sets come first.
 _SETS = {
     "general": ("any images: photos, scans, volumes and digits; the fastest", "CC BY 2.0"),
+    "speech-v3": ("speech, with other voices, rooms and microphones", "CC BY-SA 4.0"),
     "photos": ("photos, from other cameras or as drawings (older)", "CC BY 2.0"),
     "scans": ("medical and microscope images, slices and volumes (older)", "MIT"),
     "digits-v2": ("digits, and other small symbols (older)", "CC BY-SA 3.0"),
-    "speech-v2": ("sound, through other microphones, rooms and lines", "CC BY-SA 4.0"),
+    "speech-v2": ("sound, through other microphones, rooms and lines (older)", "CC BY-SA 4.0"),
     "natural-images": ("photos, as drawings (older)", "research only"),
     "digits": ("digits (older)", "CC BY-SA 3.0"),
     "speech": ("speech (older)", "CC BY-SA 4.0"),

@@ -8,6 +8,7 @@ import torch
 import typer
 from typer import Argument, Context, Option
 
+from sdg_transforms._core.devices import pick_device
 from sdg_transforms._version import __version__
 from sdg_transforms.checkpoint.catalogue import list_pretrained
 
@@ -74,7 +75,7 @@ def _root(
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, Option(help="For the pictures; by default under runs/.")] = None,
+    out: Annotated[Path | None, Option(help="For the picture; by default under runs/.")] = None,
     seed: Seed = 0,
     device: Annotated[str, Option(help="cpu, cuda or mps.")] = "cpu",
     overwrite: Overwrite = False,
@@ -84,9 +85,7 @@ def demo(
 
     # The demo's networks are too small to gain from more threads, which are slow on busy cores.
     torch.set_num_threads(1)
-    result = run_demo(out, seed=seed, overwrite=overwrite, device=device)
-    say(result.table())
-    say(f"\nSee the views of digits in {result.picture}, and of a photo in {result.photos}")
+    say(run_demo(out, seed, overwrite, pick_device(device)))
 
 
 @app.command("list")

@@ -202,8 +202,7 @@ def test_a_write_past_the_size_limit_names_the_file(
     run_limited, tmp_path, monkeypatch, line, limit
 ):
     write_shapes(tmp_path / "scans") if "scans" in line else image_folder(tmp_path / "other")
-    small = demo.DemoSize(32, 8, steps=1)
-    monkeypatch.setattr(demo, "DemoSize", lambda: small)
+
     code, _, message = run_limited(line, limit)
     named = r"error: .*Cannot write (\S*out/\S+|a temporary file in).*File too large"
     assert code == 1 and re.search(named, message.splitlines()[-1])
@@ -222,13 +221,15 @@ def test_the_version_is_printed(run):
 
 
 def test_a_small_demo_prints_what_it_measured(run, monkeypatch):
-    small = demo.DemoSize(100, 50, steps=40)
-    monkeypatch.setattr(demo, "DemoSize", lambda: small)
+    for name, small in {"TRAINING_IMAGES": 100, "TEST_IMAGES": 50, "STEPS": 40}.items():
+        monkeypatch.setattr(demo, name, small)
     code, table, log = run("demo")
     rows = {x[:16].strip(): list(map(float, x[16:].split())) for x in table.splitlines()[5:9]}
     assert code == 0 and "generated" in table and Image.open("runs/demo-1/demo.png").width > 500
     assert list(rows) == ["no augmentation", "TrivialAugment", "RandConv", "StyleModAugment"]
     assert rows["no augmentation"][0] > 40 and "[4/4]" in log and "MMD" not in log
+    gain = re.search(r"has (\S+) over no augmentation", table)[1]
+    assert abs(float(gain) - rows["StyleModAugment"][-1] + rows["no augmentation"][-1]) < 0.11
     assert run("demo --out runs/demo-1")[0] == 1
 
 

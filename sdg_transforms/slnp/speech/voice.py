@@ -32,43 +32,45 @@ def change_voice(clips: Tensor, rate: int, pitch: Tensor, formants: Tensor) -> T
     """
     size = 32 * round(rate / 1000)
     hop, window = size // 4, torch.hann_window(size, device=clips.device, dtype=clips.dtype)
-    spectrum = torch.stft(
-        clips, size, hop, window=window, pad_mode="constant", return_complex=True
-    ).mT
-    bins = torch.arange(size // 2 + 1, device=clips.device, dtype=clips.dtype)
-
-    # The envelope is the cepstrum's first 2.5 ms, which is less than any voice's period.
-    magnitude = (spectrum.real.square() + spectrum.imag.square() + 1e-8).log() / 2
-    cosines = (torch.outer(bins, bins[: round(0.0025 * rate)]) * (math.tau / size)).cos()
-    cosines = F.normalize(cosines - cosines.mean(0) * (bins[: cosines.shape[1]] > 0), dim=0)
-    envelope = magnitude @ cosines @ cosines.T
-
+    spectrum = torch.stft(clips, size, hop, window=window, pad_mode="constant", return_complex=True)
+    real, imaginary = spectrum.real.contiguous(), spectrum.imag.contiguous()
+    bins = torch.arange(size // 2 + 1, device=clips.device, dtype=clips.dtype)[:, None]
     # A lowered voice has nothing to fill the top of the band with, so that part stays.
     pitch = pitch.where(bins <= pitch * bins[-1], 1)
-    magnitude = _at(envelope, bins / formants) + _at(magnitude - envelope, bins / pitch)
 
-    # How far a bin's phase turns in one hop gives its true frequency.
-    nominal = bins * (math.tau * hop / size)
-    phase = spectrum.angle() + math.pi * bins  # As seen from the middle of the frame.
-    turn = (phase.diff(dim=1) - nominal + math.pi) % math.tau - math.pi + nominal
-    source = (bins / pitch).round().long().expand_as(phase)
-    extra = (turn.gather(2, source[:, 1:]) * (pitch - 1) % math.tau).cumsum(1)
-    phase = phase.gather(2, source) + F.pad(extra, (0, 0, 1, 0)) - math.pi * bins
+    # The envelope is the cepstrum's first 2.5 ms, which is less than any voice's period.
+    level = real.square().addcmul_(imaginary, imaginary).add_(1e-8).log()
+    lags = bins[: round(0.0025 * rate), 0] * (math.tau / size)
+    weights = (2 - (bins % (size // 2) == 0).to(bins)) * (2 / size)  # The end bins count once.
+    cepstrum = (weights * (bins * lags).cos()).T @ level
+    # Stretch all of the spectrum by `pitch`, and then swap its envelope for one of the formants.
+    new, old = ((bins / x).clamp(max=size // 2) for x in (formants, pitch))
+    level = _rows(level, old.floor()).lerp(_rows(level, old.ceil()), old.frac())
+    magnitude = level.baddbmm((new * lags).cos() - (old * lags).cos(), cepstrum).mul_(0.5).exp_()
 
-    magnitude = magnitude.exp()
-    spectrum = torch.complex(magnitude * phase.cos(), magnitude * phase.sin())
+    # How far a bin's phase turns in one hop gives its true frequency. Phases are in whole turns.
+    source = old.round()
+    phase, nominal = _rows(torch.atan2(imaginary, real), source).div_(math.tau), source / 4
+    deviation = phase.diff().sub_(nominal)
+    turn = deviation.sub_(deviation.round()).add_(nominal)
+    phase[..., 1:] += turn.mul_(pitch - 1).frac_().cumsum(2)
+    # Half a turn for each bin moved keeps the sound in the middle of its frame.
+    phase = phase.add_((source - bins) / 2).frac_().mul_(math.tau)
+
+    spectrum = torch.stack([(magnitude * phase.cos()).mT, (magnitude * phase.sin()).mT], dim=3)
     # torch.istft checks its window on the host, which would make a GPU wait.
-    frames = (torch.fft.irfft(spectrum, size) * (window / 1.5)).unflatten(2, (4, hop))
-    summed = torch.stack([F.pad(frames[:, :, n], (0, 0, n, 3 - n)) for n in range(4)]).sum(0)
+    frames = torch.fft.irfft(torch.view_as_complex(spectrum), size).mul_(window / 1.5)
+    summed = frames.new_zeros(len(frames), frames.shape[1] + 3, hop)
+    for n, quarter in enumerate(frames.chunk(4, dim=2)):
+        summed[:, n : n + frames.shape[1]] += quarter
     return summed.flatten(1)[:, size // 2 : size // 2 + clips.shape[1]]
 
 
-def _at(values: Tensor, places: Tensor) -> Tensor:
-    """Interpolate `values`, (B, frames, bins), at the fractional bins `places`, (B, 1, bins)."""
-    places = places.clamp(max=values.shape[2] - 1)
-    below = places.long().clamp(max=values.shape[2] - 2)
-    low, high = (values.gather(2, (below + n).expand_as(values)) for n in (0, 1))
-    return low.lerp(high, places - below)
+def _rows(values: Tensor, bins: Tensor) -> Tensor:
+    """Pick the whole-numbered `bins`, (B, bins, 1), of each clip's `values`, (B, bins, frames)."""
+    first = torch.arange(len(values), device=values.device)[:, None] * values.shape[1]
+    index = (first + bins[..., 0].long()).flatten()
+    return values.flatten(0, 1).index_select(0, index).view(values.shape)
 
 
 def usual_pitch(clips: Tensor, rate: int) -> Tensor:
@@ -121,7 +123,10 @@ class VoicePerturbation(ChannelPerturbation):
 
     def _views(self, x: Tensor, noise: Tensor, weight: Tensor, recording: Recording) -> Tensor:
         if factor := (recording.effects or {}).get("voice", 1.0):
-            rate, uniform = round(self.rate * recording.rate_ratio), torch.special.ndtr(noise[:, -3:])
+            rate, uniform = (
+                round(self.rate * recording.rate_ratio),
+                torch.special.ndtr(noise[:, -3:]),
+            )
             amount = factor * (recording.strength * self.log_gain.detach().exp()).clamp(max=1)
             x = _revoiced(x, rate, uniform, amount)
         return super()._views(x, noise[:, :-3], weight, recording)
