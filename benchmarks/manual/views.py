@@ -25,9 +25,13 @@ def view_classes(*names: str) -> str:
 
 def lost_structures() -> str:
     record = read("lost_structures")
-    names = dict.fromkeys(x.rpartition(", ")[0] for x in record)
-    rows = [["lost (faded), %", *next(iter(record.values()))]]
-    for name in names:
-        lost, faded = record[f"{name}, lost"], record[f"{name}, faded"]
-        rows.append([name, *(f"{lost[site]} ({faded[site]})" for site in lost)])
-    return table(rows)
+    rows = [[name, *map(str, shares.values())] for name, shares in record.items()]
+    return table([["views, %", *next(iter(record.values()))], *rows])
+
+
+def words_kept() -> str:
+    lines = (
+        f"- {name}: {x['kept'] / x['words']:.1%} of {x['words']} words."
+        for name, x in read("words_kept").items()
+    )
+    return "\n".join(lines)

@@ -35,12 +35,12 @@ def run_demo(out: Path | None, seed: int, overwrite: bool, device: torch.device)
     refuse_existing([picture], overwrite)
     picture.parent.mkdir(parents=True, exist_ok=True)
     with seeded("demo picture", seed):
-        write_atomically(picture, _views_png())
+        write_atomically(picture, views_png())
     accuracies = _accuracies(seed, device)
     return f"{_report(accuracies)}\nSee the views of a photo, a scan and a sound in {picture}"
 
 
-def _views_png() -> bytes:
+def views_png() -> bytes:
     style = StyleModAugment.from_pretrained("general", p=1)
     scan_style = StyleModAugment.from_pretrained("general", p=1, value_range="auto")
     voice = SLNPAugment.from_pretrained("speech-v3", p=1, sample_rate=16000)
