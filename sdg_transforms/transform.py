@@ -26,6 +26,7 @@ from sdg_transforms._core.options import (
 from sdg_transforms._core.seeding import PrivateGenerator
 from sdg_transforms.checkpoint.card import card_preview
 from sdg_transforms.checkpoint.config import Origin
+from sdg_transforms.checkpoint.describing import CLASSES, class_name
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.weights import Publishable, Weights, load_weights
@@ -34,7 +35,6 @@ from sdg_transforms.inputs.images import ImageBatch
 from sdg_transforms.inputs.items import Call, Leaf
 from sdg_transforms.inputs.naming import Key
 from sdg_transforms.inputs.ranges import InputOptions
-from sdg_transforms.integrations.describing import CLASSES, class_name
 
 Params = dict[str, Any]
 Keys = Key | Sequence[Key]
@@ -74,9 +74,7 @@ class SampleTransform(v2.Transform):
         if (mean is None) != (std is None):
             raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
         if mean is not None and value_range is not None:
-            raise ValueError(
-                "mean= and std= give the range already. Leave out value_range=, or them."
-            )
+            raise ValueError("mean= and std= give the range already. Leave out value_range=.")
         self.mean, self.std = per_channel("mean", mean, -1e6), per_channel("std", std, 1e-6)
         self.keys, self.masks = key_list("keys", keys), key_list("masks", masks)
         self.value_range = range_or_auto("value_range", value_range)
@@ -141,7 +139,7 @@ class SampleTransform(v2.Transform):
 
     @classmethod
     def _defaults(cls) -> dict[str, Any]:
-        """Map the constructor's options to their defaults, and past `**kwargs` those of its base."""
+        """Map the constructor's options to their defaults, following `**kwargs` to its base."""
         defaults: dict[str, Any] = {}
         for parent in (x for x in cls.__mro__ if "__init__" in vars(x)):
             _, *parameters = inspect.signature(vars(parent)["__init__"]).parameters.values()
@@ -207,9 +205,7 @@ class FrozenTransform(SampleTransform, Publishable):
         try:
             return cls(weights=weights, **saved | options)
         except (TypeError, ValueError) as error:
-            raise type(error)(
-                f"Cannot load {source} with its saved and given options: {error}"
-            ) from error
+            raise type(error)(f"Cannot load {source} with these options: {error}") from error
 
     @property
     def weights(self) -> Weights[Any]:
@@ -229,7 +225,7 @@ class FrozenTransform(SampleTransform, Publishable):
         return [self(sample) for _ in range(integer("count", count, 1))]
 
     def _check(self, batch: Batch) -> None:
-        """Refuse invalid values: in every call on a CPU, but only once on a GPU, which must wait."""
+        """Refuse invalid values: in every call on a CPU, but once on a GPU, which must wait."""
         device = batch.samples.device
         if not torch.compiler.is_compiling() and device not in self._checked_devices:
             batch.check()
@@ -248,10 +244,8 @@ class FrozenTransform(SampleTransform, Publishable):
         return {"input": sample} | plain._examples(sample)
 
     def _parts(self) -> list[SavedNetwork]:
-        weights, preview = (
-            self.weights,
-            card_preview(type(self).__name__, self.origin, self._preview),
-        )
+        weights = self.weights
+        preview = card_preview(type(self).__name__, self.origin, self._preview)
         network = weights.network, weights.architecture, weights.origin
         return [SavedNetwork(*network, self._options(), preview)]
 
@@ -287,10 +281,9 @@ class AppearanceTransform(FrozenTransform):
             batch, known = self._read(call, leaf, lengths, sample_rate)  # 2. Make a unit batch.
             if leaf.place not in draws:
                 draws[leaf.place] = self._draw(batch, known)  # 3. Draw.
-            views[leaf.path] = batch.restore(
-                self._apply_draw(batch, draws[leaf.place])
-            )  # 4. Apply.
-        return call.put_back(views)  # 5. Put back.
+            view = self._apply_draw(batch, draws[leaf.place])  # 4. Apply.
+            views[leaf.path] = batch.restore(view)  # 5. Put back.
+        return call.put_back(views)
 
     def make_params(self, flat_inputs: list[Any]) -> Params:
         """Draw the random parameters for the first image or waveform of `flat_inputs`."""
@@ -353,7 +346,7 @@ class AppearanceTransform(FrozenTransform):
         return result
 
     def _traced(self, tensor: Tensor) -> Tensor:
-        """Augment with static shapes for `torch.compile`: all samples at every level, then select."""
+        """Augment for `torch.compile`, in static shapes: all samples at each level, then select."""
         torch._dynamo.mark_static(tensor)
         batch = self._batch(tensor, False)
         params, samples, result = self._draw(batch, {}), batch.samples, batch.skipped().clone()

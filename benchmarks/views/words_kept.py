@@ -1,7 +1,7 @@
 """The share of words that Whisper still gets right in the views of `speech-v3`.
 
-It counts only those that Whisper gets in the clean clip. DATA holds fsdd/ and speech-commands/, whose
-development half is used. The sentences need `pip install piper-tts`, and the models are downloaded.
+It counts only those that Whisper gets in the clean clip. DATA holds fsdd/ and speech-commands/,
+whose development half is used. The sentences need `pip install piper-tts`. Models are downloaded.
 """
 
 import argparse

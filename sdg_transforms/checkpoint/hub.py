@@ -7,6 +7,7 @@ from pathlib import Path
 import huggingface_hub as hf
 from huggingface_hub import errors, utils
 
+from sdg_transforms._core.files import naming_errors
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms.checkpoint.card import CARD_FILE, merged_card
 from sdg_transforms.checkpoint.config import CONFIG_FILE, Config
@@ -71,7 +72,8 @@ def download(repo: str, file: str, revision: str | None) -> Path:
             size = hf.hf_hub_download(repo, file, revision=revision, dry_run=True).file_size
             limit = MAX_CONFIG_BYTES if file.endswith(".json") else MAX_WEIGHT_BYTES
             check_bytes(f"The {file} of {repo}", size or 0, limit)
-        return Path(hf.hf_hub_download(repo, file, revision=revision))
+        with naming_errors(f"the {file} of {repo} into the hub's cache"):
+            return Path(hf.hf_hub_download(repo, file, revision=revision))
 
 
 def push(folder: Path, repo: str, private: bool = False) -> str:

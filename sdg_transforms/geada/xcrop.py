@@ -184,8 +184,7 @@ class XCrop(FrozenTransform):
         batches = {x: x.batch or self._batch(x.value) for x in call.samples}
         first = batches[call.samples[0]]
         call.find_masks(first.grid, len(first.samples))
-        if first.channels > 4 and not (self.keys or first.slice_axis):
-            call.refuse_masks_like(call.samples[0])
+
         _refuse_unmovable(call, first, bool(self.keys))
 
         def cropped(leaf: Leaf, boxes: Tensor) -> Any:

@@ -38,9 +38,7 @@ class ClipBatch:
         if pictured or len(shape) > (2 if dtype == torch.uint8 else 3):
             raise TypeError(_NOT_AUDIO)
         if not shape or not (dtype.is_floating_point or dtype in (torch.int16, torch.int32)):
-            raise TypeError(
-                f"A waveform is float, int16 or int32, and (T,), (C, T) or (B, C, T), not {dtype} {shape}."
-            )
+            raise TypeError(f"A waveform is (..., T) of float, int16 or int32, not {dtype} {shape}")
         self._waveform, self._clipping, clips = waveform, clipping, to_tensor(waveform)
         clips = clips[:, None] if batched and len(shape) == 2 else clips
         self.samples = clips[(None,) * (3 - clips.ndim)]
@@ -48,8 +46,8 @@ class ClipBatch:
         check_layout(channels, length)
         if len(shape) == 2 and channels > 2:
             raise ValueError(
-                f"Shape {shape} could be a batch, one clip of many channels, or a spectrogram. Pass "
-                "a batch as (B, 1, T) or with lengths=, and a clip as (1, C, T)."
+                f"Shape {shape} could be a batch, one clip of many channels, or a spectrogram. "
+                "Pass a batch as (B, 1, T) or with lengths=, and a clip as (1, C, T)."
             )
         if channels > _MOST_CHANNELS or (channels > 8 and length < 256 * channels):
             raise ValueError(
@@ -119,9 +117,7 @@ def _peak(clips: Tensor) -> Tensor:
 def check_layout(channels: int, length: int) -> None:
     check_clip(channels, length)
     if channels > 64 and 0 < length <= 8:
-        raise ValueError(
-            f"Shape {(channels, length)} looks like (T, C), and time goes last. Use x.T."
-        )
+        raise ValueError(f"Shape {channels, length} looks like (T, C). Time goes last: use x.T.")
 
 
 def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[str, Tensor]:
@@ -164,11 +160,8 @@ def _span(clip: Leaf, others: list[Leaf]) -> Tensor | None:
 def _lengths(lengths: Any, shape: tuple[int, ...]) -> Tensor:
     counts = torch.as_tensor(lengths).cpu().flatten()
     clips = shape[0] if len(shape) == 3 or (len(shape) == 2 and len(counts) != 1) else 1
-    if (
-        len(counts) != clips
-        or ((counts < 0) | (counts > shape[-1])).any()
-        or (counts.is_floating_point() and len(counts))
-    ):
+    fractional = counts.is_floating_point() and len(counts)
+    if len(counts) != clips or fractional or ((counts < 0) | (counts > shape[-1])).any():
         raise ValueError(
             f"lengths= needs a whole number of samples, up to {shape[-1]}, for each of the "
             f"{clips} clip(s), and is {counts[:8].tolist()}."

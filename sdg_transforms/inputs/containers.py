@@ -29,16 +29,12 @@ def to_tensor(value: Any) -> Tensor:
     """Return a plain tensor, which may share memory. A PIL image gives (1 or 3, H, W)."""
     if isinstance(value, Tensor):
         # A subclass of torch's own, such as a fake tensor under compilation, stays what it is.
-        return (
-            value
-            if type(value).__module__.partition(".")[0] == "torch"
-            else value.as_subclass(Tensor)
-        )
+        is_torchs = type(value).__module__.partition(".")[0] == "torch"
+        return value if is_torchs else value.as_subclass(Tensor)
     if isinstance(value, Image.Image):
         if value.mode[0] in "IF":
-            return torch.from_numpy(np.array(value, np.float32 if value.mode == "F" else np.int32))[
-                None
-            ]
+            dtype = np.float32 if value.mode == "F" else np.int32
+            return torch.from_numpy(np.array(value, dtype))[None]
         mode = "L" if ImageMode.getmode(value.mode).basemode == "L" else "RGB"
         value = value.convert("RGBA") if value.mode == "P" else value
         pixels = np.array(value if value.mode == mode else value.convert(mode))
@@ -60,9 +56,8 @@ def from_tensor(tensor: Tensor, like: Any) -> Any:
         image.info = copy.deepcopy(own) | image.info
         return image
     last = like.ndim == 4 and not like.is_contiguous() and like.stride(1) == 1
-    tensor = tensor.contiguous(
-        memory_format=torch.channels_last if last else torch.contiguous_format
-    )
+    layout = torch.channels_last if last else torch.contiguous_format
+    tensor = tensor.contiguous(memory_format=layout)
     if type(like).__module__.partition(".")[0] == "torch":
         return tensor
     if isinstance(like, tv_tensors.TVTensor):

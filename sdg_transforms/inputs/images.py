@@ -67,9 +67,8 @@ class ImageBatch:
         image, options = self.image, self.options
         is_tensor, volumes = isinstance(image, Tensor), options.spatial_dims == 3
         if volumes and (len(shape) < 3 or isinstance(image, Image.Image | tv_tensors.Video)):
-            raise ValueError(
-                f"spatial_dims=3 takes volumes (..., C, D, H, W), not a {type(image).__name__} {shape}."
-            )
+            given = f"{type(image).__name__} {shape}"
+            raise ValueError(f"spatial_dims=3 takes volumes (..., C, D, H, W), not a {given}.")
         if len(shape) < 2 + is_tensor:
             raise ValueError(
                 f"An image is (..., C, H, W), and this has the shape {shape}. Give a grey tensor "

@@ -38,7 +38,7 @@ class InputOptions:
 
 
 class Scaling(NamedTuple):
-    """The map `values = low + span * floats`. Without `low` and `span`, the dtype gives the range."""
+    """The map `values = low + span * floats`. Without those two, the dtype gives the range."""
 
     low: Tensor | None = None
     span: Tensor | None = None
@@ -75,9 +75,8 @@ class Scaling(NamedTuple):
         """Map pixel values onto float32 in which black is 0 and white is 1, without clamping."""
         if self.low is None or self.span is None:
             return to_float(values)
-        return (
-            (values.to(self.low.dtype) - self.low).div_(self.span.where(self.span > 0, 1)).float()
-        )
+        span = self.span.where(self.span > 0, 1)
+        return (values.to(self.low.dtype) - self.low).div_(span).float()
 
     def clamped(self, values: Tensor) -> Tensor:
         floats = self.to_float(values)

@@ -9,8 +9,8 @@ from torch.utils.data import get_worker_info
 
 from sdg_transforms._core.messages import warn
 from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms.checkpoint.describing import describe, rebuild
 from sdg_transforms.geada.crop.boxes import pixel_box
-from sdg_transforms.integrations.describing import describe, rebuild
 
 Params = dict[str, Any]
 _LABELS = {"mask", "masks", "mask3d", "masks3d", "bboxes", "keypoints"}

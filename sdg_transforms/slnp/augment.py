@@ -1,6 +1,7 @@
 """Stochastic latent noise perturbation of images and waveforms, as a transform."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -25,6 +26,10 @@ from sdg_transforms.slnp.speech.voice import VoicePerturbation
 from sdg_transforms.transform import AppearanceTransform, Batch, Keys, Params, ValueRange
 
 _CLIPPING = ("allow", "clip", "rescale")
+_ONLY_FOR = {
+    "image": ("mean", "value_range", "spatial_dims", "keep_zeros"),
+    "audio": ("sample_rate", "gain_db", "clipping"),
+}
 Level = Perturbation | ChannelPerturbation
 
 
@@ -34,12 +39,10 @@ def build_level(architecture: SLNPArchitecture) -> Level:
     level: Any
     if architecture.channel:
         level, own = VoicePerturbation if architecture.voice else ChannelPerturbation, audio
+    elif architecture.modality == "image" and architecture.multiscale:
+        level, own = PyramidPerturbation, {"size"}
     elif architecture.modality == "image":
-        level, own = (
-            (PyramidPerturbation, {"size"})
-            if architecture.multiscale
-            else (ImagePerturbation, {"soft_clamp"})
-        )
+        level, own = ImagePerturbation, {"soft_clamp"}
     elif architecture.multiscale:
         from sdg_transforms.checkpoint.earlier.envelope import EnvelopePerturbation
 
@@ -95,35 +98,19 @@ class SLNPAugment(AppearanceTransform):
             weights, p, strength, keys, masks, value_range, spatial_dims, mean, std, keep_zeros
         )
         architecture = self.weights.architecture
-        self.modality = architecture.modality
-        only: dict[str, dict[str, Any]] = {
-            "image": {
-                "mean": mean,
-                "value_range": value_range,
-                "spatial_dims": spatial_dims == 3 or None,
-                "keep_zeros": keep_zeros or None,
-            },
-            "audio": {"sample_rate": sample_rate, "gain_db": gain_db, "clipping": clipping},
-        }
-        for modality, options in only.items():
-            if modality != self.modality and (
-                given := [x for x in options if options[x] is not None]
-            ):
-                raise ValueError(
-                    f"{given[0]}= is for {modality} weights, and these are {self.modality} weights."
-                )
+        self.modality, self.sample_rate = architecture.modality, sample_rate
+        self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
+        self.clipping, other = clipping, "audio" if self.modality == "image" else "image"
+        if given := [x for x in _ONLY_FOR[other] if getattr(self, x) != SLNPAugment._defaults()[x]]:
+            raise ValueError(f"{given[0]}= is for {other} weights, and these are {self.modality}.")
         if clipping not in (None, *_CLIPPING):
             raise ValueError(unknown("clipping", str(clipping), _CLIPPING))
-        if architecture.voice and sample_rate is None:
+        if sample_rate is not None:
+            self.sample_rate = integer("sample_rate", sample_rate, 4000, 192_000)
+        elif architecture.voice:
             raise ValueError("Give your clips' rate in Hz, as in sample_rate=16000.")
-        self.sample_rate = (
-            None if sample_rate is None else integer("sample_rate", sample_rate, 4000, 192_000)
-        )
-        self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
-        self.clipping = clipping
-        self.effects = effect_factors(
-            effects, getattr(self.weights.on(torch.device("cpu"))[0], "effects", ())
-        )
+        level = self.weights.network.get_submodule("0")
+        self.effects = effect_factors(effects, getattr(level, "effects", ()))
 
     @staticmethod
     def build_network(architecture: SLNPArchitecture) -> nn.Module:
@@ -142,19 +129,15 @@ class SLNPAugment(AppearanceTransform):
         seeds, blend = params["seed"], send(params["blend"], samples.device)
         if isinstance(batch, ImageBatch):
             seeds, blend = batch.for_each_image(seeds), batch.for_each_image(blend)
-            return batch.map(
-                level.styler(samples.shape[-2:], seeds, blend, self.strength, batch.slices), samples
-            )
+            styler = level.styler(samples.shape[-2:], seeds, blend, self.strength, batch.slices)
+            return batch.map(styler, samples)
         fitted = self.weights.architecture.sample_rate
         rate = int(params["rate"][0]) if "rate" in params else self.sample_rate
         if rate is None and not torch.compiler.is_compiling():
-            warn(
-                f"The clips are taken to be at {fitted} Hz, as these weights were. Give sample_rate=."
-            )
+            warn(f"The clips are taken to be at the weights' own {fitted} Hz. Give sample_rate=.")
         recording = Recording(self.strength, (rate or fitted) / fitted, self.gain_db, self.effects)
-        return batch.map(
-            lambda x: level.augment(x, seeds, blend, recording), samples, params.get("span")
-        )
+        augment = partial(level.augment, seeds=seeds, blend=blend, recording=recording)
+        return batch.map(augment, samples, params.get("span"))
 
     def _examples(self, sample: Tensor) -> dict[str, Tensor]:
         count = self.weights.architecture.levels

@@ -65,7 +65,7 @@ def test_stored_segmentation_results_open():
 
 
 def test_stored_settings_of_a_design_that_is_gone_say_so():
-    with pytest.raises(ValueError, match="finishes is gone.*scanner is gone"):
+    with pytest.raises(ValueError, match=r"finishes is gone.*scanner is gone"):
         StyleModSettings.resolve(None, HERE / "recorded-2/fit.toml", {})
 
 

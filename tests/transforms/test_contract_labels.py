@@ -76,7 +76,7 @@ def test_doubt_is_refused_and_keys_end_it(case):
     "mask",
     [
         float_photo()[:1],
-        torch.stack([IDS == x for x in (0, 1, 7)]).float(),
+        torch.stack([x == IDS for x in (0, 1, 7)]).float(),
         IDS.expand(3, -1, -1) * 30,
     ],
     ids=["soft", "one-hot", "colour"],

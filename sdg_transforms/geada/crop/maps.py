@@ -99,9 +99,8 @@ class StoredMaps(nn.Module):
                 "made for, so nothing was refreshed. If the data set has gained a transform, call "
                 "refresh(data=...) with one that has none. For new images, call for_dataset again."
             )
-        self.maps.numpy()[torch.searchsorted(self.fingerprints, new.fingerprints).numpy()] = (
-            new.maps
-        )
+        rows = torch.searchsorted(self.fingerprints, new.fingerprints)
+        self.maps.numpy()[rows.numpy()] = new.maps
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)

@@ -1,4 +1,4 @@
-"""Compute what the light generator's network reads at each pixel: colour, detail, grain, shading."""
+"""Compute what the light generator reads at each pixel: colour, detail, grain and shading."""
 
 import torch
 import torch.nn.functional as F
@@ -37,7 +37,7 @@ def _average(x: Tensor, apart: int) -> Tensor:
 
 
 def grain_table(device: torch.device, width: int) -> Tensor:
-    """Return white noise from which a row of `width` values can be read at any of `STARTS` places."""
+    """Return white noise that has a row of `width` values at each of `STARTS` places."""
     table = noise_table(device)
     return table if width <= RUN else table.repeat(width // len(table) + 2)
 

@@ -92,7 +92,7 @@ class LightGenerator(nn.Module):
         return join_bands(styler(split_bands(images, bands)), bands).reshape(x.shape)
 
     def render(self, x: Tensor, code: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return views without drawings or negatives for training, also in place of a raw output."""
+        """Return views without drawings or negatives for training, and again as raw output."""
         views = self(x, code, drawings=0.0, inversion=0.0)
         return views, views[:, None]
 
@@ -119,12 +119,8 @@ class LightStyler(Styler):
         samples: Tensor | None = None,
     ) -> None:
         effects, strength = request.effects or {}, float(request.strength)
-        self.generator, self.code, self.strength, self.floor = (
-            generator,
-            code,
-            strength,
-            request.floor,
-        )
+        self.generator, self.code = generator, code
+        self.strength, self.floor = strength, request.floor
         drawings = generator.drawings if request.drawings is None else request.drawings
         inversion = generator.inversion if request.inversion is None else request.inversion
         # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
@@ -160,10 +156,9 @@ class LightStyler(Styler):
 
     def _features(self, x: Tensor, rows: Rows, style: Style) -> Tensor:
         starts = (self.code[:, 0] * STARTS).long() % STARTS
-        identity = self.generator.identity
-        across, down = (
-            F.interpolate(identity, n, mode="linear")[0] for n in (x.shape[-1], rows.height)
-        )
+        knots = self.generator.identity
+        across = F.interpolate(knots, x.shape[-1], mode="linear")[0]
+        down = F.interpolate(knots, rows.height, mode="linear")[0]
         shading = down.T[rows.top : rows.bottom] @ style.shading @ across
         return pixel_features(x, grain_of(starts, x, rows), shading)
 

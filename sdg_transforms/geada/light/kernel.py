@@ -35,9 +35,8 @@ def _style(code: Array, mapping: Any, scales: Array, drawings: float, inversion:
     size, change = np.zeros(len(scales), F32), np.zeros(len(scales), F32)
     drawn = drawings > 0 and math.erf(code[count + 1] * 0.5**0.5) <= 2 * drawings - 1
     for n in range(count):
-        amount = F32(
-            max(ramps[0, n] + ramps[1, n] * math.erf(code[n] * 0.5**0.5), 0) ** ramps[2, n]
-        )
+        ramp = ramps[0, n] + ramps[1, n] * math.erf(code[n] * 0.5**0.5)
+        amount = F32(max(ramp, 0) ** ramps[2, n])
         _add(size, sizes[n], amount)
         _add(change, rescale[n], amount)
         if drawn:
@@ -196,14 +195,14 @@ def _layers(sample: Array, style: Array, channels: int, floor: float) -> Array:
     for row in range(channels):
         centre[row], own = _moments(output[row])
         spread += own / channels
-    gain = math.exp(
-        style[66] + style[70] * math.log(deviation) - style[72] * math.log(spread + 0.01) / 2
-    )
+    log_contrast, brightness = style[66], style[67 + green : 70]
+    follow_contrast, follow_brightness, standardise = style[70:73]
+    log_gain = log_contrast + follow_contrast * math.log(deviation)
+    gain = math.exp(log_gain - standardise * math.log(spread + 0.01) / 2)
     offset, low, high, reach = np.empty(3), np.inf, -np.inf, _REACH * math.sqrt(spread)
     for row in range(channels):
-        offset[row] = (
-            style[67 + row + green] + style[71] * mean[row] - style[72] * gain * centre[row]
-        )
+        offset[row] = brightness[row] + follow_brightness * mean[row]
+        offset[row] -= standardise * gain * centre[row]
     shrink, middle, moved = 1.0, 0.0, 0.0
     if floor >= 0 or deviation < _DIM:
         for row in range(channels):
@@ -231,7 +230,7 @@ def _store(
     strength: float,
     floor: float,
 ) -> None:
-    """Clamp one row of a `view`, blend it with the input in `f`, and write it in the frame's dtype."""
+    """Clamp one row of a `view`, blend it with the input in `f`, and write it into `frame`."""
     channels, height, width = shape
     top, half = (F32(255), F32(0.5)) if frame.itemsize == 1 else (F32(1), F32(0))
     least, new, old = F32(max(floor, 0)), top * F32(strength), top * F32(1 - strength)
@@ -260,14 +259,12 @@ def _restyle_all(
     table: Array,
     options: Any,
 ) -> None:
-    """Restyle `images`, (N, frames, values), into `views`. A frame is (C, H, W), or `interleaved`."""
+    """Restyle `images`, (N, frames, values), into `views`. Frames are planar or `interleaved`."""
     (channels, height, width), frames = shape, images.shape[1]
     drawings, inversion, strength, floor = options
     step = max(height // 16, 4)
-    rows, some = (
-        range(min(step, height - 1) // 2, height, step),
-        range(frames // 16, frames, frames // 8 + 1),
-    )
+    rows = range(min(step, height - 1) // 2, height, step)
+    some = range(frames // 16, frames, frames // 8 + 1)
     wide, shading = np.empty((height, width + 2), F32), np.empty((_GRID, width), F32)
     f, view = np.zeros((10, width), F32), np.empty((channels, width), F32)
     sample = np.empty((10, len(some) * len(rows) * width), F32)

@@ -98,10 +98,8 @@ class StyleMapping(nn.Module):
 
 def effect_scales(effects: Mapping[str, float], strength: float) -> list[float]:
     """Return the factor on each of `prior.EFFECTS` for the options `effects` and `strength`."""
-    return [
-        math.prod(
-            [x for group, x in effects.items() if set(name.split()) & set(prior.GROUPS[group])]
-        )
-        * (math.sqrt(strength) if effect.random and strength > 1 else 1.0)
-        for name, effect in prior.EFFECTS.items()
-    ]
+    scales = []
+    for name, effect in prior.EFFECTS.items():
+        own = [x for group, x in effects.items() if set(name.split()) & set(prior.GROUPS[group])]
+        scales.append(math.prod(own) * (math.sqrt(max(strength, 1)) if effect.random else 1.0))
+    return scales

@@ -18,6 +18,7 @@ from sdg_transforms.slnp.speech.channel_parts import (
     ChannelParameters,
     band_limits,
     from_decibels,
+    log_uniform,
     resonance,
     room_response,
 )
@@ -97,25 +98,17 @@ class ChannelPerturbation(nn.Module):
 
     def _views(self, x: Tensor, noise: Tensor, weight: Tensor, recording: Recording) -> Tensor:
         latent, gates, choices, colours, loudness, seed = noise[:, None].split(_SIZES, dim=2)
-        rate, gain_db, effects = (
-            round(self.rate * recording.rate_ratio),
-            recording.gain_db,
-            recording.effects or {},
-        )
+        rate, effects = round(self.rate * recording.rate_ratio), recording.effects or {}
         uniform, weight = torch.special.ndtr, weight[:, None, None]
         amount = (weight * self.log_gain.exp()).clamp(max=3)
-        amounts = {
-            name: amount * (gate < chance) * effects.get(_EFFECT_OF.get(name, "microphone"), 1.0)
-            for (name, chance), gate in zip(
-                self.probabilities.items(), uniform(gates).split(1, 2), strict=True
-            )
-        }
+        amounts, gates = {}, uniform(gates)
+        for n, (name, chance) in enumerate(self.probabilities.items()):
+            factor = effects.get(_EFFECT_OF.get(name, "microphone"), 1.0)
+            amounts[name] = amount * (gates[..., n : n + 1] < chance) * factor
         params = ChannelParameters(*uniform(choices).split(1, 2))
         seeds = (uniform(seed) * 2**40).long().flatten()
         top, length = rate / 2, x.shape[-1]
-        hertz = torch.logspace(
-            math.log10(40), math.log10(top), _POINTS, device=x.device, dtype=x.dtype
-        )
+        hertz = log_uniform((40, top), torch.linspace(0, 1, _POINTS, device=x.device).to(x))
         microphone = _at(self._response(latent[:, 0])[:, None], band_of(hertz))
         line = band_limits(hertz, top, params, amounts) + amounts["microphone"] * microphone
         curve = line + resonance(hertz, top, params, amounts["resonance"])
@@ -147,8 +140,8 @@ class ChannelPerturbation(nn.Module):
 
         loudness = soft_bound(weight * self.level_spread * loudness, _LOUDNESS_BOUND)
         loudness = loudness * effects.get("microphone", 1.0)
-        if gain_db is not None:
-            loudness = loudness * (gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
+        if recording.gain_db is not None:
+            loudness = loudness * (recording.gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
         ratio = _RATIO * params.ratio * amounts["compression"].clamp(max=1)
         drive = (_DRIVE * params.drive * amounts["clipping"]).clamp(min=1e-4)
         views = _shaped(heard, round(_KNOT * rate), ratio, drive, [grain, hiss], swell)

@@ -25,7 +25,7 @@ _BLOCK = 20
 
 
 def change_voice(clips: Tensor, rate: int, pitch: Tensor, formants: Tensor) -> Tensor:
-    """Multiply the pitch and the formants of clips (B, T) by the factors (B, 1, 1), in place in time.
+    """Multiply the pitch and the formants of clips (B, T) by (B, 1, 1), and keep the timing.
 
     Each frame's log spectrum is split into its smooth envelope, which holds the formants, and its
     harmonics. The two are stretched along frequency, and the phases advance at the new frequencies.
@@ -74,7 +74,7 @@ def _rows(values: Tensor, bins: Tensor) -> Tensor:
 
 
 def usual_pitch(clips: Tensor, rate: int) -> Tensor:
-    """Estimate the median pitch in Hz of clips (B, T), from the autocorrelation of voiced frames."""
+    """Estimate the median pitch in Hz of clips (B, T), by the autocorrelation of voiced frames."""
     size = 64 * round(rate / 1000)
     frames = F.pad(clips, (0, size)).unfold(1, size, max(size // 2, clips.shape[1] // 200))
     window = torch.hann_window(size, device=clips.device, dtype=clips.dtype)
@@ -123,17 +123,14 @@ class VoicePerturbation(ChannelPerturbation):
 
     def _views(self, x: Tensor, noise: Tensor, weight: Tensor, recording: Recording) -> Tensor:
         if factor := (recording.effects or {}).get("voice", 1.0):
-            rate, uniform = (
-                round(self.rate * recording.rate_ratio),
-                torch.special.ndtr(noise[:, -3:]),
-            )
+            rate = round(self.rate * recording.rate_ratio)
             amount = factor * (recording.strength * self.log_gain.detach().exp()).clamp(max=1)
-            x = _revoiced(x, rate, uniform, amount)
+            x = _revoiced(x, rate, torch.special.ndtr(noise[:, -3:]), amount)
         return super()._views(x, noise[:, :-3], weight, recording)
 
 
 def _revoiced(x: Tensor, rate: int, uniform: Tensor, amount: Tensor) -> Tensor:
-    """Give clips (B, C, T) the voices that the U(0, 1) numbers (B, 3) pick, at their own loudness."""
+    """Give clips (B, C, T) the voices that U(0, 1) numbers (B, 3) pick, at their own loudness."""
     gate, place, own = uniform[:, :, None, None].unbind(1)
     unit, rms = normalise_rms(x)
     pitch = usual_pitch(unit.detach().mean(1), rate)[:, None, None]
