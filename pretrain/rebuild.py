@@ -39,7 +39,9 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
     transforms: list[FrozenTransform]
     if method == "slnp":
         responses = data / "micirp" if name == "speech-v3" else None
-        transforms = [fit_slnp(source, responses=responses, config=config, out=out, overwrite=True)]
+        slnp = fit_slnp(source, responses=responses, config=config, out=out, overwrite=True)
+        slnp.sample_rate = None  # Users must state their own.
+        transforms = [slnp]
     elif method == "stylemod":
         transforms = [fit_stylemod(source, config=config, out=out, overwrite=True).augment]
     else:

@@ -99,9 +99,9 @@ def load_transforms(
         raise ValueError(unknown("transform", only, TRANSFORMS))
     checkpoint = open_checkpoint(source, revision)
     parts = [checkpoint.part(only)] if only else checkpoint.config.parts
-    options: dict[str, Any] = {"revision": revision}
-    return [
-        cls.from_pretrained(source, **options, **{"sample_rate": rate} if rate else {})
-        for kind, cls in TRANSFORMS.items()
-        for rate in [part.origin.sample_rate for part in parts if part.kind == kind]
-    ]
+    transforms = []
+    for kind, cls in TRANSFORMS.items():
+        for rate in (part.origin.sample_rate for part in parts if part.kind == kind):
+            options = {"sample_rate": rate} if rate else {}
+            transforms.append(cls.from_pretrained(source, revision=revision, **options))
+    return transforms

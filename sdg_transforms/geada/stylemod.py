@@ -89,7 +89,8 @@ class StyleModAugment(AppearanceTransform):
         return {"code": torch.randn(count, self._code_size, dtype=torch.float32)}
 
     def _augment(self, batch: ImageBatch, samples: Tensor, params: Params) -> Tensor:
-        generator, code, labelled = self.weights.network, params["code"], "labelled" in params
+        generator: Any = self.weights.network
+        code, labelled = params["code"], "labelled" in params
         if not samples.is_cpu:
             generator, code = self.weights.on(samples.device), send(code, samples.device)
         drawings = 0.0 if self.drawings is None and self.value_range else self.drawings

@@ -72,14 +72,14 @@ class ClipBatch:
         if not clips.numel():
             return samples.clone()
         with no_autocast(samples.device):
-            views = _keep_padding(augment(clips.float()), clips)
+            views = augment(clips.float())
         if self._clipping in ("clip", "rescale"):
             full = 1.0 if clips.is_floating_point() else torch.iinfo(clips.dtype).max
             limit = _peak(clips).clamp(min=full)  # A louder input keeps its own peak.
             if self._clipping == "rescale":
                 views.mul_(limit / _peak(views).clamp(min=limit))
             views.clamp_(-limit, limit)
-        views = saturated(views, clips.dtype)
+        views = saturated(_keep_padding(views, clips), clips.dtype)
         if span is None:
             return views
         return torch.cat([samples[..., :start], views, samples[..., stop:]], dim=2)
