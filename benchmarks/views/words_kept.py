@@ -25,7 +25,7 @@ from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.settings import BenchSettings
 
 WHISPER = "openai/whisper-base"
-VOICES = ["en_US/amy/medium", "en_GB/alba/medium", "en_US/lessac/medium", "en_GB/alan/medium"]
+VOICES = ["en_US/ljspeech/medium", "en_GB/cori/high", "en_US/john/medium"]
 SENTENCES = [
     "the ferry leaves the harbour shortly before dawn and returns with the evening tide",
     "please put the clean towels on the shelf behind the kitchen door",
@@ -42,7 +42,7 @@ def sentences() -> Iterator[Utterance]:
         speaker = import_extra("piper", "dev").PiperVoice.load(*files)
         for sentence in SENTENCES:
             (spoken,) = speaker.synthesize(sentence)
-            yield torch.tensor(spoken.audio_float_array), spoken.sample_rate, sentence, 4
+            yield torch.tensor(spoken.audio_float_array), spoken.sample_rate, sentence, 5
 
 
 def digits(data: Path) -> Iterator[Utterance]:
@@ -78,7 +78,7 @@ class Listener:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
-    sets = {"sentences in four synthetic voices": sentences()}
+    sets = {"sentences in synthetic voices, of two women and a man": sentences()}
     sets["single digits of Speech Commands"] = digits(parser.parse_args().data)
     listener, record = Listener(), {}
     torch.manual_seed(0)
