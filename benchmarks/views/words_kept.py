@@ -1,7 +1,7 @@
 """The share of words that Whisper still gets right in the views of `speech-v3`.
 
 It counts only those that Whisper gets in the clean clip. DATA holds fsdd/ and speech-commands/,
-whose development half is used. The sentences need `pip install piper-tts`. Models are downloaded.
+of whose development half every second clip is used. The sentences need `pip install piper-tts`.
 """
 
 import argparse
@@ -49,7 +49,7 @@ def digits(data: Path) -> Iterator[Utterance]:
     settings = BenchSettings.over_suite("real-speech", None, None, {"half": "development"})
     (experiment,) = load_experiments(data, settings)
     target = experiment.target_tensors["speech-commands"]
-    clips, labels = target.batch(torch.arange(len(target)), torch.device("cpu"))
+    clips, labels = target.batch(torch.arange(0, len(target), 2), torch.device("cpu"))
     for clip, label in zip(clips, labels.tolist(), strict=True):
         yield clip.flatten(), 8000, str(label), 1
 

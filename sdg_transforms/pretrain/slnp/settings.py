@@ -25,7 +25,13 @@ _PAPER = {
 _PAPER_IMAGES = _PAPER | {"levels": 15, "max_log_scale": 7.0}
 _PAPER_AUDIO = _PAPER | {"levels": 3, "max_log_scale": 2.0, "sample_rate": 16000}
 _WAVEFORM_DEFAULTS = {"alpha": 0.3, "level_spread": 0.0, "budget": 0.3}
-_CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.6, "level_spread": 0.7, "min_blend": 0.7}
+_CHANNEL_DEFAULTS = {
+    "levels": 1,
+    "layers": 2,
+    "budget": 0.57,
+    "level_spread": 0.7,
+    "min_blend": 0.7,
+}
 
 
 class LevelTraining(Record):
@@ -36,7 +42,7 @@ class LevelTraining(Record):
     batch_size: BatchSize = 16  #: Samples in a step.
     learning_rate: Positive = 0.005  #: The flows' learning rate.
     #: The strongest level's target MMD, as a multiple of ε_max, the limit that the nearest two
-    #: classes set. Audio: 0.6. Waveform flows: 0.3.
+    #: classes set. Audio: 0.57. Waveform flows: 0.3.
     budget: Positive = 0.75
     train_flow: bool = True  #: False leaves the flows untrained, as a control.
     calibrate: Annotated[bool, ADDED] = True  #: Scale the noise so that it meets the target MMD.

@@ -18,8 +18,8 @@ _PITCHES, _MOST_SHIFT = (85.0, 270.0), 0.75
 _FOLLOW, _FORMANT_SPREAD = 0.25, 0.07
 #: The probability that a view gets another voice.
 _CHANCE = 0.85
-#: The standard deviation of the equaliser's log gains, which equals 5 dB.
-_EQUALISER = 0.6
+#: The standard deviation of the equaliser's log gains, which equals 4 dB.
+_EQUALISER = 0.45
 #: A long clip is changed in blocks of this many seconds, which overlap by a tenth of a second.
 _BLOCK = 20
 
@@ -38,9 +38,9 @@ def change_voice(clips: Tensor, rate: int, pitch: Tensor, formants: Tensor) -> T
     # A lowered voice has nothing to fill the top of the band with, so that part stays.
     pitch = pitch.where(bins <= pitch * bins[-1], 1)
 
-    # The envelope is the cepstrum's first 2.5 ms, which is less than any voice's period.
+    # The envelope is the cepstrum's first 3.3 ms, which is less than an adult voice's period.
     level = real.square().addcmul_(imaginary, imaginary).add_(1e-8).log()
-    lags = bins[: round(0.0025 * rate), 0] * (math.tau / size)
+    lags = bins[: round(0.0033 * rate), 0] * (math.tau / size)
     weights = (2 - (bins % (size // 2) == 0).to(bins)) * (2 / size)  # The end bins count once.
     cepstrum = (weights * (bins * lags).cos()).T @ level
     # Stretch all of the spectrum by `pitch`, and then swap its envelope for one of the formants.
@@ -99,13 +99,13 @@ class VoicePerturbation(ChannelPerturbation):
     effects = ("voice", *ChannelPerturbation.effects)
     probabilities: ClassVar[dict[str, float]] = {
         "microphone": 0.9,
-        "high_pass": 0.15,
-        "low_pass": 0.15,
-        "resonance": 0.3,
-        "room": 0.25,
-        "compression": 0.15,
-        "clipping": 0.1,
-        "roughness": 0.1,
+        "high_pass": 0.1,
+        "low_pass": 0.1,
+        "resonance": 0.15,
+        "room": 0.15,
+        "compression": 0.1,
+        "clipping": 0.05,
+        "roughness": 0.05,
         "noise": 0.8,
     }
     snr_db = (10.0, 40.0)
