@@ -117,7 +117,7 @@ def _peak(clips: Tensor) -> Tensor:
 def check_layout(channels: int, length: int) -> None:
     check_clip(channels, length)
     if channels > 64 and 0 < length <= 8:
-        raise ValueError(f"Shape {channels, length} looks like (T, C). Time goes last: use x.T.")
+        raise ValueError(f"Shape {channels, length} looks like (T, C), but time goes last: x.T.")
 
 
 def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[str, Tensor]:

@@ -107,7 +107,7 @@ def test_every_setting_and_method_is_documented():
     docs = Path(__file__).parents[2] / "docs"
     manual = "".join((docs / x).read_text(encoding="utf-8") for x in ("benchmarks.md", "api.md"))
     names = [*BenchSettings.model_fields, *DEFINITIONS]
-    assert [name for name in names if not re.search(f"`{name}[`:]", manual)] == []
+    assert [name for name in names if not re.search(f"`{name}[`:=]", manual)] == []
 
 
 def test_a_callable_reruns_when_its_behaviour_changes(bench, tmp_path):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -100,7 +101,7 @@ def test_recipes_are_valid_and_every_setting_is_documented(cls, method):
     recipes = [cls.resolve(None, path, {}) for path in ROOT.glob(f"pretrain/*-{method}.toml")]
     assert recipes and all(recipe.data_name for recipe in recipes)
     manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
-    assert [name for name in cls.model_fields if f"`{name}`" not in manual] == []
+    assert [name for name in cls.model_fields if not re.search(f"- `{name}[`=]", manual)] == []
 
 
 def test_a_key_stands_alone_or_in_its_group(tmp_path):

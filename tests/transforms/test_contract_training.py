@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -62,7 +63,10 @@ def test_zero_is_the_identity_in_a_new_tensor(case, option):
 @every_weight_set
 def test_strength_scales_the_change(case):
     x = case.batch(16)
-    weak, full = ((seeded_call(case.load(strength=s), x) - x).abs().mean() for s in (0.1, 1))
+    views = [x, *(seeded_call(case.load(strength=s), x) for s in (0.1, 1))]
+    if x.ndim == 3:  # The least change of pitch puts a waveform out of phase.
+        views = [torch.fft.rfft(y.unfold(2, 200, 200)).abs() for y in views]
+    weak, full = ((y - views[0]).abs().mean() for y in views[1:])
     assert 0 < weak < 0.8 * full
 
 
@@ -214,6 +218,6 @@ def test_a_subclass_that_passes_its_arguments_on_loads_and_saves(case, tmp_path)
             super().__init__(*args, **kwargs)
             self.note = note
 
-    Mine.from_pretrained(case.name, p=0.3, note="kept").save_pretrained(tmp_path)
+    replace(case, cls=Mine).load(p=0.3, note="kept").save_pretrained(tmp_path)
     loaded = Mine.from_pretrained(tmp_path)
     assert (type(loaded), loaded.p, loaded.note) == (Mine, 0.3, "kept")
