@@ -210,9 +210,10 @@ class FrozenTransform(SampleTransform, Publishable):
     @property
     def weights(self) -> Weights[Any]:
         if self._weights is None:
-            name = type(self).__name__
-            other = "XCrop.for_dataset(data) or " if name == "XCrop" else ""
-            raise ValueError(f'This needs weights: use {other}{name}.from_pretrained("photos").')
+            raise ValueError(
+                f"This needs weights: use {type(self).__name__}.from_pretrained with a name that "
+                "`sdg-transforms list` gives for it, or XCrop.for_dataset for a crop."
+            )
         return self._weights
 
     @property

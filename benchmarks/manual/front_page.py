@@ -9,20 +9,22 @@ _GENERAL = "stylemod:weights=general"
 
 
 def _scores(suite: str, method: str, *tasks: str) -> list[float]:
-    """Average the unseen domains of `tasks` over their seeds, without and with the method."""
+    """Average `tasks`, by default all, over their seeds, without and with the method."""
+    rows = [scores_of(suite)[x].by_task for x in ("none", method)]
+    return [fmean(fmean(row[task].values()) for task in tasks or row) for row in rows] of `tasks` over their seeds, without and with the method."""
     rows = scores_of(suite)
     return [fmean(fmean(rows[x].by_task[t].values()) for t in tasks) for x in ("none", method)]
 
 
 def gains() -> str:
     heart = _scores("real-scans", _GENERAL, "bssfp", "lge")
-    photos = _scores("real-photos", _GENERAL, "photo")
-    words = _scores("real-speech", "slnp:weights=speech-v3", "speech-commands")
+    digits = _scores("real-small", f"{_GENERAL}:inversion=0.4")
+    words = _scores("real-speech", "slnp:weights=speech-v3")
     lines = [
         "- **Another scanner.** Outlining the heart in another kind of MRI: "
         "**{:.0f}% → {:.0f}%** overlap (Dice).".format(*heart),
-        "- **Another style of picture.** Trained on photos, recognising paintings, cartoons and "
-        "sketches: **{:.0f}% → {:.0f}%** right.".format(*photos),
+        "- **Another style of picture.** Trained on handwriting, reading coloured, scanned and "
+        "photographed digits: **{:.0f}% → {:.0f}%** right.".format(*digits),
         "- **Another speaker.** Trained on six men, recognising digits that others say: "
         "**{:.0f}% → {:.0f}%** right.".format(*words),
     ]

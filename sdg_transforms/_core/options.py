@@ -68,7 +68,7 @@ def range_or_auto(name: str, value: Any) -> tuple[float, float] | Literal["auto"
 
 def effect_factors(effects: Any, valid: Sequence[str]) -> dict[str, float] | None:
     if effects is not None and not isinstance(effects, Mapping):
-        raise TypeError(f'effects is a dict such as {{"colour": 0}}, not {effects!r}.')
+        raise TypeError(f"effects is a dict of names and factors from 0 to 1, not {effects!r}.")
     given = dict(effects or {})
     if strays := given.keys() - set(valid):
         none = 'These weights have no effects to turn down. Use "general" or "speech-v3".'

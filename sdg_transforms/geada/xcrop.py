@@ -315,8 +315,8 @@ def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
     if paths := [x.path[: len(x.path) - len(x.place)] or x.path for x in stuck]:
         raise ValueError(
             f"XCrop cannot move {name_some(dict.fromkeys(map(describe_path, paths)))} with the "
-            "image. Wrap boxes and keypoints in tv_tensors, and name masks with masks=. If it is "
-            "no label, leave it out of the call."
+            "image. Wrap boxes and keypoints in tv_tensors. Give a mask the image's size, and name "
+            "it with masks=. If it is no label, leave it out of the call."
         )
     if len({x.place for x in call.samples}) > 1:
         raise ValueError("XCrop got a list of images. Call it once for each, or stack them.")

@@ -20,6 +20,10 @@ from sdg_transforms.inputs.items import Call, Leaf
 _MOST_CHANNELS = 32
 #: A run of this many equal values at either end of a clip is padding, as is any run of zeros.
 _LEAST_PADDING = 32
+_RATE_KEYS = {"sample_rate", "sampling_rate"}
+
+#: One of these right after a waveform is its rate, as in the pair that `torchaudio.load` returns.
+_USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192_000)
 _NOT_AUDIO = (
     "These weights are for audio, and got an image. Pass a float waveform (T,), (C, T) or "
     '(B, C, T), or load image weights such as "photos".'
@@ -46,8 +50,8 @@ class ClipBatch:
         check_layout(channels, length)
         if len(shape) == 2 and channels > 2:
             raise ValueError(
-                f"Shape {shape} could be a batch, one clip of many channels, or a spectrogram. "
-                "Pass a batch as (B, 1, T) or with lengths=, and a clip as (1, C, T)."
+                f"Shape {shape} could be a batch, many channels, or a spectrogram. Pass a batch as "
+                "(B, 1, T) or with lengths=, a clip as (1, C, T), and no spectrogram."
             )
         if channels > _MOST_CHANNELS or (channels > 8 and length < 256 * channels):
             raise ValueError(
@@ -125,8 +129,11 @@ def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[
 
     `lengths` and `rate` are the user's arguments. Without them, the call's other items may tell.
     """
-    near = [x for x in call.leaves if x.place in (clip.place, ()) and x.path]
-    stated = [x.value for x in near if {"sample_rate", "sampling_rate"} & set(x.path[-2:])]
+    alone = len(call.samples) == 1
+    near = [x for x in call.leaves if (alone or x.place in (clip.place, ())) and x.path]
+    stated = [x.value for x in near if _RATE_KEYS & set(x.path[-2:])]
+    after = [x.value for x in near if clip.path and x.path == (*clip.path[:-1], 1)]
+    stated += [x for x in after if isinstance(x, int) and x in _USUAL_RATES]
     stated = [x for x in (stated if rate is None else [rate]) if x is not None]
     if len(rates := sorted({integer("sample_rate", x, 4000, 192_000) for x in stated})) > 1:
         raise ValueError(f"The clips of one call have the rates {rates}. Call once for each.")
@@ -147,10 +154,11 @@ def _span(clip: Leaf, others: list[Leaf]) -> Tensor | None:
             valid = to_tensor(other.value).cpu().bool().byte()
             ends = torch.stack([valid.argmax(1), length - valid.flip(1).argmax(1)], dim=1)
             return ends * valid.amax(1, True)
-        # A number for each row makes it a batch. They are lengths if only zeros follow them.
+        # A number for each row makes it a batch. They are lengths if only faint noise follows.
         if other.shape == (rows,) and other.dtype and not other.dtype.is_floating_point:
             ends, clips = to_tensor(other.value), to_tensor(clip.value)
-            tails = (x[..., end:] for x, end in zip(clips, ends, strict=True))
+            faint = clips.abs().max() / 100 if clips.numel() else 0
+            tails = (x[..., end:].abs() > faint for x, end in zip(clips, ends, strict=True))
             if clips.is_cpu and ends.min() >= 0 and not any(map(torch.any, tails)):
                 return F.pad(ends.cpu()[:, None].clamp(max=length), (1, 0))
             span = whole
@@ -164,6 +172,6 @@ def _lengths(lengths: Any, shape: tuple[int, ...]) -> Tensor:
     if len(counts) != clips or fractional or ((counts < 0) | (counts > shape[-1])).any():
         raise ValueError(
             f"lengths= needs a whole number of samples, up to {shape[-1]}, for each of the "
-            f"{clips} clip(s), and is {counts[:8].tolist()}."
+            f"{clips} clip(s), and is {counts[:8].tolist()}. Multiply any fractions by the length."
         )
     return counts.long()

@@ -123,7 +123,7 @@ class Call:
                 copies.append(leaf)
         if not any(groups):
             types = ", ".join(sorted({type(x.value).__name__ for x in self.leaves})) or "nothing"
-            noun = "image" if self._modality == "image" else "waveform"
+            noun = "image" if self._modality == "image" else "waveform (spectrograms are none)"
             raise TypeError(f"Found no {noun} in the input ({types}). Pass one, or use keys=.")
         if len(candidates := known + unknown + copies) == 1:
             return candidates
@@ -151,7 +151,8 @@ class Call:
             raise faults[max(faults, key=lambda x: math.prod(x.shape))]
         rivals, extent = [], _LEAST_CLIP if audio else math.prod(first.batch.grid)
         for other in leaves:
-            if other is first or math.prod(other.shape) < extent or other.dtype in _LABEL_DTYPES:
+            small = math.prod(other.shape) < extent and (audio or _kind(other) != _kind(first))
+            if other is first or small or other.dtype in _LABEL_DTYPES:
                 continue
             if other in faults and not audio:  # It may be the image itself, in a wrong layout.
                 raise type(faults[other])(f"{faults[other]} If it is a label: {_FIX}")
@@ -227,10 +228,17 @@ def _could_be_samples(rivals: list[Leaf], first: Leaf, audio: bool) -> bool:
     if audio:  # Frame labels are integers, and a spectrogram has many short rows.
         sounds = [x for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
         return any(x.shape[-1] > _LEAST_CLIP * (1, *x.shape)[-2] for x in sounds)
-    channels = [(len(x.shape), min(x.shape[-3:]), x.dtype) for x in (first, *rivals)]
-    twins = channels[1:].count(channels[0])
+    twins = [_kind(x) for x in rivals].count(_kind(first))
     # A grey image may well come with one soft mask, but hardly with several, or in a list.
     return twins > (first.batch.channels != 3 and not first.place)
+
+
+def _kind(leaf: Leaf) -> tuple[Any, ...]:
+    """Return what images of one kind share, whatever their size: axes, channels and dtype."""
+    shape = leaf.shape
+    if len(shape) < 2 or sorted(shape[-3:])[-2] <= 4:  # Too narrow for an image, as boxes are.
+        return shape
+    return len(shape), min(shape[-3:]) if len(shape) > 2 else 1, leaf.dtype
 
 
 def _listed(leaves: list[Leaf]) -> str:
@@ -240,5 +248,5 @@ def _listed(leaves: list[Leaf]) -> str:
 def _ambiguous(leaves: list[Leaf]) -> ValueError:
     return ValueError(
         f"Cannot tell which of the items {_listed(leaves)} to augment. {_FIX} For separate "
-        "samples, call the transform once for each."
+        'samples, call it once for each, or put their list under the key "image" or "audio".'
     )

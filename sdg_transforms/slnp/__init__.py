@@ -8,4 +8,5 @@
 | the classifier of its audio experiments | `bcresnet.py` |
 
 The transform is in `augment.py`. Our levels are `pyramid.py` for images, and `speech/` for sound.
+`local_normalize.py` is our layer that removes style from a network's input.
 """

@@ -125,3 +125,21 @@ def test_whispers_features_are_refused():
         speech(16000)(batch["input_features"])
     with pytest.raises((TypeError, ValueError), match=r"spectrograms|no waveform"):
         speech(16000)(batch)
+
+
+def test_torchaudios_pair_gives_the_rate():
+    clip = vowel(120, 48000)
+    view, rate = seeded_call(speech(16000), (clip, 48000))
+    assert rate == 48000 and torch.equal(view, seeded_call(speech(48000), clip))
+
+
+def test_a_dicts_lengths_keep_padding_that_is_faint_noise():
+    lengths = torch.tensor([4000, 1000, 2000])
+    clips = vowel(120).where(torch.arange(4000) < lengths[:, None], 1e-4 * torch.randn(3, 4000))
+    views = speech()({"audio": clips, "lengths": lengths})["audio"]
+    assert torch.equal(views[1:, 2000:], clips[1:, 2000:]) and (views != clips).any(1).all()
+
+
+def test_a_data_loaders_list_of_clips_and_labels_is_a_batch():
+    views, labels = speech()([vowel(120).repeat(4, 1), torch.arange(4)])
+    assert len(views.unique(dim=0)) == 4 and labels.tolist() == [0, 1, 2, 3]

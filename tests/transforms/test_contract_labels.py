@@ -157,3 +157,9 @@ def test_a_volume_beside_its_mask_is_told_to_give_spatial_dims(case, container):
     item = {"image": container(torch.rand(16, 16, 6)), "mask": container(torch.zeros(16, 16, 6))}
     with pytest.raises(ValueError, match="give spatial_dims=3"):
         case.load()(item)
+
+
+@pytest.mark.parametrize("shapes", [[(3, 64, 80), (3, 30, 30)], [(64, 80), (30, 20)]])
+def test_a_smaller_image_of_a_list_is_not_passed_over(case, shapes):
+    with pytest.raises(ValueError, match="Cannot tell which"):
+        case.load()([torch.rand(shape).numpy() for shape in shapes])

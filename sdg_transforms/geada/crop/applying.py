@@ -60,7 +60,7 @@ def crop_mask(mask: Any, boxes: Tensor, size: Size, image: ImageBatch | None = N
     """Crop the mask of an `image`, in any container and layout, by nearest neighbour."""
     if suits_pillow(mask):
         region = pixel_box(boxes.flatten().tolist(), mask.height, mask.width)
-        return tvf.resized_crop(mask, *region, size, InterpolationMode.NEAREST, False)
+        return tvf.resized_crop(mask, *region, size, InterpolationMode.NEAREST, True)
     values, plane = to_tensor(mask).detach(), (-2, -1)
     if image:  # The plane comes before any trailing channels, and skips a volume's slice axis.
         dims = len(image.grid)

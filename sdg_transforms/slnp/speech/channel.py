@@ -108,9 +108,8 @@ class ChannelPerturbation(nn.Module):
         params = ChannelParameters(*uniform(choices).split(1, 2))
         seeds = (uniform(seed) * 2**40).long().flatten()
         top, length = rate / 2, x.shape[-1]
-        hertz = log_uniform(
-            (40, top), torch.linspace(0, 1, _POINTS, device=x.device, dtype=x.dtype)
-        )
+        points = torch.linspace(0, 1, _POINTS, device=x.device, dtype=x.dtype)
+        hertz = log_uniform((40, top), points)
         microphone = _at(self._response(latent[:, 0])[:, None], band_of(hertz))
         line = band_limits(hertz, top, params, amounts) + amounts["microphone"] * microphone
         curve = line + resonance(hertz, top, params, amounts["resonance"])
