@@ -11,9 +11,7 @@ _GENERAL = "stylemod:weights=general"
 def _scores(suite: str, method: str, *tasks: str) -> list[float]:
     """Average `tasks`, by default all, over their seeds, without and with the method."""
     rows = [scores_of(suite)[x].by_task for x in ("none", method)]
-    return [fmean(fmean(row[task].values()) for task in tasks or row) for row in rows] of `tasks` over their seeds, without and with the method."""
-    rows = scores_of(suite)
-    return [fmean(fmean(rows[x].by_task[t].values()) for t in tasks) for x in ("none", method)]
+    return [fmean(fmean(row[task].values()) for task in tasks or row) for row in rows]
 
 
 def gains() -> str:
