@@ -68,10 +68,12 @@ def slaug_published(context: Context, grid: Grid = 18) -> Component:
         whole = torch.stack([remap_tones(image, 0) for image in inputs]).requires_grad_()
         regional = torch.stack(list(map(remap_regions, inputs, labels)))
         loss = context.task.loss(model(whole), labels)
-        (gradient,) = torch.autograd.grad(loss, whole, retain_graph=True)
+        gradient, *slopes = torch.autograd.grad(loss, [whole, *model.parameters()])
+        # This has the first loss's gradient, which saves a second pass back through its graph.
+        linear = sum((x * slope).sum() for x, slope in zip(model.parameters(), slopes, strict=True))
         coarse = F.adaptive_avg_pool2d(gradient.norm(dim=1, keepdim=True), grid)
         fused = regional.lerp(whole.detach(), smooth_unit_field(coarse, inputs.shape[-2:]))
-        return loss + context.task.loss(model(fused), labels)
+        return linear + context.task.loss(model(fused), labels)
 
     return Component(objective=objective)
 

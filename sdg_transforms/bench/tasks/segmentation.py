@@ -77,12 +77,11 @@ class Segmentation(Task):
         equals the number of classes are ignored.
         """
         classes = outputs.shape[1]
-        counted = targets < classes
-        probs = outputs.softmax(1) * counted[:, None]
-        true = F.one_hot(targets, classes + 1)[..., :classes].movedim(3, 1)
-        dice = (2 * (probs * true).sum((0, 2, 3)) + 1) / ((probs + true).sum((0, 2, 3)) + 1)
-        entropy = F.cross_entropy(outputs, targets, ignore_index=classes, reduction="sum")
-        return entropy / counted.sum().clamp(min=1) + 1 - dice[1:].mean()
+        labels = torch.arange(classes, device=targets.device)[:, None, None]
+        true, log_probs = (targets[:, None] == labels).float(), outputs.log_softmax(1)
+        probs, areas = log_probs.exp() * true.sum(1, keepdim=True), true.sum((0, 2, 3))
+        dice = (2 * (probs * true).sum((0, 2, 3)) + 1) / (probs.sum((0, 2, 3)) + areas + 1)
+        return 1 - dice[1:].mean() - (log_probs * true).sum() / areas.sum().clamp(min=1)
 
     def score(self, model: nn.Module, data: Patches, augment: Augment = unchanged) -> Score:
         """Average the foreground Dice over each case's classes, and then over the cases."""

@@ -1,0 +1,28 @@
+"""The compiled U-Net against torch's."""
+
+import copy
+import shutil
+
+import pytest
+import torch
+
+from benchmarks.winograd.unet import unet_logits
+from sdg_transforms.bench.unet import UNet
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="it is compiled with gcc")
+@pytest.mark.parametrize("norm", ["instance", "batch"])
+def test_logits_gradients_and_running_statistics_equal_torchs(norm):
+    torch.manual_seed(0)
+    fast = UNet(4, 8, 3, False, norm)
+    fast.down[0].register_forward_pre_hook(lambda _, inputs: inputs[0].sin())
+    plain = copy.deepcopy(fast)
+    images, weights = torch.rand(3, 3, 32, 64, requires_grad=True), torch.randn(3, 4, 32, 64)
+
+    def outcomes(model, logits):
+        gradients = torch.autograd.grad((logits * weights).sum(), [images, *model.parameters()])
+        return [logits, *gradients, *(x for x in model.buffers() if x.is_floating_point())]
+
+    ours = outcomes(fast, unet_logits(fast, images))
+    for a, b in zip(ours, outcomes(plain, plain(images)), strict=True):
+        assert (a - b).norm() < 5e-3 * b.norm()
