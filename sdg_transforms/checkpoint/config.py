@@ -76,6 +76,24 @@ class StyleModArchitecture(Record):
     scanner: Annotated[Scanner | None, ADDED] = None
 
 
+class Mixture(Record):
+    """How the light generator mixes single styles with blends of two."""
+
+    #: The probability of a blend, and that a blend folds the tones first.
+    blends: Fraction
+    folds: Fraction
+    #: The tone curve's mean downward slope beyond a fold.
+    fold_slope: Amount
+    #: The blending field's knots along a side, and their standard deviation.
+    grid: Annotated[int, Field(ge=2, le=9)]
+    sharpness: Amount
+    #: Factors on the effects of "tone" in a single style and in a blend, and on two more groups.
+    single_tone: Amount
+    blend_tone: Amount
+    colour: Amount
+    texture: Amount
+
+
 class LightArchitecture(Record):
     """The light generator, with its default probabilities of a line drawing and of a negative."""
 
@@ -83,6 +101,7 @@ class LightArchitecture(Record):
     design: Literal["light"] = "light"
     drawings: Fraction
     inversion: Fraction
+    mixture: Annotated[Mixture | None, ADDED] = None
 
 
 class XCropArchitecture(Record):

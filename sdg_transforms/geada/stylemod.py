@@ -76,7 +76,9 @@ class StyleModAugment(AppearanceTransform):
         architecture: LightArchitecture | StyleModArchitecture,
     ) -> LightGenerator | StyleGenerator:
         if isinstance(architecture, LightArchitecture):
-            return LightGenerator(architecture.drawings, architecture.inversion)
+            return LightGenerator(
+                architecture.drawings, architecture.inversion, architecture.mixture
+            )
         fields = {name: x for name, x in architecture if name != "kind"}
         extras = {name: fields.pop(name) for name in ("pen", "finishes", "subject", "scanner")}
         if all(x == StyleModArchitecture.model_fields[name].default for name, x in extras.items()):

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+
 from torch import Tensor, nn
 
+from sdg_transforms._core.devices import send
 from sdg_transforms._core.noise import STARTS
 from sdg_transforms._core.numbers import saturated, to_float
+from sdg_transforms.checkpoint.config import Mixture
 from sdg_transforms.geada.light.features import (
     MARGIN,
     grain_of,
@@ -20,7 +23,8 @@ from sdg_transforms.geada.light.features import (
     sampled,
 )
 from sdg_transforms.geada.light.mapping import StyleMapping, effect_scales
-from sdg_transforms.geada.light.prior import EFFECTS
+from sdg_transforms.geada.light.mixture import Blend
+from sdg_transforms.geada.light.prior import GROUPS
 from sdg_transforms.geada.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
 from sdg_transforms.geada.request import Request
 from sdg_transforms.inputs.strips import Read, Render, Rows, Styler, join_bands, split_bands
@@ -30,7 +34,18 @@ _LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.01, 0.1
 #: The views of an image whose standard deviation is under `_DIM` are always fitted into the range.
 #: Fitting ignores pixels that lie over `_REACH` standard deviations from the view's mean.
 _DIM, _REACH = 0.06, 4.0
-_UNSCALED = np.ones(len(EFFECTS), np.float32)
+#: The mixture of a generator that has none.
+_SINGLE = Mixture(
+    blends=0,
+    folds=0,
+    fold_slope=0,
+    grid=2,
+    sharpness=0,
+    single_tone=1,
+    blend_tone=1,
+    colour=1,
+    texture=1,
+)
 
 
 class LightGenerator(nn.Module):
@@ -43,18 +58,24 @@ class LightGenerator(nn.Module):
     Args:
         drawings: The probability that an image becomes a line drawing.
         inversion: The probability of a negative, among the images that are not drawings.
+        mixture: How often and how two styles are blended. Without it, a view has one.
     """
 
     pooling: Tensor
     floors: Tensor
     identity: Tensor
 
-    def __init__(self, drawings: float = 0.0, inversion: float = 0.0) -> None:
+    def __init__(
+        self, drawings: float = 0.0, inversion: float = 0.0, mixture: Mixture | None = None
+    ) -> None:
         super().__init__()
-        self.drawings, self.inversion = drawings, inversion
+        self.drawings, self.inversion, self.mixture = drawings, inversion, mixture or _SINGLE
         self.mapping = StyleMapping()
-        #: All the randomness of one view is a standard normal vector of this length.
-        self.code_size = self.mapping.code_size + 1
+        #: All the randomness of one view is a standard normal vector of this length. It holds
+        #: the grain's start and a style's code and, with a mixture, a second style's and a blend's.
+        self.code_size = 1 + self.mapping.code_size
+        if self.mixture.blends:
+            self.code_size += self.mapping.code_size + Blend.code_size(self.mixture)
         # A feature is divided by the root of `floors + pooling @ variances`. That is the image's
         # deviation for RGB and blur, the edges' deviation for edges, and 1 for grain and shading.
         pooling = torch.zeros(FEATURES, FEATURES)
@@ -126,7 +147,7 @@ class LightStyler(Styler):
         # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
         self.inversion = inversion * min(max(2 * strength - 1, 0), 1) * effects.get("tone", 1.0)
         self.drawings = 0.0 if request.labelled else drawings * math.prod([1.0, *effects.values()])
-        self.scales = effect_scales(effects, strength) if effects or strength > 1 else None
+        self.mixture, self.scales = _turned_down(generator.mixture, strength, *effects.items())
         #: How much of the views' change in hue and saturation is kept.
         self.colour = effects.get("colour", 1.0)
         traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
@@ -137,41 +158,75 @@ class LightStyler(Styler):
         if self.kernel:
             views = self._run_kernel(images)
             return views if self.colour == 1 else self._with_colours_of(images, views)
-        style = self.generator.mapping(self.code[:, 1:], self.drawings, self.inversion, self.scales)
-        features = self._features(images, Rows.all_of(images), style)
-        frames, rows = sampled(images.shape[3], images.shape[1])
-        layers = self._layers(features[:, :, frames, rows], style, images.shape[2])
-        return self._paint(images, features, layers)
+        self._decode()
+        rows = Rows.all_of(images)
+        features = self._features(images, rows)
+        frames, lines = sampled(rows.height, images.shape[1])
+        self._measure(features[:, :, frames, lines], images.shape[2])
+        return self._paint(images, features, rows)
 
     def for_strips(self, read: Read, height: int, step: int) -> Render:
-        style = self.generator.mapping(self.code[:, 1:], self.drawings, self.inversion, self.scales)
+        self._decode()
         lines = []
         for row in range(height)[sampled(height, 1)[1]]:
             rows = Rows(max(row - MARGIN, 0), min(row + MARGIN + 1, height), height)
             strip = read(rows)
             frames = sampled(height, strip.shape[1])[0]
-            lines.append(self._features(strip, rows, style)[:, :, frames, row - rows.top].clone())
-        layers = self._layers(torch.stack(lines, dim=3), style, strip.shape[2])
-        return lambda x, rows: self._paint(x, self._features(x, rows, style), layers)
+            lines.append(self._features(strip, rows)[:, :, frames, row - rows.top].clone())
+        self._measure(torch.stack(lines, dim=3), strip.shape[2])
+        return lambda x, rows: self._paint(x, self._features(x, rows), rows)
 
-    def _features(self, x: Tensor, rows: Rows, style: Style) -> Tensor:
+    def _decode(self) -> None:
+        """Turn the code into a `style` for each view, followed with a `blend` by a second one."""
+        mapping, code = self.generator.mapping, self.code[:, 1:]
+        single, blended = send(torch.tensor(self.scales, dtype=code.dtype), code.device)
+        self.blend, scales = None, single
+        if self.generator.mixture.blends:
+            first, second, rest = code.tensor_split([mapping.code_size, 2 * mapping.code_size], 1)
+            self.blend, code = Blend.of(rest, self.mixture), torch.cat([first, second])
+            # Both styles are negatives or drawings, or neither is.
+            kind = slice(len(mapping.sizes), len(mapping.sizes) + 2)
+            code[len(first) :, kind] = first[:, kind]
+            scales = blended.where(self.blend.chosen[:, 0], single).repeat(2, 1)
+        self.style = mapping(code, self.drawings, self.inversion, scales)
+
+    def _features(self, x: Tensor, rows: Rows) -> Tensor:
         starts = (self.code[:, 0] * STARTS).long() % STARTS
-        knots = self.generator.identity
-        across = F.interpolate(knots, x.shape[-1], mode="linear")[0]
-        down = F.interpolate(knots, rows.height, mode="linear")[0]
-        shading = down.T[rows.top : rows.bottom] @ style.shading @ across
+        shading = self._field(self.style.shading[: len(x)], x, rows)
         return pixel_features(x, grain_of(starts, x, rows), shading)
 
+    def _field(self, knots: Tensor, x: Tensor, rows: Rows) -> Tensor:
+        """Stretch `knots` (N, 1, k, k) bilinearly over images, and return the `rows` of `x`."""
+        identity = self.generator.identity[:, : knots.shape[2], : knots.shape[2]]
+        across = F.interpolate(identity, x.shape[-1], mode="linear")[0]
+        down = F.interpolate(identity, rows.height, mode="linear")[0]
+        return down.T[rows.top : rows.bottom] @ knots @ across
+
+    def _moments(self, sample: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each feature's mean and the deviation that it is divided by, (N, FEATURES, 1)."""
+        mean = sample.mean(2, keepdim=True)
+        variance = (sample - mean).square().mean(2, keepdim=True)
+        return mean, (self.generator.floors + self.generator.pooling @ variance).sqrt()
+
+    def _measure(self, sample: Tensor, channels: int) -> None:
+        """Set the `layers` from a `sample` of each image's features."""
+        self.unfolded = self._moments(sample.flatten(2)) if self.blend else ()
+        self.layers = self._layers(self._for_each_style(sample), self.style, channels)
+
+    def _for_each_style(self, features: Tensor) -> Tensor:
+        pixels = features.flatten(2)
+        return self.blend.fold(pixels, *self.unfolded).repeat(2, 1, 1) if self.blend else pixels
+
     def _layers(self, sample: Tensor, style: Style, channels: int) -> list[Tensor]:
-        """Fold the statistics of a `sample` of features into both layers' weights and biases.
+        """Put the statistics of a `sample` of features into both layers' weights and biases.
 
         The network then standardises its inputs, and gives its output the style's contrast and
         brightness. A grey image takes the green output.
         """
-        sample, outputs = sample.flatten(2), slice(3) if channels == 3 else slice(1, 2)
-        mean = sample.mean(2, keepdim=True)
-        variance = (sample - mean).square().mean(2, keepdim=True)
-        deviation = (self.generator.floors + self.generator.pooling @ variance).sqrt()
+        (mean, deviation), outputs = (
+            self._moments(sample),
+            slice(3) if channels == 3 else slice(1, 2),
+        )
         first, second = style.first / deviation.mT, style.second[:, outputs]
         bias = style.bias - first @ mean
 
@@ -193,10 +248,13 @@ class LightStyler(Styler):
         fitted = (deviation[:, :1] < _DIM) | (self.floor is not None)
         return [first, bias, gain * shrink.where(fitted, 1) * second, moved.where(fitted, offset)]
 
-    def _paint(self, x: Tensor, features: Tensor, layers: list[Tensor]) -> Tensor:
-        first, bias, second, offset = layers
-        views = torch.baddbmm(offset, second, _hidden(features.flatten(2), first, bias))
+    def _paint(self, x: Tensor, features: Tensor, rows: Rows) -> Tensor:
+        first, bias, second, offset = self.layers
+        views = torch.baddbmm(offset, second, _hidden(self._for_each_style(features), first, bias))
         views = views.clamp(self.floor or 0, 1).unflatten(2, features.shape[2:]).transpose(1, 2)
+        if self.blend:
+            weight = self._field(self.blend.knots, x, rows).clamp(0, 1)
+            views = torch.lerp(*views.chunk(2), weight[:, None])
         views = views if self.strength >= 1 else x.lerp(views, self.strength)
         return self._with_colours_of(x, views)
 
@@ -216,6 +274,7 @@ class LightStyler(Styler):
         interleaved = channels == 3 and images.stride(2) == 1
         pixels = (images.movedim(2, 4) if interleaved else images).contiguous()
         views, floor = pixels.new_empty(pixels.shape), -1.0 if self.floor is None else self.floor
+        mixture = self.mixture
         self.kernel(
             pixels.numpy().reshape(count, frames, -1),
             views.numpy().reshape(count, frames, -1),
@@ -223,11 +282,26 @@ class LightStyler(Styler):
             interleaved,
             np.ascontiguousarray(self.code.numpy()),
             self.generator.mapping.arrays,
-            np.array(self.scales, np.float32) if self.scales else _UNSCALED,
+            np.array(self.scales, np.float32),
             _grain(width),
             (self.drawings, self.inversion, min(self.strength, 1.0), floor),
+            (mixture.blends, mixture.folds, mixture.fold_slope, mixture.grid, mixture.sharpness),
         )
         return views.movedim(4, 2) if interleaved else views
+
+
+@lru_cache(maxsize=8)
+def _turned_down(
+    mixture: Mixture, strength: float, *options: tuple[str, float]
+) -> tuple[Mixture, list[list[float]]]:
+    """Apply the option `effects`: return the mixture, and the scales of single and blended styles."""
+    effects = dict.fromkeys(GROUPS, 1.0) | dict(options)
+    scales = []
+    for tone in (mixture.single_tone, mixture.blend_tone):
+        own = {"tone": tone, "colour": mixture.colour, "texture": mixture.texture}
+        scales.append(effect_scales({x: y * own.get(x, 1) for x, y in effects.items()}, strength))
+    folds, sharpness = mixture.folds * effects["tone"], mixture.sharpness * effects["shading"]
+    return mixture.model_copy(update={"folds": folds, "sharpness": sharpness}), scales
 
 
 @lru_cache(maxsize=8)

@@ -1,6 +1,6 @@
 """Run the light generator on a CPU as one compiled pass over the pixels, a row at a time.
 
-`generator.py` and `mapping.py` define what this computes, and a test holds the two together. The
+The other files here define what this computes, and a test holds the two together. This
 file imports nothing from the package, since numba's cache notices changes to this file alone.
 """
 
@@ -27,13 +27,18 @@ jit = numba.njit(**_OPTIONS)
 
 
 @jit
-def _style(code: Array, mapping: Any, scales: Array, drawings: float, inversion: float) -> Array:
+def _uniform(normal: float) -> float:
+    return 0.5 + 0.5 * math.erf(normal * 0.5**0.5)
+
+
+@jit
+def _style(code: Array, mapping: Any, scales: Array, drawn: bool, negative: bool) -> Array:
     """Turn one code into a flat style, as `StyleMapping` does."""
     ramps, sizes, rescale, directions, fixed, drawing, owners = mapping
     count = len(sizes)
     style = np.zeros(fixed.shape[1], F32)
     size, change = np.zeros(len(scales), F32), np.zeros(len(scales), F32)
-    drawn = drawings > 0 and math.erf(code[count + 1] * 0.5**0.5) <= 2 * drawings - 1
+
     for n in range(count):
         ramp = ramps[0, n] + ramps[1, n] * math.erf(code[n] * 0.5**0.5)
         amount = F32(max(ramp, 0) ** ramps[2, n])
@@ -50,7 +55,7 @@ def _style(code: Array, mapping: Any, scales: Array, drawings: float, inversion:
         weight = size[owners[0, n]] * (F32(1) if owners[1, n] else code[count + 2 + n])
         if weight != 0:
             _add(style, directions[n], weight)
-    if inversion > 0 and math.erf(code[count] * 0.5**0.5) <= 2 * inversion - 1:
+    if negative:
         for n in range(len(style)):
             style[n] = fixed[2, n] + fixed[1, n] * style[n]
     return style
@@ -120,18 +125,56 @@ def _features(
         edge[j] = np.sqrt(np.sqrt((across * across + down * down) * F32(1 / 256) + F32(1e-4)))
     for j in range(width):
         white[j] = grain[j]
-    knot, part = _place(row, height)
-    above, below = shading[knot], shading[knot + 1]
-    for j in range(width):
-        smooth[j] = above[j] + part * (below[j] - above[j])
+    _field_row(smooth, shading, row, height)
 
 
 @jit
-def _place(index: int, length: int) -> tuple[int, Any]:
-    """Find a pixel between two knots of the shading field, as bilinear interpolation does."""
-    at = min(max((index + 0.5) * _GRID / length - 0.5, 0), _GRID - 1)
-    knot = min(int(at), _GRID - 2)
+def _place(index: int, length: int, knots: int) -> tuple[int, Any]:
+    """Find a pixel between two knots of a field, as bilinear interpolation does."""
+    at = min(max((index + 0.5) * knots / length - 0.5, 0), knots - 1)
+    knot = min(int(at), knots - 2)
     return knot, F32(at - knot)
+
+
+@jit
+def _widen(field: Array, knots: Array) -> None:
+    """Stretch each row of a square of `knots`, which is flat, to the width of `field`."""
+    side, width = field.shape
+    for j in range(width):
+        knot, part = _place(j, width, side)
+        for line in range(side):
+            left, right = knots[side * line + knot], knots[side * line + knot + 1]
+            field[line, j] = left + part * (right - left)
+
+
+@jit
+def _field_row(to: Array, field: Array, row: int, height: int) -> None:
+    knot, part = _place(row, height, len(field))
+    above, below = field[knot], field[knot + 1]
+    for j in range(len(to)):
+        to[j] = above[j] + part * (below[j] - above[j])
+
+
+@jit
+def _fold_of(code: Array, sample: Array, slope: float) -> Array:
+    """Return the knees of the four tones, the side and the drop of a fold, as `Blend` has them."""
+    fold, variance = np.empty(6, F32), 1e-4
+    for n in range(4):
+        fold[n], own = _moments(sample[n])
+        variance += own / 3 if n < 3 else 0
+    fold[4], fold[5] = np.sign(code[2]), 1 + slope * (0.5 + _uniform(code[4]))
+    for n in range(4):
+        fold[n] += fold[4] * (1.5 * _uniform(code[3]) - 0.3) * math.sqrt(variance)
+    return fold
+
+
+@jit
+def _fold(f: Array, fold: Array) -> None:
+    side, drop = fold[4], fold[4] * fold[5]
+    for n in range(4):
+        tones, knee = f[n], fold[n]
+        for j in range(len(tones)):
+            tones[j] -= drop * max(side * (tones[j] - knee), F32(0))
 
 
 @jit
@@ -144,15 +187,15 @@ def _network(to: Array, f: Array, layers: Array) -> None:
         w0, w1, w2, w3, w4, w5, w6, _, _, _, bias = layers[unit]
         hidden = f[7 + unit]
         for j in range(len(hidden)):
-            colours = bias + w0 * f[0, j] + w1 * f[1, j] + w2 * f[2, j]
-            total = colours + w3 * f[3, j] + w4 * f[4, j] + w5 * f[5, j] + w6 * f[6, j]
+            tones = bias + w0 * f[0, j] + w1 * f[1, j] + w2 * f[2, j] + w3 * f[3, j]
+            total = tones + w4 * f[4, j] + w5 * f[5, j] + w6 * f[6, j]
             hidden[j] = min(max(total, F32(-1)), F32(1))
     for channel in range(len(to)):
         w0, w1, w2, w3, w4, w5, w6, w7, w8, w9, bias = layers[3 + channel]
         output = to[channel]
         for j in range(len(output)):
-            colours = bias + w0 * f[0, j] + w1 * f[1, j] + w2 * f[2, j]
-            total = colours + w3 * f[3, j] + w4 * f[4, j] + w5 * f[5, j] + w6 * f[6, j]
+            tones = bias + w0 * f[0, j] + w1 * f[1, j] + w2 * f[2, j] + w3 * f[3, j]
+            total = tones + w4 * f[4, j] + w5 * f[5, j] + w6 * f[6, j]
             output[j] = total + w7 * f[7, j] + w8 * f[8, j] + w9 * f[9, j]
 
 
@@ -170,7 +213,7 @@ def _moments(values: Array) -> tuple[float, float]:
 
 @jit
 def _layers(sample: Array, style: Array, channels: int, floor: float) -> Array:
-    """Fold the statistics of a `sample` of features into the weights, as `LightStyler` does."""
+    """Put the statistics of a `sample` of features into the weights, as `LightStyler` does."""
     first, bias, second = style[:42].reshape(6, 7), style[42:48], style[48:66].reshape(3, 6)
     mean, variance = np.empty(7), np.empty(7)
     for n in range(7):
@@ -220,6 +263,17 @@ def _layers(sample: Array, style: Array, channels: int, floor: float) -> Array:
 
 
 @jit
+def _blend(view: Array, second: Array, weights: Array, floor: float) -> None:
+    """Clamp a row of two views, and blend the `second` into the first."""
+    least, one = F32(max(floor, 0)), F32(1)
+    for channel in range(len(view)):
+        a, b = view[channel], second[channel]
+        for j in range(len(a)):
+            x, y = min(max(a[j], least), one), min(max(b[j], least), one)
+            a[j] = x + min(max(weights[j], F32(0)), one) * (y - x)
+
+
+@jit
 def _store(
     frame: Array,
     view: Array,
@@ -230,7 +284,7 @@ def _store(
     strength: float,
     floor: float,
 ) -> None:
-    """Clamp one row of a `view`, blend it with the input in `f`, and write it into `frame`."""
+    """Clamp one row of a `view`, mix it with the input in `f`, and write it into `frame`."""
     channels, height, width = shape
     top, half = (F32(255), F32(0.5)) if frame.itemsize == 1 else (F32(1), F32(0))
     least, new, old = F32(max(floor, 0)), top * F32(strength), top * F32(1 - strength)
@@ -258,6 +312,7 @@ def _restyle_all(
     scales: Array,
     table: Array,
     options: Any,
+    mixture: Any,
 ) -> None:
     """Restyle `images`, (N, frames, values), into `views`. Frames are planar or `interleaved`."""
     (channels, height, width), frames = shape, images.shape[1]
@@ -266,16 +321,22 @@ def _restyle_all(
     rows = range(min(step, height - 1) // 2, height, step)
     some = range(frames // 16, frames, frames // 8 + 1)
     wide, shading = np.empty((height, width + 2), F32), np.empty((_GRID, width), F32)
-    f, view = np.zeros((10, width), F32), np.empty((channels, width), F32)
+    f, view = np.zeros((10, width), F32), np.empty((2, channels, width), F32)
     sample = np.empty((10, len(some) * len(rows) * width), F32)
+    blends, folds, slope, grid, sharpness = mixture
+
+    field, weights = np.empty((grid, width), F32), np.empty(width, F32)
+    layers, fold = np.empty((2, 6, 11), F32), np.empty(6, F32)
+    kind = len(mapping[1])
+    size = kind + 2 + len(mapping[3])
     for n in range(len(images)):
-        style = _style(codes[n, 1:], mapping, scales, drawings, inversion)
+        code, blend = codes[n, 1:], codes[n, 1 + 2 * size :]
+        negative = inversion > 0 and _uniform(code[kind]) <= inversion
+        drawn = drawings > 0 and _uniform(code[kind + 1]) <= drawings
+        blended = int(blends > 0 and _uniform(blend[0]) < blends)
+        style = _style(code, mapping, scales[blended], drawn, negative)
         start, edges = int(codes[n, 0] * F32(_STARTS)), style[4] != 0
-        for j in range(width):
-            knot, part = _place(j, width)
-            for line in range(_GRID):
-                left, right = style[73 + _GRID * line + knot], style[74 + _GRID * line + knot]
-                shading[line, j] = left + part * (right - left)
+        _widen(shading, style[73:])
         filled = 0
         for frame in some:
             _blur_across(wide, images[n, frame], shape, interleaved)
@@ -287,15 +348,31 @@ def _restyle_all(
                     for j in range(width):
                         to[j] = values[j]
                 filled += width
-        layers = _layers(sample, style, channels, floor)
+        folded = blended > 0 and _uniform(blend[1]) < folds
+        if folded:
+            fold = _fold_of(blend, sample, slope)
+            _fold(sample, fold)
+        layers[0] = _layers(sample, style, channels, floor)
+        if blended:
+            style = _style(code[size:], mapping, scales[1], drawn, negative)
+            layers[1] = _layers(sample, style, channels, floor)
+            _widen(field, F32(0.5) + F32(sharpness) * blend[5:])
         for frame in range(frames):
             if frames > 1:
                 _blur_across(wide, images[n, frame], shape, interleaved)
             for row in range(height):
                 grain = table[(start + (frame * height + row) * width) % _STARTS :]
                 _features(f, images[n, frame], shape, interleaved, row, wide, grain, shading, edges)
-                _network(view, f, layers)
-                _store(views[n, frame], view, f, shape, interleaved, row, strength, floor)
+                if folded:
+                    _fold(f, fold)
+                _network(view[0], f, layers[0])
+                if blended:
+                    _network(view[1], f, layers[1])
+                    _field_row(weights, field, row, height)
+                    _blend(view[0], view[1], weights, floor)
+                for channel in range(channels if folded and strength < 1 else 0):
+                    _load(f[channel], images[n, frame], shape, interleaved, channel, row)
+                _store(views[n, frame], view[0], f, shape, interleaved, row, strength, floor)
 
 
 def _signature(pixel: Any) -> Any:
@@ -304,9 +381,9 @@ def _signature(pixel: Any) -> Any:
     mapping = types.Tuple([types.float32[:, ::1]] * 6 + [types.int64[:, ::1]])
     images, shape = types.Array(pixel, 3, "C", readonly=True), types.UniTuple(types.int64, 3)
     options = types.UniTuple(types.float64, 4)
-    return types.void(
-        images, pixel[:, :, ::1], shape, types.boolean, matrix, mapping, row, row, options
-    )
+    mixture = types.Tuple([types.float64] * 3 + [types.int64, types.float64])
+    layout = images, pixel[:, :, ::1], shape, types.boolean
+    return types.void(*layout, matrix, mapping, matrix, row, options, mixture)
 
 
 _SIGNATURES = [_signature(types.uint8), _signature(types.float32)]

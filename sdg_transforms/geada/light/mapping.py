@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.devices import send
+
 from sdg_transforms.geada.light import prior
 from sdg_transforms.geada.light.style import Style
 
@@ -70,9 +70,7 @@ class StyleMapping(nn.Module):
         tensors = ramps, self.sizes, self.rescale, self.directions, fixed, self.drawing, owners
         return tuple(x.detach().contiguous().numpy() for x in tensors)
 
-    def forward(
-        self, code: Tensor, drawings: float, inversion: float, scales: list[float] | None
-    ) -> Style:
+    def forward(self, code: Tensor, drawings: float, inversion: float, scales: Tensor) -> Style:
         """Turn standard normal vectors `code` (N, code_size) into generator weights for N images.
 
         `drawings` is the probability of a line drawing, and `inversion` that of a negative, among
@@ -83,9 +81,7 @@ class StyleMapping(nn.Module):
         uniform = (code[:, : count + 2] * math.sqrt(0.5)).erf()
         amounts = torch.addcmul(self.ramp_start, self.ramp_slope, uniform[:, :count])
         amounts, normals = amounts.relu_() ** self.ramp_power, code[:, count + 2 :]
-        sizes = (amounts @ self.sizes) * (amounts @ self.rescale).tanh().exp2()
-        if scales:
-            sizes = sizes * send(torch.tensor(scales, dtype=sizes.dtype), sizes.device)
+        sizes = scales * (amounts @ self.sizes) * (amounts @ self.rescale).tanh().exp2()
         weights = sizes.index_select(1, self.effect_of) * normals.masked_fill(self.is_fixed, 1)
         numbers = torch.addmm(self.base, weights, self.directions)
         if inversion:
@@ -97,9 +93,13 @@ class StyleMapping(nn.Module):
 
 
 def effect_scales(effects: Mapping[str, float], strength: float) -> list[float]:
-    """Return the factor on each of `prior.EFFECTS` for the options `effects` and `strength`."""
+    """Return the factor on each of `prior.EFFECTS` for factors on their groups, and a `strength`.
+
+    An effect that is not random has a goal, such as grey, so it never grows beyond its size.
+    """
     scales = []
     for name, effect in prior.EFFECTS.items():
         own = [x for group, x in effects.items() if set(name.split()) & set(prior.GROUPS[group])]
-        scales.append(math.prod(own) * (math.sqrt(max(strength, 1)) if effect.random else 1.0))
+        factor = math.prod(own, start=1.0)
+        scales.append(factor * math.sqrt(max(strength, 1)) if effect.random else min(factor, 1))
     return scales
