@@ -13,7 +13,7 @@ def main() -> float:
         [
             A.RandomResizedCrop((64, 64), scale=(0.5, 1)),
             A.HorizontalFlip(),
-            StyleModAugment.from_pretrained("general").to_albumentations(),
+            StyleModAugment.from_pretrained("general-v2").to_albumentations(),
             A.Normalize(),
             A.ToTensorV2(),
         ],

@@ -15,7 +15,7 @@ from sdg_transforms.nn import LeNet
 def main() -> float:
     pictures = [v2.ToPILImage()(image) for image in torch.rand(8, 1, 32, 32)]
     data = Dataset.from_dict({"image": pictures, "label": list(range(8))})  # Or load_dataset(...).
-    style = StyleModAugment.from_pretrained("general", inversion=0.4)
+    style = StyleModAugment.from_pretrained("general-v2", inversion=0.4)
     train = v2.Compose([v2.RGB(), style, v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
 
     def transform(batch: dict[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from sdg_transforms.nn import LeNet
 class Classifier(lightning.LightningModule):
     def __init__(self) -> None:
         super().__init__()
-        self.augment = StyleModAugment.from_pretrained("general")  # In no state_dict.
+        self.augment = StyleModAugment.from_pretrained("general-v2")  # In no state_dict.
         self.model = LeNet(10, width=16)
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:

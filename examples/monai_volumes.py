@@ -26,7 +26,9 @@ def main() -> float:
     train = transforms.Compose(
         [
             transforms.LoadImaged(["image", "label"], ensure_channel_first=True),
-            StyleModAugment.from_pretrained("general", value_range="auto").to_monai(keys="image"),
+            StyleModAugment.from_pretrained("general-v2", value_range="auto").to_monai(
+                keys="image"
+            ),
             transforms.NormalizeIntensityd("image"),
         ]
     )

@@ -13,7 +13,7 @@ def main() -> float:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     normalised = v2.Normalize([0.5], [0.25])(torch.rand(64, 3, 32, 32))
     data = TensorDataset(normalised, torch.randint(10, (64,)))
-    augment = StyleModAugment.from_pretrained("general", mean=0.5, std=0.25)
+    augment = StyleModAugment.from_pretrained("general-v2", mean=0.5, std=0.25)
     model = LeNet(10, width=16).to(device)
     optimiser = torch.optim.AdamW(model.parameters())
     for images, labels in DataLoader(data, batch_size=32):

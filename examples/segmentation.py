@@ -13,7 +13,7 @@ def main() -> float:
     train = v2.Compose(
         [
             v2.RandomResizedCrop(64, scale=(0.5, 1)),
-            StyleModAugment.from_pretrained("general"),
+            StyleModAugment.from_pretrained("general-v2"),
             v2.ToDtype({tv_tensors.Image: torch.float32, "others": None}, scale=True),
         ]
     )

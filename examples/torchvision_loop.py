@@ -15,7 +15,7 @@ def main() -> float:
         [
             v2.RandomResizedCrop(64, scale=(0.5, 1)),
             v2.RandomHorizontalFlip(),
-            StyleModAugment.from_pretrained("general"),
+            StyleModAugment.from_pretrained("general-v2"),
             v2.ToImage(),
             v2.ToDtype(torch.float32, scale=True),
             v2.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),

@@ -2,7 +2,8 @@
 
 DATA holds the class folders digits/mnist, pacs/photo and fsdd/<speaker>, the responses in micirp,
 and open-photos with its images/ and credits.csv. A killed run resumes. Weights of the earlier
-designs have no recipe: their cards list their settings.
+designs have no recipe: their cards list their settings. `general-v2` comes from
+benchmarks/accuracy/search_mixture.py.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from sdg_transforms._core.markdown import table
 from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
 from sdg_transforms.checkpoint.hub import push
 from sdg_transforms.checkpoint.source import SHIPPED, shipped_names
-from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
+from sdg_transforms.pretrain import fit_geada, fit_slnp
 from sdg_transforms.transform import FrozenTransform
 
 RECIPES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
@@ -23,7 +24,6 @@ SOURCES = {
     "digits": "digits/mnist",
     "natural-images": "pacs/photo",
     "photos": "open-photos",
-    "general": "open-photos",
     "scans": "phantoms",
     "speech-v3": "fsdd/jackson",
 }
@@ -42,8 +42,6 @@ def rebuild(recipe: str, data: Path, work: Path) -> None:
         slnp = fit_slnp(source, responses=responses, config=config, out=out, overwrite=True)
         slnp.sample_rate = None  # Users must state their own.
         transforms = [slnp]
-    elif method == "stylemod":
-        transforms = [fit_stylemod(source, config=config, out=out, overwrite=True).augment]
     else:
         fit = fit_geada(source, config=config, out=out, overwrite=True)
         transforms = [fit.augment]  # The classifier is too large to ship.

@@ -40,8 +40,7 @@ Params = dict[str, Any]
 Keys = Key | Sequence[Key]
 ValueRange = Sequence[float] | Literal["auto"]
 Batch = ImageBatch | ClipBatch
-#: How many values a CPU thread processes at a time. Larger temporaries overflow its cache.
-_CHUNK = 2**17
+
 #: The upper bounds of the options that users may assign at any time.
 _ASSIGNABLE = {"p": 1, "strength": 10}
 #: torch cannot assign to rows of these dtypes, so it gets their bits as signed ones.
@@ -258,6 +257,9 @@ class AppearanceTransform(FrozenTransform):
     "apply" mark the samples to change.
     """
 
+    #: How many values a CPU thread processes at a time. Larger temporaries overflow its cache.
+    _chunk = 2**17
+
     def _sample_params(self, count: int) -> Params:
         """Draw the subclass's random parameters for `count` samples."""
         raise NotImplementedError
@@ -319,7 +321,7 @@ class AppearanceTransform(FrozenTransform):
     def _draw(self, batch: Batch, known: Params) -> Params:
         """Draw each sample's parameters, and add those that are `known` from the call."""
         count = batch.samples.shape[0]
-        params = {"apply": torch.rand(count, dtype=torch.float32) < self.p}
+        params = {"apply": torch.empty(count, dtype=torch.bool).bernoulli_(self.p)}
         params |= self._sample_params(count)
         for name, values in known.items():
             params[name] = values.expand(count, *values.shape[1:])
@@ -336,10 +338,11 @@ class AppearanceTransform(FrozenTransform):
         self._check(batch)
         if not (self.strength and samples.numel() and any(applied)):
             return batch.skipped()
-        if len(applied) == 1:
+        groups = _groups(samples, params, self._chunk) if len(applied) > 1 else []
+        if all(applied) and len(groups) <= 1:
             return self._augment(batch, samples, params)
         result, bits = batch.skipped().clone(), _SIGNED.get(samples.dtype)
-        for rows in _groups(samples, params):
+        for rows in groups:
             own, index = {name: x[rows] for name, x in params.items()}, send(rows, samples.device)
             views = self._augment(batch, samples.index_select(0, index), own)
             target, views = (result.view(bits), views.view(bits)) if bits else (result, views)
@@ -360,7 +363,7 @@ class AppearanceTransform(FrozenTransform):
         return batch.restore(result)
 
 
-def _groups(samples: Tensor, params: Params) -> list[Tensor]:
+def _groups(samples: Tensor, params: Params, chunk: int) -> list[Tensor]:
     """Group the chosen rows by their level and their unpadded span, in sizes that suit a CPU."""
     groups = defaultdict(list)
     keys = [params[name].tolist() for name in ("level", "span") if name in params]
@@ -368,7 +371,7 @@ def _groups(samples: Tensor, params: Params) -> list[Tensor]:
         if applied:
             groups[str(key)].append(row)
     # A spectrum has several values for each of a clip's.
-    values = torch.get_num_threads() * _CHUNK * (1 if samples.ndim == 3 else 3)
+    values = torch.get_num_threads() * chunk * (1 if samples.ndim == 3 else 3)
     cached = max(values // samples[0].numel(), 1)
     size = cached if samples.is_cpu else len(samples)
     return [part for rows in groups.values() for part in torch.tensor(rows).split(size)]

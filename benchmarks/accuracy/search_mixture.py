@@ -7,6 +7,8 @@ two numbers passes for the effect of a third.
 
 Each task's scores are standardised, so that all tasks count alike. A number then moves from its
 start towards its better level, and reaches it if its effect is three standard errors or more.
+The exception is `fold_slope`. It had no effect on the scores, and takes its high level, at which a
+fold hides a phantom's disc in 1% of views, against 2% to 3% at its start.
 """
 
 import argparse
@@ -17,13 +19,17 @@ import numpy as np
 from scipy.linalg import circulant
 
 from benchmarks import RESULTS
+from benchmarks.winograd.unet import install
 from sdg_transforms import StyleModAugment
 from sdg_transforms.bench import run_bench
 from sdg_transforms.bench.results import read_results
+from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
 from sdg_transforms.checkpoint.config import LightArchitecture, Mixture, Origin
+from sdg_transforms.checkpoint.source import SHIPPED
 from sdg_transforms.checkpoint.weights import Weights
 
-FOLDER = RESULTS / "mixture-search"
+NAME, FOLDER = "general-v2", RESULTS / "mixture-search"
+_NO_ORIGIN = Origin(data="none", terms="", samples=0, size=64)
 #: The weights of the design's points, which are made again whenever they are missing.
 POINTS = Path("runs/mixture-search")
 TASKS = ["bssfp", "lge", "stare", "drive", "fluorescence", "histology", "chase"]
@@ -65,8 +71,7 @@ def run(data: Path, task: str, out: Path) -> None:
     folders = {n: POINTS / str(n) for n in range(first, first + len(_HALF))}
     for n, folder in folders.items():
         if not folder.exists():
-            origin = Origin(data="none", terms="", samples=0, size=64)
-            transform_with(numbers_at(DESIGN[n]), origin).save_pretrained(folder)
+            transform_with(numbers_at(DESIGN[n]), _NO_ORIGIN).save_pretrained(folder)
     methods = [f"stylemod:weights={folder}" for folder in folders.values()]
     protocol = {"half": "development", "seed": 0, "seeds": 1}
     run_bench(data, out=out, suite="real-scans", source=task, methods=methods, **protocol)  # type: ignore[arg-type]
@@ -85,7 +90,24 @@ def effects(out: Path) -> np.ndarray:
 
 
 def chosen(out: Path = FOLDER) -> dict[str, float]:
-    return numbers_at((effects(out) / 3).clip(-1, 1))
+    return numbers_at((effects(out) / 3).clip(-1, 1)) | {"fold_slope": LEVELS["fold_slope"][2]}
+
+
+def ship(numbers: dict[str, float]) -> None:
+    """Write `general-v2`. Its origin holds the starting point, which is its untrained control."""
+    start = transform_with(numbers_at(np.zeros(len(LEVELS))), _NO_ORIGIN)
+    control = {"p": start.p, "architecture": start.weights.architecture.model_dump()}
+    origin = Origin(
+        data="no images: eleven numbers were chosen by the scores of U-Nets on the development "
+        "halves of heart MRI, retinas and nuclei",
+        terms="MIT. The weights hold nothing of any image.",
+        samples=0,
+        size=64,
+        settings={"start": control},
+    )
+    transform_with(numbers, origin).save_pretrained(SHIPPED / NAME, overwrite=True)
+    card = SHIPPED / NAME / CARD_FILE
+    card.write_bytes(card.read_bytes().replace(FOLDER_PLACEHOLDER.encode(), NAME.encode()))
 
 
 def main() -> None:
@@ -93,11 +115,15 @@ def main() -> None:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("--tasks", nargs="*", default=TASKS, choices=TASKS)
     parser.add_argument("--out", type=Path, default=FOLDER)
+    parser.add_argument("--ship", action="store_true", help=f"write the result as {NAME}")
     given = parser.parse_args()
+    install()
     for task in given.tasks:
         run(given.data, task, given.out)
     print("Effects:", dict(zip(LEVELS, effects(given.out).round(1).tolist(), strict=True)))
     print(json.dumps(chosen(given.out), indent=2))
+    if given.ship:
+        ship(chosen(given.out))
 
 
 if __name__ == "__main__":

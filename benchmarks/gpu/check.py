@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks import ROOT
 
-_METHODS = "none,stylemod:weights=general,prorandconv,randconv:p=0.5,slnp+destylization,geada"
+_METHODS = "none,stylemod:weights=general-v2,prorandconv,randconv:p=0.5,slnp+destylization,geada"
 _DRY_RUN = ["--preset", "quick", "--size", "16"]
 
 
@@ -34,7 +34,7 @@ def stages(bundle: Path, out: Path, device: str, dry_run: bool) -> dict[str, lis
         found["fit-stylemod"] += ["--config", str(out / "untrained.toml")]
     bench = ["-m", "sdg_transforms", "bench", str(data), "--suite", "pacs", "--seeds", "1", *where]
     tiny = [*_DRY_RUN, "--steps", "2", "--backbone", "lenet-half", "--source", "photo"]
-    methods = "none,stylemod:weights=general" if dry_run else _METHODS
+    methods = "none,stylemod:weights=general-v2" if dry_run else _METHODS
     found["pacs"] = [
         *bench,
         "--methods",

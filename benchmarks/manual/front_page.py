@@ -5,7 +5,7 @@ from statistics import fmean
 from benchmarks.manual.records import read
 from benchmarks.manual.scoreboard import scores_of
 
-_GENERAL = "stylemod:weights=general"
+_GENERAL = "stylemod:weights=general-v2"
 
 
 def _scores(suite: str, method: str, *tasks: str) -> list[float]:
@@ -31,7 +31,7 @@ def gains() -> str:
 
 def cost() -> str:
     work = read("speed-cpu")["milliseconds"]["a 224 px array"]
-    ours, peer = work["ours"]["general"][1], work["peers"]["albumentations ColorJitter"][1]
+    ours, peer = work["ours"]["general-v2"][1], work["peers"]["albumentations ColorJitter"][1]
     return (
         f"A 224 px image takes {ours:.2f} ms on one CPU core: {ours / peer:.1f}× the time of "
         "albumentations' `ColorJitter`."

@@ -25,8 +25,10 @@ def options_png() -> bytes:
     """Show each image transform. The rows share their seed."""
     transforms: dict[str, Any] = {}
     for given in OPTIONS:
-        title = "StyleModAugment: general" + "".join(f", {name}={x}" for name, x in given.items())
-        transforms[title] = StyleModAugment.from_pretrained("general", p=1, **given)
+        title = "StyleModAugment: general-v2" + "".join(
+            f", {name}={x}" for name, x in given.items()
+        )
+        transforms[title] = StyleModAugment.from_pretrained("general-v2", p=1, **given)
     transforms["SLNPAugment: photos"] = SLNPAugment.from_pretrained("photos")
     rows, photo = [], bundled.photo()
     for title, transform in transforms.items():

@@ -27,7 +27,7 @@ _START = """
 import time, torch, torchvision.transforms.v2
 start = time.perf_counter()
 from sdg_transforms import StyleModAugment
-StyleModAugment.from_pretrained("general", p=1)(torch.rand(3, 224, 224))
+StyleModAugment.from_pretrained("general-v2", p=1)(torch.rand(3, 224, 224))
 print(time.perf_counter() - start)
 """
 

@@ -1,5 +1,6 @@
 """What the speed benchmark times: each piece of work, under our transforms and their peers."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ def restylers(weights: str, **options: Any) -> dict[str, Any]:
 
 
 def general(**options: Any) -> dict[str, Any]:
-    return {"general": StyleModAugment.from_pretrained("general", p=1, **options)}
+    return {"general-v2": StyleModAugment.from_pretrained("general-v2", p=1, **options)}
 
 
 def voice() -> dict[str, Any]:
@@ -75,6 +76,7 @@ def cpu_works() -> dict[str, Work]:
         "a 224 px PIL image": Work(on(picture, general()), on(picture, torchvision), 20),
         "256 float images of 32 px": Work(on(small, general()), on(small, torchvision), 3),
         "a 64×96×96 volume": volume_work(),
+        "a 64×96×96 patch in nnU-Net": nnunet_work(),
         "10 s at 16 kHz": speech_work(speech(10)[None], 6),
         "32 clips of 1 s": speech_work(speech(1).repeat(32, 1, 1), 1),
     }
@@ -93,6 +95,30 @@ def volume_work() -> Work:
     peer = {"four MONAI steps": monai.Compose([getattr(monai, name)(prob=1) for name in steps])}
     volume = F.interpolate(torch.rand(1, 1, 8, 12, 12), scale_factor=8, mode="trilinear")[0]
     return Work(on(volume, general(spatial_dims=3, value_range="auto")), on(volume, peer), 1)
+
+
+def nnunet_work() -> Work:
+    """Time our steps beside the rest of nnU-Net's 3D pipeline, which crops from a larger patch."""
+    trainer = import_extra("sdg_transforms.nnunet.nnUNetTrainerSDG", "nnunet").nnUNetTrainerSDG
+    sizing = import_extra(
+        "nnunetv2.training.data_augmentation.compute_initial_patch_size", "nnunet"
+    )
+    size, turn, halves = (64, 96, 96), (-math.pi / 6, math.pi / 6), [[0.5**n] * 3 for n in range(4)]
+    larger = tuple(sizing.get_patch_size(size, turn, turn, turn, (0.85, 1.25)).tolist())
+    pipeline = trainer.get_training_transforms(size, turn, halves, (0, 1, 2), False, [False])
+    mark, step = [x for x in pipeline.transforms if type(x).__module__.startswith("sdg_")]
+    pipeline.transforms = [x for x in pipeline.transforms if x not in (mark, step)]
+    image = F.interpolate(torch.randn(1, 1, 8, 12, 12), larger, mode="trilinear")[0]
+    mask, patch = (image > 0).short(), image[:, :64, :96, :96].contiguous()
+
+    def ours() -> object:
+        return step(**mark(image=image, segmentation=mask) | {"image": patch})
+
+    step.transform.p = 1
+    peer = {
+        "the rest of its pipeline": lambda: pipeline(image=image.clone(), segmentation=mask.clone())
+    }
+    return Work({"general-v2": ours}, peer, 12)
 
 
 def device_works(

@@ -26,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     data, shares = parser.parse_args().data, dict[str, dict[str, float]]()
-    style = StyleModAugment.from_pretrained("general", p=1, value_range="auto")
+    style = StyleModAugment.from_pretrained("general-v2", p=1, value_range="auto")
     torch.manual_seed(0)
     for layout, shrink, channels in (("cardiac", 3, slice(1, 2)), ("retina", 1, slice(None))):
         for site, load in LAYOUTS[layout](data).sources.items():

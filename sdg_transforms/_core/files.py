@@ -3,10 +3,11 @@
 import errno
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+
+import numpy as np
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -37,11 +38,13 @@ def naming_errors(what: object) -> Iterator[None]:
         raise OSError(error.errno, f"Cannot write {what}: {error.strerror}.") from error
 
 
-@contextmanager
-def temporary_file() -> Iterator[IO[bytes]]:
+def memory_mapped(contents: Iterable[bytes]) -> np.ndarray:
+    """Join `contents` in a temporary file, so that they need not fit in memory, and map it."""
     what = f"a temporary file in {tempfile.gettempdir()} (TMPDIR chooses the folder)"
     with naming_errors(what), tempfile.TemporaryFile() as file:
-        yield file
+        file.writelines(contents)  # On a full disk this raises, whereas a memory map would crash.
+        file.flush()
+        return np.memmap(file, mode="r+") if file.tell() else np.empty(0, np.uint8)
 
 
 def remove_partial_files(folder: Path) -> None:

@@ -71,6 +71,6 @@ def effect_factors(effects: Any, valid: Sequence[str]) -> dict[str, float] | Non
         raise TypeError(f"effects is a dict of names and factors from 0 to 1, not {effects!r}.")
     given = dict(effects or {})
     if strays := given.keys() - set(valid):
-        none = 'These weights have no effects to turn down. Use "general" or "speech-v3".'
+        none = 'These weights have no effects to turn down. Use "general-v2" or "speech-v3".'
         raise ValueError(unknown("effect", str(strays.pop()), valid) if valid else none)
     return {name: number(f"effects[{name!r}]", x, 0, 1) for name, x in given.items()} or None

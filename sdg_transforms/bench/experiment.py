@@ -17,8 +17,9 @@ from sdg_transforms.bench.tasks.base import Insertion, Task, TrainingData
 from sdg_transforms.bench.unet import UNet
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.layouts import LAYOUTS, Domains, Loader, own
-from sdg_transforms.data.loading import Tracker, settle_labels
+from sdg_transforms.data.loading import settle_labels
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.pretrain.backbones import ImageNetwork, mixes_precision
 from sdg_transforms.slnp.norms import insert_after
 
@@ -85,7 +86,7 @@ def load_experiments(
     root: Path,
     settings: BenchSettings,
     columns: Columns | None = None,
-    display: Tracker | None = None,
+    display: Progress | None = None,
 ) -> list[Experiment]:
     if settings.layout not in LAYOUTS:
         raise ValueError(unknown("layout", settings.layout, LAYOUTS))
@@ -98,10 +99,12 @@ def load_experiments(
             hint = " For several, repeat --source." if "," in invalid[0] else ""
             raise ValueError(unknown("domain", invalid[0], known) + hint)
     names = list(dict.fromkeys(settings.sources))
-    return [_load_one(name, domains, settings, display or Tracker()) for name in names]
+    return [_load_one(name, domains, settings, display or Progress(False)) for name in names]
 
 
-def _load_one(name: str, domains: Domains, settings: BenchSettings, display: Tracker) -> Experiment:
+def _load_one(
+    name: str, domains: Domains, settings: BenchSettings, display: Progress
+) -> Experiment:
     if settings.leave_one_out:
         sources = {key: load for key, load in domains.sources.items() if key != name}
         targets, name = {name: domains.targets[name]}, f"all but {name}"

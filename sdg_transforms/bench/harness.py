@@ -20,9 +20,9 @@ from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.pretrain.batches import worker_count
 from sdg_transforms.pretrain.processes import ProcessGroup
-from sdg_transforms.pretrain.progress import Progress
 
 
 def run_bench(

@@ -24,8 +24,8 @@ from sdg_transforms.bench.tasks.base import CPU, Score
 from sdg_transforms.bench.tasks.segmentation import OUTLINE_LEGEND
 from sdg_transforms.bench.training import evaluate, train
 from sdg_transforms.checkpoint.source import open_checkpoint
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.pretrain.geada.classifier import load_classifier
-from sdg_transforms.pretrain.progress import Progress
 from sdg_transforms.slnp.augment import SLNPAugment
 
 

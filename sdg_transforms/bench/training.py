@@ -14,9 +14,9 @@ from torch.optim.lr_scheduler import LRScheduler, MultiStepLR
 from sdg_transforms._core.devices import send
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import CPU, Augment, Task, TrainingData, unchanged
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.pretrain.batches import SeededBatches, worker_loader
 from sdg_transforms.pretrain.optimisation import cosine_schedule, optimizer_step
-from sdg_transforms.pretrain.progress import Progress
 
 #: The fraction of a run spent on learning-rate warm-up.
 _WARM_UP = 0.05

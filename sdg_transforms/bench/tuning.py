@@ -37,11 +37,11 @@ from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.formats import SMALL_SIDE, as_rgb
 from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
-from sdg_transforms.pretrain.progress import Progress
 from sdg_transforms.recipe import Recipe
 
-_TRANSFORMS = {"image": ("stylemod", "general"), "audio": ("slnp", "speech-v3")}
+_TRANSFORMS = {"image": ("stylemod", "general-v2"), "audio": ("slnp", "speech-v3")}
 #: Other words for the effects, which `keep` accepts.
 _SYNONYMS = (
     {"color": "colour", "reverb": "room", "speed": "voice", "pitch": "voice", "blur": "texture"}
@@ -96,7 +96,7 @@ def tune(
     progress: bool = True,
     **settings: Any,
 ) -> Tuning:
-    """Return `general` or `speech-v3` with each effect turned down that ruins your labels.
+    """Return `general-v2` or `speech-v3` with each effect turned down that ruins your labels.
 
     A small network trains on the data, and then on views with one more effect at a time. An effect
     is turned down if the network can then no longer learn the labels, and off if it is unchecked.

@@ -56,7 +56,7 @@ def _paragraphs(card: str, repo: str) -> tuple[str, list[str]]:
 def _section(part: PartConfig) -> str:
     origin = part.origin
     metadata = {
-        "Source data": f"{origin.data} ({origin.samples:,} samples)",
+        "Source data": origin.data + f" ({origin.samples:,} samples)" * bool(origin.samples),
         "Terms": origin.terms,
         "Fitted at": f"{origin.sample_rate} Hz" if origin.sample_rate else f"{origin.size} px",
         "Outside network used in the fit": origin.pretrained_network or "none",

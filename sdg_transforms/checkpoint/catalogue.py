@@ -8,8 +8,9 @@ from sdg_transforms.checkpoint.source import SHIPPED, open_checkpoint
 
 #: The use and licence of each weight set. The recommended sets come first.
 _SETS = {
-    "general": ("any images: photos, scans, volumes and digits; the fastest", "CC BY 2.0"),
+    "general-v2": ("any images: photos, scans, volumes and digits", "MIT"),
     "speech-v3": ("speech, with other voices, rooms and microphones", "CC BY-SA 4.0"),
+    "general": ("any images, with one style in each (older)", "CC BY 2.0"),
     "photos": ("photos, from other cameras or as drawings (older)", "CC BY 2.0"),
     "scans": ("medical and microscope images, slices and volumes (older)", "MIT"),
     "digits-v2": ("digits, and other small symbols (older)", "CC BY-SA 3.0"),

@@ -81,17 +81,17 @@ class Mixture(Record):
 
     #: The probability of a blend, and that a blend folds the tones first.
     blends: Fraction
-    folds: Fraction
+    folds: Fraction = 0.0
     #: The tone curve's mean downward slope beyond a fold.
-    fold_slope: Amount
+    fold_slope: Amount = 0.0
     #: The blending field's knots along a side, and their standard deviation.
-    grid: Annotated[int, Field(ge=2, le=9)]
-    sharpness: Amount
+    grid: Annotated[int, Field(ge=2, le=9)] = 2
+    sharpness: Amount = 0.0
     #: Factors on the effects of "tone" in a single style and in a blend, and on two more groups.
-    single_tone: Amount
-    blend_tone: Amount
-    colour: Amount
-    texture: Amount
+    single_tone: Amount = 1.0
+    blend_tone: Amount = 1.0
+    colour: Amount = 1.0
+    texture: Amount = 1.0
 
 
 class LightArchitecture(Record):

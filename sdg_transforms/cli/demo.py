@@ -20,8 +20,8 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks.base import Augment
 from sdg_transforms.bench.tasks.classification import ImageClassification, LabelledTensors
 from sdg_transforms.bench.training import TrainingMethod, evaluate, train
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.geada.classifiers import LeNet
-from sdg_transforms.pretrain.progress import Progress
 
 TRAINING_IMAGES, TEST_IMAGES, STEPS = 2000, 1000, 800
 _OURS = "StyleModAugment"
@@ -41,8 +41,8 @@ def run_demo(out: Path | None, seed: int, overwrite: bool, device: torch.device)
 
 
 def views_png() -> bytes:
-    style = StyleModAugment.from_pretrained("general", p=1)
-    scan_style = StyleModAugment.from_pretrained("general", p=1, value_range="auto")
+    style = StyleModAugment.from_pretrained("general-v2", p=1)
+    scan_style = StyleModAugment.from_pretrained("general-v2", p=1, value_range="auto")
     voice = SLNPAugment.from_pretrained("speech-v3", p=1, sample_rate=16000)
     rows = []
     for title, transform, sample, rate in [
@@ -67,7 +67,7 @@ def _accuracies(seed: int, device: torch.device) -> dict[str, dict[str, float]]:
         "no augmentation": nn.Identity(),
         "TrivialAugment": on_bytes(v2.TrivialAugmentWide()),
         "RandConv": random_convolution,
-        _OURS: StyleModAugment.from_pretrained("general"),
+        _OURS: StyleModAugment.from_pretrained("general-v2"),
     }
     accuracies, task, progress = {}, ImageClassification(), Progress(True)
     settings = BenchSettings(steps=STEPS, batch_size=32)

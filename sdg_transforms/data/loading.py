@@ -10,12 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
-from sdg_transforms._core.files import temporary_file
+from sdg_transforms._core.files import memory_mapped
 from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
 from sdg_transforms._core.messages import name_some, warn_of_fit
 from sdg_transforms.data.dataset import SampleSet
@@ -28,6 +27,7 @@ from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.manifests import Columns
 from sdg_transforms.data.masks import COLOUR, LabelMap, Mask, MaskFile, short_hash
 from sdg_transforms.data.pairing import plain_stem
+from sdg_transforms.data.progress import Progress
 
 #: An iterable data set may be endless, so it is read up to this many samples.
 _MOST_STREAMED = 100_000
@@ -38,20 +38,10 @@ Track = Callable[[Sequence[Any]], Iterable[Any]]
 Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 
 
-class Tracker:
-    """Hooks that show the progress of reading a data set. This base class shows nothing."""
-
-    def track(self, items: Sequence[Any]) -> Iterable[Any]:
-        return items
-
-    def report(self, samples: SampleSet) -> None:
-        """Show a summary of a data set once it has been read."""
-
-
 def load_samples(
     data: Data,
     sample_rate: int | None = None,
-    display: Tracker | None = None,
+    display: Progress | None = None,
     columns: Columns | None = None,
     masks: bool = False,
     ignore_index: int | None = None,
@@ -60,7 +50,7 @@ def load_samples(
     if isinstance(data, SampleSet):
         data.check_size()
         return data
-    display = display or Tracker()
+    display = display or Progress(False)
     if isinstance(data, str | os.PathLike):
         root = Path(data).expanduser()
         entries = training_entries(list_data(root, columns), root)
@@ -249,13 +239,13 @@ class _Survey:
 
 
 def _on_disk(tensors: Iterable[Tensor]) -> list[Tensor]:
-    """Copy tensors into a memory-mapped temporary file, so that they need not fit in memory."""
-    layouts = []
-    with temporary_file() as file:
-        for x in tensors:  # On a full disk, `write` raises, whereas a memory map would crash.
-            layouts.append((slice(file.tell(), file.tell() + x.nbytes), x.dtype, x.shape))
-            content = x.flatten().contiguous().view(torch.uint8).numpy().tobytes()
-            file.write(content + bytes(-x.nbytes % 8))
-        file.flush()
-        store = torch.from_numpy(np.memmap(file, mode="r+")) if layouts else torch.empty(0)
+    """Copy tensors of any shapes into a memory-mapped temporary file."""
+    layouts: list[tuple[slice, torch.dtype, torch.Size]] = []
+
+    def content(x: Tensor) -> bytes:
+        start = -(-layouts[-1][0].stop // 8) * 8 if layouts else 0
+        layouts.append((slice(start, start + x.nbytes), x.dtype, x.shape))
+        return x.flatten().contiguous().view(torch.uint8).numpy().tobytes() + bytes(-x.nbytes % 8)
+
+    store = torch.from_numpy(memory_mapped(map(content, tensors)))
     return [store[span].view(dtype).view(shape) for span, dtype, shape in layouts]

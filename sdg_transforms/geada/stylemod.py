@@ -68,8 +68,8 @@ class StyleModAugment(AppearanceTransform):
         self.drawings = None if drawings is None else number("drawings", drawings, 0, 1)
         self.inversion = None if inversion is None else number("inversion", inversion, 0, 1)
         self.effects = effect_factors(effects, list(prior.GROUPS) if light else [])
-        if light:
-            compiled_kernel()  # Workers that are forked later inherit it.
+        if light and compiled_kernel():  # Workers that are forked later inherit it.
+            self._chunk = 2**19  # The kernel makes no large temporaries.
 
     @staticmethod
     def build_network(

@@ -1,6 +1,7 @@
 """Convert tensors, PIL images and NumPy arrays to plain tensors, and back."""
 
 import copy
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,13 @@ def layout_of(value: Any) -> Layout | None:
         dtype = {"F": torch.float32, "I": torch.int32}.get(value.mode[0], torch.uint8)
         return (1 if mode.basemode == "L" else 3, value.height, value.width), dtype
     if isinstance(value, np.ndarray) and value.dtype.kind in "buif" and value.itemsize <= 8:
-        return value.shape, getattr(torch, value.dtype.name)
+        return value.shape, _torch_dtype(value.dtype)
     return None
+
+
+@cache
+def _torch_dtype(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)  # NumPy takes 10 µs to name a dtype.
 
 
 def to_tensor(value: Any) -> Tensor:

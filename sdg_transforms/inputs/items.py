@@ -114,7 +114,8 @@ class Call:
         return selected
 
     def _find(self, arrange: Callable[[Any], Any]) -> list[Leaf]:
-        known, unknown, copies = groups = list[Leaf](), list[Leaf](), list[Leaf]()
+        groups: tuple[list[Leaf], ...] = [], [], []
+        known, unknown, copies = groups
         for leaf in self.leaves:
             if leaf.dtype and leaf.named in (None, Role.SAMPLE):
                 declared = leaf.named or isinstance(leaf.value, _IMAGE_TYPES)

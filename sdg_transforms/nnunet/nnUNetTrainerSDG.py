@@ -15,7 +15,7 @@ class nnUNetTrainerSDG(nnUNetTrainer):
     """Add `StyleModAugment` to nnU-Net's training augmentations, and change nothing else."""
 
     #: What `StyleModAugment.from_pretrained` loads: a shipped name, a folder or a hub id.
-    weights = "scans"
+    weights = "general-v2"
 
     @classmethod
     def get_training_transforms(cls, *args: Any, **kwargs: Any) -> ComposeTransforms:

@@ -19,9 +19,9 @@ from sdg_transforms.checkpoint.folder import check_destination
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.checkpoint.weights import Publishable
 from sdg_transforms.data.loading import Data, load_samples
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.pretrain.batches import BatchLoader, worker_count
 from sdg_transforms.pretrain.processes import ProcessGroup
-from sdg_transforms.pretrain.progress import Progress
 from sdg_transforms.pretrain.settings import Settings
 
 S = TypeVar("S", bound=Settings)

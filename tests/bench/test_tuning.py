@@ -48,7 +48,7 @@ def test_colour_is_turned_down_where_it_defines_the_class(run, tmp_path, rare):
 
 def test_every_effect_stays_on_where_shape_defines_the_class(run, tmp_path):
     result = run(by_shape())
-    assert result.chosen == "stylemod:weights=general" and str(result).count(": on, since") == 4
+    assert result.chosen == "stylemod:weights=general-v2" and str(result).count(": on, since") == 4
     assert result.recipe(torch.rand(3, 16, 16)).shape == (3, 16, 16)
     assert "load_recipe(" in (tmp_path / "report.md").read_text()
     assert Image.open(tmp_path / "preview.png").width > 8 * 128

@@ -45,6 +45,45 @@ def test_a_negative_is_one_less_the_view_and_needs_over_half_the_strength():
     torch.testing.assert_close(mild, (batch + GENERATOR(batch, code)) / 2)
 
 
+def mixed(**numbers):
+
+    usual = StyleModAugment.from_pretrained("general-v2").weights.architecture.mixture
+    return LightGenerator(mixture=usual.model_copy(update=numbers))
+
+
+def test_a_fold_turns_the_tones_back_on_one_side_of_a_knee_in_its_share_of_views():
+    torch.manual_seed(0)
+    generator = mixed(blends=0.5, folds=0.5)
+    generator.mapping.sizes.zero_()
+    slopes = generator(torch.linspace(0.3, 0.7, 32).expand(3000, 1, 4, 32))[:, 0, 0].diff()
+    folded = slopes[(slopes < 0).any(1)]
+    assert len(folded) / 3000 == pytest.approx(0.25, abs=0.03)
+    assert (folded.sign().diff().count_nonzero(1) == 1).all()
+    assert (folded[:, 0] < 0).float().mean() == pytest.approx(0.5, abs=0.12)
+
+
+def test_a_blend_lies_between_its_two_styles_and_varies_over_the_image():
+    torch.manual_seed(0)
+    generator, size = mixed(blends=1, folds=0, single_tone=1, blend_tone=1), GENERATOR.code_size
+    code = generator.draw(batch := IMAGE.expand(16, -1, -1, -1))
+    views = generator(batch, code)
+    # The field's knots end the code, so extreme ones give either style alone.
+    knots = torch.arange(code.shape[1]) >= 2 * size + 4
+    first, second = (generator(batch, code.masked_fill(knots, x)) for x in (-99, 99))
+    assert ((views - first) * (views - second)).max() < 1e-6
+    weights = ((views - first) / (second - first)).where((second - first).abs() > 0.02, torch.nan)
+    spans = weights.flatten(1).nanquantile(torch.tensor([0.05, 0.95]), dim=1).diff(dim=0)
+    assert spans.nanmedian() > 0.5
+
+
+def test_both_styles_of_a_blend_are_negatives_or_neither_is():
+    generator = mixed(blends=1, folds=0)
+    generator.mapping.sizes.zero_()
+    views = generator(IMAGE.expand(64, -1, -1, -1), inversion=0.5)
+    plain, negative = ((views - x).abs().amax((1, 2, 3)) < 0.02 for x in (IMAGE, 1 - IMAGE))
+    assert (plain ^ negative).all() and plain.any() and negative.any()
+
+
 def test_a_drawing_is_dark_outlines_on_clean_white_paper():
     square = torch.full((8, 3, 64, 64), 0.3)
     square[..., 16:48, 16:48] = 0.7
@@ -83,19 +122,21 @@ def test_flat_images_of_any_shape_give_finite_views_and_gradients(shape):
             {"keep_zeros": True},
             {"value_range": "auto"},
             {"effects": {"tone": 0.5, "colour": 0}},
+            {"effects": {"shading": 0.3}, "strength": 0.8},
         ]
     ),
+    name=st.sampled_from(["general-v2", "general-v2", "general"]),
 )
-@settings(max_examples=60)
-def test_the_kernel_agrees_with_the_torch_code(shape, kind, options):
-    torch.manual_seed(0)
+@settings(max_examples=100)
+def test_the_kernel_agrees_with_the_torch_code(shape, kind, options, name):
+    torch.manual_seed(sum(shape))
     x = torch.rand(shape) * torch.rand(shape[0], 1, 1, 1)
     x = {
         "bytes": (255 * x).byte(),
         "interleaved": x.contiguous(memory_format=torch.channels_last),
     }.get(kind, x)
     style = StyleModAugment.from_pretrained(
-        "general", p=1, spatial_dims=2 + (kind == "volume"), **options
+        name, p=1, spatial_dims=2 + (kind == "volume"), **options
     )
     x = tv_tensors.Image(x)
     params = style.make_params([x])

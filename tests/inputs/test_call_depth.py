@@ -18,7 +18,7 @@ MASK = torch.zeros(24, 32, dtype=torch.long)
     [(photo(), MASK), (float_photo(), tv_tensors.Mask(MASK)), ({"image": photo(), "mask": MASK},)],
 )
 def test_a_call_with_a_mask_runs_through_at_most_35_functions_in_10_files(inputs):
-    style, entered = sdg_transforms.StyleModAugment.from_pretrained("general", p=1), set()
+    style, entered = sdg_transforms.StyleModAugment.from_pretrained("general-v2", p=1), set()
     style(*inputs)
     sys.setprofile(lambda frame, event, _: event == "call" and entered.add(frame.f_code))
     style(*inputs)

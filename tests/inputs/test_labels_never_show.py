@@ -127,5 +127,5 @@ def test_heatmaps_after_a_grey_scan_are_left_alone():
     ],
 )
 def test_other_forms_of_boxes_and_points_turn_drawings_off(target):
-    style = StyleModAugment.from_pretrained("general", p=1, drawings=1)
+    style = StyleModAugment.from_pretrained("general-v2", p=1, drawings=1)
     assert torch.equal(seeded_call(style, IMAGE, target)[0], seeded_call(style, IMAGE, MASK)[0])

@@ -98,6 +98,7 @@ _SAME_CODE = {
     "SLNPAugment-natural-images",
     "SLNPAugment-scans",
     "StyleModAugment-digits",
+    "StyleModAugment-general",
     "XCrop-digits",
 }
 ALL_TRANSFORMS = {name: x for name, x in SHIPPED.items() if name not in _SAME_CODE}

@@ -12,7 +12,7 @@ from tests.transforms.enrolled import seeded_call
 
 COMPILED = [
     (SLNPAugment, "photos"),
-    (StyleModAugment, "general"),
+    (StyleModAugment, "general-v2"),
     (StyleModAugment, "photos"),
     (StyleModAugment, "scans"),
     (XCrop, "photos"),

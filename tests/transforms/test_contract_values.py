@@ -104,7 +104,7 @@ def test_an_assumed_sample_rate_is_stated():
 def test_two_no_data_values_are_both_left_out(scale, no_data):
     image = scale * (torch.rand(1, 24, 24) - 0.5)
     image[:, :2], image[:, 2:4] = no_data
-    view = StyleModAugment.from_pretrained("general", p=1, value_range="auto")(image)
+    view = StyleModAugment.from_pretrained("general-v2", p=1, value_range="auto")(image)
     assert torch.equal(view[:, :4], image[:, :4]) and view[:, 4:].abs().max() <= scale / 2
 
 
@@ -117,11 +117,11 @@ def test_a_volumes_three_sequences_keep_their_own_ranges():
 
 def test_a_tensor_with_many_bands_last_is_refused():
     with pytest.raises(ValueError, match="movedim"):
-        StyleModAugment.from_pretrained("general")(torch.rand(32, 32, 13))
+        StyleModAugment.from_pretrained("general-v2")(torch.rand(32, 32, 13))
 
 
 def test_three_channels_of_a_2d_image_keep_their_own_ranges():
     scales = torch.tensor([3000, 300, 1.0])
     image = torch.rand(40, 3, 24, 24) * scales.view(3, 1, 1)
-    views = StyleModAugment.from_pretrained("general", p=1, value_range="auto")(image)
+    views = StyleModAugment.from_pretrained("general-v2", p=1, value_range="auto")(image)
     assert (views.amax((0, 2, 3)) <= scales).all() and views.min() >= 0

@@ -122,7 +122,7 @@ def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
 @cache
 def _rooms(rate: int) -> list[Any]:
     """Simulate some random rooms once, since a new room for every clip would take 0.2 s."""
-    import_extra("pyroomacoustics", "audio")
+    import_extra("pyroomacoustics", "audio").random.seed(0)  # Its ray tracer has its own generator.
     simulator = import_extra("audiomentations", "audio").RoomSimulator
     options = {"max_mic_distance": 1.5, "leave_length_unchanged": True, "p": 1}
     rooms = [simulator(**options) for _ in range(_ROOMS)]

@@ -127,14 +127,16 @@ def untrained_generator(
 
 
 @method("any", "control")
-def untrained_copy(context: Context, weights: str = "general", **rest: Any) -> Component:
-    """Apply an untrained network with the architecture and options of the pretrained `weights`."""
+def untrained_copy(context: Context, weights: str = "general-v2", **rest: Any) -> Component:
+    """Apply the pretrained `weights` as they were before their fit, or their search, began."""
     rate = context.settings.sample_rate
     cls, options = (SLNPAugment, {"sample_rate": rate}) if rate else (StyleModAugment, {})
     fitted = _load(cls, weights, options, rest)
     architecture = fitted.weights.architecture
     if getattr(architecture, "subject", None) == "finder":
         architecture = architecture.model_copy(update={"subject": "ellipse"})
+    if start := fitted.origin.settings.get("start"):
+        architecture, fitted.p = architecture.model_validate(start["architecture"]), start["p"]
     transform = _untrained(cls, architecture, fitted.origin, **fitted._options())
     return _wrap(transform, content=digest(architecture.model_dump(), repr(fitted)))
 

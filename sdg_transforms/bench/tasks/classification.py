@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sdg_transforms._core.files import temporary_file
+from sdg_transforms._core.files import memory_mapped
 from sdg_transforms._core.numbers import to_float
 from sdg_transforms._core.waveforms import LogMel
 from sdg_transforms.bench.settings import BenchSettings
@@ -47,17 +46,15 @@ class LabelledTensors:
 
 class Classification(Task):
     def load(self, samples: SampleSet, settings: BenchSettings) -> LabelledTensors:
-        """Load the samples into a memory-mapped temporary file, so they need not fit in memory."""
         form = Format.of(settings)
-        with temporary_file() as file:
-            # On a full disk, `write` raises an error, whereas writing to a memory map would crash.
-            for index in range(len(samples)):
-                x = form.apply(samples.read(index, form.size), 0.5)
-                array = (x if samples.rate else (255 * x).round().byte()).numpy()
-                file.write(array.tobytes())
-            file.flush()
-            store = np.memmap(file, array.dtype, "r+", shape=(len(samples), *array.shape))
-        return LabelledTensors(torch.from_numpy(store), samples.labels)
+
+        def read(index: int) -> Tensor:
+            x = form.apply(samples.read(index, form.size), 0.5)
+            return x if samples.rate else (255 * x).round().byte()
+
+        store = memory_mapped(read(n).numpy().tobytes() for n in range(len(samples)))
+        inputs = torch.from_numpy(store).view((first := read(0)).dtype)
+        return LabelledTensors(inputs.view(-1, *first.shape), samples.labels)
 
     def loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return F.cross_entropy(outputs, targets)
@@ -70,7 +67,7 @@ class Classification(Task):
 
 
 class ImageClassification(Classification):
-    methods: ClassVar = ["none", "trivialaugment", "randconv", "stylemod:weights=general"]
+    methods: ClassVar = ["none", "trivialaugment", "randconv", "stylemod:weights=general-v2"]
     epochs = 8
 
     def with_defaults(self, settings: BenchSettings, train: SampleSet) -> BenchSettings:

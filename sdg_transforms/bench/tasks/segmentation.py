@@ -32,7 +32,7 @@ _OPTIMISER = {"batch_size": 8, "learning_rate": 0.01}
 
 
 class Segmentation(Task):
-    methods: ClassVar = ["none", "nnunet", "gin-one-view", "stylemod:weights=general"]
+    methods: ClassVar = ["none", "nnunet", "gin-one-view", "stylemod:weights=general-v2"]
     epochs = 40
     metric = "Dice"
     dense = True

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-
 from torch import Tensor, nn
 
 from sdg_transforms._core.devices import send
@@ -22,9 +21,8 @@ from sdg_transforms.geada.light.features import (
     pixel_features,
     sampled,
 )
-from sdg_transforms.geada.light.mapping import StyleMapping, effect_scales
-from sdg_transforms.geada.light.mixture import Blend
-from sdg_transforms.geada.light.prior import GROUPS
+from sdg_transforms.geada.light.mapping import StyleMapping
+from sdg_transforms.geada.light.mixture import SINGLE, Blend, turned_down
 from sdg_transforms.geada.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
 from sdg_transforms.geada.request import Request
 from sdg_transforms.inputs.strips import Read, Render, Rows, Styler, join_bands, split_bands
@@ -34,18 +32,6 @@ _LEAST_CONTRAST, _LEAST_EDGES, _LEAST_OUTPUT = 0.01, 0.01, 0.1
 #: The views of an image whose standard deviation is under `_DIM` are always fitted into the range.
 #: Fitting ignores pixels that lie over `_REACH` standard deviations from the view's mean.
 _DIM, _REACH = 0.06, 4.0
-#: The mixture of a generator that has none.
-_SINGLE = Mixture(
-    blends=0,
-    folds=0,
-    fold_slope=0,
-    grid=2,
-    sharpness=0,
-    single_tone=1,
-    blend_tone=1,
-    colour=1,
-    texture=1,
-)
 
 
 class LightGenerator(nn.Module):
@@ -69,13 +55,13 @@ class LightGenerator(nn.Module):
         self, drawings: float = 0.0, inversion: float = 0.0, mixture: Mixture | None = None
     ) -> None:
         super().__init__()
-        self.drawings, self.inversion, self.mixture = drawings, inversion, mixture or _SINGLE
+        self.drawings, self.inversion, self.mixture = drawings, inversion, mixture or SINGLE
         self.mapping = StyleMapping()
         #: All the randomness of one view is a standard normal vector of this length. It holds
         #: the grain's start and a style's code and, with a mixture, a second style's and a blend's.
         self.code_size = 1 + self.mapping.code_size
         if self.mixture.blends:
-            self.code_size += self.mapping.code_size + Blend.code_size(self.mixture)
+            self.code_size += self.mapping.code_size + Blend.code_size(self.mixture.grid)
         # A feature is divided by the root of `floors + pooling @ variances`. That is the image's
         # deviation for RGB and blur, the edges' deviation for edges, and 1 for grain and shading.
         pooling = torch.zeros(FEATURES, FEATURES)
@@ -147,7 +133,7 @@ class LightStyler(Styler):
         # A negative is a large change at any strength, so it never happens at strength ≤ 0.5.
         self.inversion = inversion * min(max(2 * strength - 1, 0), 1) * effects.get("tone", 1.0)
         self.drawings = 0.0 if request.labelled else drawings * math.prod([1.0, *effects.values()])
-        self.mixture, self.scales = _turned_down(generator.mixture, strength, *effects.items())
+        self.blending, self.scales = turned_down(generator.mixture, strength, *effects.items())
         #: How much of the views' change in hue and saturation is kept.
         self.colour = effects.get("colour", 1.0)
         traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
@@ -177,13 +163,13 @@ class LightStyler(Styler):
         return lambda x, rows: self._paint(x, self._features(x, rows), rows)
 
     def _decode(self) -> None:
-        """Turn the code into a `style` for each view, followed with a `blend` by a second one."""
+        """Turn the code into a `style` for each view, and then, with a `blend`, a second one."""
         mapping, code = self.generator.mapping, self.code[:, 1:]
-        single, blended = send(torch.tensor(self.scales, dtype=code.dtype), code.device)
+        single, blended = send(torch.from_numpy(self.scales).to(code.dtype), code.device)
         self.blend, scales = None, single
         if self.generator.mixture.blends:
             first, second, rest = code.tensor_split([mapping.code_size, 2 * mapping.code_size], 1)
-            self.blend, code = Blend.of(rest, self.mixture), torch.cat([first, second])
+            self.blend, code = Blend.of(rest, self.blending), torch.cat([first, second])
             # Both styles are negatives or drawings, or neither is.
             kind = slice(len(mapping.sizes), len(mapping.sizes) + 2)
             code[len(first) :, kind] = first[:, kind]
@@ -270,38 +256,24 @@ class LightStyler(Styler):
         return floats if views.is_floating_point() else saturated(255 * floats, views.dtype)
 
     def _run_kernel(self, images: Tensor) -> Tensor:
-        count, frames, channels, height, width = images.shape
-        interleaved = channels == 3 and images.stride(2) == 1
-        pixels = (images.movedim(2, 4) if interleaved else images).contiguous()
-        views, floor = pixels.new_empty(pixels.shape), -1.0 if self.floor is None else self.floor
-        mixture = self.mixture
+        pixels = images.numpy()  # NumPy's views cost less than torch's.
+        count, frames, channels, height, width = pixels.shape
+        interleaved = channels == 3 and pixels.strides[2] == pixels.itemsize
+        pixels = np.ascontiguousarray(pixels.transpose(0, 1, 3, 4, 2) if interleaved else pixels)
+        views, floor = np.empty_like(pixels), -1.0 if self.floor is None else self.floor
         self.kernel(
-            pixels.numpy().reshape(count, frames, -1),
-            views.numpy().reshape(count, frames, -1),
+            pixels.reshape(count, frames, -1),
+            views.reshape(count, frames, -1),
             (channels, height, width),
             interleaved,
             np.ascontiguousarray(self.code.numpy()),
             self.generator.mapping.arrays,
-            np.array(self.scales, np.float32),
+            self.scales,
             _grain(width),
             (self.drawings, self.inversion, min(self.strength, 1.0), floor),
-            (mixture.blends, mixture.folds, mixture.fold_slope, mixture.grid, mixture.sharpness),
+            self.blending,
         )
-        return views.movedim(4, 2) if interleaved else views
-
-
-@lru_cache(maxsize=8)
-def _turned_down(
-    mixture: Mixture, strength: float, *options: tuple[str, float]
-) -> tuple[Mixture, list[list[float]]]:
-    """Apply the option `effects`: return the mixture, and the scales of single and blended styles."""
-    effects = dict.fromkeys(GROUPS, 1.0) | dict(options)
-    scales = []
-    for tone in (mixture.single_tone, mixture.blend_tone):
-        own = {"tone": tone, "colour": mixture.colour, "texture": mixture.texture}
-        scales.append(effect_scales({x: y * own.get(x, 1) for x, y in effects.items()}, strength))
-    folds, sharpness = mixture.folds * effects["tone"], mixture.sharpness * effects["shading"]
-    return mixture.model_copy(update={"folds": folds, "sharpness": sharpness}), scales
+        return torch.from_numpy(views.transpose(0, 1, 4, 2, 3) if interleaved else views)
 
 
 @lru_cache(maxsize=8)

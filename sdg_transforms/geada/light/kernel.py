@@ -1,4 +1,4 @@
-"""Run the light generator on a CPU as one compiled pass over the pixels, a row at a time.
+"""Run the light generator on a CPU as one compiled pass over the pixels, a few rows at a time.
 
 The other files here define what this computes, and a test holds the two together. This
 file imports nothing from the package, since numba's cache notices changes to this file alone.
@@ -17,6 +17,8 @@ Shape = tuple[int, int, int]
 F32 = np.float32
 _STARTS, _GRID = 2**20, 9
 _DIM, _REACH = 0.06, 4.0
+#: Rows are processed in blocks of about this many pixels, whose features fit the fastest cache.
+_BLOCK = 512
 # Without "nnan" and "ninf", which would make comparisons with NaN undefined.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
@@ -69,16 +71,16 @@ def _add(total: Array, values: Array, weight: float) -> None:
 
 @jit
 def _load(to: Array, frame: Array, shape: Shape, interleaved: bool, channel: int, row: int) -> None:
-    """Read one row of one channel as floats in [0, 1]."""
+    """Fill `to` with one channel from the start of `row` on, as floats in [0, 1]."""
     channels, height, width = shape
     scale = F32(1 / 255 if frame.itemsize == 1 else 1)
     if interleaved:
         source = frame[3 * row * width + channel :]
-        for j in range(width):
+        for j in range(len(to)):
             to[j] = min(max(F32(source[3 * j]) * scale, F32(0)), F32(1))
     else:
         source = frame[(channel % channels * height + row) * width :]
-        for j in range(width):
+        for j in range(len(to)):
             to[j] = min(max(F32(source[j]) * scale, F32(0)), F32(1))
 
 
@@ -88,7 +90,7 @@ def _blur_across(wide: Array, frame: Array, shape: Shape, interleaved: bool) -> 
     width = shape[2]
     line = np.empty(width + 4, F32)
     for row in range(len(wide)):
-        _load(line[2:], frame, shape, interleaved, 1, row)
+        _load(line[2:-2], frame, shape, interleaved, 1, row)
         line[0] = line[1] = line[2]
         line[width + 2] = line[width + 3] = line[width + 1]
         to = wide[row]
@@ -97,35 +99,31 @@ def _blur_across(wide: Array, frame: Array, shape: Shape, interleaved: bool) -> 
 
 
 @jit
-def _features(
-    to: Array,
-    frame: Array,
-    shape: Shape,
-    interleaved: bool,
-    row: int,
-    wide: Array,
-    grain: Array,
-    shading: Array,
-    edges: bool,
-) -> None:
-    """Fill the first seven rows of `to` with the features of one row of pixels."""
+def _features(to: Array, at: int, frame: Array, layout: Any, rows: range, shared: Any) -> None:
+    """Write the seven features of consecutive `rows` of pixels into `to`, from column `at` on."""
+    (shape, interleaved), (wide, table, start, shading, edges) = layout, shared
     _, height, width = shape
     for channel in range(3):
-        _load(to[channel], frame, shape, interleaved, channel, row)
-    a, b, c = wide[max(row - 2, 0)], wide[max(row - 1, 0)], wide[row]
-    d, e = wide[min(row + 1, height - 1)], wide[min(row + 2, height - 1)]
-    two, blurred, edge, white, smooth = F32(2), to[3], to[4], to[5], to[6]
-    for j in range(width):
-        left = a[j] + e[j] + two * (b[j] + c[j] + d[j])
-        right = a[j + 2] + e[j + 2] + two * (b[j + 2] + c[j + 2] + d[j + 2])
-        blurred[j] = (left + right) * F32(1 / 64)
-    for j in range(width if edges else 0):
-        across = b[j + 2] - b[j] + two * (c[j + 2] - c[j]) + d[j + 2] - d[j]
-        down = e[j + 1] - a[j + 1] + two * (d[j + 1] - b[j + 1])
-        edge[j] = np.sqrt(np.sqrt((across * across + down * down) * F32(1 / 256) + F32(1e-4)))
-    for j in range(width):
-        white[j] = grain[j]
-    _field_row(smooth, shading, row, height)
+        _load(
+            to[channel, at : at + len(rows) * width], frame, shape, interleaved, channel, rows.start
+        )
+    for row in rows:
+        a, b, c = wide[max(row - 2, 0)], wide[max(row - 1, 0)], wide[row]
+        d, e = wide[min(row + 1, height - 1)], wide[min(row + 2, height - 1)]
+        two, blurred, edge, white = F32(2), to[3, at:], to[4, at:], to[5, at:]
+        grain = table[(start + row * width) % _STARTS :]
+        for j in range(width):
+            left = a[j] + e[j] + two * (b[j] + c[j] + d[j])
+            right = a[j + 2] + e[j + 2] + two * (b[j + 2] + c[j + 2] + d[j + 2])
+            blurred[j] = (left + right) * F32(1 / 64)
+        for j in range(width if edges else 0):
+            across = b[j + 2] - b[j] + two * (c[j + 2] - c[j]) + d[j + 2] - d[j]
+            down = e[j + 1] - a[j + 1] + two * (d[j + 1] - b[j + 1])
+            edge[j] = np.sqrt(np.sqrt((across * across + down * down) * F32(1 / 256) + F32(1e-4)))
+        for j in range(width):
+            white[j] = grain[j]
+        _field_row(to[6, at:], shading, row, height)
+        at += width
 
 
 @jit
@@ -151,7 +149,7 @@ def _widen(field: Array, knots: Array) -> None:
 def _field_row(to: Array, field: Array, row: int, height: int) -> None:
     knot, part = _place(row, height, len(field))
     above, below = field[knot], field[knot + 1]
-    for j in range(len(to)):
+    for j in range(len(above)):
         to[j] = above[j] + part * (below[j] - above[j])
 
 
@@ -178,25 +176,44 @@ def _fold(f: Array, fold: Array) -> None:
 
 
 @jit
+def _weights(w: Array) -> Any:
+    """Copy a row of layers into a tuple, which a loop can keep in registers."""
+    return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]
+
+
+@jit
+def _linear(w: Any, f: Array, j: int) -> Any:
+    colours = w[10] + w[0] * f[0, j] + w[1] * f[1, j] + w[2] * f[2, j]
+    return colours + w[3] * f[3, j] + w[4] * f[4, j] + w[5] * f[5, j] + w[6] * f[6, j]
+
+
+@jit
+def _clipped(w: Any, f: Array, j: int) -> Any:
+    return min(max(_linear(w, f, j), F32(-1)), F32(1))
+
+
+@jit
+def _output(w: Any, f: Array, j: int, hidden: Any) -> Any:
+    return _linear(w, f, j) + w[7] * hidden[0] + w[8] * hidden[1] + w[9] * hidden[2]
+
+
+@jit
 def _network(to: Array, f: Array, layers: Array) -> None:
-    """Run the network on features `f`, whose last three rows receive the clipped units.
+    """Run the network on the features `f`, in one loop, so that its sums proceed side by side.
 
     Each row of `layers` has ten weights and a bias: first the clipped units', then the outputs'.
     """
-    for unit in range(3):
-        w0, w1, w2, w3, w4, w5, w6, _, _, _, bias = layers[unit]
-        hidden = f[7 + unit]
-        for j in range(len(hidden)):
-            tones = bias + w0 * f[0, j] + w1 * f[1, j] + w2 * f[2, j] + w3 * f[3, j]
-            total = tones + w4 * f[4, j] + w5 * f[5, j] + w6 * f[6, j]
-            hidden[j] = min(max(total, F32(-1)), F32(1))
-    for channel in range(len(to)):
-        w0, w1, w2, w3, w4, w5, w6, w7, w8, w9, bias = layers[3 + channel]
-        output = to[channel]
-        for j in range(len(output)):
-            tones = bias + w0 * f[0, j] + w1 * f[1, j] + w2 * f[2, j] + w3 * f[3, j]
-            total = tones + w4 * f[4, j] + w5 * f[5, j] + w6 * f[6, j]
-            output[j] = total + w7 * f[7, j] + w8 * f[8, j] + w9 * f[9, j]
+    a, b, c = _weights(layers[0]), _weights(layers[1]), _weights(layers[2])
+    red, green, blue = _weights(layers[3]), _weights(layers[4]), _weights(layers[5])
+    for j in range(f.shape[1] if len(to) == 1 else 0):
+        to[0, j] = _output(red, f, j, (_clipped(a, f, j), _clipped(b, f, j), _clipped(c, f, j)))
+    for j in range(f.shape[1] if len(to) == 3 else 0):
+        h = _clipped(a, f, j), _clipped(b, f, j), _clipped(c, f, j)
+        to[0, j], to[1, j], to[2, j] = (
+            _output(red, f, j, h),
+            _output(green, f, j, h),
+            _output(blue, f, j, h),
+        )
 
 
 @jit
@@ -212,14 +229,14 @@ def _moments(values: Array) -> tuple[float, float]:
 
 
 @jit
-def _layers(sample: Array, style: Array, channels: int, floor: float) -> Array:
+def _layers(layers: Array, sample: Array, style: Array, channels: int, floor: float) -> None:
     """Put the statistics of a `sample` of features into the weights, as `LightStyler` does."""
     first, bias, second = style[:42].reshape(6, 7), style[42:48], style[48:66].reshape(3, 6)
     mean, variance = np.empty(7), np.empty(7)
     for n in range(7):
         mean[n], variance[n] = _moments(sample[n])
     deviation = math.sqrt((variance[0] + variance[1] + variance[2]) / 3 + 1e-4)
-    layers, green = np.zeros((6, 11), F32), 1 if channels == 1 else 0
+    green = 1 if channels == 1 else 0
     for unit in range(6):
         for n in range(8):  # The last is the bias.
             scale = deviation if n < 4 else math.sqrt(variance[4] + 1e-4) if n == 4 else 1
@@ -259,12 +276,11 @@ def _layers(sample: Array, style: Array, channels: int, floor: float) -> Array:
         for n in range(11):
             layers[3 + row, n] *= gain * shrink
         layers[3 + row, 10] += moved + shrink * (offset[row] - middle)
-    return layers
 
 
 @jit
 def _blend(view: Array, second: Array, weights: Array, floor: float) -> None:
-    """Clamp a row of two views, and blend the `second` into the first."""
+    """Clamp a block of two views, and blend the `second` into the first."""
     least, one = F32(max(floor, 0)), F32(1)
     for channel in range(len(view)):
         a, b = view[channel], second[channel]
@@ -274,32 +290,47 @@ def _blend(view: Array, second: Array, weights: Array, floor: float) -> None:
 
 
 @jit
-def _store(
-    frame: Array,
-    view: Array,
-    f: Array,
-    shape: Shape,
-    interleaved: bool,
-    row: int,
-    strength: float,
-    floor: float,
-) -> None:
-    """Clamp one row of a `view`, mix it with the input in `f`, and write it into `frame`."""
-    channels, height, width = shape
+def _store(frame: Array, view: Array, f: Array, layout: Any, rows: range, options: Any) -> None:
+    """Clamp some `rows` of a `view`, mix them with the input in `f`, and write them to `frame`."""
+    ((channels, height, width), interleaved), (_, _, strength, floor) = layout, options
     top, half = (F32(255), F32(0.5)) if frame.itemsize == 1 else (F32(1), F32(0))
     least, new, old = F32(max(floor, 0)), top * F32(strength), top * F32(1 - strength)
     for channel in range(channels):
         values, own = view[channel], f[channel]
-        for j in range(width):
-            values[j] = min(half + old * own[j] + new * min(max(values[j], least), F32(1)), top)
+        to = frame[(channel * height + rows.start) * width :]
+        for j in range(len(rows) * width):
+            value = min(half + old * own[j] + new * min(max(values[j], least), F32(1)), top)
+            if interleaved:
+                values[j] = value
+            else:
+                to[j] = value
     if interleaved:
-        to, red, green, blue = frame[3 * row * width :], view[0], view[1], view[2]
-        for j in range(width):
+        to, red, green, blue = frame[3 * rows.start * width :], view[0], view[1], view[2]
+        for j in range(len(rows) * width):
             to[3 * j], to[3 * j + 1], to[3 * j + 2] = red[j], green[j], blue[j]
-    for channel in range(0 if interleaved else channels):
-        to, values = frame[(channel * height + row) * width :], view[channel]
-        for j in range(width):
-            to[j] = values[j]
+
+
+@jit
+def _paint(to: Array, frame: Array, layout: Any, shared: Any, styles: Any, options: Any) -> None:
+    """Restyle one `frame` with one or two sets of `layers`, and a `fold` if its drop is not 0."""
+    (layers, fold, field), (channels, height, width) = styles, layout[0]
+    step, strength, floor = min(max(_BLOCK // width, 1), height), options[2], options[3]
+    f, weights = np.zeros((7, step * width), F32), np.zeros(step * width, F32)
+    view, second = np.empty((channels, step * width), F32), np.empty((channels, step * width), F32)
+    for top in range(0, height, step):
+        rows = range(top, min(top + step, height))
+        _features(f, 0, frame, layout, rows, shared)
+        if fold[5]:
+            _fold(f, fold)
+        _network(view, f, layers[0])
+        if len(layers) > 1:
+            _network(second, f, layers[1])
+            for row in rows:
+                _field_row(weights[(row - top) * width :], field, row, height)
+            _blend(view, second, weights, floor)
+        for channel in range(channels if fold[5] and strength < 1 else 0):
+            _load(f[channel, : len(rows) * width], frame, *layout, channel, top)
+        _store(to, view, f, layout, rows, options)
 
 
 def _restyle_all(
@@ -312,22 +343,18 @@ def _restyle_all(
     scales: Array,
     table: Array,
     options: Any,
-    mixture: Any,
+    blending: Any,
 ) -> None:
     """Restyle `images`, (N, frames, values), into `views`. Frames are planar or `interleaved`."""
     (channels, height, width), frames = shape, images.shape[1]
-    drawings, inversion, strength, floor = options
+    (drawings, inversion, _, floor), layout = options, (shape, interleaved)
+    blends, folds, slope, grid, sharpness = blending
     step = max(height // 16, 4)
     rows = range(min(step, height - 1) // 2, height, step)
     some = range(frames // 16, frames, frames // 8 + 1)
     wide, shading = np.empty((height, width + 2), F32), np.empty((_GRID, width), F32)
-    f, view = np.zeros((10, width), F32), np.empty((2, channels, width), F32)
-    sample = np.empty((10, len(some) * len(rows) * width), F32)
-    blends, folds, slope, grid, sharpness = mixture
-
-    field, weights = np.empty((grid, width), F32), np.empty(width, F32)
-    layers, fold = np.empty((2, 6, 11), F32), np.empty(6, F32)
-    kind = len(mapping[1])
+    sample, field = np.zeros((7, len(some) * len(rows) * width), F32), np.empty((grid, width), F32)
+    kind = len(mapping[1])  # Where a style's code chooses a negative, and next a drawing.
     size = kind + 2 + len(mapping[3])
     for n in range(len(images)):
         code, blend = codes[n, 1:], codes[n, 1 + 2 * size :]
@@ -335,44 +362,30 @@ def _restyle_all(
         drawn = drawings > 0 and _uniform(code[kind + 1]) <= drawings
         blended = int(blends > 0 and _uniform(blend[0]) < blends)
         style = _style(code, mapping, scales[blended], drawn, negative)
-        start, edges = int(codes[n, 0] * F32(_STARTS)), style[4] != 0
+        start, edges, at = int(codes[n, 0] * F32(_STARTS)), style[4] != 0, 0
         _widen(shading, style[73:])
-        filled = 0
         for frame in some:
+            shared = wide, table, start + frame * height * width, shading, edges
             _blur_across(wide, images[n, frame], shape, interleaved)
             for row in rows:
-                grain = table[(start + (frame * height + row) * width) % _STARTS :]
-                _features(f, images[n, frame], shape, interleaved, row, wide, grain, shading, edges)
-                for feature in range(7):
-                    to, values = sample[feature, filled:], f[feature]
-                    for j in range(width):
-                        to[j] = values[j]
-                filled += width
-        folded = blended > 0 and _uniform(blend[1]) < folds
-        if folded:
+                _features(sample, at, images[n, frame], layout, range(row, row + 1), shared)
+                at += width
+        layers, fold = np.zeros((1 + blended, 6, 11), F32), np.zeros(6, F32)
+        if blended and _uniform(blend[1]) < folds:
             fold = _fold_of(blend, sample, slope)
             _fold(sample, fold)
-        layers[0] = _layers(sample, style, channels, floor)
+        _layers(layers[0], sample, style, channels, floor)
         if blended:
             style = _style(code[size:], mapping, scales[1], drawn, negative)
-            layers[1] = _layers(sample, style, channels, floor)
+            _layers(layers[1], sample, style, channels, floor)
             _widen(field, F32(0.5) + F32(sharpness) * blend[5:])
         for frame in range(frames):
+            shared = wide, table, start + frame * height * width, shading, edges
             if frames > 1:
                 _blur_across(wide, images[n, frame], shape, interleaved)
-            for row in range(height):
-                grain = table[(start + (frame * height + row) * width) % _STARTS :]
-                _features(f, images[n, frame], shape, interleaved, row, wide, grain, shading, edges)
-                if folded:
-                    _fold(f, fold)
-                _network(view[0], f, layers[0])
-                if blended:
-                    _network(view[1], f, layers[1])
-                    _field_row(weights, field, row, height)
-                    _blend(view[0], view[1], weights, floor)
-                for channel in range(channels if folded and strength < 1 else 0):
-                    _load(f[channel], images[n, frame], shape, interleaved, channel, row)
-                _store(views[n, frame], view[0], f, shape, interleaved, row, strength, floor)
+            _paint(
+                views[n, frame], images[n, frame], layout, shared, (layers, fold, field), options
+            )
 
 
 def _signature(pixel: Any) -> Any:
@@ -381,9 +394,9 @@ def _signature(pixel: Any) -> Any:
     mapping = types.Tuple([types.float32[:, ::1]] * 6 + [types.int64[:, ::1]])
     images, shape = types.Array(pixel, 3, "C", readonly=True), types.UniTuple(types.int64, 3)
     options = types.UniTuple(types.float64, 4)
-    mixture = types.Tuple([types.float64] * 3 + [types.int64, types.float64])
+    blending = types.Tuple([types.float64] * 3 + [types.int64, types.float64])
     layout = images, pixel[:, :, ::1], shape, types.boolean
-    return types.void(*layout, matrix, mapping, matrix, row, options, mixture)
+    return types.void(*layout, matrix, mapping, matrix, row, options, blending)
 
 
 _SIGNATURES = [_signature(types.uint8), _signature(types.float32)]

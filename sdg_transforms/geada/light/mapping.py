@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-
 from sdg_transforms.geada.light import prior
 from sdg_transforms.geada.light.style import Style
 

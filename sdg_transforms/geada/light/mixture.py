@@ -7,12 +7,21 @@ border can have opposite signs in the two, and vanish in their blend.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from sdg_transforms.checkpoint.config import Mixture
+from sdg_transforms.geada.light.mapping import effect_scales
+from sdg_transforms.geada.light.prior import GROUPS
+
+#: A `Mixture`'s `blends`, `folds`, `fold_slope`, `grid` and `sharpness`.
+Blending = tuple[float, float, float, int, float]
+#: The mixture of a generator that never blends.
+SINGLE = Mixture(blends=0)
 
 #: A fold acts on this many of the features: red, green, blue and the blurred copy.
 _TONES = 4
@@ -33,18 +42,19 @@ class Blend(NamedTuple):
     drop: Tensor
 
     @staticmethod
-    def code_size(mixture: Mixture) -> int:
-        return 5 + mixture.grid**2
+    def code_size(grid: int) -> int:
+        return 5 + grid**2
 
     @classmethod
-    def of(cls, code: Tensor, mixture: Mixture) -> Self:
+    def of(cls, code: Tensor, blending: Blending) -> Self:
         """Make the blends that the standard normal numbers `code`, (N, code_size), stand for."""
+        blends, folds, mean_slope, grid, sharpness = blending
         uniform = 0.5 + 0.5 * (code[:, :5] * math.sqrt(0.5)).erf()
         blended, folded, side, knee, slope = uniform.T[..., None, None]
-        chosen = blended < mixture.blends
-        knots = chosen * (0.5 + mixture.sharpness * code[:, 5:].unflatten(1, (mixture.grid, -1)))
+        chosen = blended < blends
+        knots = chosen * (0.5 + sharpness * code[:, 5:].unflatten(1, (grid, -1)))
         # The slope beyond the knee is never near 0, which would erase every border there.
-        drop = (chosen & (folded < mixture.folds)) * (1 + mixture.fold_slope * (0.5 + slope))
+        drop = (chosen & (folded < folds)) * (1 + mean_slope * (0.5 + slope))
         return cls(chosen, knots[:, None], (side - 0.5).sign(), 1.5 * knee - 0.3, drop)
 
     def fold(self, features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
@@ -52,3 +62,17 @@ class Blend(NamedTuple):
         tones, others = features.tensor_split([_TONES], dim=1)
         beyond = (self.side * (tones - mean[:, :_TONES]) - self.knee * deviation[:, :1]).relu()
         return torch.cat([tones - self.side * self.drop * beyond, others], dim=1)
+
+
+@lru_cache(maxsize=8)
+def turned_down(
+    mixture: Mixture, strength: float, *options: tuple[str, float]
+) -> tuple[Blending, np.ndarray]:
+    """Return the blending, and the scales of single and of blended styles, under `effects`."""
+    effects, scales = dict.fromkeys(GROUPS, 1.0) | dict(options), []
+    for tone in (mixture.single_tone, mixture.blend_tone):
+        own = {"tone": tone, "colour": mixture.colour, "texture": mixture.texture}
+        scales.append(effect_scales({x: y * own.get(x, 1) for x, y in effects.items()}, strength))
+    folds, sharpness = mixture.folds * effects["tone"], mixture.sharpness * effects["shading"]
+    blending = mixture.blends, folds, mixture.fold_slope, mixture.grid, sharpness
+    return blending, np.array(scales, np.float32)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
-from sdg_transforms.checkpoint.config import BackboneName, ImageSize, LightArchitecture
+from sdg_transforms.checkpoint.config import BackboneName, ImageSize
 from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.checkpoint.weights import Publishable, Weights
+from sdg_transforms.checkpoint.weights import Publishable, Weights, load_weights
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.data.formats import SMALL_SIDE, Format, classifier_side
 from sdg_transforms.data.loading import Data
@@ -27,6 +27,8 @@ from sdg_transforms.pretrain.patches import Patches, usual_shrink
 from sdg_transforms.pretrain.settings import BatchSize, Settings
 from sdg_transforms.pretrain.stylemod.measures import Measures, Perception, measure_borders
 
+#: The weights that a fit starts from.
+_START = "general-v2"
 #: A view whose content agrees less than this with its image's is penalised.
 _CONTENT_FLOOR = 0.75
 #: The generator is saved after this many steps, so that a killed fit resumes.
@@ -54,9 +56,9 @@ class LightDesign(Record):
     """Settings for how often the generator makes each kind of view."""
 
     design: Literal["light"] = "light"  #: The only design that this fit makes.
-    inversion: Fraction = 0.15  #: The probability of a negative.
+    inversion: Fraction = 0.098  #: The probability of a negative.
     drawings: Fraction = 0.15  #: The probability of a line drawing. Small images, or masks: 0.
-    default_p: Fraction = 0.8  #: The transform's default `p`, which is saved with the weights.
+    default_p: Fraction = 0.758  #: The transform's default `p`, which is saved with the weights.
 
 
 class StyleModSettings(LightDesign, FeatureTraining, Settings):
@@ -100,8 +102,8 @@ def fit_stylemod(
 ) -> StyleModFit:
     """Fit a `StyleModAugment` that changes style as much as it can while keeping the content.
 
-    Content is measured by a pretrained ResNet's features or, if the images have masks, by the
-    contrast at the masks' borders.
+    It starts from `general-v2`, and turns each of its effects up or down. Content is measured by a
+    pretrained ResNet's features or, if the images have masks, by the contrast at their borders.
 
     Args:
         data: Images in a folder, a manifest or a `Dataset`. Their classes are not used.
@@ -127,8 +129,7 @@ def fit_stylemod(
     chosen = run.settings
     outside = chosen.backbone if chosen.pretrained and not run.samples.masks else None
     origin = run.origin(size=chosen.size, pretrained_network=outside)
-    architecture = LightArchitecture(drawings=chosen.drawings, inversion=chosen.inversion)
-    weights = Weights(trainer.generator, architecture, origin)
+    weights = Weights(trainer.generator, trainer.architecture, origin)
     run.finish(fit := StyleModFit(StyleModAugment(weights=weights, p=chosen.default_p)))
     run.display.say(describe_changes(trainer.generator.mapping))
     return fit
@@ -141,8 +142,11 @@ class StyleTrainer:
         self.run, self.settings = run, run.settings
         settings, samples = run.settings, run.samples
         self.rows, self.held_out = samples.split(64)
-        self.generator = LightGenerator(settings.drawings, settings.inversion).to(run.device)
-        self.generator.load_state_dict(run.saved or self.generator.state_dict())
+        start = load_weights(_START, None, "stylemod", StyleModAugment.build_network)[0]
+        chances = settings.model_dump(include={"drawings", "inversion"})
+        self.architecture = start.architecture.model_copy(update=chances)
+        self.generator = LightGenerator(**chances, mixture=self.architecture.mixture).to(run.device)
+        self.generator.load_state_dict(run.saved or start.network.state_dict())
         if samples.masks:
             patches = Patches(samples, settings.size, usual_shrink(samples, settings.size))
             self.loader = run.loader(partial(_with_masks, patches))

@@ -9,9 +9,9 @@ from sdg_transforms.bench.methods import audio, layers, losses, randconv
 from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.data.progress import Progress
 from sdg_transforms.nn import LeNet
 from sdg_transforms.pretrain.processes import ProcessGroup
-from sdg_transforms.pretrain.progress import Progress
 from tests.bench.conftest import TINY
 from tests.helpers import same_weights
 
@@ -114,3 +114,9 @@ def test_destylization_lies_where_the_paper_has_it(domains, backbone, layer, cha
     model = run.experiment.network(CPU, run.method.own[0].insertions)
     assert model.get_submodule(f"backbone.{layer}.inserted.0").num_features == channels
     assert model(torch.rand(2, 3, 32, 32)).shape == (2, 2)
+
+
+def test_the_simulated_rooms_repeat(monkeypatch):
+    monkeypatch.setattr(audio, "_ROOMS", 1)
+    (first,), (second,) = (audio._rooms.__wrapped__(8000) for _ in range(2))
+    assert first.room.rir[0][0].tolist() == second.room.rir[0][0].tolist()

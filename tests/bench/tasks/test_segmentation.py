@@ -16,7 +16,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.tasks import segmentation
 from sdg_transforms.data.listing import list_data
 from sdg_transforms.data.loading import from_masked
-from sdg_transforms.pretrain.progress import Progress
+from sdg_transforms.data.progress import Progress
 from tests.bench.conftest import TINY
 from tests.data.cases import disc, save, with_images
 from tests.helpers import shapes, write_shapes

@@ -23,6 +23,13 @@ def test_training_lowers_the_objective_on_held_out_images():
     assert after > before and fit.crop is None
 
 
+def test_a_fit_starts_from_general_v2():
+    start = fit_stylemod(photos(), train_generator=False, **QUICK).augment
+    shipped = StyleModAugment.from_pretrained("general-v2")
+    assert same_weights(start, shipped) and start.p == shipped.p
+    assert start.weights.architecture == shipped.weights.architecture
+
+
 def test_a_killed_fit_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "_SAVE_EVERY", 1)
     unbroken, real, calls = fit_stylemod(digits(), **QUICK), fitting.optimizer_step, []

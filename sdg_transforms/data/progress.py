@@ -9,12 +9,11 @@ from rich.console import Console
 
 from sdg_transforms._core.messages import name_some
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.loading import Tracker
 
 T = TypeVar("T")
 
 
-class Progress(Tracker):
+class Progress:
     """Write progress to standard error: bars only in a terminal, and lines of text anywhere."""
 
     def __init__(self, enabled: bool) -> None:
