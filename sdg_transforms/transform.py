@@ -321,7 +321,7 @@ class AppearanceTransform(FrozenTransform):
     def _draw(self, batch: Batch, known: Params) -> Params:
         """Draw each sample's parameters, and add those that are `known` from the call."""
         count = batch.samples.shape[0]
-        params = {"apply": torch.empty(count, dtype=torch.bool).bernoulli_(self.p)}
+        params = {"apply": torch.rand(count, dtype=torch.float32) < self.p}
         params |= self._sample_params(count)
         for name, values in known.items():
             params[name] = values.expand(count, *values.shape[1:])

@@ -115,8 +115,9 @@ def scoreboard_tasks(suite: str) -> str:
     return with_code([["method", *tasks], *rows])
 
 
-def paired(suite: str, method: str, reference: str) -> str:
-    """Give a method's gain over another, on the seeds that both have."""
-    scores = scores_of(suite)
-    gain = difference(scores[method].overall(), scores[reference].overall())
-    return f"- {name_of(method)} over {name_of(reference)}: {with_interval(gain)}."
+def paired(suite: str, method: str, reference: str, *without: str) -> str:
+    """Give a method's gain over another, on the seeds that both have, and `without` some tasks."""
+    own, other = (scores_of(suite)[x].overall(without) for x in (method, reference))
+    gain, left_out = difference(own, other), f", without {' and '.join(without)}" * bool(without)
+    verdict = with_interval(gain) + ", on one seed" * (len(gain) == 1) or "not run yet"
+    return f"- {name_of(method)} over {name_of(reference)}{left_out}: {verdict}."

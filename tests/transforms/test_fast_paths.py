@@ -55,7 +55,7 @@ def test_longer_noise_continues_shorter_noise():
 def test_chunks_change_nothing(case, monkeypatch):
     transform, x = case.load(p=0.8), case.batch(30)
     whole = seeded_call(transform, x)
-    monkeypatch.setattr("sdg_transforms.transform._CHUNK", 1000)
+    monkeypatch.setattr(transform, "_chunk", 1000)
     torch.testing.assert_close(seeded_call(transform, x), whole, atol=1e-4, rtol=0)
 
 

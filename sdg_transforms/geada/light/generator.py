@@ -196,7 +196,8 @@ class LightStyler(Styler):
 
     def _measure(self, sample: Tensor, channels: int) -> None:
         """Set the `layers` from a `sample` of each image's features."""
-        self.unfolded = self._moments(sample.flatten(2)) if self.blend else ()
+        if self.blend:
+            self.unfolded = self._moments(sample.flatten(2))
         self.layers = self._layers(self._for_each_style(sample), self.style, channels)
 
     def _for_each_style(self, features: Tensor) -> Tensor:
@@ -239,7 +240,7 @@ class LightStyler(Styler):
         views = torch.baddbmm(offset, second, _hidden(self._for_each_style(features), first, bias))
         views = views.clamp(self.floor or 0, 1).unflatten(2, features.shape[2:]).transpose(1, 2)
         if self.blend:
-            weight = self._field(self.blend.knots, x, rows).clamp(0, 1)
+            weight = self._field(self.blend.weights(self.unfolded[1]), x, rows).clamp(0, 1)
             views = torch.lerp(*views.chunk(2), weight[:, None])
         views = views if self.strength >= 1 else x.lerp(views, self.strength)
         return self._with_colours_of(x, views)
@@ -260,10 +261,10 @@ class LightStyler(Styler):
         count, frames, channels, height, width = pixels.shape
         interleaved = channels == 3 and pixels.strides[2] == pixels.itemsize
         pixels = np.ascontiguousarray(pixels.transpose(0, 1, 3, 4, 2) if interleaved else pixels)
-        views, floor = np.empty_like(pixels), -1.0 if self.floor is None else self.floor
+        views, floor = images.new_empty(pixels.shape), -1.0 if self.floor is None else self.floor
         self.kernel(
             pixels.reshape(count, frames, -1),
-            views.reshape(count, frames, -1),
+            views.numpy().reshape(count, frames, -1),
             (channels, height, width),
             interleaved,
             np.ascontiguousarray(self.code.numpy()),
@@ -273,7 +274,7 @@ class LightStyler(Styler):
             (self.drawings, self.inversion, min(self.strength, 1.0), floor),
             self.blending,
         )
-        return torch.from_numpy(views.transpose(0, 1, 4, 2, 3) if interleaved else views)
+        return views.permute(0, 1, 4, 2, 3) if interleaved else views
 
 
 @lru_cache(maxsize=8)

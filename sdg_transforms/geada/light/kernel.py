@@ -16,7 +16,7 @@ Array = np.ndarray
 Shape = tuple[int, int, int]
 F32 = np.float32
 _STARTS, _GRID = 2**20, 9
-_DIM, _REACH = 0.06, 4.0
+_DIM, _REACH, _FULL_CONTRAST = 0.06, 4.0, 0.15
 #: Rows are processed in blocks of about this many pixels, whose features fit the fastest cache.
 _BLOCK = 512
 # Without "nnan" and "ninf", which would make comparisons with NaN undefined.
@@ -154,16 +154,21 @@ def _field_row(to: Array, field: Array, row: int, height: int) -> None:
 
 
 @jit
-def _fold_of(code: Array, sample: Array, slope: float) -> Array:
-    """Return the knees of the four tones, the side and the drop of a fold, as `Blend` has them."""
-    fold, variance = np.empty(6, F32), 1e-4
+def _unfolded(sample: Array) -> tuple[Array, float]:
+    """Return the means of the four tones, and the image's standard deviation."""
+    means, variance = np.empty(4), 1e-4
     for n in range(4):
-        fold[n], own = _moments(sample[n])
+        means[n], own = _moments(sample[n])
         variance += own / 3 if n < 3 else 0
+    return means, math.sqrt(variance)
+
+
+@jit
+def _set_fold(fold: Array, code: Array, means: Array, deviation: float, slope: float) -> None:
+    """Fill in the knees of the four tones, the side and the drop of a fold, as `Blend` has them."""
     fold[4], fold[5] = np.sign(code[2]), 1 + slope * (0.5 + _uniform(code[4]))
     for n in range(4):
-        fold[n] += fold[4] * (1.5 * _uniform(code[3]) - 0.3) * math.sqrt(variance)
-    return fold
+        fold[n] = means[n] + fold[4] * (1.5 * _uniform(code[3]) - 0.3) * deviation
 
 
 @jit
@@ -371,14 +376,19 @@ def _restyle_all(
                 _features(sample, at, images[n, frame], layout, range(row, row + 1), shared)
                 at += width
         layers, fold = np.zeros((1 + blended, 6, 11), F32), np.zeros(6, F32)
-        if blended and _uniform(blend[1]) < folds:
-            fold = _fold_of(blend, sample, slope)
-            _fold(sample, fold)
+        if blended:
+            means, deviation = _unfolded(sample)
+            _widen(
+                field, F32(0.5) + F32(sharpness * min(deviation / _FULL_CONTRAST, 1)) * blend[5:]
+            )
+            if _uniform(blend[1]) < folds:
+                _set_fold(fold, blend, means, deviation, slope)
+                _fold(sample, fold)
         _layers(layers[0], sample, style, channels, floor)
         if blended:
             style = _style(code[size:], mapping, scales[1], drawn, negative)
             _layers(layers[1], sample, style, channels, floor)
-            _widen(field, F32(0.5) + F32(sharpness) * blend[5:])
+
         for frame in range(frames):
             shared = wide, table, start + frame * height * width, shading, edges
             if frames > 1:

@@ -25,6 +25,9 @@ SINGLE = Mixture(blends=0)
 
 #: A fold acts on this many of the features: red, green, blue and the blurred copy.
 _TONES = 4
+#: Under this standard deviation, an image's field is flattened in proportion. The two styles differ
+#: in brightness by a fixed amount, which would drown the structures of a dim image.
+_FULL_CONTRAST = 0.15
 
 
 class Blend(NamedTuple):
@@ -32,7 +35,7 @@ class Blend(NamedTuple):
 
     #: Whether the view is a blend. If not, it has its first style alone, and no fold.
     chosen: Tensor
-    #: (N, 1, grid, grid): the field of the second style's weight, before it is clamped to [0, 1].
+    #: (N, 1, grid, grid): how far the second style's weight lies from one half.
     knots: Tensor
     #: 1 to fold the bright tones, and −1 for the dark ones.
     side: Tensor
@@ -52,10 +55,15 @@ class Blend(NamedTuple):
         uniform = 0.5 + 0.5 * (code[:, :5] * math.sqrt(0.5)).erf()
         blended, folded, side, knee, slope = uniform.T[..., None, None]
         chosen = blended < blends
-        knots = chosen * (0.5 + sharpness * code[:, 5:].unflatten(1, (grid, -1)))
+        knots = sharpness * code[:, 5:].unflatten(1, (grid, -1))
         # The slope beyond the knee is never near 0, which would erase every border there.
         drop = (chosen & (folded < folds)) * (1 + mean_slope * (0.5 + slope))
         return cls(chosen, knots[:, None], (side - 0.5).sign(), 1.5 * knee - 0.3, drop)
+
+    def weights(self, deviation: Tensor) -> Tensor:
+        """Return the knots of the second style's weight, given the whole images' `deviation`."""
+        contrast = (deviation[:, :1, None] / _FULL_CONTRAST).clamp(max=1)
+        return self.chosen[:, None] * (0.5 + contrast * self.knots)
 
     def fold(self, features: Tensor, mean: Tensor, deviation: Tensor) -> Tensor:
         """Fold `features` (N, FEATURES, pixels), given the whole images' `mean` and `deviation`."""
