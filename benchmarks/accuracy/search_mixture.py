@@ -16,7 +16,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-from scipy.linalg import circulant
 
 from benchmarks import RESULTS
 from benchmarks.winograd.unet import install
@@ -47,7 +46,8 @@ LEVELS = {
     "colour": (0.7, 1.0, 1.4),
     "texture": (0.7, 1.0, 1.4),
 }
-_HALF = np.vstack([circulant([1, 1, -1, 1, 1, 1, -1, -1, -1, 1, -1]), -np.ones(11)])
+_SIGNS = [1, 1, -1, 1, 1, 1, -1, -1, -1, 1, -1]
+_HALF = np.vstack([np.stack([np.roll(_SIGNS, n) for n in range(11)], axis=1), -np.ones(11)])
 #: Points 0 to 11 are the design, and 12 to 23 its mirror image: −1 is low, and 1 is high.
 DESIGN = np.vstack([_HALF, -_HALF])
 

@@ -1,5 +1,7 @@
 """Run the scoreboard's U-Net on the compiled layers."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -34,7 +36,7 @@ def unet_logits(self: UNet, images: Tensor) -> Tensor:
 
 
 def _block(block: nn.Module, x: Tensor, low: Tensor | None) -> Tensor:
-    layers = list(block.children())
+    layers: list[Any] = list(block.children())
     for convolution, norm in (layers[:2], layers[3:5]):
         weight, batch_norm = convolution.weight, isinstance(norm, nn.BatchNorm2d)
         if weight.shape[1] % 8:

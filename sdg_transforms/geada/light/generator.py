@@ -241,7 +241,7 @@ class LightStyler(Styler):
         views = views.clamp(self.floor or 0, 1).unflatten(2, features.shape[2:]).transpose(1, 2)
         if self.blend:
             weight = self._field(self.blend.weights(self.unfolded[1]), x, rows).clamp(0, 1)
-            views = torch.lerp(*views.chunk(2), weight[:, None])
+            views = views[: len(x)].lerp(views[len(x) :], weight[:, None])
         views = views if self.strength >= 1 else x.lerp(views, self.strength)
         return self._with_colours_of(x, views)
 

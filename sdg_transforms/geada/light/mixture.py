@@ -78,9 +78,10 @@ def turned_down(
 ) -> tuple[Blending, np.ndarray]:
     """Return the blending, and the scales of single and of blended styles, under `effects`."""
     effects, scales = dict.fromkeys(GROUPS, 1.0) | dict(options), []
-    for tone in (mixture.single_tone, mixture.blend_tone):
+    # Wilder styles often give a border opposite signs, which a blend would cancel.
+    for tone, wildness in ((mixture.single_tone, strength), (mixture.blend_tone, 1.0)):
         own = {"tone": tone, "colour": mixture.colour, "texture": mixture.texture}
-        scales.append(effect_scales({x: y * own.get(x, 1) for x, y in effects.items()}, strength))
+        scales.append(effect_scales({x: y * own.get(x, 1) for x, y in effects.items()}, wildness))
     folds, sharpness = mixture.folds * effects["tone"], mixture.sharpness * effects["shading"]
     blending = mixture.blends, folds, mixture.fold_slope, mixture.grid, sharpness
     return blending, np.array(scales, np.float32)
