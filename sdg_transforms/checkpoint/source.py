@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sdg_transforms._core.messages import unknown
+from sdg_transforms.checkpoint.card import CLASSES
 from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, PartConfig
 
 SHIPPED = Path(__file__).parent.parent / "weights"
@@ -23,10 +24,11 @@ class Checkpoint(NamedTuple):
         parts = {part.kind: part for part in self.config.parts}
         if kind not in parts:
             method = kind if kind in ("slnp", "stylemod") else "geada"
+            others = " or ".join(CLASSES.get(x, "load_classifier") for x in parts)
             instead = " `XCrop.for_dataset(data)` needs no weights." if kind == "xcrop" else ""
             raise ValueError(
-                f"{self.name} has no {kind} weights, only {', '.join(parts)}. Load it with the "
-                f"matching class, or make them with `sdg-transforms fit {method}`.{instead}"
+                f"{self.name} has no {kind} weights, only {', '.join(parts)}. Load it with "
+                f"{others}, or make them with `sdg-transforms fit {method}`.{instead}"
             )
         return parts[kind]
 

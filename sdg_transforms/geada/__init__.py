@@ -4,9 +4,10 @@
 |---|---|
 | the style-modulated generator (section 3.1) | `generator.py`, with the layers of `modulated.py` |
 | our additions to its output | `colouring.py` and `drawings.py` |
-| the AdvCon and SupCent losses (equations 1 and 2) | `losses.py` |
+| the two losses (equations 1 and 2) | `advcon_loss` and `supcent_loss` in `losses.py` |
 | the explainable crop (section 3.2) | `crop/saliency.py` and `crop/boxes.py` |
 | the classifiers of its experiments | `classifiers.py` |
 
-The transforms are in `stylemod.py` and `xcrop.py`. `light/` is our smallest form of the generator.
+`StyleModAugment` is in `stylemod.py`, and `XCrop` in `xcrop.py`. `light/` is our smallest form of
+the generator, which `general-v2` uses. `docs/methods.md` lists our departures from the paper.
 """

@@ -32,7 +32,7 @@ _LABEL_DTYPES = (torch.bool, torch.int64)
 _MOST_LABELS = 32
 #: Beside a longer item, a shorter one than this is taken for a label and not for sound.
 _LEAST_CLIP = 64
-_FIX = "Name the samples with keys=, and any masks with masks=."
+_FIX = "Put the sample first, or give the transform keys= for samples and masks= for masks."
 
 
 @dataclass(eq=False)
@@ -153,24 +153,29 @@ class Call:
         rivals, extent = [], _LEAST_CLIP if audio else math.prod(first.batch.grid)
         for other in leaves:
             small = math.prod(other.shape) < extent and (audio or _kind(other) != _kind(first))
-            if other is first or small or other.dtype in _LABEL_DTYPES:
+            label = other.dtype in _LABEL_DTYPES and (other.dtype != first.dtype or other in faults)
+            if other is first or small or label:
                 continue
             if other in faults and not audio:  # It may be the image itself, in a wrong layout.
                 raise type(faults[other])(f"{faults[other]} If it is a label: {_FIX}")
-            if other not in faults and not self._looks_like_mask(other):
+            if other not in faults and not self._looks_like_mask(other, beside=first):
                 rivals.append(other)
         if rivals and (_could_be_samples(rivals, first, audio) or self._looks_like_mask(first)):
             raise _ambiguous([first, *rivals])
         return first
 
-    def _looks_like_mask(self, leaf: Leaf) -> bool:
-        """Tell whether an item has few values, or few tones after JPEG compression or resizing."""
-        flat = to_tensor(leaf.value).detach().flatten()
-        if not (flat.is_cpu or self._inspect):
+    def _looks_like_mask(self, leaf: Leaf, beside: Leaf | None = None) -> bool:
+        """Tell whether an item has few values, or few tones after JPEG compression or resizing.
+
+        A dim image has few too, so an item with over twice the values of one `beside` it does not.
+        """
+        if not (
+            self._inspect or all(getattr(x.value, "is_cpu", True) for x in (leaf, beside or leaf))
+        ):
             return True
-        some = flat[:: len(flat) // 1024 | 1].cpu().double().nan_to_num(0, 0, 0).numpy()
-        if len(np.unique(some)) <= min(_MOST_LABELS, max(len(some) // 8, 2)):
-            return True
+        count = len(np.unique(some := _some_values(leaf)))
+        if count <= min(_MOST_LABELS, max(len(some) // 8, 2)):
+            return not beside or count <= 2 * max(len(np.unique(_some_values(beside))), 3)
         tones = np.sort(np.histogram(some, _MOST_LABELS)[0])
         return self._modality == "image" and tones[-6:].sum() > 0.93 * len(some)
 
@@ -211,6 +216,11 @@ class Call:
             return result
         children = [self.put_back(new, (*path, n), child) for n, child in enumerate(value)]
         return type(value)(*children) if hasattr(value, "_fields") else type(value)(children)
+
+
+def _some_values(leaf: Leaf) -> np.ndarray:
+    flat = to_tensor(leaf.value).detach().flatten()
+    return flat[:: len(flat) // 1024 | 1].cpu().double().nan_to_num(0, 0, 0).numpy()
 
 
 def _marks_places(leaf: Leaf) -> bool:

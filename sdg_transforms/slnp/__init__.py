@@ -7,6 +7,7 @@
 | destylization and RFN | `norms.py` and `destylization.py` |
 | the classifier of its audio experiments | `bcresnet.py` |
 
-The transform is in `augment.py`. Our levels are `pyramid.py` for images, and `speech/` for sound.
-`local_normalize.py` is our layer that removes style from a network's input.
+`SLNPAugment` is in `augment.py`. Our levels are `pyramid.py` for images, and `speech/` for sound.
+`local_normalize.py` is our layer that removes style from a network's input. `docs/methods.md` lists
+our departures from the paper.
 """

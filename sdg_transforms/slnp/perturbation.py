@@ -1,4 +1,4 @@
-"""One SLNP level as published: x′ = f⁻¹(f(x) + g·α·ε), with ε = b·tanh(S(f(x))/b) + δ."""
+"""One SLNP level, with our bound b: x′ = f⁻¹(f(x) + g·α·ε), with ε = b·tanh(S(f(x))/b) + δ."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -92,6 +92,11 @@ def test_without_tone_bright_stays_brighter_than_dark(general):
     assert (views[:, 0, DISC].mean(1) > views[:, 0, RING].mean(1)).all()
 
 
+def test_without_tone_an_image_keeps_its_brightness(general):
+    images = (0.3 + 0.2 * torch.rand(1, 1, 32, 32)).repeat(COUNT, 1, 1, 1)
+    assert (general(effects={"tone": 0})(images).mean((1, 2, 3)) - 0.4).abs().max() < 0.02
+
+
 def test_without_texture_and_shading_equal_pixels_stay_equal(general):
     images = F.interpolate(torch.rand(1, 3, 2, 2), 32).repeat(64, 1, 1, 1)
 

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from sdg_transforms.checkpoint.config import Mixture
 from sdg_transforms.geada.light.mapping import effect_scales
-from sdg_transforms.geada.light.prior import GROUPS
+from sdg_transforms.geada.light.prior import EFFECTS, GROUPS
 
 #: A `Mixture`'s `blends`, `folds`, `fold_slope`, `grid` and `sharpness`.
 Blending = tuple[float, float, float, int, float]
@@ -84,4 +84,6 @@ def turned_down(
         scales.append(effect_scales({x: y * own.get(x, 1) for x, y in effects.items()}, wildness))
     folds, sharpness = mixture.folds * effects["tone"], mixture.sharpness * effects["shading"]
     blending = mixture.blends, folds, mixture.fold_slope, mixture.grid, sharpness
+    for row in scales:  # A cast moves each channel's brightness, and so the whole image's.
+        row[list(EFFECTS).index("colour cast")] *= effects["tone"]
     return blending, np.array(scales, np.float32)
