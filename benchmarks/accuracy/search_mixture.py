@@ -2,8 +2,8 @@
 
 Each run follows `real-scans`, and is scored on the development half. The blood cells and the digits
 take no part. The eleven numbers vary together, each at a low and a high level, in a Plackett–Burman
-design of twelve points. Every second task runs the design's mirror image, so that no interaction of
-two numbers passes for the effect of a third.
+design of twelve points. Every second task runs the design's mirror image, so that an interaction of
+two numbers is less easily taken for the effect of a third.
 
 Each task's scores are standardised, so that all tasks count alike. A number then moves from its
 start towards its better level, and reaches it if its effect is three standard errors or more.
@@ -78,7 +78,7 @@ def run(data: Path, task: str, out: Path) -> None:
 
 
 def effects(out: Path) -> np.ndarray:
-    """Return each number's effect in standard errors, which are 1 if no number matters."""
+    """Return how much better each number's high level scored than its low, in standard errors."""
     results, total = read_results(out), np.zeros(len(LEVELS))
     for task in TASKS:
         scores = {int(Path(x.method).name): x.mean for x in results if x.source == task}

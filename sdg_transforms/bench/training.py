@@ -52,6 +52,7 @@ def train(
     optimiser = _optimiser(model, settings)
     schedule = _schedule(optimiser, settings, steps)
     count = settings.validations
+    # A single validation would have no checkpoints to choose between.
     checks = {math.ceil(steps * (n + 1) / count) for n in range(count) if count > 1}
     # The order has its own generator, so that every method sees the same batches under one seed.
     order = torch.Generator().manual_seed(torch.initial_seed())

@@ -167,11 +167,11 @@ class Call:
     def _looks_like_mask(self, leaf: Leaf, beside: Leaf | None = None) -> bool:
         """Tell whether an item has few values, or few tones after JPEG compression or resizing.
 
-        A dim image has few too, so an item with over twice the values of one `beside` it does not.
+        A dim image has few values too. So an item is no mask if it has over twice as many as the
+        item `beside` it.
         """
-        if not (
-            self._inspect or all(getattr(x.value, "is_cpu", True) for x in (leaf, beside or leaf))
-        ):
+        on_cpu = all(getattr(x.value, "is_cpu", True) for x in (leaf, beside or leaf))
+        if not (on_cpu or self._inspect):
             return True
         count = len(np.unique(some := _some_values(leaf)))
         if count <= min(_MOST_LABELS, max(len(some) // 8, 2)):

@@ -93,13 +93,14 @@ def test_bad_settings_name_the_cause(preset, given, cause):
         SLNPSettings.resolve(preset, None, given)
 
 
-@pytest.mark.parametrize(
-    ("cls", "method"),
-    [(SLNPSettings, "slnp"), (GEADASettings, "geada"), (StyleModSettings, "stylemod")],
-)
-def test_recipes_are_valid_and_every_setting_is_documented(cls, method):
+@pytest.mark.parametrize(("cls", "method"), [(SLNPSettings, "slnp"), (GEADASettings, "geada")])
+def test_the_shipped_weights_recipes_are_valid(cls, method):
     recipes = [cls.resolve(None, path, {}) for path in ROOT.glob(f"pretrain/*-{method}.toml")]
-    assert (recipes or method == "stylemod") and all(recipe.data_name for recipe in recipes)
+    assert recipes and all(recipe.data_name for recipe in recipes)
+
+
+@pytest.mark.parametrize("cls", [SLNPSettings, GEADASettings, StyleModSettings])
+def test_every_setting_is_documented(cls):
     manual = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in cls.model_fields if not re.search(f"- `{name}[`=]", manual)] == []
 

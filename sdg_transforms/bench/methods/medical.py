@@ -69,7 +69,7 @@ def slaug_published(context: Context, grid: Grid = 18) -> Component:
         regional = torch.stack(list(map(remap_regions, inputs, labels)))
         loss = context.task.loss(model(whole), labels)
         gradient, *slopes = torch.autograd.grad(loss, [whole, *model.parameters()])
-        # This has the first loss's gradient, which saves a second pass back through its graph.
+        # `linear` has the same gradient as `loss`, and needs no second pass back through the model.
         linear = sum((x * slope).sum() for x, slope in zip(model.parameters(), slopes, strict=True))
         coarse = F.adaptive_avg_pool2d(gradient.norm(dim=1, keepdim=True), grid)
         fused = regional.lerp(whole.detach(), smooth_unit_field(coarse, inputs.shape[-2:]))

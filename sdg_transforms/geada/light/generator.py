@@ -201,6 +201,7 @@ class LightStyler(Styler):
         self.layers = self._layers(self._for_each_style(sample), self.style, channels)
 
     def _for_each_style(self, features: Tensor) -> Tensor:
+        """Flatten the features' pixels. With a blend, also fold them, and repeat them for both."""
         pixels = features.flatten(2)
         return self.blend.fold(pixels, *self.unfolded).repeat(2, 1, 1) if self.blend else pixels
 
@@ -210,10 +211,8 @@ class LightStyler(Styler):
         The network then standardises its inputs, and gives its output the style's contrast and
         brightness. A grey image takes the green output.
         """
-        (mean, deviation), outputs = (
-            self._moments(sample),
-            slice(3) if channels == 3 else slice(1, 2),
-        )
+        mean, deviation = self._moments(sample)
+        outputs = slice(3) if channels == 3 else slice(1, 2)
         first, second = style.first / deviation.mT, style.second[:, outputs]
         bias = style.bias - first @ mean
 
