@@ -25,10 +25,11 @@ class _Shape(ctypes.Structure):
 
 
 @cache
-def _library() -> ctypes.CDLL:
+def compiled(name: str, **macros: object) -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
-        source, built = Path(__file__).with_suffix(".c"), f"{folder}/layers.so"
+        source, built = Path(__file__).with_name(name), f"{folder}/layers.so"
         flags = ["-O2", "-march=native", "-fno-strict-aliasing", "-fno-ivopts", "-shared", "-fPIC"]
+        flags += [f"-D{macro}={value}" for macro, value in macros.items()]
         subprocess.run(["gcc", *flags, source, "-o", built, "-lm"], check=True)
         return ctypes.CDLL(built)
 
@@ -37,7 +38,7 @@ def _map(x: Tensor | None, shift: int = 0) -> _Map:
     return _Map() if x is None else _Map(x.data_ptr(), x.shape[3], shift)
 
 
-def _pointers(*tensors: Tensor) -> list[c_void_p]:
+def pointers(*tensors: Tensor) -> list[c_void_p]:
     return [c_void_p(x.data_ptr()) for x in tensors]
 
 
@@ -49,7 +50,7 @@ class Convolution(torch.autograd.Function):
         ctx.save_for_backward(x, low, weight)
         ctx.shape, y = _Shape(*x.shape[:3]), x.new_empty(*x.shape[:3], len(weight))
         u = _FILTER @ weight.permute(2, 3, 1, 0).reshape(9, -1)
-        _library().convolve(ctx.shape, _map(x), _map(low, 1), _map(y), *_pointers(u))
+        compiled("layers.c").convolve(ctx.shape, _map(x), _map(low, 1), _map(y), *pointers(u))
         return y
 
     @staticmethod
@@ -58,8 +59,10 @@ class Convolution(torch.autograd.Function):
         u, dy = _FILTER @ weight.permute(2, 3, 0, 1).reshape(9, -1), dy.contiguous()
         dx = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
         dlow, du = None if low is None else torch.zeros_like(low), torch.zeros_like(u)
-        given = _map(x), _map(low, 1), _map(dy), *_pointers(u)
-        _library().convolve_back(ctx.shape, *given, _map(dx), _map(dlow, 1), *_pointers(du))
+        given = _map(x), _map(low, 1), _map(dy), *pointers(u)
+        compiled("layers.c").convolve_back(
+            ctx.shape, *given, _map(dx), _map(dlow, 1), *pointers(du)
+        )
         return dx, dlow, (_FILTER.T @ du).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1)
 
 
@@ -70,7 +73,7 @@ class NormalisedReLU(torch.autograd.Function):
     def forward(ctx: Any, y: Tensor, scale: Tensor, shift: Tensor, groups: int) -> Any:
         z, moments = torch.empty_like(y), y.new_empty(groups, 2, len(scale))
         ctx.sizes = [c_long(n) for n in (groups, y.numel() // groups // len(scale), len(scale))]
-        _library().normalise(*ctx.sizes, *_pointers(y, scale, shift, z, moments))
+        compiled("layers.c").normalise(*ctx.sizes, *pointers(y, scale, shift, z, moments))
         ctx.save_for_backward(y, scale, shift, moments)
         ctx.mark_non_differentiable(moments)
         return z, moments
@@ -79,5 +82,7 @@ class NormalisedReLU(torch.autograd.Function):
     def backward(ctx: Any, dz: Tensor, _: Tensor) -> Any:
         y, scale, shift, moments = ctx.saved_tensors
         dz, dy, both = dz.contiguous(), torch.empty_like(y), y.new_zeros(2, len(scale))
-        _library().normalise_back(*ctx.sizes, *_pointers(y, scale, shift, dz, moments, dy, both))
+        compiled("layers.c").normalise_back(
+            *ctx.sizes, *pointers(y, scale, shift, dz, moments, dy, both)
+        )
         return dy, *both, None

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from benchmarks.winograd.layers import Convolution, NormalisedReLU
+from benchmarks.winograd.resnet import convolve
 from sdg_transforms.bench import run
 from sdg_transforms.bench.unet import UNet
 
@@ -54,4 +55,5 @@ def install() -> None:
     """Make `bench` use the compiled layers in this process, and say so in each result."""
     describe = run._describe
     UNet._logits = unet_logits  # type: ignore[method-assign]
+    nn.Conv2d.forward = convolve  # type: ignore[assignment, method-assign]
     run._describe = lambda device: f"{describe(device)}, Winograd"
