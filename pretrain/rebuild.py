@@ -12,7 +12,7 @@ from pathlib import Path
 
 from phantoms import write_phantoms
 
-from sdg_transforms._core.markdown import table
+from sdg_transforms._core.messages import markdown_table
 from sdg_transforms.checkpoint.card import CARD_FILE, FOLDER_PLACEHOLDER
 from sdg_transforms.checkpoint.hub import push
 from sdg_transforms.checkpoint.source import SHIPPED, shipped_names
@@ -61,7 +61,7 @@ def photo_credits(source: Path) -> str:
         rows = [[line["author"], line["page"]] for line in csv.DictReader(file)]
     licence = "[CC BY 2.0](https://creativecommons.org/licenses/by/2.0/)"
     note = f"These weights were fitted on reduced copies of these photos, each under {licence}."
-    return f"# Credits\n\n{note}\n\n{table([['author', 'photo'], *sorted(rows)])}\n"
+    return f"# Credits\n\n{note}\n\n{markdown_table([['author', 'photo'], *sorted(rows)])}\n"
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from sdg_transforms._core.messages import InputWarning
 from sdg_transforms._version import __version__
-from sdg_transforms.checkpoint.catalogue import list_pretrained
+from sdg_transforms.checkpoint.source import list_pretrained
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.recipe import load_recipe

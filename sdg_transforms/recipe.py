@@ -5,16 +5,14 @@ from typing import Any
 from torch import nn
 
 from sdg_transforms._core.messages import import_extra, unknown
-from sdg_transforms.checkpoint.recipe import RecipeConfig, Step, read_recipe
-from sdg_transforms.checkpoint.source import Source, open_checkpoint, shipped_names
+from sdg_transforms.checkpoint.config import RecipeConfig, Step
+from sdg_transforms.checkpoint.source import Source, open_checkpoint, read_recipe, shipped_names
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.slnp.augment import SLNPAugment
-from sdg_transforms.transform import FrozenTransform, Keys
+from sdg_transforms.transform import FrozenTransform
 
-TRANSFORMS: dict[str, type[FrozenTransform]] = {
-    cls.kind: cls for cls in (SLNPAugment, StyleModAugment, XCrop)
-}
+TRANSFORMS: dict[str, Any] = {cls.kind: cls for cls in (SLNPAugment, StyleModAugment, XCrop)}
 #: The options that describe a user's inputs. They are passed on to every step that takes them.
 _INPUT_OPTIONS = {
     "image": {"mean", "std", "keys", "masks", "value_range", "spatial_dims", "keep_zeros"},
@@ -23,10 +21,7 @@ _INPUT_OPTIONS = {
 
 
 class Recipe(nn.Module):
-    """Apply, in order, the augmentations that the command `sdg-transforms tune` chose.
-
-    If it chose none, the input is returned unchanged.
-    """
+    """Apply, in order, the augmentations that `sdg-transforms tune` chose, which may be none."""
 
     def __init__(self, config: RecipeConfig, **options: Any) -> None:
         super().__init__()
@@ -49,10 +44,8 @@ class Recipe(nn.Module):
         library = import_extra("albumentations", "integrations")
         return library.Sequential(steps or [library.NoOp()], p=1)
 
-    def to_monai(
-        self, keys: Keys | None = None, masks: Keys | None = None, allow_missing_keys: bool = False
-    ) -> Any:
-        steps = [x.to_monai(keys, masks, allow_missing_keys) for x in self.transforms]
+    def to_monai(self, *keys: Any, **options: Any) -> Any:
+        steps = [x.to_monai(*keys, **options) for x in self.transforms]
         return import_extra("monai.transforms", "integrations").Compose(steps)
 
     def to_audiomentations(self) -> Any:
@@ -91,10 +84,7 @@ def _built(step: Step, options: dict[str, Any]) -> FrozenTransform:
     return TRANSFORMS[step.transform].from_pretrained(step.weights, **own | options)
 
 
-def load_transforms(
-    source: Source, only: str | None = None, revision: str | None = None
-) -> list[FrozenTransform]:
-    """Load every transform in a checkpoint, or `only` one: "slnp", "stylemod" or "xcrop"."""
+def load_transforms(source: Source, only: str | None, revision: str | None) -> list[Any]:
     if only is not None and only not in TRANSFORMS:
         raise ValueError(unknown("transform", only, TRANSFORMS))
     checkpoint = open_checkpoint(source, revision)

@@ -3,7 +3,7 @@
 import copy
 import inspect
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -13,32 +13,22 @@ from torch import Tensor, nn
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from sdg_transforms._core.devices import send
+from sdg_transforms._core import checks
+from sdg_transforms._core.checks import PerChannel, integer, number
 from sdg_transforms._core.messages import import_extra, unknown
-from sdg_transforms._core.options import (
-    PerChannel,
-    integer,
-    key_list,
-    number,
-    per_channel,
-    range_or_auto,
-)
-from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms._core.randomness import PrivateGenerator
+from sdg_transforms._core.tensors import send
 from sdg_transforms.checkpoint.card import card_preview
 from sdg_transforms.checkpoint.config import Origin
-from sdg_transforms.checkpoint.describing import CLASSES, class_name
-from sdg_transforms.checkpoint.folder import SavedNetwork
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.checkpoint.weights import Publishable, Weights, load_weights
+from sdg_transforms.checkpoint.weights import Publishable, SavedNetwork, Weights, load_weights
 from sdg_transforms.inputs.clips import ClipBatch, clip_timing
 from sdg_transforms.inputs.images import ImageBatch
-from sdg_transforms.inputs.items import Call, Leaf
-from sdg_transforms.inputs.naming import Key
+from sdg_transforms.inputs.items import Call, Key, Leaf
 from sdg_transforms.inputs.ranges import InputOptions
 
 Params = dict[str, Any]
 Keys = Key | Sequence[Key]
-ValueRange = Sequence[float] | Literal["auto"]
 Batch = ImageBatch | ClipBatch
 
 #: The upper bounds of the options that users may assign at any time.
@@ -48,44 +38,41 @@ _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: t
 
 
 class SampleTransform(v2.Transform):
-    """The base of every transform: the options that describe its inputs, and its adapters."""
+    """The base of every transform: the options that describe its inputs, and its adapters.
 
-    #: "image" or "audio".
+    Args:
+        keys, masks: The dict keys or positions of the samples, and of their masks.
+        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
+        spatial_dims: 3 for volumes.
+    """
+
     modality = "image"
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    keep_zeros = False
     #: What an adapter knows about its library's images, as fields of `InputOptions`.
     _known: Mapping[str, Any] = {}
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        CLASSES[class_name(cls)] = cls
-
     def __init__(
         self,
-        keys: Keys | None,
-        masks: Keys | None,
-        value_range: ValueRange | None,
-        spatial_dims: int,
-        mean: PerChannel | None = None,
-        std: PerChannel | None = None,
-        keep_zeros: bool = False,
+        *,
+        keys: Keys | None = None,
+        masks: Keys | None = None,
+        value_range: Sequence[float] | Literal["auto"] | None = None,
+        spatial_dims: int = 2,
     ) -> None:
         super().__init__()
-        if (mean is None) != (std is None):
-            raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
-        if mean is not None and value_range is not None:
-            raise ValueError("mean= and std= give the range already. Leave out value_range=.")
-        self.mean, self.std = per_channel("mean", mean, -1e6), per_channel("std", std, 1e-6)
-        self.keys, self.masks = key_list("keys", keys), key_list("masks", masks)
-        self.value_range = range_or_auto("value_range", value_range)
+        self.keys, self.masks = checks.key_list("keys", keys), checks.key_list("masks", masks)
+        self.value_range = checks.range_or_auto("value_range", value_range)
         self.spatial_dims = integer("spatial_dims", spatial_dims, 2, 3)
-        self.keep_zeros = bool(keep_zeros)
         self._checked_devices: set[torch.device] = set()
         if both := set(self.keys or ()) & set(self.masks or ()):
             raise ValueError(f"{both.pop()!r} is in both keys= and masks=. Keep it in one.")
 
     def to_albumentations(self) -> Any:
         """Return this transform as a step of `albumentations.Compose`."""
-        return self._adapter("albumentations", "image").adapt(self)
+        name = "CropAdapter" if getattr(self, "kind", None) == "xcrop" else "AppearanceAdapter"
+        return getattr(self._adapter("albumentations", "image"), name)(self)
 
     def to_monai(
         self, keys: Keys | None = None, masks: Keys | None = None, allow_missing_keys: bool = False
@@ -96,8 +83,8 @@ class SampleTransform(v2.Transform):
         transform's own, or else "image". With `allow_missing_keys`, a dict may lack any of them.
         """
         transform = copy.copy(self)
-        transform.keys = key_list("keys", keys) or self.keys or ["image"]
-        transform.masks = key_list("masks", masks) or self.masks
+        transform.keys = checks.key_list("keys", keys) or self.keys or ["image"]
+        transform.masks = checks.key_list("masks", masks) or self.masks
         return self._adapter("monai", "image").MONAIAdapter(transform, allow_missing_keys)
 
     def to_audiomentations(self) -> Any:
@@ -116,7 +103,6 @@ class SampleTransform(v2.Transform):
         return import_extra(f"sdg_transforms.integrations.{library}", extra)
 
     def _split(self, inputs: Sequence[Any], by_keys: bool = True) -> Call:
-        """Find the samples among the arguments of a call."""
         keys, masks = (self.keys, self.masks) if by_keys else (None, None)
         sample = inputs[0] if len(inputs) == 1 else tuple(inputs)
         if isinstance(sample, Tensor | np.ndarray | Image.Image):
@@ -165,25 +151,43 @@ class FrozenTransform(SampleTransform, Publishable):
     """The base of transforms that run a fitted, frozen network. They also augment in eval mode.
 
     Every random choice is made in `make_params`, from torch's global generator.
+
+    Args:
+        p: The probability that a sample is transformed.
+        strength: 0 changes nothing, and 1 is as fitted.
+        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
+        **inputs: `keys`, `masks`, `value_range` and `spatial_dims`, as in `SampleTransform`.
     """
 
     #: The part of a checkpoint that holds its weights, such as "slnp".
     kind: ClassVar[str]
+    #: Builds an untrained network from its architecture.
+    build_network: Callable[[Any], nn.Module]
 
     def __init__(
-        self, weights: Weights[Any] | None, p: float, strength: float, *inputs: Any
+        self,
+        *,
+        weights: Weights[Any] | None = None,
+        p: float = 1.0,
+        strength: float = 1.0,
+        mean: PerChannel | None = None,
+        std: PerChannel | None = None,
+        **inputs: Any,
     ) -> None:
-        super().__init__(*inputs)
+        super().__init__(**inputs)
+        if (mean is None) != (std is None):
+            raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
+        if mean is not None and self.value_range is not None:
+            raise ValueError("mean= and std= give the range already. Leave out value_range=.")
+        self.mean, self.std = (
+            checks.per_channel("mean", mean, -1e6),
+            checks.per_channel("std", std, 1e-6),
+        )
         self._weights, self.p, self.strength = weights, p, strength
 
     def __setattr__(self, name: str, value: Any) -> None:
         checked = number(name, value, 0, _ASSIGNABLE[name]) if name in _ASSIGNABLE else value
         super().__setattr__(name, checked)
-
-    @staticmethod
-    def build_network(architecture: Any) -> nn.Module:
-        """Build an untrained network of the given architecture."""
-        raise NotImplementedError
 
     @classmethod
     def from_pretrained(
@@ -246,8 +250,7 @@ class FrozenTransform(SampleTransform, Publishable):
     def _parts(self) -> list[SavedNetwork]:
         weights = self.weights
         preview = card_preview(type(self).__name__, self.origin, self._preview)
-        network = weights.network, weights.architecture, weights.origin
-        return [SavedNetwork(*network, self._options(), preview)]
+        return [(weights.network, weights.architecture, weights.origin, self._options(), preview)]
 
 
 class AppearanceTransform(FrozenTransform):
@@ -259,6 +262,10 @@ class AppearanceTransform(FrozenTransform):
 
     #: How many values a CPU thread processes at a time. Larger temporaries overflow its cache.
     _chunk = 2**17
+
+    def __init__(self, *, keep_zeros: bool = False, **options: Any) -> None:
+        super().__init__(**options)
+        self.keep_zeros = bool(keep_zeros)
 
     def _sample_params(self, count: int) -> Params:
         """Draw the subclass's random parameters for `count` samples."""

@@ -9,7 +9,7 @@ from PIL import Image
 from torch.utils.data import TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._core import bundled
+from sdg_transforms._core import previews
 from sdg_transforms.pretrain import fit_geada, fit_slnp
 
 QUICK_SLNP = {"levels": 2, "steps": 2, "batch_size": 4, "device": "cpu", "progress": False}
@@ -24,7 +24,7 @@ QUICK_GEADA = {
 
 
 def photo(height=24, width=32):
-    return tvf.resize(bundled.photo(), [height, width]).contiguous()
+    return tvf.resize(previews.photo(), [height, width]).contiguous()
 
 
 def float_photo(height=24, width=32):
@@ -32,7 +32,7 @@ def float_photo(height=24, width=32):
 
 
 def digits(per_class=12, classes=(0, 1), size=16):
-    images, labels = bundled.mnist_sample()
+    images, labels = previews.mnist_sample()
     rows = torch.cat([(labels == digit).nonzero()[:per_class, 0] for digit in classes])
     return TensorDataset(tvf.resize(images[rows], [size]), labels[rows])
 

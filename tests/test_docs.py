@@ -10,7 +10,6 @@ from torchvision.transforms.v2 import functional as tvf
 
 import sdg_transforms
 from benchmarks.manual.tables import filled
-from sdg_transforms.geada.crop import map_making
 from tests.bench.conftest import shifted_copy
 from tests.helpers import image_folder, photo
 
@@ -69,7 +68,9 @@ def test_each_snippet_of_the_readme_runs_alone():
 @pytest.fixture
 def workspace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(map_making, "resnet18_weights", untrained_resnet)  # It would download.
+    monkeypatch.setattr(
+        "sdg_transforms.checkpoint.hub.resnet18_weights", untrained_resnet
+    )  # It would download.
     shifted_copy(image_folder(tmp_path / "DATA/photo", per_class=8), tmp_path / "DATA/sketch")
     image_folder(tmp_path / "my-photos", per_class=8)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.randomness import seeded
 from sdg_transforms.transform import AppearanceTransform
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))

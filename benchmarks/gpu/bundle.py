@@ -12,8 +12,8 @@ from pathlib import Path
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
+from sdg_transforms.checkpoint.config import RESNET_REPOSITORY
 from sdg_transforms.checkpoint.hub import download
-from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
 
 LIMIT = 60 * 2**20
 
@@ -41,17 +41,8 @@ def write_backbone(cache: Path) -> None:
 
 def write_wheels(folder: Path, python: str) -> None:
     """What a machine with torch, timm and the hub's client often lacks."""
-    command = [
-        sys.executable,
-        "-m",
-        "pip",
-        "download",
-        "-q",
-        "-d",
-        str(folder),
-        "--only-binary=:all:",
-    ]
-    command += ["--python-version", python]
+    command = [sys.executable, "-m", "pip", "download", "-q", "-d", str(folder)]
+    command += ["--only-binary=:all:", "--python-version", python]
     subprocess.run([*command, "pydantic", "hypothesis", "cffi"], check=True)
     # These two would bring NumPy and torch.
     subprocess.run([*command, "--no-deps", "soundfile", "kornia", "kornia_rs"], check=True)

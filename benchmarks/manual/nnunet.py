@@ -4,8 +4,8 @@ from statistics import mean
 from typing import Any
 
 from benchmarks.accuracy.nnunet_cardiac import RECORD, read_runs
-from sdg_transforms._core.markdown import table
-from sdg_transforms.bench.report.render import figure
+from sdg_transforms._core.messages import markdown_table
+from sdg_transforms.bench.report import figure
 
 
 def nnunet() -> str:
@@ -27,7 +27,7 @@ def nnunet() -> str:
         f"the `2d` plan at 1/{protocol['shrink']} of the resolution, patches of "
         f"{protocol['patch_size']} px, {', '.join(map(str, protocol['features']))} features by "
         f"stage, and {protocol['epochs']} epochs of {protocol['steps_per_epoch']} batches of "
-        f"{protocol['batch_size']}.\n\n{table(rows)}"
+        f"{protocol['batch_size']}.\n\n{markdown_table(rows)}"
     )
 
 

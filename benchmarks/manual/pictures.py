@@ -7,9 +7,9 @@ from PIL import Image
 
 from benchmarks import ROOT
 from sdg_transforms import SLNPAugment, StyleModAugment
-from sdg_transforms._core import bundled
-from sdg_transforms._core.pictures import Row, Tile, grid_png
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core import previews
+from sdg_transforms._core.previews import grid_png
+from sdg_transforms._core.randomness import seeded
 from sdg_transforms.cli.demo import views_png
 
 OPTIONS: list[dict[str, Any]] = [
@@ -25,16 +25,14 @@ def options_png() -> bytes:
     """Show each image transform. The rows share their seed."""
     transforms: dict[str, Any] = {}
     for given in OPTIONS:
-        title = "StyleModAugment: general-v2" + "".join(
-            f", {name}={x}" for name, x in given.items()
-        )
+        title = "StyleModAugment: general-v2" + "".join(f", {k}={x}" for k, x in given.items())
         transforms[title] = StyleModAugment.from_pretrained("general-v2", p=1, **given)
     transforms["SLNPAugment: photos"] = SLNPAugment.from_pretrained("photos")
-    rows, photo = [], bundled.photo()
+    rows, photo = [], previews.photo()
     for title, transform in transforms.items():
         with seeded("options"):
-            views = [Tile("", x) for x in transform.views(photo, 6)]
-        rows.append(Row(title, [Tile("input", photo), *views]))
+            views = {f"view {n}": x for n, x in enumerate(transform.views(photo, 6), 1)}
+        rows.append((title, {"input": photo} | views))
     return grid_png(rows)
 
 

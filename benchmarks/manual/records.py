@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from benchmarks import RESULTS
-from sdg_transforms._core.markdown import table
+from sdg_transforms._core.messages import markdown_table
 from sdg_transforms.bench import Report
 from sdg_transforms.bench.results import RESULTS_FILE, Result
 
@@ -70,4 +70,4 @@ def read(name: str) -> Any:
 
 def with_code(rows: list[list[str]]) -> str:
     """Make a table whose backticks stay Markdown, since its cells are our own words."""
-    return re.sub(r"\\([`_])", r"\1", table(rows))
+    return re.sub(r"\\([`_])", r"\1", markdown_table(rows))

@@ -12,8 +12,8 @@ from sdg_transforms import bench, nn, pretrain
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.settings import Settings
-from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
+from sdg_transforms.pretrain.slnp import SLNPSettings
+from sdg_transforms.pretrain.stylemod import StyleModSettings
 
 _RECORDS: dict[str, dict[str, type[BaseModel]]] = {
     "fits": {"": Settings},

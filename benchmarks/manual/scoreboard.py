@@ -7,10 +7,10 @@ from functools import cache
 
 from benchmarks.manual.records import name_of, results_of, with_code
 from sdg_transforms._core.messages import import_extra
-from sdg_transforms.bench.report.render import figure
-from sdg_transforms.bench.report.summary import Series, mean
+from sdg_transforms.bench.report import figure
 from sdg_transforms.bench.results import Result
-from sdg_transforms.bench.suites import read_suite
+from sdg_transforms.bench.settings import read_suite
+from sdg_transforms.bench.summary import Series, mean
 
 NUCLEI = ("fluorescence", "histology")
 

@@ -2,7 +2,7 @@
 
 from benchmarks import RESULTS
 from benchmarks.manual.records import read
-from sdg_transforms._core.markdown import plain, table
+from sdg_transforms._core.messages import markdown_table, plain
 
 
 def _spread(quartiles: list[float]) -> str:
@@ -23,7 +23,7 @@ def speed(device: str) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     return (
         plain(f"{record['rounds']} rounds on {record['machine']}, with {versions}.")
-        + f"\n\n{table(rows)}"
+        + f"\n\n{markdown_table(rows)}"
     )
 
 

@@ -8,7 +8,7 @@ import re
 from benchmarks import ROOT
 from benchmarks.manual import front_page, nnunet, reference, scoreboard, speed, views
 
-PAGES = [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("*/weights/*/README.md")]
+PAGES = [*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")]
 _MODULES = front_page, nnunet, scoreboard, reference, speed, views
 _TABLES = {name: x for module in _MODULES for name, x in vars(module).items()}
 

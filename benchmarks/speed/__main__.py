@@ -21,7 +21,7 @@ import torch
 from benchmarks import RESULTS
 from benchmarks.speed.pipelines import images_per_second, operations
 from benchmarks.speed.works import Calls, Work, cpu_works, device_works, growths
-from sdg_transforms._core.devices import pick_device
+from sdg_transforms._core.tensors import pick_device
 
 _START = """
 import time, torch, torchvision.transforms.v2

@@ -11,7 +11,7 @@ import torch
 from torchvision.transforms.v2 import functional as tvf
 
 from benchmarks import RESULTS
-from sdg_transforms._core import bundled
+from sdg_transforms._core import previews
 
 RECORD = RESULTS / "fit_memory.json"
 COUNTS = 1200, 12_000
@@ -23,7 +23,7 @@ CONFIGS = {
 
 
 def write_images(root: Path, count: int) -> None:
-    images, labels = bundled.mnist_sample()
+    images, labels = previews.mnist_sample()
     for number in range(count):
         folder = root / str(int(labels[number % len(labels)]))
         folder.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms._core import bundled
+from sdg_transforms._core import previews
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.methods.audio import voice_chain
 
@@ -33,7 +33,7 @@ class Work:
 
 
 def photo(height: int, width: int) -> Tensor:
-    return tvf.resize(bundled.photo(), [height, width]).contiguous()
+    return tvf.resize(previews.photo(), [height, width]).contiguous()
 
 
 def photos(count: int, side: int) -> Tensor:
@@ -41,7 +41,7 @@ def photos(count: int, side: int) -> Tensor:
 
 
 def speech(seconds: int) -> Tensor:
-    return bundled.vowel(16000).repeat(1, seconds)
+    return previews.vowel(16000).repeat(1, seconds)
 
 
 def restylers(weights: str, **options: Any) -> dict[str, Any]:

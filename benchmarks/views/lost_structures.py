@@ -16,7 +16,7 @@ from sdg_transforms import StyleModAugment
 from sdg_transforms.data.layouts import LAYOUTS
 from sdg_transforms.data.loading import settle_labels
 from sdg_transforms.pretrain.patches import Patches
-from sdg_transforms.pretrain.stylemod.measures import border_contrast
+from sdg_transforms.pretrain.stylemod import border_contrast
 
 RECORD = RESULTS / "lost_structures.json"
 PATCHES = 500

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from benchmarks.winograd.layers import Convolution, NormalisedReLU
 from benchmarks.winograd.resnet import convolve
-from sdg_transforms.bench import run
-from sdg_transforms.bench.unet import UNet
+from sdg_transforms.bench import harness
+from sdg_transforms.bench.segmentation import UNet
 
 _plain_logits = UNet._logits
 
@@ -53,7 +53,7 @@ def _block(block: nn.Module, x: Tensor, low: Tensor | None) -> Tensor:
 
 def install() -> None:
     """Make `bench` use the compiled layers in this process, and say so in each result."""
-    describe = run._describe
+    describe = harness._describe
     UNet._logits = unet_logits  # type: ignore[method-assign]
     nn.Conv2d.forward = convolve  # type: ignore[assignment, method-assign]
-    run._describe = lambda device: f"{describe(device)}, Winograd"
+    harness._describe = lambda device: f"{describe(device)}, Winograd"

@@ -1,4 +1,4 @@
-"""Write files so that a killed process or a full disk cannot corrupt them."""
+"""Write files that a kill or a full disk cannot corrupt, and name the file in every error."""
 
 import errno
 import os
@@ -14,6 +14,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     """Write `content` to `path`. If that fails or is interrupted, the old file stays intact."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
@@ -48,7 +49,6 @@ def memory_mapped(contents: Iterable[bytes]) -> np.ndarray:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Delete the temporary files that an interrupted `write_atomically` left in `folder`."""
     for path in folder.glob(".*.[0-9]*.partial"):
         path.unlink(missing_ok=True)
 
@@ -59,16 +59,21 @@ def check_writable(folder: Path) -> None:
     try:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
-        cause = f"{error.strerror} ({existing})"
-        raise type(error)(
-            f"Cannot write to {folder}: {cause}. Choose another output path."
-        ) from error
+        cause = f"Cannot write to {folder}: {error.strerror} ({existing})."
+        raise type(error)(f"{cause} Choose another output path.") from error
 
 
 def refuse_existing(paths: list[Path], overwrite: bool) -> None:
-    taken = [path for path in paths if path.exists()]
-    if taken and not overwrite:
-        raise FileExistsError(
-            f"{taken[0]} already exists. Choose another output path, or replace it with "
-            "--overwrite (overwrite=True in Python)."
-        )
+    if (taken := [path for path in paths if path.exists()]) and not overwrite:
+        fix = "Choose another output path, or replace it with --overwrite (overwrite=True)."
+        raise FileExistsError(f"{taken[0]} already exists. {fix}")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ImportError, Warning):
+        raise
+    except Exception as error:  # Decoders raise nearly every type on damaged files.
+        raise ValueError(f"Cannot read {path}: {error}") from error

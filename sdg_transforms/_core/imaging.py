@@ -14,16 +14,11 @@ def resize(images: Tensor, size: Sequence[int]) -> Tensor:
         return images
     if columns == 1 < rows:  # torch's antialiasing is wrong for a result of one column.
         return resize(images.mT, (1, rows)).mT
-    while not images.is_cpu and (step := _next_size(images, size)) != list(images.shape[-2:]):
-        images = F.interpolate(images, step, mode="bilinear", antialias=True)
+    step = [x // 32 + 1 if x > 32 * new else x for x, new in ((height, rows), (width, columns))]
+    if not images.is_cpu and step != [height, width]:  # CUDA's antialiasing fails near 100×.
+        return resize(F.interpolate(images, step, mode="bilinear", antialias=True), size)
     shrinks = rows < height or columns < width
     return F.interpolate(images, (rows, columns), mode="bilinear", antialias=shrinks)
-
-
-def _next_size(images: Tensor, size: Sequence[int]) -> list[int]:
-    """Shrink by 32 each side that is further from `size`: CUDA's antialiasing fails near 100×."""
-    sides = zip(images.shape[-2:], size, strict=True)
-    return [old // 32 + 1 if old > 32 * new else old for old, new in sides]
 
 
 def upsample_like(field: Tensor, like: Tensor) -> Tensor:
@@ -42,7 +37,6 @@ def to_grey(x: Tensor) -> Tensor:
 
 
 def binomial_blur(x: Tensor) -> Tensor:
-    """Blur with the 3×3 binomial filter."""
     x = F.pad(x, [1] * 4, mode="replicate")
     x = x[..., 1:] + x[..., :-1]
     x = x[..., 1:] + x[..., :-1]
@@ -63,15 +57,11 @@ def pooled(statistic: Tensor, slices: int) -> Tensor:
 
 
 def spatial_mean(x: Tensor, slices: int = 1) -> Tensor:
-    """Average each channel over its pixels: (B, ..., H, W) → (B, ..., 1, 1)."""
     return pooled(x.mean((-2, -1), keepdim=True), slices)
 
 
 def zoom(images: Tensor, boxes: Tensor, padding: str = "border") -> Tensor:
-    """Crop each image (B, C, H, W) to its box, and stretch the crop bilinearly to (H, W).
-
-    `boxes` is (B, 4): top, left, height and width, as fractions of the image.
-    """
+    """Stretch `boxes`, (B, 4) of top, left, height and width as fractions, over their images."""
     top, left, height, width = boxes.to(images).unbind(1)
     zero = torch.zeros_like(top)
     rows = [width, zero, 2 * left + width - 1, zero, height, 2 * top + height - 1]

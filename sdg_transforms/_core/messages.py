@@ -1,9 +1,10 @@
-"""Warning classes, and helpers for error messages."""
+"""Word the text that users read: warnings, error messages, and Markdown with their text escaped."""
 
 import difflib
 import importlib
+import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 PLURALS = {"image": "images", "audio": "audio"}
@@ -18,7 +19,6 @@ class InputWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Issue an `InputWarning`. Python shows each distinct message once."""
     warnings.warn(message, InputWarning, stacklevel=2)
 
 
@@ -35,17 +35,26 @@ def unknown(what: str, name: str, valid: Iterable[str]) -> str:
 
 
 def import_extra(module: str, name: str) -> Any:
-    """Import `module`. If that fails, tell the user to install the optional extra `name`."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(
-            f"This needs {module}, which does not import ({error}). Install the extra: pip install "
-            f'"sdg-transforms[{name}]", or ".[{name}]" in a clone.'
-        ) from error
+        fix = f'Install the extra: pip install "sdg-transforms[{name}]", or ".[{name}]" in a clone.'
+        raise ImportError(f"This needs {module}, which does not import ({error}). {fix}") from error
 
 
 def name_some(names: Iterable[object], most: int = 20) -> str:
     listed = list(map(str, names))
     more = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + more
+
+
+def markdown_table(rows: Sequence[Iterable[str]]) -> str:
+    """Format `rows` as a Markdown table, with the first row as its header."""
+    head, *body = ([plain(cell) for cell in row] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
+
+
+def plain(value: str) -> str:
+    """Put `value` on one line, and escape the characters that Markdown or HTML would interpret."""
+    line = " ".join(value.split())
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

@@ -23,10 +23,7 @@ def normalise_rms(clips: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def resample(waveform: Tensor, length: int) -> Tensor:
-    """Resample (..., T) to `length` samples.
-
-    It uses an FFT, because the usual polyphase filter can need gigabytes of memory.
-    """
+    """Resample (..., T) to `length` by FFT, since a polyphase filter can need gigabytes."""
     if length == waveform.shape[-1]:
         return waveform
     return torch.fft.irfft(torch.fft.rfft(waveform, norm="forward"), length, norm="forward")

@@ -10,17 +10,16 @@ import torch
 from torch import nn
 
 from sdg_transforms._core.messages import name_some, unknown, warn_of_fit
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.randomness import seeded
+from sdg_transforms.bench.classification import AudioClassification, ImageClassification
+from sdg_transforms.bench.segmentation import Segmentation, UNet
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks import task_for
-from sdg_transforms.bench.tasks.base import Insertion, Task, TrainingData
-from sdg_transforms.bench.unet import UNet
-from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.layouts import LAYOUTS, Domains, Loader, own
+from sdg_transforms.bench.training import Insertion, Task, TrainingData
+from sdg_transforms.data.dataset import Columns, SampleSet
+from sdg_transforms.data.layouts import LAYOUTS, Domains, own
 from sdg_transforms.data.loading import settle_labels
-from sdg_transforms.data.manifests import Columns
-from sdg_transforms.data.progress import Progress
-from sdg_transforms.pretrain.backbones import ImageNetwork, mixes_precision
+from sdg_transforms.data.progress import QUIET, Progress
+from sdg_transforms.pretrain.networks import ImageNetwork, mixes_precision
 from sdg_transforms.slnp.norms import insert_after
 
 _MOST_VALIDATION = 1000
@@ -44,8 +43,13 @@ class Experiment:
 
     @cached_property
     def target_tensors(self) -> dict[str, TrainingData]:
-        scored = {name: self._scored(x) for name, x in self.targets.items()}
-        return {name: self.task.load(x, self.settings) for name, x in scored.items()}
+        return {x: self.task.load(self._scored(y), self.settings) for x, y in self.targets.items()}
+
+    def _scored(self, target: SampleSet) -> SampleSet:
+        if not (groups := target.groups("patient")[_HALVES[self.settings.half]]):
+            raise ValueError(f"{target.name} is too small to have two halves. Set half to all.")
+        count = min(self.settings.test_samples or len(groups), len(groups))
+        return target.subset(torch.cat([groups[n * len(groups) // count] for n in range(count)]))
 
     @cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -58,7 +62,6 @@ class Experiment:
     def network(
         self, device: torch.device, insertions: Sequence[Insertion] = (), pretrained: bool = True
     ) -> nn.Module:
-        """Build the task's network on `device`, with the layers that a method inserts."""
         settings, classes = self.settings, len(self.train.classes or self.train.mask_classes)
         model = self.task.network(settings, classes, pretrained and settings.pretrained)
         layers: dict[str, nn.Sequential] = defaultdict(nn.Sequential)
@@ -73,20 +76,9 @@ class Experiment:
             model.mixed = mixes_precision(settings.mixed_precision, device) and not emulated
         return model.to(device)
 
-    def _scored(self, target: SampleSet) -> SampleSet:
-        """Select the samples of a target domain that will be scored."""
-        groups = target.groups("patient")[_HALVES[self.settings.half]]
-        if not groups:
-            raise ValueError(f"{target.name} is too small to have two halves. Set half to all.")
-        count = min(self.settings.test_samples or len(groups), len(groups))
-        return target.subset(torch.cat([groups[n * len(groups) // count] for n in range(count)]))
-
 
 def load_experiments(
-    root: Path,
-    settings: BenchSettings,
-    columns: Columns | None = None,
-    display: Progress | None = None,
+    root: Path, settings: BenchSettings, columns: Columns | None = None, display: Progress = QUIET
 ) -> list[Experiment]:
     if settings.layout not in LAYOUTS:
         raise ValueError(unknown("layout", settings.layout, LAYOUTS))
@@ -99,12 +91,10 @@ def load_experiments(
             hint = " For several, repeat --source." if "," in invalid[0] else ""
             raise ValueError(unknown("domain", invalid[0], known) + hint)
     names = list(dict.fromkeys(settings.sources))
-    return [_load_one(name, domains, settings, display or Progress(False)) for name in names]
+    return [_load(name, domains, settings, display) for name in names]
 
 
-def _load_one(
-    name: str, domains: Domains, settings: BenchSettings, display: Progress
-) -> Experiment:
+def _load(name: str, domains: Domains, settings: BenchSettings, display: Progress) -> Experiment:
     if settings.leave_one_out:
         sources = {key: load for key, load in domains.sources.items() if key != name}
         targets, name = {name: domains.targets[name]}, f"all but {name}"
@@ -114,14 +104,15 @@ def _load_one(
         targets = {key: known[key] for key in settings.targets or known if key in known}
     if not targets:
         raise ValueError(f"{name} is the source, so it cannot be the only target. Name another.")
-    parts, tests = _load(sources), _load({} if settings.drift else targets)
+    parts = {key: replace(load(), name=key) for key, load in sources.items()}
+    tests = {key: replace(load(), name=key) for key, load in targets.items() if not settings.drift}
     given = {key: x for key in parts if (x := domains.validation(key)) is not None}
     given = {key: replace(x, name=f"{key} (validation)") for key, x in given.items()}
     sets = [*parts.values(), *tests.values(), *given.values()]
     sets = settle_labels(sets, settings.ignore_index)
     for samples in sets:
         display.report(samples)
-    require_labels(*sets)
+    task, *_ = map(task_for, sets)  # This refuses any set without labels.
     for samples in sets[1:]:
         _check_alike(sets[0], samples)
     settled = iter(sets)
@@ -136,20 +127,16 @@ def _load_one(
         with seeded("validation split"):
             split = source.split(_MOST_VALIDATION)
         train, validation = (source.subset(rows.sort().values) for rows in split)
-    task = task_for(train)
     return Experiment(name, task, task.settings_for(settings, train), train, validation, tests)
 
 
-def _load(loaders: dict[str, Loader]) -> dict[str, SampleSet]:
-    return {name: replace(load(), name=name) for name, load in loaders.items()}
-
-
-def require_labels(*sets: SampleSet) -> None:
-    if names := name_some(x.name for x in sets if not (x.classes or x.masks)):
-        raise ValueError(
-            f"Training needs labels, and {names} has none. Give it class folders, masks, or a "
-            "manifest with either."
-        )
+def task_for(samples: SampleSet) -> Task:
+    if samples.masks:
+        return Segmentation()
+    if not samples.classes:
+        fix = "Give it class folders, masks, or a manifest with either."
+        raise ValueError(f"Training needs labels, and {samples.name} has none. {fix}")
+    return AudioClassification() if samples.rate else ImageClassification()
 
 
 def _check_alike(source: SampleSet, other: SampleSet) -> None:
@@ -160,28 +147,17 @@ def _check_alike(source: SampleSet, other: SampleSet) -> None:
     if bool(other.masks) != bool(source.masks):
         raise ValueError(f"Of {both}, one has masks and one classes. Keep one kind.")
     if other.masks and other.channels != source.channels:
-        raise ValueError(
-            f"{source.name} has {len(source.ranges)} channel(s), and {other.name} has "
-            f"{len(other.ranges)}. Give every domain the same channels."
-        )
+        counts = f"{len(source.ranges)} and {len(other.ranges)}"
+        raise ValueError(f"{both} have {counts} channel(s). Give every domain the same channels.")
     lacking = {other.name: set(source.classes) - set(other.classes)}
     lacking[source.name] = set(other.classes) - set(source.classes)
     if faults := [f"{x} lacks {name_some(map(repr, sorted(y)))}" for x, y in lacking.items() if y]:
-        raise ValueError(
-            f"The domains {both} have different classes: {'; '.join(faults)}. Give every domain "
-            "the same class folders."
-        )
-    extra, missing = _labels_only_in(other, source), _labels_only_in(source, other)
-    message = (
-        f"The masks of {both} have different labels: {name_some(extra + missing, 6)}. Give each "
-        "structure the same value everywhere."
-    )
-    if extra:
-        raise ValueError(message)
-    if missing:
-        warn_of_fit(message)
-
-
-def _labels_only_in(first: SampleSet, second: SampleSet) -> list[str]:
-    files = {x: file for x, file in first.mask_classes.items() if not second.mask_classes[x]}
-    return [f"{x} is in {file} and not in {second.name}" for x, file in files.items() if file]
+        fix = "Give every domain the same class folders."
+        raise ValueError(f"The domains {both} have different classes: {'; '.join(faults)}. {fix}")
+    for first, second in ((other, source), (source, other)):
+        held = [(x, file) for x, file in first.mask_classes.items() if not second.mask_classes[x]]
+        if only := name_some((f"{x} is in {y} and not in {second.name}" for x, y in held if y), 6):
+            fault = f"The masks of {both} have different labels: {only}."
+            if first is other:
+                raise ValueError(f"{fault} Give each structure the same value everywhere.")
+            warn_of_fit(f"{fault} Check that each structure has the same value everywhere.")

@@ -9,9 +9,9 @@ from typing import Annotated, Literal
 
 from pydantic import JsonValue, ValidationError
 
+from sdg_transforms._core.checks import ADDED, Record, explain
 from sdg_transforms._core.files import naming_errors
 from sdg_transforms._core.messages import warn_of_fit
-from sdg_transforms._core.records import ADDED, Record, explain
 
 RESULTS_FILE = "results.jsonl"
 FORMAT_VERSION = 1
@@ -87,10 +87,8 @@ def read_results(folder: Path) -> list[Result]:
         try:
             results.append(Result.model_validate(raw))
         except ValidationError as error:
-            raise ValueError(
-                f"Line {number} of {path} is no sdg-transforms result: {explain(error)} Choose "
-                "another output folder."
-            ) from error
+            fault = f"Line {number} of {path} is no sdg-transforms result: {explain(error)}"
+            raise ValueError(f"{fault} Choose another output folder.") from error
     return results
 
 

@@ -1,16 +1,21 @@
-"""A benchmark's settings. The `#:` comments go into the manual."""
+"""A benchmark's settings, and the suites that bundle them. The `#:` comments go into the manual."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+import csv
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, JsonValue
 
-from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
-from sdg_transforms.bench import suites
+from sdg_transforms._core.checks import ADDED, Count, Fraction, NonNegative, Positive, Record
+from sdg_transforms._core.messages import unknown
 from sdg_transforms.checkpoint import config
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.pretrain.settings import BatchSize, LayeredSettings
+from sdg_transforms.pretrain.settings import BatchSize, LayeredSettings, read_toml
 
-_QUICK = {
+# The wheel has a copy of the repository's benchmarks/suites.
+_PACKAGED = Path(__file__).parent / "suite_files"
+FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "benchmarks/suites"
+_QUICK: dict[str, Any] = {
     "description": "Quick preset: it tries the command out, and its figures mean nothing.",
     "steps": 20,
     "batch_size": 8,
@@ -19,9 +24,28 @@ _QUICK = {
 }
 
 
-class Runs(Record):
-    """Which methods, source domains and seeds to run, and their description in the report."""
+def suite_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.toml"))
 
+
+def read_suite(name: str) -> dict[str, Any]:
+    if name not in suite_names():
+        raise ValueError(unknown("suite", name, suite_names()))
+    values = read_toml(FOLDER / f"{name}.toml")
+    parent = values.pop("extends", None)
+    return (read_suite(parent) if parent else {}) | values
+
+
+def read_published(name: str) -> tuple[str, list[list[str]]]:
+    """Read a bundled table of a paper's results, and return its title and rows, header first."""
+    tables = {path.stem: path for path in FOLDER.glob("published/*.csv")}
+    if name not in tables:
+        raise ValueError(unknown("published table", name, tables))
+    (title,), *rows = csv.reader(tables[name].read_text(encoding="utf-8").splitlines())
+    return title, rows
+
+
+class Runs(Record):
     description: str = ""  #: The protocol's description in the report.
     reduced: bool = False  #: Mark the report as a scaled-down version of a protocol.
     published: list[str] = []  #: Names of tables of published figures to add to the report.
@@ -34,8 +58,6 @@ class Runs(Record):
 
 
 class Evaluation(Record):
-    """How the domains are found, and which of their samples are scored."""
-
     layout: str = "folders"  #: The name of the reader for the data's folder structure.
     targets: list[str] = []  #: The domains to test on. By default, all the others.
     leave_one_out: bool = False  #: Test on each of `sources`, and train on all the others.
@@ -49,8 +71,6 @@ class Evaluation(Record):
 
 
 class Model(Record):
-    """The network, the format of its inputs, and the augmentation that all methods share."""
-
     #: As for GEADA, or `bcresnet` (256 mel bins), `bcresnet-speech` (40, the default for audio)
     #: or a U-Net. Large images: `resnet18.a1_in1k`.
     backbone: config.BackboneName = "lenet-half"
@@ -79,8 +99,6 @@ class Model(Record):
 
 
 class Training(Record):
-    """A run's length, batch size, optimiser, learning-rate schedule and validation."""
-
     steps: Count | None = None  #: By default 8 epochs, within 200 to 5,000 steps.
     epochs: Count | None = None  #: In place of `steps`. Audio: 30. Segmentation: 40.
     batch_size: BatchSize = 64  #: Large images and audio: 32. Segmentation: 8.
@@ -95,24 +113,16 @@ class Training(Record):
 
 #: The settings that select and describe runs without affecting any run's result.
 _PLAN = set(Runs.model_fields)
-
-
-def _training_of(suite: str) -> dict[str, Any]:
-    left_out = _PLAN | set(Evaluation.model_fields)
-    return {key: x for key, x in suites.read_suite(suite).items() if key not in left_out}
+_TRAINING = {*Model.model_fields, *Training.model_fields, "slnp", "geada"}
 
 
 class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
     """All settings of `run_bench`. The defaults shown are for small images, of up to 48 px."""
 
-    groups: ClassVar[dict[str, type[Record]]] = {
-        "plan": Runs,
-        "evaluation": Evaluation,
-        "model": Model,
-        "training": Training,
-    }
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"default": {}, "quick": _QUICK} | {
-        name: _training_of(name) for name in suites.names()
+    groups = {"plan": Runs, "evaluation": Evaluation, "model": Model, "training": Training}
+    presets = {"default": {}, "quick": _QUICK} | {
+        name: {key: x for key, x in read_suite(name).items() if key in _TRAINING}
+        for name in suite_names()
     }
 
     slnp: dict[str, JsonValue] = {}  #: A table of SLNP's fit settings.
@@ -123,7 +133,7 @@ class BenchSettings(Training, Model, Evaluation, Runs, LayeredSettings):
         cls, suite: str | None, preset: str | None, file: Source | None, given: dict[str, Any]
     ) -> Self:
         """Merge a suite, a preset, a TOML file and `given`, and note any change to the suite."""
-        beneath = suites.read_suite(suite) if suite else {}
+        beneath = read_suite(suite) if suite else {}
         chosen, own = cls.resolve(preset, file, given, beneath), cls.resolve("default", file, given)
         if own.epochs and not own.steps:
             chosen = chosen.model_copy(update={"steps": None})

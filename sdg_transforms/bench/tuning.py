@@ -13,34 +13,29 @@ import torch
 from torch import Tensor, nn
 
 from sdg_transforms._core import files
-from sdg_transforms._core.devices import pick_device
-from sdg_transforms._core.markdown import plain
-from sdg_transforms._core.messages import unknown
-from sdg_transforms._core.options import number
-from sdg_transforms._core.pictures import grid_png, picture_row
-from sdg_transforms._core.seeding import seeded, seeded_stage
+from sdg_transforms._core.checks import number
+from sdg_transforms._core.messages import plain, unknown
+from sdg_transforms._core.previews import grid_png, picture_row
+from sdg_transforms._core.randomness import seeded, seeded_stage
+from sdg_transforms._core.tensors import pick_device
 from sdg_transforms._version import __version__
-from sdg_transforms.bench.experiment import Experiment, require_labels
+from sdg_transforms.bench.experiment import Experiment, task_for
 from sdg_transforms.bench.methods.combine import build_method
 from sdg_transforms.bench.methods.ours import EFFECTS
 from sdg_transforms.bench.methods.registry import Context
 from sdg_transforms.bench.results import digest
+from sdg_transforms.bench.segmentation import count_overlap
 from sdg_transforms.bench.settings import BenchSettings, Model, Training
-from sdg_transforms.bench.tasks import task_for
-from sdg_transforms.bench.tasks.base import CPU
-from sdg_transforms.bench.tasks.segmentation import count_overlap
-from sdg_transforms.bench.training import TrainingMethod, train
-from sdg_transforms.checkpoint import recipe as stored
-from sdg_transforms.checkpoint.recipe import RecipeConfig, Step, read_recipe
-from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.formats import SMALL_SIDE, as_rgb
+from sdg_transforms.bench.training import CPU, TrainingMethod, train
+from sdg_transforms.checkpoint.config import RecipeConfig, Step
+from sdg_transforms.checkpoint.source import RECIPE_FILE, Source, read_recipe
+from sdg_transforms.data.dataset import SMALL_SIDE, Columns, SampleSet, as_rgb
 from sdg_transforms.data.loading import Data, load_samples
-from sdg_transforms.data.manifests import Columns
 from sdg_transforms.data.progress import Progress
-from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
+from sdg_transforms.pretrain.networks import TORCHVISION_RESNET
 from sdg_transforms.recipe import Recipe
 
+Effects = dict[str, float]
 _TRANSFORMS = {"image": ("stylemod", "general-v2"), "audio": ("slnp", "speech-v3")}
 #: Other words for the effects, which `keep` accepts.
 _SYNONYMS = (
@@ -106,10 +101,7 @@ def tune(
         out: The folder for the recipe, its report and its preview.
         keep: Effects to turn off in any case, such as "colour,tone".
         minutes: The time limit.
-        columns: A manifest's nonstandard column names, as in `{"label": "diagnosis"}`.
-        device: By default CUDA, MPS or the CPU, whichever is present first.
-        overwrite: Replace another recipe in `out`.
-        progress: Show progress on standard error.
+        columns, device, overwrite, progress: As in the fits of `sdg_transforms.pretrain`.
         **settings: Settings of `run_bench` for the small network, such as `backbone` or `size`.
     """
     deadline = time.monotonic() + 60 * number("minutes", minutes, 0.01, 10_000)
@@ -123,7 +115,7 @@ def tune(
     proxy = _Proxy(_experiment(samples, chosen), pick_device(device), deadline)
     used = proxy.experiment.settings.model_dump(mode="json")
     identity = digest(kept, minutes, used, samples.fingerprint, __version__)
-    paths = [folder / x for x in (stored.RECIPE_FILE, stored.PAGE_FILE, stored.PREVIEW_FILE)]
+    paths = [folder / x for x in (RECIPE_FILE, "report.md", "preview.png")]
     config = read_recipe(folder) if paths[0].exists() and not overwrite else None
     if config and config.tuning.get("identity") == identity:
         display.say(f"Already done: {folder} holds this recipe.")
@@ -134,10 +126,9 @@ def tune(
         config = _recipe(samples, effects).model_copy(update={"tuning": record})
     tuning = Tuning(Path(out), config)
     page = f"# Recipe for {plain(samples.name)}\n\n{textwrap.indent(str(tuning), '    ')}\n\n"
-    page += f"![Samples, and their views]({stored.PREVIEW_FILE})\n"
+    page += "![Samples, and their views](preview.png)\n"
     # The recipe is written first, so that the same call finishes a run that was killed after it.
     contents = config.to_bytes(), page.encode(), proxy.preview(config)
-    folder.mkdir(parents=True, exist_ok=True)
     for path, content in zip(paths, contents, strict=True):
         files.write_atomically(path, content)
     files.remove_partial_files(folder)
@@ -146,7 +137,7 @@ def tune(
 
 def _check_effects(
     proxy: "_Proxy", kept: list[str], display: Progress
-) -> tuple[dict[str, float], list[str]]:
+) -> tuple[Effects, list[str]]:
     """Turn the effects on one after another, each as far as the labels allow, and say why."""
     samples = proxy.experiment.train
     effects = dict.fromkeys(EFFECTS[samples.modality], 0.0)
@@ -207,7 +198,6 @@ class _Proxy:
         return model, (float(hits.sum()) / len(targets) - chance) / (1 - chance)
 
     def preview(self, config: RecipeConfig) -> bytes:
-        """Draw six held-out samples, each beside seven of its views, as a PNG."""
         augment, rows = self._method(config).augment, []
         with seeded("preview"):
             inputs, targets = self._held_out()
@@ -230,15 +220,14 @@ class _Proxy:
         return data.batch(torch.arange(len(data)), CPU)
 
 
-def _recipe(samples: SampleSet, effects: dict[str, float]) -> RecipeConfig:
+def _recipe(samples: SampleSet, effects: Effects) -> RecipeConfig:
     transform, weights = _TRANSFORMS[samples.modality]
     reduced = {name: factor for name, factor in effects.items() if factor < 1}
     # A drawing removes colour, tone, texture and shading at once, so it needs all of them on.
     options: Any = {"drawings": 0} if reduced and not samples.rate else {}
     step = Step(transform=transform, weights=weights, options=options, effects=reduced)
     steps = [step] if any(effects.values()) else []
-    modality: Any = samples.modality
-    return RecipeConfig(modality=modality, steps=steps, sample_rate=samples.rate)
+    return RecipeConfig(modality=samples.modality, steps=steps, sample_rate=samples.rate)
 
 
 def _as_method(config: RecipeConfig) -> str:
@@ -259,7 +248,6 @@ def _effect_names(given: str | Sequence[str] | None, modality: str) -> list[str]
 
 
 def _input_options(samples: SampleSet) -> dict[str, str | int]:
-    """Find the options of `load_recipe` that these files need."""
     if samples.rate:
         return {"sample_rate": samples.rate}
     options: dict[str, str | int] = {}
@@ -280,12 +268,12 @@ def _balanced(samples: SampleSet, rows: Tensor, least: int, most: int) -> Sample
 
 def _experiment(samples: SampleSet, settings: BenchSettings) -> Experiment:
     """Split the samples, and balance the classes, so that a rare one counts as much as any."""
-    require_labels(samples)
+    task = task_for(samples)
     if samples.masks and len(samples.groups("patient")) < 2:
         raise ValueError(f"{samples.name} has one patient, and validation needs another.")
     with seeded("tuning split", settings.seed):
         rows, held_out = samples.split(_MOST_VALIDATION)
-    task, training = task_for(samples), _balanced(samples, rows, 0, _MOST_TRAINING)
+    training = _balanced(samples, rows, 0, _MOST_TRAINING)
     validation = _balanced(samples, held_out, 0 if task.dense else _SCORED, _SCORED)
     if not task.dense and (task.settings_for(settings, training).size or 0) > SMALL_SIDE:
         settings = settings.with_defaults(base="crop", **_FOR_PHOTOS)

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from torch import Tensor
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._core import bundled
-from sdg_transforms._core.markdown import plain, table
-from sdg_transforms._core.pictures import grid_png, picture_row
-from sdg_transforms._core.seeding import seeded
-from sdg_transforms.checkpoint.config import ClassifierArchitecture, Config, Origin, PartConfig
+from sdg_transforms._core import previews
+from sdg_transforms._core.messages import markdown_table, plain
+from sdg_transforms._core.previews import grid_png, picture_row
+from sdg_transforms._core.randomness import seeded
+from sdg_transforms.checkpoint.config import CLASSES, Config, Origin, PartConfig
 
 CARD_FILE = "README.md"
 #: The checkpoint's path in usage snippets. A push replaces it with the repository's id.
@@ -26,7 +26,6 @@ tags: [data-augmentation, domain-generalization]
 Learned on one domain, to help a model trained there work on others. Add them to the training
 pipeline only. Previews are drawn on samples that come with the package, never on the source data.
 """
-CLASSES = {"slnp": "SLNPAugment", "stylemod": "StyleModAugment", "xcrop": "XCrop"}
 
 
 def model_card(config: Config) -> str:
@@ -69,19 +68,22 @@ def _section(part: PartConfig) -> str:
     blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in metadata.items()))
     if origin.report:
         rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
-        blocks += ["Measured on held-out source samples:", table([origin.report[0], *rows])]
+        blocks += [
+            "Measured on held-out source samples:",
+            markdown_table([origin.report[0], *rows]),
+        ]
     return "\n\n".join(blocks) + "\n"
 
 
 def _usage(part: PartConfig) -> str:
-    if isinstance(part.architecture, ClassifierArchitecture):
+    if part.architecture.kind == "classifier":
         own = ", backbone=my_module" if part.architecture.backbone == "custom" else ""
         load = f'classifier = load_classifier("{FOLDER_PLACEHOLDER}"{own})'
         return f"from sdg_transforms.pretrain import load_classifier\n\n{load}"
     name, origin = CLASSES[part.kind], part.origin
     option = f", sample_rate={origin.sample_rate}" if origin.sample_rate else ""
     load = f'transform = {name}.from_pretrained("{FOLDER_PLACEHOLDER}"{option})'
-    return f"from sdg_transforms import {name}\n\n{load}\naugmented = transform({origin.modality})"
+    return f"from sdg_transforms import {name}\n\n{load}\naugmented = transform(sample)"
 
 
 def card_preview(
@@ -89,11 +91,11 @@ def card_preview(
 ) -> bytes:
     """Render the views that `preview` makes of bundled samples, to publish no training data."""
     if rate := origin.sample_rate:
-        examples = {"synthetic vowel": bundled.vowel(rate)}
+        examples = {"synthetic vowel": previews.vowel(rate)}
     else:
-        examples = {"photo (CC0)": tvf.resize(bundled.photo(), [128])}
+        examples = {"photo (CC0)": tvf.resize(previews.photo(), [128])}
         if (origin.size or 0) <= 48:
-            digit = tvf.resize(bundled.mnist_sample()[0][0], [32])
+            digit = tvf.resize(previews.mnist_sample()[0][0], [32])
             examples["MNIST digit (CC BY-SA 3.0)"] = digit.expand(3, -1, -1)
     with seeded("card"):
         rows = [picture_row(f"{name}: {x}", preview(y, rate), rate) for x, y in examples.items()]

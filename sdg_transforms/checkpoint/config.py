@@ -1,4 +1,4 @@
-"""The schema of `config.json`. Its bounds stop an untrusted file from requesting a huge model."""
+"""The schemas of `config.json` and `recipe.json`. Bounds stop a file from asking for too much."""
 
 import json
 from pathlib import Path
@@ -6,16 +6,19 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, JsonValue, Tag, ValidationError
 
-from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
-from sdg_transforms._core.records import ADDED, Fraction, Record, explain
+from sdg_transforms._core import checks
+from sdg_transforms._core.checks import ADDED, Fraction, Record
 from sdg_transforms._version import __version__
-from sdg_transforms.checkpoint.ranges import ColourRanges, Pen, Scanner
 
 CONFIG_FILE = "config.json"
+RESNET_REPOSITORY = "microsoft/resnet-18"
+CLASSES = {"slnp": "SLNPAugment", "stylemod": "StyleModAugment", "xcrop": "XCrop"}
 
 #: A multiplier in a network, such as a temperature. The bounds keep the outputs finite.
 Factor = Annotated[float, Field(ge=1e-4, le=1e4)]
 Amount = Annotated[float, Field(ge=0, le=100)]
+#: The bounds of a uniform distribution.
+Range = tuple[Amount, Amount]
 LogScale = Annotated[float, Field(ge=1e-4, le=7)]
 Levels = Annotated[int, Field(ge=1, le=100)]
 Layers = Annotated[int, Field(ge=1, le=16)]
@@ -28,6 +31,56 @@ Subject = Literal["none", "ellipse", "finder"]
 Grid = Annotated[int, Field(ge=2, le=16)]
 # No "/" or ":", which timm would read as a path or a repository.
 BackboneName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*$", max_length=100)]
+
+
+class ColourRanges(Record):
+    contrast: Range = (0.25, 2.0)
+    #: The largest offset of a channel, either way.
+    offset: Amount = 1.6
+    #: The most that an adaptive generator fades a view towards its mean.
+    fade: Fraction = 0.8
+    #: The steepness of the border between two regions.
+    region_sharpness: Amount = 8.0
+    #: The probability of inverting a view. With None, each channel has its own polarity, and
+    #: stronger views are inverted more often.
+    inversion: Fraction | None = None
+
+
+class Pen(Record):
+    #: The probability that a drawing's lines follow edges, and not dark ridges.
+    contours: Fraction = 0.6
+    #: The edge strength at which a line starts, relative to the image's RMS edge strength.
+    threshold: Range = (0.3, 1.2)
+    #: How much darker a line gets for each unit of edge strength above the threshold.
+    pressure: Range = (0.15, 0.65)
+    #: The probability that a drawing is blank outside a wavy ellipse.
+    framed: Fraction = 0.6
+    #: That ellipse's radius, where 1 touches the image's sides.
+    radius: Range = (0.7, 1.1)
+    #: A cartoon's gain on the standardised grey image.
+    steepness: Range = (1.0, 4.0)
+    #: A cartoon's greatest brightening, and its greatest gain on the styled image's chroma.
+    brightness: Amount = 2.0
+    vividness: Amount = 16.0
+
+
+class Scanner(Record):
+    #: The most that a wave in the tone curve adds to its slope.
+    fold: Amount = 0.7
+    #: The standard deviations, in logits, of the smooth bias field and of each channel's offset.
+    bias: Amount = 0.3
+    cast: Amount = 0.2
+    #: The lowest local gain on the image's edges, relative to the view's mean gain.
+    least_edges: Amount = 1.2
+    #: The standard deviation of the log ratio of a view's edge contrast to its image's.
+    contrast: Amount = 0.4
+    #: How fully a view's edge contrast is lowered to the target that `contrast` sets, from 0 to 1.
+    faintness: Fraction = 0.75
+    #: The noise's largest standard deviation, relative to the view's mean edge strength.
+    noise: Amount = 0.6
+    #: The largest amounts of blur and of sharpening.
+    blur: Fraction = 0.6
+    sharpen: Amount = 0.8
 
 
 class SLNPArchitecture(Record):
@@ -95,8 +148,6 @@ class Mixture(Record):
 
 
 class LightArchitecture(Record):
-    """The light generator, with its default probabilities of a line drawing and of a negative."""
-
     kind: Literal["stylemod"] = "stylemod"
     design: Literal["light"] = "light"
     drawings: Fraction
@@ -157,10 +208,6 @@ class Origin(Record):
     fit_digest: Annotated[str, ADDED] = ""
     package_version: str = __version__
 
-    @property
-    def modality(self) -> str:
-        return "audio" if self.sample_rate else "image"
-
 
 class PartConfig(Record):
     weights: Annotated[str, Field(pattern=r"^[\w-]+\.safetensors$")]
@@ -176,14 +223,8 @@ class PartConfig(Record):
     def preview(self) -> str | None:
         return None if self.kind == "classifier" else f"{self.kind}-preview.png"
 
-    @property
-    def files(self) -> list[str]:
-        return [self.weights, self.preview] if self.preview else [self.weights]
-
 
 class StoredFile(Record):
-    """A JSON file that names its format and version."""
-
     format: str
     format_version: Annotated[int, Field(ge=1)] = 1
 
@@ -194,7 +235,7 @@ class StoredFile(Record):
     def read(cls, path: Path, source: object) -> Self:
         """Parse and validate a file. `source` is its folder or hub id in error messages."""
         what, fields = f"The {path.name} of {source}", cls.model_fields
-        check_bytes(what, path.stat().st_size, MAX_CONFIG_BYTES)
+        checks.check_bytes(what, path.stat().st_size, checks.MAX_CONFIG_BYTES)
         try:
             raw = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:
@@ -207,7 +248,7 @@ class StoredFile(Record):
         try:
             return cls.model_validate(raw)
         except ValidationError as error:
-            raise ValueError(f"{what} is invalid: {explain(error)}") from error
+            raise ValueError(f"{what} is invalid: {checks.explain(error)}") from error
 
 
 class Config(StoredFile):
@@ -219,3 +260,22 @@ class Config(StoredFile):
         parts = (old.parts if old else []) + self.parts
         kept = list({part.kind: part for part in parts}.values())
         return Config(parts=kept), {x.weights for x in parts} - {x.weights for x in kept}
+
+
+class Step(Record):
+    #: "slnp", "stylemod", or the name of a baseline.
+    transform: str
+    #: The name of a shipped weight set. A name's weights never change between releases.
+    weights: str | None = None
+    options: dict[Literal["p", "strength", "drawings", "inversion"], float] = {}
+    effects: Annotated[dict[str, Fraction], ADDED] = {}
+
+
+class RecipeConfig(StoredFile):
+    format: Literal["sdg-transforms recipe"] = "sdg-transforms recipe"
+    modality: Literal["image", "audio"]
+    steps: Annotated[list[Step], Field(max_length=16)]
+    #: The sample rate of the clips that the recipe was tuned on.
+    sample_rate: SampleRate | None = None
+    #: The tuner's settings and measurements. Loading ignores them.
+    tuning: dict[str, JsonValue] = {}

@@ -1,19 +1,21 @@
 """Download from the Hugging Face hub and publish on it, with errors that give a cause and a fix."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import huggingface_hub as hf
 from huggingface_hub import errors, utils
+from safetensors.torch import load_file
+from torch import Tensor
 
+from sdg_transforms._core.checks import MAX_CONFIG_BYTES, MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms._core.files import naming_errors
-from sdg_transforms._core.limits import MAX_CONFIG_BYTES, MAX_WEIGHT_BYTES, check_bytes
 from sdg_transforms.checkpoint.card import CARD_FILE, merged_card
-from sdg_transforms.checkpoint.config import CONFIG_FILE, Config
-from sdg_transforms.checkpoint.folder import check_content
-from sdg_transforms.checkpoint.recipe import RECIPE_FILE, read_recipe
-from sdg_transforms.checkpoint.source import open_checkpoint
+from sdg_transforms.checkpoint.config import CONFIG_FILE, RESNET_REPOSITORY, Config
+from sdg_transforms.checkpoint.source import RECIPE_FILE, open_checkpoint, read_recipe
+from sdg_transforms.checkpoint.weights import check_content
 
 _LOG_IN = "Run `hf auth login`, or set HF_TOKEN."
 #: The built-in error and the message for each error of the client. Subclasses come first.
@@ -88,7 +90,7 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
     if not files or (folder / CONFIG_FILE).exists():
         checkpoint = open_checkpoint(folder)
         for part in (config := checkpoint.config).parts:
-            files |= {name: checkpoint.file(name).read_bytes() for name in part.files}
+            files |= {x: checkpoint.file(x).read_bytes() for x in (part.weights, part.preview) if x}
             check_content(folder / part.weights, files[part.weights])
     card = (folder / CARD_FILE).read_text("utf-8-sig") if (folder / CARD_FILE).is_file() else ""
     with _plain_errors(repo):
@@ -106,9 +108,7 @@ def push(folder: Path, repo: str, private: bool = False) -> str:
     return str(url)
 
 
-def _commit(
-    repo: str, private: bool, files: dict[str, bytes], own: Config | None, own_card: str
-) -> None:
+def _commit(repo: str, private: bool, files: dict, own: Config | None, own_card: str) -> None:
     """Commit `files`, merging the local config `own` and README `own_card` with the hub's."""
     head, names, old, old_card, stale = None, set(), None, "", set[str]()
     with suppress(errors.RevisionNotFoundError, errors.RepositoryNotFoundError):  # No commit yet.
@@ -127,3 +127,22 @@ def _commit(
     added = [hf.CommitOperationAdd(name, content) for name, content in files.items()]
     changes: list[hf.CommitOperation] = [*added, *map(hf.CommitOperationDelete, stale)]
     hf.create_commit(repo, changes, commit_message="Publish augmentations", parent_commit=head)
+
+
+def resnet18_weights(alternative: str) -> dict[str, Tensor]:
+    """Download ResNet-18's ImageNet state dict, without the classification head."""
+    kinds = {"convolution": "conv", "normalization": "bn"}
+    renames: dict[str, Callable[[re.Match[str]], str]] = {
+        r"resnet\.embedder\.embedder\.(\w+)": lambda x: f"{kinds[x[1]]}1",
+        r"resnet\.encoder\.stages\.(\d)\.layers": lambda x: f"layer{int(x[1]) + 1}",
+        r"layer\.(\d)\.(\w+)": lambda x: f"{kinds[x[2]]}{int(x[1]) + 1}",
+        r"shortcut\.(\w+)": lambda x: f"downsample.{list(kinds).index(x[1])}",
+    }
+    try:
+        weights = load_file(download(RESNET_REPOSITORY, "model.safetensors", None))
+    except OSError as error:
+        fix = f"Check the connection, or {alternative}."
+        raise OSError(f"Cannot get ResNet-18 from {RESNET_REPOSITORY} on the hub. {fix}") from error
+    for pattern, rename in renames.items():
+        weights = {re.sub(pattern, rename, name): x for name, x in weights.items()}
+    return {name: x for name, x in weights.items() if not name.startswith("classifier")}

@@ -1,5 +1,6 @@
-"""Find a checkpoint by shipped name, folder or hub id."""
+"""Find a checkpoint or a recipe by shipped name, folder or hub id, and list the shipped names."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Callable
@@ -7,11 +8,24 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sdg_transforms._core.messages import unknown
-from sdg_transforms.checkpoint.card import CLASSES
-from sdg_transforms.checkpoint.config import CONFIG_FILE, Config, PartConfig
+from sdg_transforms.checkpoint.config import CLASSES, CONFIG_FILE, Config, PartConfig, RecipeConfig
 
 SHIPPED = Path(__file__).parent.parent / "weights"
 Source = str | os.PathLike[str]
+RECIPE_FILE = "recipe.json"
+#: The use and licence of each weight set. The recommended sets come first.
+_SETS = {
+    "general-v2": ("any images: photos, scans, volumes and digits", "MIT"),
+    "speech-v3": ("speech, with other voices, rooms and microphones", "CC BY-SA 4.0"),
+    "general": ("any images, with one style in each (older)", "CC BY 2.0"),
+    "photos": ("photos, from other cameras or as drawings (older)", "CC BY 2.0"),
+    "scans": ("medical and microscope images, slices and volumes (older)", "MIT"),
+    "digits-v2": ("digits, and other small symbols (older)", "CC BY-SA 3.0"),
+    "speech-v2": ("sound, through other microphones, rooms and lines (older)", "CC BY-SA 4.0"),
+    "natural-images": ("photos, as drawings (older)", "research only"),
+    "digits": ("digits (older)", "CC BY-SA 3.0"),
+    "speech": ("speech (older)", "CC BY-SA 4.0"),
+}
 
 
 class Checkpoint(NamedTuple):
@@ -73,3 +87,41 @@ def open_checkpoint(source: Source, revision: str | None = None) -> Checkpoint:
         return folder / file_name
 
     return Checkpoint(name, Config.read(folder / CONFIG_FILE, name), file)
+
+
+def read_recipe(source: Source, revision: str | None = None) -> RecipeConfig:
+    path = Path(source).expanduser()
+    if is_on_hub(source, path, revision):
+        from sdg_transforms.checkpoint.hub import download  # The client is slow to import.
+
+        path = download(str(source), RECIPE_FILE, revision)
+    elif not path.is_file():
+        path = path / RECIPE_FILE
+    if not path.is_file():
+        raise FileNotFoundError(
+            f"{source} has no {RECIPE_FILE}. Give the folder that `sdg-transforms tune` wrote; if "
+            "it was interrupted, run it again to finish. Weights load with from_pretrained."
+        )
+    return RecipeConfig.read(path, source)
+
+
+class Pretrained(NamedTuple):
+    """A shipped weight set, with the classes that load it and the licence of its training data."""
+
+    name: str
+    use: str
+    transforms: tuple[str, ...]
+    data: str
+    licence: str
+    megabytes: float
+
+
+def list_pretrained(pattern: str = "*") -> list[Pretrained]:
+    """List the weight sets that ship with the package, filtered by a glob such as "digits*"."""
+    found = []
+    for name in fnmatch.filter(_SETS, pattern):
+        parts, (use, licence) = open_checkpoint(name).config.parts, _SETS[name]
+        size = round(sum((SHIPPED / name / x.weights).stat().st_size for x in parts) / 1e6, 2)
+        classes = tuple(sorted(CLASSES[part.kind] for part in parts))
+        found.append(Pretrained(name, use, classes, parts[0].origin.data, licence, size))
+    return found

@@ -9,17 +9,16 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment, StyleModAugment
-from sdg_transforms._core import bundled
+from sdg_transforms._core import previews
 from sdg_transforms._core.baselines import random_convolution
 from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
-from sdg_transforms._core.numbers import to_float
-from sdg_transforms._core.pictures import grid_png, picture_row
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.previews import grid_png, picture_row
+from sdg_transforms._core.randomness import seeded
+from sdg_transforms._core.tensors import to_float
+from sdg_transforms.bench.classification import ImageClassification
 from sdg_transforms.bench.methods.standard import on_bytes
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.base import Augment
-from sdg_transforms.bench.tasks.classification import ImageClassification, LabelledTensors
-from sdg_transforms.bench.training import TrainingMethod, evaluate, train
+from sdg_transforms.bench.training import Augment, LabelledTensors, TrainingMethod, train
 from sdg_transforms.data.progress import Progress
 from sdg_transforms.geada.classifiers import LeNet
 
@@ -28,12 +27,10 @@ _OURS = "StyleModAugment"
 
 
 def run_demo(out: Path | None, seed: int, overwrite: bool, device: torch.device) -> str:
-    """Write the picture of views, train with each augmentation, and return the report."""
     folders = (Path("runs", f"demo-{number}") for number in itertools.count(1))
     picture = (out or next(x for x in folders if not x.exists())) / "demo.png"
     check_writable(picture.parent)
     refuse_existing([picture], overwrite)
-    picture.parent.mkdir(parents=True, exist_ok=True)
     with seeded("demo picture", seed):
         write_atomically(picture, views_png())
     accuracies = _accuracies(seed, device)
@@ -46,9 +43,9 @@ def views_png() -> bytes:
     voice = SLNPAugment.from_pretrained("speech-v3", p=1, sample_rate=16000)
     rows = []
     for title, transform, sample, rate in [
-        ("A photo", style, bundled.photo(), None),
-        ("A scan of a retina", scan_style, bundled.scan(), None),
-        ("A synthetic vowel", voice, bundled.vowel(16000), 16000),
+        ("A photo", style, previews.photo(), None),
+        ("A scan of a retina", scan_style, previews.photo("retina"), None),
+        ("A synthetic vowel", voice, previews.vowel(16000), 16000),
     ]:
         views = {f"view {n}": x for n, x in enumerate(transform.views(sample, 6), 1)}
         rows.append(picture_row(title, {"input": sample} | views, rate))
@@ -56,8 +53,7 @@ def views_png() -> bytes:
 
 
 def _accuracies(seed: int, device: torch.device) -> dict[str, dict[str, float]]:
-    """Train on clean digits with each augmentation, and score each domain in per cent."""
-    pixels, labels = bundled.mnist_sample()
+    pixels, labels = previews.mnist_sample()
     digits = to_float(tvf.resize(pixels, [32])).expand(-1, 3, -1, -1)
     source = LabelledTensors(digits[:TRAINING_IMAGES], labels[:TRAINING_IMAGES])
     with seeded("demo domains", seed):
@@ -76,13 +72,13 @@ def _accuracies(seed: int, device: torch.device) -> dict[str, dict[str, float]]:
         with seeded("demo classifier", seed):
             model = LeNet(10, width=16).to(device).to(memory_format=torch.channels_last)
             train(task, model, source, None, TrainingMethod(augment), settings, progress)
-        accuracies[name] = {domain: evaluate(task, model, x) for domain, x in tests.items()}
+        accuracies[name] = {domain: task.score(model, x).mean for domain, x in tests.items()}
     return accuracies
 
 
 def _domains(digits: Tensor) -> dict[str, Tensor]:
     """Return the digits, and four shifted copies. The first is made as MNIST-M is."""
-    photo, side = to_float(bundled.photo()), digits.shape[-1]
+    photo, side = to_float(previews.photo()), digits.shape[-1]
     corners = torch.randint(photo.shape[-1] - side, (len(digits), 2)).tolist()
     patches = torch.stack([tvf.crop(photo, top, left, side, side) for top, left in corners])
     paper, ink = torch.rand(2, len(digits), 3, 1, 1)

@@ -9,12 +9,12 @@ from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms._core.files import check_writable, refuse_existing, write_atomically
 from sdg_transforms._core.messages import PLURALS
-from sdg_transforms._core.pictures import Row, grid_png, picture_row
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.previews import Row, grid_png, picture_row
+from sdg_transforms._core.randomness import seeded
+from sdg_transforms.data.dataset import as_rgb
 from sdg_transforms.data.folders import media, modality_of
-from sdg_transforms.data.formats import as_rgb
 from sdg_transforms.data.items import read_file
-from sdg_transforms.data.pairing import MASK_FOLDERS
+from sdg_transforms.data.listing import MASK_FOLDERS
 from sdg_transforms.transform import FrozenTransform
 
 MAX_FILES, _SITE_FILES = 64, 8
@@ -26,9 +26,9 @@ def write_preview(
     transforms: Sequence[FrozenTransform],
     files: list[Path],
     out: Path,
-    seed: int = 0,
-    overwrite: bool = False,
-    site: Path | None = None,
+    seed: int,
+    overwrite: bool,
+    site: Path | None,
 ) -> list[Path]:
     """Write the PNG `out`, which shows each file beside augmented copies, in a row per transform.
 
@@ -55,37 +55,29 @@ def write_preview(
                 outputs |= {out.with_name(f"{out.stem}-{number}-{x}"): y for x, y in beside.items()}
     outputs = {out: grid_png(rows + site_rows)} | outputs
     refuse_existing(list(outputs), overwrite)
-    out.parent.mkdir(parents=True, exist_ok=True)
     for path, content in outputs.items():
         write_atomically(path, content)
     return list(outputs)
 
 
 def _site_row(folder: Path, kind: str) -> Row:
-    """Build a preview row of up to 8 unaugmented files from the target domain's `folder`."""
     if not folder.is_dir():
         raise NotADirectoryError(f"--site takes a folder of {PLURALS[kind]}, and {folder} is none.")
-    paths = [
-        x
-        for x in media(folder, arrays=True)
-        if modality_of(x, arrays=True) == kind
-        and not set(x.relative_to(folder).as_posix().lower().split("/")) & set(MASK_FOLDERS)
-    ]
-    if not paths:
+    masks = {x for x in folder.rglob("*") if x.name.lower() in MASK_FOLDERS}
+    paths = [x for x in media(folder, arrays=True) if masks.isdisjoint(x.parents)]
+    if not (paths := [x for x in paths if modality_of(x, arrays=True) == kind]):
         raise ValueError(f"{folder} holds no {PLURALS[kind]}. Give --site another folder.")
-    count, tiles = min(len(paths), _SITE_FILES), []
-    for path in (paths[n * len(paths) // count] for n in range(count)):
+    count, tiles = min(len(paths), _SITE_FILES), dict[str, Tensor]()
+    for number, path in enumerate((paths[n * len(paths) // count] for n in range(count)), 1):
         sample, rate = _read(path, kind)
-        tiles += picture_row("", {path.name[-18:]: sample}, rate).tiles
-    return Row(f"The new site, unchanged: {count} of {len(paths)} files", tiles)
+        tiles |= picture_row("", {f"{number} {path.name[-16:]}": sample}, rate)[1]
+    return f"The new site, unchanged: {count} of {len(paths)} files", tiles
 
 
 def _read(path: Path, kind: str) -> tuple[Tensor, int | None]:
-    """Read a shrunken image, or the start of a recording and its sample rate."""
-    if path.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give image or audio files from it.")
     if not path.is_file():
-        raise FileNotFoundError(f"No such file: {path}. Give image or audio files.")
+        fault = f"{path} is a folder" if path.is_dir() else f"No such file: {path}"
+        raise FileNotFoundError(f"{fault}. Give image or audio files.")
     if modality_of(path) not in (None, kind):
         raise ValueError(f"These weights are for {PLURALS[kind]}. Pass such files, not {path}.")
     item = read_file(path, _SIDE, kind)

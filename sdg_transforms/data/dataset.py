@@ -1,25 +1,121 @@
-"""Index a data set's labels and masks in memory, and read its samples on demand."""
+"""Index a data set in memory, and read its samples on demand, in a network's format."""
 
 import hashlib
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal, NamedTuple, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._core.messages import name_some, warn_of_fit
-from sdg_transforms.data.formats import Format, Item
+from sdg_transforms._core.messages import warn_of_fit
+from sdg_transforms._core.tensors import to_float
+from sdg_transforms._core.waveforms import LogMel, normalise_rms, resample
 from sdg_transforms.data.masks import Mask
 
+#: Images with a side of up to this many pixels count as small, such as digits and CIFAR.
+SMALL_SIDE = 48
+#: Fitted transforms run at any size, so fits use images with a side of at most this.
+LARGEST_FITTED_SIDE = 96
+#: Maps path, label, domain, mask, split or patient to its column's name. "" ignores the column.
+Columns = Mapping[str, str]
 #: The smallest class from which a sample is held out for validation.
 MIN_CLASS_SIZE = 4
 
 
+class Item(NamedTuple):
+    """An image (C, H, W), or a float32 waveform (C, T) with its sample rate."""
+
+    content: Tensor
+    rate: int | None = None
+
+
+@dataclass(frozen=True)
+class Format:
+    """The image size, or the sample rate and clip duration, at which a network is fitted."""
+
+    size: int | None = None
+    sample_rate: int | None = None
+    clip_seconds: float | None = None
+
+    @classmethod
+    def of(cls, settings: object) -> Self:
+        return cls(*(getattr(settings, key.name, None) for key in fields(cls)))
+
+    @classmethod
+    def usual(cls, extent: float, rate: int | None) -> Self:
+        """Choose a format for data of this `SampleSet.extent` and sample rate."""
+        if rate is None:
+            return cls(min(max(int(extent), 8), LARGEST_FITTED_SIDE))
+        return cls(None, min(max(rate, 4000), 16000), round(min(max(extent, 0.1), 1.0), 2))
+
+    def check(self, modality: str, data: str) -> None:
+        fix = "Leave them out, or choose another preset."
+        if modality == "audio" and self.size:
+            raise ValueError(f"{data} holds audio, and the settings are for images (size). {fix}")
+        if modality == "image" and (self.sample_rate or self.clip_seconds):
+            other = "audio (sample_rate, clip_seconds)"
+            raise ValueError(f"{data} holds images, and the settings are for {other}. {fix}")
+
+    def apply(self, item: Item, start: float | None = None) -> Tensor:
+        """Make the central square (3, size, size), or a clip (1, T) that `start` or chance sets."""
+        if item.rate is None:
+            assert self.size
+            centre = tvf.center_crop(item.content, [min(item.content.shape[-2:])])
+            centre = centre if centre.dtype == torch.uint8 else to_float(centre)
+            return as_rgb(to_float(tvf.resize(centre, [self.size] * 2)).clamp(0, 1))
+        assert self.sample_rate and self.clip_seconds
+        start = torch.rand(()).item() if start is None else start
+        length = round(self.clip_seconds * self.sample_rate)
+        return mono_clip(item.content, item.rate, self.sample_rate, length, start)
+
+    def features(self, device: torch.device) -> Callable[[Tensor], Tensor]:
+        """Return the function whose outputs a fit compares: pixels, or log-mel spectrograms."""
+        if self.sample_rate is None:
+            return nn.Identity()
+        log_mel = LogMel.short_time(self.sample_rate).to(device)
+        # At an RMS of 0.05, the spectrogram's floor is about 60 dB below the clip.
+        return lambda clips: log_mel(0.05 * normalise_rms(clips)[0])
+
+
+def classifier_side(extent: float) -> int:
+    return 32 if extent <= SMALL_SIDE else min(int(extent), LARGEST_FITTED_SIDE)
+
+
+def as_rgb(pixels: Tensor) -> Tensor:
+    """Convert (C, H, W) to three channels. More than three are averaged in three groups."""
+    if len(pixels) > 3:
+        return torch.stack([x.mean(0) for x in to_float(pixels).tensor_split(3)])
+    return pixels[[0, 1, 0]] if len(pixels) == 2 else pixels.expand(3, -1, -1)
+
+
+def clamp_images(batch: Tensor) -> Tensor:
+    return batch.clamp(0, 1) if batch.ndim == 4 else batch
+
+
+def mono_clip(waveform: Tensor, rate: int, target_rate: int, length: int, start: float) -> Tensor:
+    """Cut a resampled clip (1, length) from (C, T), at `start`: 0 is the beginning, 1 the end."""
+    needed = -(-length * rate // target_rate)
+    first = round(start * max(waveform.shape[-1] - needed, 0))
+    clip = waveform[:, first : first + needed].mean(0, keepdim=True)
+    clip = resample(clip, -(-clip.shape[-1] * target_rate // rate))[:, :length]
+    if clip.shape[-1] == length:
+        return clip
+    # Recorded silence is never zero, and words are not centred. So a short clip goes anywhere in
+    # noise at −50 dB. It seeds both draws itself, to be padded alike at every reading.
+    generator = torch.Generator().manual_seed(zlib.crc32(clip.numpy().tobytes()))
+    level = clip.square().mean().sqrt() * 10 ** (-50 / 20)
+    padded = level * torch.randn(1, length, generator=generator)
+    first = int(torch.randint(length - clip.shape[-1] + 1, (), generator=generator))
+    padded[:, first : first + clip.shape[-1]] = clip
+    return padded
+
+
 @dataclass(frozen=True)
 class SampleSet:
-    """A validated data set of images or audio: its labels, masks and a reader of samples."""
-
     name: str
     #: Empty for data without labels, whose `labels` are all 0.
     classes: list[str]
@@ -45,7 +141,7 @@ class SampleSet:
         return len(self.labels)
 
     @property
-    def modality(self) -> str:
+    def modality(self) -> Literal["image", "audio"]:
         return "audio" if self.rate else "image"
 
     @property
@@ -83,8 +179,6 @@ class SampleSet:
         )
 
     def joined(self, other: "SampleSet") -> "SampleSet":
-        """Concatenate this set with another that has the same classes."""
-
         def read(index: int, side: int | None) -> Item:
             here = index < len(self)
             return self.read(index, side) if here else other.read(index - len(self), side)
@@ -100,9 +194,6 @@ class SampleSet:
             patients=self._owners("patient") + other._owners("patient") if grouped else [],
             read=read,
         )
-
-    def describe_classes(self) -> str:
-        return f"{len(self.classes)} classes ({name_some(self.classes, 4)})"
 
     def check_size(self) -> None:
         if not (self.classes or self.masks) and len(self) < 12:
@@ -122,8 +213,7 @@ class SampleSet:
         labels = self.labels[indices]
         return list(indices[labels.argsort(stable=True)].split(labels.bincount().tolist()))
 
-    def groups(self, by: str) -> list[Tensor]:
-        """Return the sample indices of each "patient", or of each "case"."""
+    def groups(self, by: Literal["patient", "case"]) -> list[Tensor]:
         rows = defaultdict(list)
         for index, owner in enumerate(self._owners(by)):
             rows[owner].append(index)
@@ -134,7 +224,6 @@ class SampleSet:
         return known or [f"{self.name}/{index}" for index in range(len(self))]
 
     def split(self, most_held_out: int) -> tuple[Tensor, Tensor]:
-        """Split into shuffled training indices and at most `most_held_out` held-out indices."""
         if len(set(self.patients)) > 1 and (parts := self._split_patients(most_held_out)):
             return parts
         if self.patients and self.classes:

@@ -13,11 +13,8 @@ _SUFFIXES = {
 }
 _HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
 #: Maps each common name of a split to "train", "val" or "test".
-SPLITS = (
-    dict.fromkeys(("train", "training"), "train")
-    | dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
-    | dict.fromkeys(("test", "testing"), "test")
-)
+SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "val")
 
 
 @dataclass(frozen=True)
@@ -56,7 +53,6 @@ def subfolders(root: Path) -> dict[str, Path]:
 
 
 def media(folder: Path, arrays: bool = False) -> Iterator[Path]:
-    """Yield the image and audio files at any depth below a folder."""
     for path in _visible(folder):
         if path.is_dir():
             yield from media(path, arrays)

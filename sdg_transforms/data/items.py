@@ -9,24 +9,41 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from sdg_transforms._core.limits import check_image
-from sdg_transforms._core.numbers import to_float
-from sdg_transforms.data.files.audio import read_audio
-from sdg_transforms.data.files.images import read_case, to_case
-from sdg_transforms.data.files.rasters import pillow_raster
+from sdg_transforms._core.checks import check_clip, check_image
+from sdg_transforms._core.files import reading
+from sdg_transforms._core.tensors import to_float
+from sdg_transforms.data.dataset import Item
 from sdg_transforms.data.folders import modality_of
-from sdg_transforms.data.formats import Item
+from sdg_transforms.data.images import read_case, to_case
+from sdg_transforms.data.rasters import pillow_raster
 from sdg_transforms.inputs.clips import check_layout
 from sdg_transforms.inputs.containers import layout_of, to_tensor
-from sdg_transforms.inputs.naming import SAMPLE_KEYS
+from sdg_transforms.inputs.items import SAMPLE_KEYS
 from sdg_transforms.inputs.ranges import OVERSHOOT
 
 _MOST_SLICES = 32
 
 
-def read_items(
-    files: Sequence[Path], at_least: int | None = None, modality: str = "image"
-) -> tuple[list[Item], list[tuple[float, float]] | None]:
+def read_audio(path: Path) -> tuple[Tensor, int]:
+    import soundfile  # Image users never load libsndfile.
+
+    with reading(path), soundfile.SoundFile(path) as file:
+        check_clip(file.channels, file.frames)
+        waveform = torch.from_numpy(file.read(file.frames, dtype="float32", always_2d=True)).T
+        if not waveform.numel() or not waveform.isfinite().all():
+            raise ValueError("it holds no samples, or non-finite ones")
+        return waveform, file.samplerate
+
+
+def read_response(path: Path, target_rate: int) -> Tensor:
+    """Read an impulse response (T,): the first 0.25 s of channel 0, resampled to `target_rate`."""
+    import torchaudio  # Image users never load it.
+
+    waveform, rate = read_audio(path)
+    return torchaudio.functional.resample(waveform[0, : rate // 4], rate, target_rate)
+
+
+def read_items(files: Sequence[Path], at_least: int | None = None, modality: str = "image") -> Any:
     """Read a clip, an image or some slices of a volume, with an image's stored ranges.
 
     An image may be decoded at a side of only `at_least`. `modality` is for unknown suffixes.
@@ -52,7 +69,7 @@ def parse(entry: Any, rate: int | None) -> tuple[Item, int | str | None]:
         if (key := next((key for key in keys if key in entry), None)) is None:
             raise ValueError(f"The data set's dicts need a key of {keys}, not only {list(entry)}.")
         rate = entry.get("sample_rate", entry.get("sampling_rate", rate))
-        label = _label(next((entry[x] for x in ("label", "labels", "target") if x in entry), None))
+        label = label_of(entry)
         if isinstance(entry[key], Mapping):  # As Hugging Face's audio is.
             return parse(entry[key], rate)[0], label
         tensor = _tensor(entry[key])
@@ -63,7 +80,7 @@ def parse(entry: Any, rate: int | None) -> tuple[Item, int | str | None]:
     is_rate = bool(rest) and isinstance(rest[0], int) and rest[0] >= 4000
     if is_sound and is_rate and (rest[1:] or rate in (None, rest[0])):
         rate, *rest = rest
-    return _clip(tensor, rate) if is_sound else _image(tensor), _label(rest[0]) if rest else None
+    return _clip(tensor, rate) if is_sound else _image(tensor), label_of([sample, *rest])
 
 
 def _tensor(sample: Any) -> Tensor:
@@ -103,7 +120,11 @@ def _clip(waveform: Tensor, rate: int | None) -> Item:
     return Item(to_float(torch.atleast_2d(waveform)), rate)
 
 
-def _label(label: Any) -> int | str | None:
+def label_of(entry: Any) -> int | str | None:
+    """Read the class of a data set's entry, which is `(sample, label)` or a dict."""
+    label = entry[1] if isinstance(entry, tuple | list) and len(entry) > 1 else None
+    if isinstance(entry, Mapping):
+        label = next((entry[key] for key in ("label", "labels", "target") if key in entry), None)
     if (layout := layout_of(label)) and sum(side > 1 for side in layout[0]) > 1:
         return None  # A mask is not a class label.
     if isinstance(label, Tensor | np.ndarray | np.generic) and label.reshape(-1).shape == (1,):

@@ -12,13 +12,12 @@ import numpy as np
 from torch.utils.data import StackDataset, Subset
 from torchvision import datasets
 
+from sdg_transforms._core.files import reading
 from sdg_transforms._core.messages import import_extra, name_some
-from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.files import reading
+from sdg_transforms.data.dataset import Columns, SampleSet
 from sdg_transforms.data.folders import Entry
 from sdg_transforms.data.listing import list_data, list_domains
-from sdg_transforms.data.loading import from_dataset, from_entries, from_folder, from_masked
-from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.loading import from_dataset, from_entries, from_masked
 
 Loader = Callable[[], SampleSet]
 _DANN = "Yaroslav Ganin's page for 'Unsupervised Domain Adaptation by Backpropagation'"
@@ -30,6 +29,7 @@ _GROUPS = {
     "digital": ["contrast", "elastic_transform", "pixelate", "jpeg_compression"],
 }
 CORRUPTIONS = {f"{group}/{name}": name for group, names in _GROUPS.items() for name in names}
+_SCANS = ["cardiac", "retina", "cells", "nuclei"]
 #: The domains of the scoreboard's sets, and where to get them.
 _SETS = {
     "cardiac": ("bssfp lge", "the MS-CMRSeg 2019 challenge"),
@@ -55,12 +55,9 @@ class Domains:
 
 
 def require(root: Path, name: str, origin: str, layout: str = "") -> Path:
-    """Return `root / name`, or say where to get it and how to lay it out."""
     if not (path := root / name).exists():
-        raise FileNotFoundError(
-            f"{path} is missing. Get it from {origin}. The expected layout is "
-            f"DATA/{layout or name}, and the command takes DATA itself."
-        )
+        fix = f"The expected layout is DATA/{layout or name}, and the command takes DATA itself."
+        raise FileNotFoundError(f"{path} is missing. Get it from {origin}. {fix}")
     return path
 
 
@@ -75,9 +72,7 @@ def own(root: Path, columns: Columns | None = None) -> Domains:
     return from_folders(folders, lambda name: listings[name]())
 
 
-def from_folders(
-    folders: dict[str, Path], listing: Callable[[str], list[Entry]] | None = None
-) -> Domains:
+def from_folders(folders: dict[str, Path], listing: Callable | None = None) -> Domains:
     """Train on each domain in turn, and test on the others. `listing` lists one by its name."""
     listed = cache(listing or (lambda name: list_data(folders[name])))
 
@@ -108,10 +103,8 @@ def from_folders(
     return Domains(sources, tests, others, validation)
 
 
-def _folders(
-    root: Path, top: str, names: list[str], origin: str, inside: str = "<class>"
-) -> dict[str, Path]:
-    """Return a public data set's folders `root/top/<name>`, which must exist."""
+def _folders(root: Path, top: str, names: list[str], origin: str) -> dict[str, Path]:
+    inside = "{images,masks}" if top in _SCANS else "<class>"
     layout = f"{top}/{{{','.join(names)}}}/{inside}/<file>"
     return {name: require(root, f"{top}/{name}", origin, layout) for name in names}
 
@@ -145,8 +138,6 @@ def office_home(root: Path) -> Domains:
 
 
 def digits(root: Path) -> Domains:
-    """List 10,000 MNIST images to train on, and MNIST-M, SVHN, SYN and USPS to test on."""
-
     def mnist() -> SampleSet:
         require(root, "MNIST/raw/train-images-idx3-ubyte", _DOWNLOAD.format("MNIST"))
         whole = datasets.MNIST(root)
@@ -175,7 +166,6 @@ def digits(root: Path) -> Domains:
 
 
 def cifar_c(root: Path, classes: int) -> Domains:
-    """List CIFAR-10 or CIFAR-100 to train on, and its 15 corrupted test sets."""
     clean = "cifar-10-batches-py" if classes == 10 else "cifar-100-python"
     origin = f"https://zenodo.org/records/{2535967 if classes == 10 else 3555552}"
     require(root, clean, _DOWNLOAD.format(f"CIFAR{classes}"))
@@ -229,12 +219,10 @@ def _by_class(folder: Path, files: Iterable[tuple[str, str]]) -> SampleSet:
 
 
 def in_folders(root: Path, tops: list[str], others: tuple[Domains, ...] = ()) -> Domains:
-    """List the domains of the sets named `tops`, after those of any `others`."""
     sets = list(others)
     for top in tops:
         names, origin = _SETS[top]
-        inside = "<class>" if top in ("office-caltech", "digits") else "{images,masks}"
-        sets.append(from_folders(_folders(root, top, names.split(), origin, inside)))
+        sets.append(from_folders(_folders(root, top, names.split(), origin)))
     owners = {name: domains for domains in sets for name in domains.sources}
     return Domains(
         {name: domains.sources[name] for name, domains in owners.items()},
@@ -244,59 +232,45 @@ def in_folders(root: Path, tops: list[str], others: tuple[Domains, ...] = ()) ->
     )
 
 
-def photos(root: Path) -> Domains:
-    return in_folders(root, ["office-caltech"], others=(pacs(root),))
-
-
 def small(root: Path) -> Domains:
-    """List MNIST as the training domain, and four other sets of digits as test domains."""
     usual = in_folders(root, ["digits"])
     origin = "https://github.com/jomjol/neural-network-digital-counter-readout"
-    meters = partial(from_folder, require(root, "meters", origin, "meters/<digit>/<file>"))
-    further: dict[str, Loader] = {"optdigits": _optical_digits, "meters": meters}
-    return Domains({"mnist": usual.sources["mnist"]}, usual.targets_of["mnist"] | further)
+    folder = require(root, "meters", origin, "meters/<digit>/<file>")
 
+    def optical_digits() -> SampleSet:  # Of Alpaydin and Kaynak, at 8 px.
+        bunch = import_extra("sklearn.datasets", "digits").load_digits()
+        return from_dataset([*zip((bunch.images / 16).astype("f"), bunch.target, strict=True)])
 
-def fsdd(root: Path) -> Domains:
-    origin = "https://github.com/Jakobovski/free-spoken-digit-dataset, sorted into folders"
-    return own(require(root, "fsdd", origin, "fsdd/<speaker>/<digit>/<file>"))
+    further: dict[str, Loader] = {"meters": lambda: from_entries(folder, list_data(folder))}
+    targets = usual.targets_of["mnist"] | {"optdigits": optical_digits} | further
+    return Domains({"mnist": usual.sources["mnist"]}, targets)
 
 
 def speech(root: Path) -> Domains:
-    """List all of FSDD's speakers as the training domain, and Speech Commands to test on."""
-    speakers = fsdd(root).sources.values()
+    origin = "https://github.com/Jakobovski/free-spoken-digit-dataset, sorted into folders"
+    speakers = own(require(root, "fsdd", origin, "fsdd/<speaker>/<digit>/<file>")).sources.values()
     origin = "torchaudio.datasets.SPEECHCOMMANDS, keeping the digits"
     commands = require(root, "speech-commands", origin, "speech-commands/<digit>/<file>")
     source = cache(lambda: reduce(SampleSet.joined, (load() for load in speakers)))
-    return Domains({"fsdd": source}, {"speech-commands": partial(_by_speaker, commands)})
 
-
-def _by_speaker(folder: Path) -> SampleSet:
-    """Read Speech Commands, grouping the clips by the speaker's code in each file's name."""
-    entries = []
-    for entry in list_data(folder):
+    def with_speaker(entry: Entry) -> Entry:
         if not (speaker := re.search(r"[0-9a-f]{8}", entry.path.stem)):
             raise ValueError(f"{entry.path} lacks its speaker's code. Keep the original names.")
-        entries.append(replace(entry, patient=speaker[0]))
-    return from_entries(folder, entries)
+        return replace(entry, patient=speaker[0])
 
-
-def _optical_digits() -> SampleSet:
-    """Load the 8 px UCI optical digits (Alpaydin and Kaynak) that ship with scikit-learn."""
-    bunch = import_extra("sklearn.datasets", "digits").load_digits()
-    return from_dataset([*zip((bunch.images / 16).astype(np.float32), bunch.target, strict=True)])
+    target = partial(from_entries, commands, list(map(with_speaker, list_data(commands))))
+    return Domains({"fsdd": source}, {"speech-commands": target})
 
 
 LAYOUTS: dict[str, Callable[[Path], Domains]] = {
     "folders": own,
-    "real-scans": partial(in_folders, tops=["cardiac", "retina", "cells", "nuclei"]),
-    "real-photos": photos,
+    "real-scans": partial(in_folders, tops=_SCANS),
+    "real-photos": lambda root: in_folders(root, ["office-caltech"], others=(pacs(root),)),
     "real-small": small,
     "real-speech": speech,
-    "retina": partial(in_folders, tops=["retina"]),
-    "cardiac": partial(in_folders, tops=["cardiac"]),
+    **{name: partial(in_folders, tops=[name]) for name in _SCANS},
+    "fsdd": lambda root: own(root / "fsdd"),
     "digits-folders": partial(in_folders, tops=["digits"]),
-    "fsdd": fsdd,
     "pacs": pacs,
     "office-home": office_home,
     "digits": digits,

@@ -14,20 +14,16 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
-from sdg_transforms._core.files import memory_mapped
-from sdg_transforms._core.limits import MAX_CONFIG_BYTES, check_bytes
+from sdg_transforms._core.checks import MAX_CONFIG_BYTES, check_bytes
+from sdg_transforms._core.files import memory_mapped, reading
 from sdg_transforms._core.messages import name_some, warn_of_fit
-from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.files import reading
-from sdg_transforms.data.files.images import read_case
+from sdg_transforms.data.dataset import Columns, Item, SampleSet
 from sdg_transforms.data.folders import Entry, training_entries
-from sdg_transforms.data.formats import Item
+from sdg_transforms.data.images import read_case
 from sdg_transforms.data.items import parse, read_items
-from sdg_transforms.data.listing import list_data
-from sdg_transforms.data.manifests import Columns
+from sdg_transforms.data.listing import list_data, plain_stem
 from sdg_transforms.data.masks import COLOUR, LabelMap, Mask, MaskFile, short_hash
-from sdg_transforms.data.pairing import plain_stem
-from sdg_transforms.data.progress import Progress
+from sdg_transforms.data.progress import QUIET, Progress
 
 #: An iterable data set may be endless, so it is read up to this many samples.
 _MOST_STREAMED = 100_000
@@ -41,7 +37,7 @@ Data = str | os.PathLike[str] | Dataset[Any] | Sequence[Any] | SampleSet
 def load_samples(
     data: Data,
     sample_rate: int | None = None,
-    display: Progress | None = None,
+    display: Progress = QUIET,
     columns: Columns | None = None,
     masks: bool = False,
     ignore_index: int | None = None,
@@ -50,7 +46,6 @@ def load_samples(
     if isinstance(data, SampleSet):
         data.check_size()
         return data
-    display = display or Progress(False)
     if isinstance(data, str | os.PathLike):
         root = Path(data).expanduser()
         entries = training_entries(list_data(root, columns), root)
@@ -65,7 +60,6 @@ def load_samples(
 
 
 def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter) -> SampleSet:
-    """Build a `SampleSet` from a `Dataset`. An iterable one is copied to a temporary file."""
     survey, name = _Survey(), type(data).__name__
 
     def add(entry: Any) -> Tensor:
@@ -79,21 +73,14 @@ def from_dataset(data: Any, sample_rate: int | None = None, track: Track = iter)
             warn_of_fit(f"Only the first {_MOST_STREAMED:,} samples of {name} are used.")
         return survey.samples(name, lambda n, _: Item(stored[n], survey.rates[n]))
     if not (isinstance(data, Sized) and hasattr(data, "__getitem__")):
-        raise TypeError(
-            f"A fit takes a folder, a manifest or a Dataset with a length, not {name}. For a "
-            "DataLoader, pass its .dataset."
-        )
+        fix = "For a DataLoader, pass its .dataset."
+        raise TypeError(f"A fit takes a folder, a manifest or a sized Dataset, not {name}. {fix}")
     for index in track(range(len(data))):
         add(data[index])
     return survey.samples(name, lambda n, _: parse(data[n], sample_rate)[0])
 
 
-def from_folder(root: Path) -> SampleSet:
-    return from_entries(root, list_data(root))
-
-
 def from_entries(root: Path, entries: list[Entry], track: Track = iter) -> SampleSet:
-    """Build a `SampleSet` from the listed files, skipping unreadable ones with a warning."""
     survey, unreadable = _Survey(), []
     sources: list[Entry] = []
     positions: dict[int, int] = {}  # Where the slices of volumes, which are decoded once, are kept.

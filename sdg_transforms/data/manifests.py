@@ -1,4 +1,4 @@
-"""Read manifests: tables of files in CSV, TSV or JSON Lines."""
+"""Read manifests: tables of files in CSV, TSV or JSON Lines, with paths relative to them."""
 
 import csv
 import io
@@ -6,11 +6,11 @@ import itertools
 import json
 import re
 import unicodedata
-from collections.abc import Mapping
 from pathlib import Path
 
-from sdg_transforms._core.limits import MAX_MANIFEST_BYTES, check_bytes
+from sdg_transforms._core.checks import MAX_MANIFEST_BYTES, check_bytes
 from sdg_transforms._core.messages import name_some, unknown, warn_of_fit
+from sdg_transforms.data.dataset import Columns
 from sdg_transforms.data.folders import SPLITS, Entry, modality_of
 
 MANIFEST_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
@@ -25,14 +25,11 @@ _USUAL = {
     "patient": "patient patientid subjectid participantid",
 }
 _NAMES = ("label", "domain", "patient")
-#: Maps path, label, domain, mask, split or patient to its column's name. "" ignores the column.
-Columns = Mapping[str, str]
 #: The header, and each row's cells by its line number.
 _Table = tuple[list[str], dict[int, dict[str, str]]]
 
 
 def read_manifest(path: Path, columns: Columns | None = None, domains: bool = False) -> list[Entry]:
-    """Read a CSV, TSV or JSON Lines table of files, whose paths are relative to its folder."""
     columns = dict(columns or {}) | ({} if domains else {"domain": ""})
     if invalid := columns.keys() - _USUAL.keys():
         raise ValueError(unknown("kind of column", min(invalid), _USUAL))

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.messages import name_some, warn_of_fit
-from sdg_transforms.data.files.rasters import Raster
+from sdg_transforms.data.rasters import Raster
 
 #: A colour is encoded as this offset plus its 24-bit RGB value, and a grey as its level.
 COLOUR = 2**24
@@ -22,8 +22,6 @@ _DECLARE = 'name every label in a dataset.json beside the data: {"labels": {"NAM
 
 @dataclass(eq=False)
 class MaskFile:
-    """One mask file's palette and label names, and its pixel count for each value."""
-
     #: Its path as messages show it.
     name: str
     #: The names that a dataset.json gives to values.
@@ -58,8 +56,6 @@ class MaskFile:
 
 @dataclass(frozen=True)
 class Mask:
-    """The segmentation mask of one 2-D image or slice, read on demand."""
-
     #: The stored values, int32 (H, W), in a memory-mapped file.
     stored: Tensor
     file: MaskFile

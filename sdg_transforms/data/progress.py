@@ -1,7 +1,7 @@
 """Show the progress of a fit or a benchmark, and how its data was read."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 import rich.progress
@@ -21,13 +21,12 @@ class Progress:
         self._shows_bars = enabled and self.console.is_terminal
         self._reported: set[str] = set()
 
-    def track(self, items: Sequence[T], description: str = "Reading") -> Iterable[T]:
+    def track(self, items: Iterable[T], description: str = "Reading") -> Iterable[T]:
         if not self._shows_bars:
             return items
         return rich.progress.track(items, description, console=self.console, transient=True)
 
     def report(self, samples: SampleSet) -> None:
-        """Show a summary of the samples, unless it has been shown already."""
         if not self.console.quiet and (summary := summarise(samples)) not in self._reported:
             self._reported.add(summary)
             self.say(summary)
@@ -36,36 +35,28 @@ class Progress:
         self.console.print(line, soft_wrap=True, emoji=False)
 
 
+QUIET = Progress(False)
+
+
 def summarise(samples: SampleSet) -> str:
     """Describe a data set in two lines of text, so that the user can see how it was read."""
-    cases = len(samples.groups("case"))
-    counts = [_counted(cases, "case")]
-    if cases < len(samples):
-        counts[0] += f" in {len(samples):,} slices"
-    patients = samples.patients and _counted(len(samples.groups("patient")), "patient")
-    counts.append(patients or "no patients named")
-    if ranges := samples.ranges:
-        counts.append(_counted(len(ranges), "channel"))
-        spans = [f"{low:.6g} to {high:.6g}" for low, high in ranges]
-        alike = len(set(spans)) == 1
-        counts.append(f"values {spans[0] if alike else 'by channel ' + name_some(spans, 16)}")
-    return f"{samples.name}: {', '.join(counts)}\n  {_labels(samples)}"
-
-
-def _labels(samples: SampleSet) -> str:
+    cases, patients = (len(samples.groups(by)) for by in ("case", "patient"))
+    counts = [_counted(cases, "case") + f" in {len(samples):,} slices" * (cases < len(samples))]
+    counts.append(_counted(patients, "patient") if samples.patients else "no patients named")
+    if spans := [f"{low:.6g} to {high:.6g}" for low, high in samples.ranges]:
+        values = spans[0] if len(set(spans)) == 1 else f"by channel {name_some(spans, 16)}"
+        counts += [_counted(len(spans), "channel"), f"values {values}"]
+    totals, names, unit = Counter(samples.labels.tolist()), samples.classes, "samples"
     if samples.masks:
-        totals = Counter[int]()
+        totals, unit = Counter(), "pixels"
         for file, table in {x.file: x.table for x in samples.masks}.items():
             for value, count in file.pixels.items():
                 totals[table[value]] += count
-        ignored = ["ignored"] if len(samples.mask_classes) in totals else []
-        names, unit = [*samples.mask_classes, *ignored], "pixels"
-    elif samples.classes:
-        totals, names, unit = Counter(samples.labels.tolist()), samples.classes, "samples"
-    else:
-        return "no classes, and no masks in use"
+        names = [*samples.mask_classes] + ["ignored"] * (len(samples.mask_classes) in totals)
     percents = (f"{name} ({100 * totals[n] / totals.total():.3g}%)" for n, name in enumerate(names))
-    return f"labels, by share of {unit}: {name_some(percents, 65)}"
+    labels = f"labels, by share of {unit}: {name_some(percents, 65)}"
+    labels = labels if names else "no classes, and no masks in use"
+    return f"{samples.name}: {', '.join(counts)}\n  {labels}"
 
 
 def _counted(count: int, noun: str) -> str:

@@ -3,7 +3,7 @@
 | in the paper | here |
 |---|---|
 | the style-modulated generator (section 3.1) | `generator.py`, with the layers of `modulated.py` |
-| our additions to its output | `colouring.py` and `drawings.py` |
+| our additions to its output | the end of `generator.py`, and `drawings.py` |
 | the two losses (equations 1 and 2) | `advcon_loss` and `supcent_loss` in `losses.py` |
 | the explainable crop (section 3.2) | `crop/saliency.py` and `crop/boxes.py` |
 | the classifiers of its experiments | `classifiers.py` |

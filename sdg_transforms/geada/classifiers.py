@@ -5,10 +5,7 @@ from torch import Tensor, nn
 
 
 class LeNet(nn.Sequential):
-    """The digits benchmark's LeNet classifier: images (B, 3, size, size) → (B, outputs).
-
-    `width` is the number of channels of the first convolution. The published network has 64.
-    """
+    """LeNet for digits (B, 3, size, size), whose first convolution has `width` channels."""
 
     def __init__(self, outputs: int, width: int = 64, size: int = 32) -> None:
         side = (size - 12) // 4
@@ -29,9 +26,7 @@ class WideResNet(nn.Sequential):
 
     def __init__(self, outputs: int, depth: int = 16, widen: int = 4) -> None:
         if depth % 6 != 4 or not 10 <= depth <= 100 or not 1 <= widen <= 16:
-            raise ValueError(
-                f"No WRN-{depth}-{widen}: the depth is 10, 16, ... 100 and the width 1 to 16."
-            )
+            raise ValueError(f"No WRN-{depth}-{widen}: depth is 10, 16, … 100, and width 1 to 16.")
         super().__init__()
         self.conv1, inputs = nn.Conv2d(3, 16, 3, padding=1, bias=False), 16
         for stage in range(3):

@@ -9,9 +9,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.imaging import binomial_blur, spatial_mean, to_grey, upsample_like
-from sdg_transforms._core.noise import Noise, NoiseLayout
-from sdg_transforms._core.numbers import between
-from sdg_transforms.checkpoint.ranges import Pen
+from sdg_transforms._core.randomness import Noise, NoiseLayout
+from sdg_transforms._core.tensors import between
+from sdg_transforms.checkpoint.config import Pen
 
 #: The random numbers of a drawing. Most pick a value for the field of `Pen` with the same name.
 _PAINT = ("steepness", "vividness", "brightness", "darkness")
@@ -57,7 +57,6 @@ class Finish(NamedTuple):
 
 
 def gradient_norm(x: Tensor) -> Tensor:
-    """Compute the length of the image gradient at each pixel, by central differences."""
     padded = F.pad(x, [1] * 4, mode="replicate")
     across = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     down = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
@@ -88,13 +87,11 @@ def outside_ellipse(canvas: Canvas) -> Tensor:
 
 
 def line_drawing(canvas: Canvas) -> Tensor:
-    """Redraw the images as grey lines on white paper."""
     blank = outside_ellipse(canvas) * canvas.chooses("framed")
     return (1 - ink(canvas, to_grey(canvas.image)) * (1 - blank)).expand(-1, 3, -1, -1)
 
 
 def cartoon(canvas: Canvas) -> Tensor:
-    """Redraw the images in flat, vivid colours with dark lines."""
     grey, blank = to_grey(canvas.image), outside_ellipse(canvas) * canvas.chooses("framed")
     centred = grey - spatial_mean(grey)
     gain = canvas.pick("steepness") * (spatial_mean(centred.square()) + 1e-4).rsqrt()

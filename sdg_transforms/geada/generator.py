@@ -1,27 +1,43 @@
-"""GEADA's style-modulated generator."""
+"""GEADA's style-modulated generator, and our colouring of its output.
 
-from collections.abc import Sequence
+`noise` holds each image's standard normal numbers by name. Every `slices` consecutive images are
+one volume, and share their statistics.
+"""
+
+from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.special import ndtr as uniform
 
+from sdg_transforms._core import imaging
 from sdg_transforms._core.imaging import resize, size_within, spatial_mean, upsample_like
-from sdg_transforms._core.noise import Noise, layout_size, unpack
-from sdg_transforms._core.numbers import between
-from sdg_transforms.checkpoint.ranges import ColourRanges, Pen
-from sdg_transforms.geada.colouring import (
-    TEXTURE_GRIDS,
-    blend,
-    enlarger,
-    random_texture,
-    recoloured,
-)
+from sdg_transforms._core.randomness import Noise, layout_size, unpack
+from sdg_transforms._core.tensors import between
+from sdg_transforms.checkpoint.config import ColourRanges, Pen
 from sdg_transforms.geada.drawings import DRAWING_LAYOUT, DRAWINGS, Canvas
 from sdg_transforms.geada.modulated import EqualLinear, MappingNetwork, StyleBlock, synthesise
-from sdg_transforms.geada.request import Request
-from sdg_transforms.inputs.strips import Render, Rows, Styler, ThumbnailStyler
+from sdg_transforms.inputs.strips import Render, Rows, Styler, ThumbnailStyler, upsample_rows
+
+TEXTURE_GRIDS = (4, 8, 16)
+
+
+class Request(NamedTuple):
+    strength: float = 1.0
+    #: The probabilities of a drawing and of a negative. None keeps the generator's own.
+    drawings: float | None = None
+    inversion: float | None = None
+    #: Whether the images have masks, boxes or keypoints, so that no part of them may be hidden.
+    labelled: bool = False
+    #: How many consecutive images are the slices of one volume.
+    slices: int = 1
+    #: For the light generator: the factors of the option `effects`.
+    effects: Mapping[str, float] | None = None
+    #: If given, the light generator fits its views between this and 1, instead of clipping them.
+    floor: float | None = None
 
 
 class StyleGenerator(nn.Module):
@@ -32,22 +48,7 @@ class StyleGenerator(nn.Module):
     the convolutions. Their output is standardised, lest it collapse to flat colours. It then gets a
     random contrast, offset and saturation, and passes through a sigmoid.
 
-    Args:
-        blocks: Number of style blocks, each at its own resolution.
-        channels: Number of channels in the first block.
-        convolutions: Modulated convolutions in each block.
-        mapping_width: Size of z, of w and of the mapping network's layers.
-        mapping_depth: Layers of the mapping network.
-        regions: Mix two styles in each image, with a smooth random mask.
-        texture: Largest amplitude of a random texture, relative to the standardised content.
-        min_blend: Each styled image is blended into its input with a weight from U(min_blend, 1).
-        adaptive: Learn how hard each style is for the classifier: how much it fades the image,
-            mixes in the second style and adds texture.
-        drawings: The probability that an image becomes a cartoon or a line drawing.
-        resolution: An image of over resolution² pixels is shrunk to about that area and styled.
-            It is then enlarged, and its detail is restored.
-        colours: The ranges of the random colours.
-        standardise: False gives the GEADA paper's output: the sum's sigmoid, with no colouring.
+    The arguments are GEADA's settings of the same names, which the manual's API page describes.
     """
 
     #: The last steps that a view may get, and the rows of context that a strip needs.
@@ -82,18 +83,13 @@ class StyleGenerator(nn.Module):
         self.texture_mix = EqualLinear(mapping_width, 2 * len(TEXTURE_GRIDS)) if texture else None
         self.difficulty = EqualLinear(mapping_width, 3) if adaptive else None
         styles = 2 if regions else 1
-        self._layout: dict[str, Sequence[int]] = {
-            "z": (styles, mapping_width),
-            "contrast": (styles, 3, 1, 1),
-            "offset": (styles, 3, 1, 1),
-            "saturation": (1, 1, 1),
-            "blend": (2, 1, 1, 1),
-        }
+        self._layout: dict[str, Sequence[int]] = {"z": (styles, mapping_width)}
+        self._layout |= dict.fromkeys(["contrast", "offset"], (styles, 3, 1, 1))
+        self._layout |= {"saturation": (1, 1, 1), "blend": (2, 1, 1, 1)}
         if regions:
             self._layout |= {"mask": (1, 3, 3), "mask_bias": (1, 1, 1)}
         if texture:
-            self._layout |= {f"texture{side}": (4, side, side) for side in TEXTURE_GRIDS}
-            self._layout |= {"grain": (1, 1, 1)}
+            self._layout |= {f"texture{x}": (4, x, x) for x in TEXTURE_GRIDS} | {"grain": (1, 1, 1)}
         if self.difficulty is not None:
             nn.init.zeros_(self.difficulty.weight)
             self._layout |= {"severity": (3, 1, 1)}
@@ -136,9 +132,7 @@ class StyleGenerator(nn.Module):
     def _prepare(self, size: Sequence[int], noise: Noise, request: Request, x: Tensor) -> Render:
         return enlarger(self._finished(x, noise, request, None), x, size, False, request.slices)
 
-    def _finished(
-        self, x: Tensor, noise: Noise, request: Request, subject: Tensor | None
-    ) -> Tensor:
+    def _finished(self, x: Tensor, noise: Noise, request: Request, subject: Any) -> Tensor:
         """Stylize the thumbnails `x`, and give each the finish that its noise picks, if any."""
         view = styled = self._stylize(x, noise, request, subject)[0]
         canvas = Canvas(x, styled, noise, self.pen, request.labelled, subject)
@@ -164,7 +158,7 @@ class StyleGenerator(nn.Module):
         return {name: x * drawings / sum(drawn.values()) for name, x in drawn.items()} | others
 
     def _stylize(
-        self, x: Tensor, noise: Noise, request: Request, subject: Tensor | None
+        self, x: Tensor, noise: Noise, request: Request, subject: Any
     ) -> tuple[Tensor, Tensor]:
         """Return views and the raw output. A `subject` mask says where the second style applies."""
         styles, ranges, strength = self.mapping(noise["z"]), self.colours, request.strength
@@ -178,7 +172,7 @@ class StyleGenerator(nn.Module):
         if self.texture_mix is not None:  # The 4 undoes the sigmoid's slope.
             amount = 4 * self.texture * uniform(noise["grain"]).square() * clutter.exp()
             amounts = amount * self.texture_mix(styles[:, 0]).sigmoid()[..., None, None]
-            texture = upsample_like(random_texture(noise, amounts), x)
+            texture = upsample_like(texture_of(noise, amounts), x)
         fraction, polarity = uniform(noise["blend"]).unbind(1)
         weight = between((strength * self.min_blend, strength), fraction)
         inversion = ranges.inversion if request.inversion is None else request.inversion
@@ -188,7 +182,8 @@ class StyleGenerator(nn.Module):
         def to_view(logits: Tensor) -> Tensor:
             logits, whole = logits + texture, inversion is not None
             view = logits[:, 1:2].lerp(logits, uniform(noise["saturation"]).sqrt()).sigmoid_()
-            return blend(x, view, weight, negative, ranges.fade * fade, whole, request.slices)
+            view = view.lerp(spatial_mean(view, request.slices), ranges.fade * fade)
+            return blend(x, view, weight, negative, whole, request.slices)
 
         if subject is not None:  # Each region is blended alone, so that neither cancels to grey.
             return to_view(logits).lerp(to_view(second[0]), subject), raw
@@ -207,3 +202,64 @@ class StyleGenerator(nn.Module):
             return style.new_zeros(len(style), 3, 1, 1)
         limit = (0.5 * self.difficulty(style) + 0.2).sin().square()
         return limit[:, :, None, None] * uniform(noise["severity"])
+
+
+def recoloured(raw: Tensor, noise: Noise, ranges: ColourRanges, slices: int) -> Tensor:
+    """Give each channel of the zero-mean `raw`, (B, styles, 3, H, W), a new contrast and offset."""
+    # The sign is random, not learned: a fitted generator would settle on one polarity.
+    signed = 2 * uniform(noise["contrast"]) - 1
+    contrast = between(ranges.contrast, signed.abs()).copysign(signed)
+    offset = between((-ranges.offset, ranges.offset), uniform(noise["offset"]))
+    energy = imaging.pooled(
+        torch.linalg.vector_norm(raw, dim=(-2, -1), keepdim=True).square(), slices
+    )
+    return (raw * (contrast * (energy / raw.shape[-2:].numel() + 1e-6).rsqrt())).add_(offset)
+
+
+def texture_of(noise: Noise, amounts: Tensor) -> Tensor:
+    """Sum grids of grey and coloured noise, by their `amounts` (B, 2·grids, 1, 1): (B, 3, h, w)."""
+    amounts, grids = amounts / len(TEXTURE_GRIDS) ** 0.5, []
+    for side, amount in zip(TEXTURE_GRIDS, amounts.split(2, dim=1), strict=True):
+        grey, tinted = noise[f"texture{side}"].split([1, 3], dim=1)
+        grids.append((tinted * (amount[:, 1:] / 2)).add_(amount[:, :1] * grey))
+    coarse, middle, fine = grids
+    return fine + upsample_like(coarse, fine) + upsample_like(middle, fine)
+
+
+def blend(
+    x: Tensor, view: Tensor, weight: Tensor, negative: Tensor, whole: bool, slices: int
+) -> Tensor:
+    """Move `x` by `weight` towards `view`.
+
+    An image and its negative would cancel into grey, so in each channel where the two are
+    anticorrelated, one is inverted first: `x` if `negative` is set, and otherwise `view`. With
+    `whole`, `negative` inverts the other channels too.
+    """
+    centred = x.detach() - spatial_mean(x.detach(), slices)
+    opposed = spatial_mean(centred.mul_(view.detach()), slices) < 0
+    negative = negative if whole else negative & opposed
+    return (1 - x).where(negative, x).lerp((1 - view).where(opposed != negative, view), weight)
+
+
+def enlarger(view: Tensor, small: Tensor, size: Sequence[int], local: bool, slices: int) -> Render:
+    """Return a function that enlarges `view`, the styled thumbnail `small`, to strips of `size`.
+
+    The detail lost in shrinking is added back, scaled by how strongly `view` follows the image's
+    edges. With `local`, that scale varies over the image, so a blank background stays blank.
+    """
+    if tuple(size) == small.shape[-2:]:
+        return lambda strip, rows: view[..., rows.top : rows.bottom, :].clamp(0, 1)
+    edges = [y[..., 1:, 1:] - y[..., :-1, :-1] for y in (view, small)]
+    if local and min(small.shape[-2:]) > 2:
+        products = [imaging.box_blur(F.avg_pool2d(y * edges[1], 2), 3) for y in edges]
+    else:
+        products = [(y * edges[1]).sum((2, 3), keepdim=True) for y in edges]
+    shared, own = (imaging.pooled(y, slices) + 1e-6 for y in products)
+    slope = upsample_like((shared / own).clamp(-2, 2), small)
+    base = view - slope * small
+
+    def render(strip: Tensor, rows: Rows) -> Tensor:
+        gain = upsample_rows(slope, strip, rows) if local else slope[..., :1, :1]
+        return upsample_rows(base, strip, rows).addcmul(gain, strip).clamp_(0, 1)
+
+    return render

@@ -33,10 +33,8 @@ def advcon_loss(
     views = _unit_features("views", views, "N, M, d")
     anchors = _unit_features("anchors", anchors, "N, d")
     if anchors.shape != views.shape[::2]:
-        raise ValueError(
-            f"anchors (N, d) and views (N, M, d) must agree in N and d; they have the shapes "
-            f"{tuple(anchors.shape)} and {tuple(views.shape)}. Stack the views along dim=1."
-        )
+        shapes = f"{tuple(anchors.shape)} and {tuple(views.shape)}. Stack the views along dim=1."
+        raise ValueError(f"anchors (N, d) and views (N, M, d) must agree in N and d, not {shapes}")
     if not -1 <= gamma <= 1:
         raise ValueError(f"gamma is a cosine, from -1 to 1, not {gamma}.")
     _check_temperature(temperature)
@@ -77,10 +75,8 @@ def supcent_loss(
     labels = _class_numbers(labels, views)
     _check_temperature(temperature)
     if len(centroids) < 2 or centroids.shape[1] != views.shape[2]:
-        raise ValueError(
-            f"centroids must have the shape (K, {views.shape[2]}), with a row for each of two or "
-            f"more classes, not {tuple(centroids.shape)}."
-        )
+        wanted = f"(K, {views.shape[2]}), with a row for each of two or more classes"
+        raise ValueError(f"centroids must have the shape {wanted}, not {tuple(centroids.shape)}.")
     # On a GPU this check would stall every step, and cross_entropy has its own there.
     if labels.is_cpu and ((labels < 0) | (labels >= len(centroids))).any():
         raise ValueError(f"labels must be class numbers from 0 to {len(centroids) - 1}.")
@@ -95,10 +91,7 @@ def supcent_loss(
 def supcon_loss(views: Tensor, labels: Tensor, temperature: float = 0.3) -> Tensor:
     """Compute the supervised contrastive loss of Khosla et al. (2020), averaged over all views.
 
-    Args:
-        views: Features of M views of each of N images, (N, M, d). They are scaled to unit length.
-        labels: Each image's class number, (N,).
-        temperature: τ; by default that of `supcent_loss`, which the paper compares it with.
+    The arguments and their defaults are those of `supcent_loss`, which the paper compares it with.
     """
     flat = _unit_features("views", views, "N, M, d").flatten(0, 1)
     labels = _class_numbers(labels, views).repeat_interleave(views.shape[1])
@@ -144,7 +137,6 @@ def _pair_products(vectors: Tensor) -> Tensor:
 
 
 def _unit_features(name: str, features: Tensor, axes: str) -> Tensor:
-    """Check the type and shape of `features`, and scale its last axis to unit length."""
     if not isinstance(features, Tensor) or not features.is_floating_point():
         found = getattr(features, "dtype", type(features).__name__)
         raise TypeError(f"{name} must be a float tensor of shape ({axes}), not {found}.")
@@ -160,10 +152,8 @@ def _class_numbers(labels: Tensor, views: Tensor) -> Tensor:
         found = getattr(labels, "dtype", type(labels).__name__)
         raise TypeError(f"labels must be a tensor of integer class numbers, not {found}.")
     if labels.shape != views.shape[:1]:
-        raise ValueError(
-            f"labels must have the shape (N,) for views (N, M, d); they have the shapes "
-            f"{tuple(labels.shape)} and {tuple(views.shape)}. Give one label for each image."
-        )
+        shapes = f"{tuple(labels.shape)} for {tuple(views.shape)}. Give one label for each image."
+        raise ValueError(f"labels must have the shape (N,) for views (N, M, d), not {shapes}")
     return labels.long()
 
 

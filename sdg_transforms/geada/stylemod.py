@@ -6,16 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sdg_transforms._core.devices import send
-from sdg_transforms._core.options import PerChannel, effect_factors, number
+from sdg_transforms._core.checks import effect_factors, number
+from sdg_transforms._core.tensors import send
 from sdg_transforms.checkpoint.config import LightArchitecture, StyleModArchitecture
-from sdg_transforms.checkpoint.weights import Weights
-from sdg_transforms.geada.generator import StyleGenerator
+from sdg_transforms.geada.generator import Request, StyleGenerator
 from sdg_transforms.geada.light import prior
 from sdg_transforms.geada.light.generator import LightGenerator, LightStyler, compiled_kernel
-from sdg_transforms.geada.request import Request
 from sdg_transforms.inputs.images import ImageBatch
-from sdg_transforms.transform import AppearanceTransform, Keys, Params, ValueRange
+from sdg_transforms.transform import AppearanceTransform, Params
 
 #: With `keep_zeros`, views stay above this, so that no subject turns as black as its background.
 _ABOVE_BACKGROUND = 0.2
@@ -27,18 +25,13 @@ class StyleModAugment(AppearanceTransform):
     Create the transform with `from_pretrained`, or by fitting it on your data.
 
     Args:
-        p: The probability that a sample is transformed.
-        strength: How far to move from the input (0) to the styled image (1). Up to 10, the light
-            generator then draws wilder styles.
-        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
-        keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
-        spatial_dims: 3 for volumes.
-        keep_zeros: Leave every value that is exactly zero in the input at zero.
         drawings: The probability of a sketch or cartoon. By default, images with a `value_range`
             get none. Volumes never do, nor images that come with masks, boxes or keypoints.
         inversion: The probability of a negative, among the results that are not drawings.
         effects: Factors from 0 to 1 on "colour", "tone", "texture" and "shading".
+        **options: `p`, `strength` and the others of `FrozenTransform`, such as `value_range` and
+            `spatial_dims`. A `strength` from 1 to 10 makes the light generator draw wilder styles.
+            `keep_zeros=True` leaves every exact zero of the input at zero.
     """
 
     kind = "stylemod"
@@ -46,23 +39,12 @@ class StyleModAugment(AppearanceTransform):
     def __init__(
         self,
         *,
-        weights: Weights[Any] | None = None,
-        p: float = 1.0,
-        strength: float = 1.0,
-        mean: PerChannel | None = None,
-        std: PerChannel | None = None,
-        keys: Keys | None = None,
-        masks: Keys | None = None,
-        value_range: ValueRange | None = None,
-        spatial_dims: int = 2,
         drawings: float | None = None,
         inversion: float | None = None,
-        keep_zeros: bool = False,
         effects: Mapping[str, float] | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(
-            weights, p, strength, keys, masks, value_range, spatial_dims, mean, std, keep_zeros
-        )
+        super().__init__(**options)
         generator: Any = self.weights.network
         light, self._code_size = isinstance(generator, LightGenerator), generator.code_size
         self.drawings = None if drawings is None else number("drawings", drawings, 0, 1)
@@ -72,13 +54,9 @@ class StyleModAugment(AppearanceTransform):
             self._chunk = 2**19  # The kernel makes no large temporaries.
 
     @staticmethod
-    def build_network(
-        architecture: LightArchitecture | StyleModArchitecture,
-    ) -> LightGenerator | StyleGenerator:
+    def build_network(architecture: Any) -> LightGenerator | StyleGenerator:
         if isinstance(architecture, LightArchitecture):
-            return LightGenerator(
-                architecture.drawings, architecture.inversion, architecture.mixture
-            )
+            return LightGenerator(**{x: y for x, y in architecture if x not in ("kind", "design")})
         fields = {name: x for name, x in architecture if name != "kind"}
         extras = {name: fields.pop(name) for name in ("pen", "finishes", "subject", "scanner")}
         if all(x == StyleModArchitecture.model_fields[name].default for name, x in extras.items()):

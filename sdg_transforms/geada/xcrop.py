@@ -1,8 +1,8 @@
 """GEADA's saliency-guided crop as a transform."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import torch
@@ -12,26 +12,19 @@ from torch import Tensor, nn
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import InterpolationMode
 
-from sdg_transforms._core.devices import send
+from sdg_transforms._core.checks import integer, interval
 from sdg_transforms._core.messages import name_some, unknown
-from sdg_transforms._core.numbers import to_float
-from sdg_transforms._core.options import PerChannel, integer, interval
-from sdg_transforms._core.pictures import heat
+from sdg_transforms._core.previews import heat
+from sdg_transforms._core.tensors import send, to_float
 from sdg_transforms.checkpoint.config import XCropArchitecture
-from sdg_transforms.checkpoint.weights import Weights
-from sdg_transforms.data.manifests import Columns
-from sdg_transforms.geada.crop import applying
-from sdg_transforms.geada.crop.boxes import draw_boxes, draw_patches, pixel_box
-from sdg_transforms.geada.crop.map_images import snapshot
-from sdg_transforms.geada.crop.map_making import MapMaker
+from sdg_transforms.geada.crop import boxes as cropping
+from sdg_transforms.geada.crop import saliency
+from sdg_transforms.geada.crop.map_making import MapMaker, snapshot
 from sdg_transforms.geada.crop.maps import Glimpse, StoredMaps, centre_bump, fingerprints, plane_of
-from sdg_transforms.geada.crop.saliency import ImageClassifier, patch_probabilities, saliency_for
-from sdg_transforms.geada.crop.scorer import CropScorer, scorer_probabilities
 from sdg_transforms.inputs.images import ImageBatch
-from sdg_transforms.inputs.items import Call, Leaf
-from sdg_transforms.inputs.naming import Role, describe_path
+from sdg_transforms.inputs.items import Call, Leaf, Role, describe_path
 from sdg_transforms.inputs.ranges import InputOptions
-from sdg_transforms.transform import FrozenTransform, Keys, Params, ValueRange
+from sdg_transforms.transform import FrozenTransform, Params
 
 _BOX_COLOURS = {"cyan": (0, 1, 1), "green": (0, 1, 0), "white": (1, 1, 1), "blue": (0.2, 0.4, 1)}
 
@@ -49,12 +42,8 @@ class XCrop(FrozenTransform):
 
     Args:
         size, scale, ratio, interpolation, antialias: As in `RandomResizedCrop`.
-        p: The probability that a sample is cropped. Otherwise the whole image is resized.
-        strength: Moves the box from the whole image (0) to the sampled one (1 or more).
-        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
-        keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
-        spatial_dims: 3 for volumes, whose slices are all cropped alike.
+        **options: Those of `FrozenTransform`. An image that `p` skips is resized whole, and
+            `strength` moves the box from the whole image (0) to the sampled one (1 or more).
     """
 
     kind = "xcrop"
@@ -67,24 +56,15 @@ class XCrop(FrozenTransform):
         ratio: Sequence[float] = (3 / 4, 4 / 3),
         interpolation: InterpolationMode | str | int = InterpolationMode.BILINEAR,
         antialias: bool | None = True,
-        *,
-        weights: Weights[XCropArchitecture] | None = None,
-        p: float = 1.0,
-        strength: float = 1.0,
-        mean: PerChannel | None = None,
-        std: PerChannel | None = None,
-        keys: Keys | None = None,
-        masks: Keys | None = None,
-        value_range: ValueRange | None = None,
-        spatial_dims: int = 2,
+        **options: Any,
     ) -> None:
-        super().__init__(weights, p, strength, keys, masks, value_range, spatial_dims, mean, std)
+        super().__init__(**options)
         sides = list(size) if isinstance(size, Sequence) else [size]
         if len(sides) not in (1, 2):
             raise ValueError(f"size is one number or (height, width), not {size!r}.")
         self.size = tuple(integer("size", side, 1, 16384) for side in (sides[0], sides[-1]))
         self.scale, self.ratio = interval("scale", scale), interval("ratio", ratio)
-        self.interpolation = applying.interpolation_mode(interpolation)
+        self.interpolation = cropping.interpolation_mode(interpolation)
         self.antialias = bool(antialias)
         if self._maps is not None:
             self._maps.share_memory()
@@ -93,15 +73,9 @@ class XCrop(FrozenTransform):
     def for_dataset(
         cls,
         data: Any,
-        classifier: ImageClassifier | None = None,
+        classifier: saliency.ImageClassifier | None = None,
         *,
         size: int | Sequence[int] = 224,
-        augment: Callable[[Tensor], Tensor] | None = None,
-        columns: Columns | None = None,
-        batch_size: int = 32,
-        device: str | torch.device | None = None,
-        workers: int = 0,
-        progress: bool = True,
         **options: Any,
     ) -> Self:
         """Compute a saliency map for each image of `data`, and return a crop that follows them.
@@ -114,43 +88,32 @@ class XCrop(FrozenTransform):
                 its gradient for the image's label. By default, a map is the last feature map of a
                 pretrained ResNet-18, which needs no labels.
             size: The crop's output size.
-            augment: If given, the gradient is averaged over copies of each batch that it augments.
-            columns: The names of a manifest's columns, where they are not the default ones.
-            batch_size: Images in each pass through the network.
-            device: By default a GPU if there is one. A module given as `classifier` is not moved.
-            workers: Processes that read the images.
-            progress: Show a bar on standard error.
-            **options: `scale`, `ratio` and the other options of `XCrop`.
+            **options: `scale` and the others of `XCrop`; `augment`, over whose copies of each batch
+                the gradient is averaged; `batch_size`; and, as in a fit, `columns`, `device`,
+                `workers` and `progress`. A module given as `classifier` is not moved.
         """
-        if strays := options.keys() - cls._defaults().keys():
-            valid = [*cls._defaults(), "batch_size", "device", "workers", "progress"]
+        own = {x.name: options.pop(x.name) for x in fields(MapMaker) if x.name in options}
+        if strays := options.keys() - (valid := {*cls._defaults(), *vars(cls._maker)}):
             raise TypeError(unknown("XCrop option", min(strays), valid))
-        batch_size, workers = integer("batch_size", batch_size, 1), integer("workers", workers, 0)
-        bare, data = cls(size, **options), snapshot(data)
-        maker = MapMaker(data, classifier, augment, columns, batch_size, device, workers, progress)
+        bare, maker = cls(size, **options), MapMaker(snapshot(data), classifier, **own)
         crop = cls(size, weights=maker.weights(bare._find_image, bare.size), **options)
         crop._maker = maker
         return crop
 
-    def refresh(self, classifier: ImageClassifier | None = None, data: Any = None) -> None:
+    def refresh(self, classifier: saliency.ImageClassifier | None = None, data: Any = None) -> None:
         """Recompute the saliency maps that `for_dataset` stored, for example between epochs.
 
         DataLoader workers that are already running see the new maps. A loaded or unpickled crop
-        needs its `data` again, and its `classifier` if the maps came from one.
-
-        Args:
-            classifier: By default the one that was last given, with its present weights.
-            data: By default the data that was last given.
+        needs its `data` again, and its `classifier` if the maps came from one. Otherwise both are
+        by default those that were last given.
         """
         classifier = self._maker.classifier if classifier is None else classifier
         data = self._maker.data if data is None else snapshot(data)
         if self._maps is None:
             raise ValueError("Only a crop from XCrop.for_dataset has maps to refresh.")
         if data is None or (classifier is None and not self.origin.pretrained_network):
-            raise ValueError(
-                "A loaded or copied crop keeps neither its data nor its classifier. Call "
-                "refresh(classifier, data)."
-            )
+            fix = "Call refresh(classifier, data)."
+            raise ValueError(f"A loaded or copied crop keeps no data or classifier. {fix}")
         maker = replace(self._maker, classifier=classifier, data=data)
         self._maps.update(maker.compute(self._find_image, self.size))
         self._maker = maker
@@ -159,7 +122,7 @@ class XCrop(FrozenTransform):
     def build_network(architecture: XCropArchitecture) -> nn.Module:
         if architecture.images:
             return StoredMaps(architecture.images, architecture.grid)
-        scorer: Any = CropScorer
+        scorer: Any = saliency.CropScorer
         if architecture.subject:
             from sdg_transforms.checkpoint.earlier.finder import SubjectScorer as scorer
         return scorer(architecture.width, architecture.grid, architecture.temperature)
@@ -184,15 +147,14 @@ class XCrop(FrozenTransform):
         batches = {x: x.batch or self._batch(x.value) for x in call.samples}
         first = batches[call.samples[0]]
         call.find_masks(first.grid, len(first.samples))
-
         _refuse_unmovable(call, first, bool(self.keys))
 
         def cropped(leaf: Leaf, boxes: Tensor) -> Any:
             if leaf.role is Role.SAMPLE:
                 return self._cropped(batches[leaf], boxes)
             if leaf.role is Role.MASK:
-                return applying.crop_mask(leaf.value, boxes, self.size, first)
-            return applying.crop_coordinates(leaf.value, boxes, self.size)
+                return cropping.crop_mask(leaf.value, boxes, self.size, first)
+            return cropping.crop_coordinates(leaf.value, boxes, self.size)
 
         moved = [x for x in call.leaves if x.role is not Role.OTHER]
         draws = (params["boxes"] for params in self._draw(first, count, source))
@@ -210,35 +172,26 @@ class XCrop(FrozenTransform):
 
     def transform(self, inpt: Any, params: Params) -> Any:
         if isinstance(inpt, tv_tensors.Mask):
-            return applying.crop_mask(inpt, params["boxes"], self.size)
+            return cropping.crop_mask(inpt, params["boxes"], self.size)
         if isinstance(inpt, tv_tensors.TVTensor) and hasattr(inpt, "canvas_size"):
-            return applying.crop_coordinates(inpt, params["boxes"], self.size)
+            return cropping.crop_coordinates(inpt, params["boxes"], self.size)
         return self._cropped(self._batch(inpt), params["boxes"])
 
-    def probabilities(
-        self,
-        image: Any,
-        *,
-        saliency: Tensor | None = None,
-        classifier: ImageClassifier | None = None,
-        labels: Tensor | None = None,
-        augment: Callable[[Tensor], Tensor] | None = None,
-    ) -> Tensor:
+    def probabilities(self, image: Any, **source: Any) -> Tensor:
         """Compute, for each cell of a grid over `image`, the probability of centring a crop there.
 
         The result is (..., grid, grid), on the CPU. It follows `saliency`, a non-negative map
         (h, w) or one for each sample; or the gradient of `classifier` for the classes `labels`,
         averaged over copies of the image that `augment` makes; or else this crop's own weights.
         """
-        batch, source = self._batch(image), {"labels": labels, "augment": augment}
-        flat = self._probabilities(batch, saliency=saliency, classifier=classifier, **source).cpu()
+        flat = self._probabilities(batch := self._batch(image), **source).cpu()
         return flat.view(*batch.leading, *[math.isqrt(flat.shape[1])] * 2)
 
     def _probabilities(self, batch: ImageBatch, **source: Any) -> Tensor:
-        if (saliency := saliency_for(batch.image, len(batch.samples), **source)) is not None:
-            fields = {"grid", "quantile", "temperature"}
-            fitted = self._weights.architecture.model_dump(include=fields) if self._weights else {}
-            return patch_probabilities(saliency, **fitted)
+        if (maps := saliency.saliency_for(batch.image, len(batch.samples), **source)) is not None:
+            names = {"grid", "quantile", "temperature"}
+            fitted = self._weights.architecture.model_dump(include=names) if self._weights else {}
+            return saliency.patch_probabilities(maps, **fitted)
         if self._maps is not None:
             return self._maps(batch)
         architecture = self.weights.architecture
@@ -246,28 +199,28 @@ class XCrop(FrozenTransform):
             return torch.empty(0, architecture.grid**2)
         self._check(batch)
         scorer = self.weights.on(batch.samples.device)
-        return scorer_probabilities(scorer, architecture.thumbnail, batch)
+        return saliency.scorer_probabilities(scorer, architecture.thumbnail, batch)
+
+    def _cropped(self, batch: ImageBatch, boxes: Tensor) -> Any:
+        return cropping.crop_image(batch, boxes, self.size, self.interpolation, self.antialias)
 
     def _draw(self, batch: ImageBatch, count: int, source: dict[str, Any]) -> list[Params]:
         """Draw `count` boxes for each sample. `p` and `strength` move them to the whole image."""
         probabilities = self._probabilities(batch, **source)
         grid, (height, width) = math.isqrt(probabilities.shape[1]), plane_of(batch)
-        patches = draw_patches(probabilities, count).T.reshape(count, *batch.leading)
-        boxes = draw_boxes(patches, grid, width / height, self.scale, self.ratio)
+        patches = cropping.draw_patches(probabilities, count).T.reshape(count, *batch.leading)
+        boxes = cropping.draw_boxes(patches, grid, width / height, self.scale, self.ratio)
         if min(self.p, self.strength) < 1:
             chosen = torch.rand(*patches.shape, 1, dtype=torch.float32) < self.p
             weight = send(chosen.float() * min(self.strength, 1), boxes.device)
             boxes = send(torch.tensor([0, 0, 1, 1]), boxes.device).float().lerp(boxes, weight)
         return [{"boxes": boxes[view], "patch": patches[view]} for view in range(count)]
 
-    def _cropped(self, batch: ImageBatch, boxes: Tensor) -> Any:
-        return applying.crop_image(batch, boxes, self.size, self.interpolation, self.antialias)
-
     def _batch(self, sample: Any, batched: bool = True) -> ImageBatch:
         """Take a volume's first spatial axis for its slices, or the last in a MONAI tensor."""
         known = {"slice_axis": -1 if hasattr(sample, "affine") else -3, **self._known}
         options = InputOptions(self.mean, self.std, self.value_range, self.spatial_dims, **known)
-        only_hashed = self._maps is not None and applying.suits_pillow(sample)
+        only_hashed = self._maps is not None and cropping.suits_pillow(sample)
         return Glimpse(sample, options) if only_hashed else ImageBatch(sample, options)
 
     @property
@@ -290,7 +243,9 @@ class XCrop(FrozenTransform):
         crops = {"heat map, boxes": picture}
         for name, rgb in _BOX_COLOURS.items():
             params = self.make_params([sample], **source)
-            top, left, height, width = pixel_box(params["boxes"].tolist(), *sample.shape[-2:])
+            top, left, height, width = cropping.pixel_box(
+                params["boxes"].tolist(), *sample.shape[-2:]
+            )
             box = picture[:, top : top + height, left : left + width]
             for edge in (box[:, :1], box[:, -1:], box[..., :1], box[..., -1:]):
                 edge.copy_(torch.tensor(rgb)[:, None, None])

@@ -10,10 +10,8 @@ from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
 
-from sdg_transforms._core.devices import no_autocast
-from sdg_transforms._core.limits import check_clip
-from sdg_transforms._core.numbers import saturated
-from sdg_transforms._core.options import integer
+from sdg_transforms._core.checks import check_clip, integer
+from sdg_transforms._core.tensors import no_autocast, saturated
 from sdg_transforms.inputs.containers import from_tensor, layout_of, to_tensor
 from sdg_transforms.inputs.items import Call, Leaf
 
@@ -26,15 +24,12 @@ _RATE_KEYS = {"sample_rate", "sampling_rate"}
 _USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192_000)
 _NOT_AUDIO = (
     "These weights are for audio, and got an image. Pass a float waveform (T,), (C, T) or "
-    '(B, C, T), or load image weights such as "photos".'
+    '(B, C, T), or load image weights such as "general-v2".'
 )
 
 
 class ClipBatch:
-    """An audio input, whose values are `samples`, (N, C, T), in their own dtype.
-
-    `batched` says that two axes are (B, T). `clipping` is the transform's option.
-    """
+    """A waveform as `samples`, (N, C, T), in its dtype. `batched` reads two axes as (B, T)."""
 
     def __init__(self, waveform: Any, batched: bool = False, clipping: str | None = None) -> None:
         shape, dtype = layout_of(waveform) or ((), torch.bool)
@@ -54,10 +49,8 @@ class ClipBatch:
                 "(B, 1, T) or with lengths=, a clip as (1, C, T), and no spectrogram."
             )
         if channels > _MOST_CHANNELS or (channels > 8 and length < 256 * channels):
-            raise ValueError(
-                f"Shape {shape} looks like spectrograms. Augment the waveform, before its features "
-                "are computed."
-            )
+            fix = "Augment the waveform, before its features are computed."
+            raise ValueError(f"Shape {shape} looks like spectrograms. {fix}")
 
     def check(self) -> None:
         """Refuse NaN and infinity. On a GPU, this synchronises."""

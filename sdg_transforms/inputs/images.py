@@ -9,9 +9,8 @@ from PIL import Image
 from torch import Tensor
 from torchvision import tv_tensors
 
-from sdg_transforms._core.devices import no_autocast
-from sdg_transforms._core.limits import check_image
-from sdg_transforms._core.numbers import comparable
+from sdg_transforms._core.checks import check_image
+from sdg_transforms._core.tensors import comparable, no_autocast
 from sdg_transforms.inputs.containers import from_tensor, layout_of, to_tensor
 from sdg_transforms.inputs.ranges import InputOptions, Scaling, check_range
 from sdg_transforms.inputs.strips import Styler, restyle

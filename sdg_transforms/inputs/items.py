@@ -6,9 +6,12 @@ can be a sample. Values never choose. They can only make a call ambiguous, which
 
 import copy
 import math
+import re
 from collections import UserDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,21 +21,80 @@ from torchvision import tv_tensors
 
 from sdg_transforms._core.messages import name_some
 from sdg_transforms.inputs.containers import layout_of, to_tensor
-from sdg_transforms.inputs.naming import (
-    SAMPLE_KEYS,
-    Key,
-    Role,
-    describe_path,
-    is_label_key,
-    named_role,
-)
 
+#: A dict key or a position.
+Key = str | int
 _IMAGE_TYPES = (tv_tensors.Image, tv_tensors.Video)
 _LABEL_DTYPES = (torch.bool, torch.int64)
 _MOST_LABELS = 32
 #: Beside a longer item, a shorter one than this is taken for a label and not for sound.
 _LEAST_CLIP = 64
 _FIX = "Put the sample first, or give the transform keys= for samples and masks= for masks."
+
+
+class Role(Enum):
+    SAMPLE = "sample"
+    MASK = "mask"
+    #: Boxes or keypoints.
+    COORDINATES = "coordinates"
+    #: Named as a label: a mask if it has the sample's spatial shape, and otherwise a class.
+    LABEL = "label"
+    #: Named like `gt_image`: a mask, or a clean copy of the image.
+    COPY = "copy"
+    #: A class label, an id, or anything else that passes through.
+    OTHER = "other"
+
+
+#: The usual dict keys of a sample.
+SAMPLE_KEYS = {
+    "image": ("image", "img", "pixel_values", "images", "imgs"),
+    "audio": ("waveform", "audio", "input_values", "wav", "speech", "array", "samples"),
+}
+_WORDS = {
+    "mask masks seg segs segmentation segmentations": Role.MASK,
+    "label labels target targets gt annotation annotations "
+    "instance instances heatmap heatmaps weight weights": Role.LABEL,
+    "box boxes bbox bboxes bndbox obb rois polygon polygons "
+    "keypoint keypoints kpts joints landmarks points": Role.COORDINATES,
+    "mel spectrogram spec features meta depth "
+    "id ids size sizes shape length lengths len rate": Role.OTHER,
+}
+_ROLES = {word: role for words, role in _WORDS.items() for word in words.split()}
+#: Label words that may also name a clean copy of the image, as in `gt_image`.
+_COPY_WORDS = {"gt", "target", "targets"}
+#: Words for a sequence's masks, as in `attention_mask`, which are not segmentation masks.
+_SEQUENCE_WORDS = {"attention", "padding", "pad"}
+
+
+@lru_cache(maxsize=1024)
+def named_role(path: tuple[Key, ...], modality: str) -> Role | None:
+    """Return the role that the innermost known word of the dict keys implies, or None.
+
+    An image's key that also names a label, as `mask_image` does, is a label's.
+    """
+    keys = [key for key in path if isinstance(key, str)]
+    known = _ROLES | dict.fromkeys(SAMPLE_KEYS[modality], Role.SAMPLE)
+    words = [x for key in keys for x in ([key] if key in known else _words(key))]
+    if keys and _SEQUENCE_WORDS.intersection(_words(keys[-1])):
+        return Role.OTHER
+    roles = [known[word] for word in words if word in known]
+    if modality == "image" and roles[-1:] == [Role.SAMPLE] and {Role.MASK, Role.LABEL} & set(roles):
+        return Role.COPY if _COPY_WORDS.intersection(words) else Role.MASK
+    return roles[-1] if roles else None
+
+
+def is_label_key(key: Key) -> bool:
+    """Tell whether a key surely names a mask or a label, and not a clean copy of the image."""
+    words = set(_words(key)) - _COPY_WORDS if isinstance(key, str) else ()
+    return any(_ROLES.get(word) in (Role.MASK, Role.LABEL) for word in words)
+
+
+def _words(key: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key)]
+
+
+def describe_path(path: Sequence[Key]) -> str:
+    return "".join(f"[{key!r}]" for key in path) or "the input"
 
 
 @dataclass(eq=False)
@@ -65,8 +127,8 @@ class Call:
         inputs: Any,
         modality: str,
         arrange: Callable[[Any], Any],
-        keys: Sequence[Key] | None,
-        masks: Sequence[Key] | None,
+        keys: Any,
+        masks: Any,
         inspect: bool,
     ) -> None:
         self.inputs, self._modality, self._inspect = inputs, modality, inspect
@@ -105,10 +167,8 @@ class Call:
         for key in keys:
             depth = None if isinstance(key, str) else 1
             if not (held := [x for x in self.leaves if x.dtype and key in x.path[:depth]]):
-                raise ValueError(
-                    f"{option}= names {key!r}, and the call has no such tensor, array or image: "
-                    f"{_listed(self.leaves)}."
-                )
+                fault = f"the call has no such tensor, array or image: {_listed(self.leaves)}"
+                raise ValueError(f"{option}= names {key!r}, and {fault}.")
             # If the key holds a dict, prefer the entries in it that are named as samples.
             selected += [x for x in held if x.path[-1] in SAMPLE_KEYS[self._modality]] or held
         return selected
@@ -205,7 +265,6 @@ class Call:
             )
 
     def put_back(self, new: dict[Any, Any], path: tuple[Key, ...] = (), value: Any = None) -> Any:
-        """Return the inputs in their own structure, with the `new` values at their paths."""
         value = value if path else self.inputs
         if path in new or not isinstance(value, Mapping | list | tuple):
             return new.get(path, value)

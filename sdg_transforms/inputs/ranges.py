@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple, Self
 import torch
 from torch import Tensor
 
-from sdg_transforms._core.devices import send
-from sdg_transforms._core.numbers import comparable, saturated, to_float
+from sdg_transforms._core.tensors import comparable, saturated, send, to_float
 
 #: How far outside [0, 1] a bicubic resize can push a pixel.
 OVERSHOOT = 0.45

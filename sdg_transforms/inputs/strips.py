@@ -16,8 +16,6 @@ _WHOLE_VALUES, _STRIP_VALUES = 2**21, 2**19
 
 
 class Rows(NamedTuple):
-    """The range of rows from `top` up to `bottom`, in an image of `height` rows."""
-
     top: int
     bottom: int
     height: int
@@ -34,10 +32,7 @@ Render = Callable[[Tensor, Rows], Tensor]
 
 
 class Styler(ABC):
-    """One draw of styles for a batch of floats (N, frames, 1 or 3, H, W) in [0, 1].
-
-    The frames are those of a video, or the slices of a volume.
-    """
+    """One draw of styles for floats (N, frames or slices, 1 or 3, H, W) in [0, 1]."""
 
     #: The rows of context that a strip needs on each side.
     margin = 0
@@ -48,9 +43,9 @@ class Styler(ABC):
     def __call__(self, images: Tensor) -> Tensor:
         """Restyle whole samples."""
 
+    @abstractmethod
     def for_strips(self, read: Read, height: int, step: int) -> Render | None:
         """Measure the samples, `step` rows at a time. Return None if strips cannot be restyled."""
-        return None
 
 
 @dataclass
@@ -91,10 +86,7 @@ def _rgb(images: Tensor) -> Tensor:
 
 
 def restyle(styler: Styler, samples: Tensor, scaling: Scaling, bands: int) -> Tensor:
-    """Restyle `samples`, (N, frames, C, H, W) in their own dtype and range, in strips if large.
-
-    With several `bands`, the styler gets each channel as a grey sample.
-    """
+    """Restyle `samples`, (N, frames, C, H, W), in strips if large, and each of `bands` alone."""
     _, frames, _, height, width = samples.shape
 
     def read(rows: Rows) -> Tensor:

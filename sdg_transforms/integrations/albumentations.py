@@ -1,26 +1,27 @@
 """The transforms as steps of an albumentations pipeline."""
 
 import copy
+import importlib
+import re
+import uuid
 from typing import Any
+from weakref import WeakValueDictionary
 
 import albumentations
 import numpy as np
 from torch.utils.data import get_worker_info
 
-from sdg_transforms._core.messages import warn
-from sdg_transforms._core.seeding import PrivateGenerator
-from sdg_transforms.checkpoint.describing import describe, rebuild
+from sdg_transforms._core.messages import unknown, warn
+from sdg_transforms._core.randomness import PrivateGenerator
 from sdg_transforms.geada.crop.boxes import pixel_box
+from sdg_transforms.transform import SampleTransform
 
 Params = dict[str, Any]
 _LABELS = {"mask", "masks", "mask3d", "masks3d", "bboxes", "keypoints"}
 #: OpenCV's flags for torchvision's interpolation modes.
 _INTERPOLATIONS = {"nearest": 0, "nearest-exact": 6, "bicubic": 2, "box": 3, "lanczos": 4}
-
-
-def adapt(transform: Any) -> Any:
-    is_crop = getattr(transform, "kind", None) == "xcrop"
-    return CropAdapter(transform) if is_crop else AppearanceAdapter(transform)
+#: The live weights that `describe` has seen, by key, so that `rebuild` need not read a file.
+_IN_MEMORY: WeakValueDictionary[str, Any] = WeakValueDictionary()
 
 
 class _Step(albumentations.BasicTransform):
@@ -85,7 +86,6 @@ class AppearanceAdapter(_Step, albumentations.ImageOnlyTransform):
         return transform._seeded(img, params["seed"], params.get("labelled", False))
 
     def apply_to_volume(self, volume: np.ndarray, **params: Any) -> np.ndarray:
-        """Transform a volume (D, H, W) or (D, H, W, C), with the same style for every slice."""
         return self.apply(volume, is_volume=True, **params)
 
 
@@ -116,3 +116,46 @@ class CropAdapter(_Step, albumentations.RandomResizedCrop):
                 box = self.transform.make_params([image])["boxes"].tolist()
         top, left, height, width = pixel_box(box, *image.shape[:2])
         return {"crop_coords": (left, top, left + width, top + height)}
+
+
+def describe(transform: Any) -> dict[str, Any]:
+    """Describe a transform in JSON values: its class, its options and where its weights are."""
+    description = {"class": _class_name(type(transform)), "options": transform._options()}
+    if weights := getattr(transform, "_weights", None):
+        _IN_MEMORY[key := vars(weights).setdefault("key", uuid.uuid4().hex)] = weights
+        description["weights"] = {
+            "source": weights.source,
+            "revision": weights.revision,
+            "key": key,
+        }
+    return description
+
+
+def rebuild(description: dict[str, Any]) -> Any:
+    """Rebuild a described transform. Only a subclass of `SampleTransform` can be named."""
+    name = re.sub(r"^sdg_transforms\..*\.", "", description["class"])
+    if name == "Weightless":
+        importlib.import_module("sdg_transforms.checkpoint.earlier.recipe_steps")
+    if name not in (classes := {_class_name(x): x for x in _subclasses(SampleTransform)}):
+        raise ValueError(unknown("transform class", name, classes))
+    cls, options = classes[name], description["options"]
+    if not (place := description.get("weights")):
+        return cls(**options)
+    if weights := _IN_MEMORY.get(place["key"]):
+        return cls(weights=weights, **options)
+    if not place["source"]:
+        raise ValueError(
+            "This step's weights were only in the memory of the process that described it. Use "
+            "save_pretrained(folder) and from_pretrained(folder) before you save a pipeline."
+        )
+    return cls.from_pretrained(place["source"], revision=place["revision"], **options)
+
+
+def _subclasses(cls: Any) -> list[Any]:
+    return [cls, *(x for child in cls.__subclasses__() for x in _subclasses(child))]
+
+
+def _class_name(cls: type) -> str:
+    """Name a user's class with its module, and one of this package without, since those move."""
+    own = cls.__module__.startswith("sdg_transforms.")
+    return cls.__name__ if own else f"{cls.__module__}.{cls.__qualname__}"

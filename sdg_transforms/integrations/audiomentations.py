@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 from audiomentations.core.transforms_interface import BaseWaveformTransform
 
-from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms._core.randomness import PrivateGenerator
 
 
 class AudiomentationsAdapter(BaseWaveformTransform):
-    """Wrap an audio transform as a step of `audiomentations.Compose`.
-
-    Each call's seed is stored in `parameters`, so `freeze_parameters` repeats the same change.
-    """
+    """A step that stores each call's seed in `parameters`, so `freeze_parameters` repeats it."""
 
     supports_multichannel = True
 

@@ -48,10 +48,8 @@ class BatchgeneratorsAdapter(ImageOnlyTransform):
         if any(step.modality != "image" for step in self._steps):
             raise ValueError("batchgenerators is for images. For audio, use to_audiomentations().")
         if getattr(transform, "kind", None) == "xcrop":
-            raise ValueError(
-                "XCrop cannot be a batchgenerators step, since those pipelines choose their own "
-                "patches. Crop with batchgeneratorsv2's SpatialTransform."
-            )
+            fix = "Those pipelines choose their own patches: crop with SpatialTransform."
+            raise ValueError(f"XCrop cannot be a batchgenerators step. {fix}")
 
     def get_parameters(self, **data_dict: Any) -> dict[str, Any]:
         if data_dict.get("image") is None:

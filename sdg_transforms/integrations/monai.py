@@ -9,16 +9,13 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Randomizable
 
-from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms._core.randomness import PrivateGenerator
 from sdg_transforms.inputs.containers import layout_of, to_tensor
-from sdg_transforms.inputs.naming import Role, named_role
+from sdg_transforms.inputs.items import Role, named_role
 
 
 class MONAIAdapter(Randomizable, MapTransform):
-    """Wrap an image transform as a MONAI transform, which takes a dict or a single image.
-
-    An image with four axes is read as a volume (C, H, W, D), and never as a batch.
-    """
+    """A MONAI transform of a dict or an image. Four axes are a volume, and never a batch."""
 
     def __init__(self, transform: Any, allow_missing_keys: bool = False) -> None:
         MapTransform.__init__(self, transform.keys, allow_missing_keys)

@@ -2,16 +2,17 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils._pytree import tree_map
+from torch.utils.data import DataLoader
 
-from sdg_transforms._core.devices import send
-from sdg_transforms._core.options import integer
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.checks import integer
+from sdg_transforms._core.randomness import seeded
+from sdg_transforms._core.tensors import send
 from sdg_transforms.pretrain.processes import ProcessGroup
 
 #: The most bytes of a data set that are cached, on an accelerator or in memory.
@@ -20,10 +21,7 @@ _MOST_WORKERS = 8
 
 
 def worker_count(asked: int | None, processes: ProcessGroup) -> int:
-    """Return the number of DataLoader workers: `asked`, or if None, 0 on a CPU and else up to 8.
-
-    It is always 0 outside Linux.
-    """
+    """Return the number of DataLoader workers: `asked`, or if None, 0 on a CPU and else up to 8."""
     if asked is None:
         spare = min((os.cpu_count() or 1) // processes.size - 1, _MOST_WORKERS)
         asked = 0 if processes.device.type == "cpu" else max(spare, 0)
@@ -32,20 +30,25 @@ def worker_count(asked: int | None, processes: ProcessGroup) -> int:
 
 
 class BatchLoader:
-    """Load batches onto `device`, where `read` maps a tensor of sample indices to a batch.
+    """Load onto `device` the batches that `read` makes of indices. `workers` change no batch."""
 
-    `workers` is the number of loading processes, and has no effect on what the batches contain.
-    """
+    def __init__(self, read: Callable[[Tensor], Any], device: torch.device, workers: int) -> None:
+        def read_job(job: list[int]) -> Any:
+            with seeded(*job):
+                return read(torch.tensor(job[1:]))
 
-    def __init__(
-        self, read: Callable[[Tensor], Tensor], device: torch.device, workers: int
-    ) -> None:
-        self._batches = SeededBatches(read)
-        self._jobs: list[tuple[int, list[int]]] = []
-        self._loader: DataLoader[Any] | None = None
-        self._device = device
-        self._workers = workers
-        self._held: Tensor | None = None
+        self._jobs: list[list[int]] = []  # Each is a seed, and then the indices.
+        self._device, self._held = device, torch.empty(0)
+        self._loader: DataLoader[Any] = DataLoader(
+            range(2**62),  # type: ignore[arg-type]
+            batch_sampler=self._jobs,
+            collate_fn=read_job,
+            num_workers=workers,
+            multiprocessing_context="fork" if workers else None,
+            persistent_workers=workers > 0,
+            pin_memory=device.type == "cuda",
+            generator=torch.Generator(),
+        )
 
     def hold(self, count: int) -> None:
         """Cache all `count` samples on the device, if it is an accelerator and they fit 1 GiB."""
@@ -58,48 +61,10 @@ class BatchLoader:
                 rows.copy_(batch)
             self._held = held
 
-    def stream(self, batches: Sequence[Tensor]) -> Iterator[Tensor]:
-        """Yield the batch for each tensor of indices.
-
-        Starting a new stream ends the previous one, since they share their workers.
-        """
-        if self._held is not None:
+    def stream(self, batches: Iterable[Tensor]) -> Iterator[Any]:
+        """Yield the batch for each tensor of indices. Starting a stream ends the previous one."""
+        if len(self._held):
             return (self._held[send(rows, self._device)] for rows in batches)
-        jobs = [(torch.initial_seed(), rows.tolist()) for rows in batches]
-        if not self._workers or len(jobs) < 2:
-            return (send(self._batches[job], self._device) for job in jobs)
-        self._jobs[:] = jobs
-        self._loader = self._loader or worker_loader(
-            self._batches, self._jobs, self._workers, self._device
-        )
-        return (send(batch, self._device) for batch in self._loader)
-
-
-def worker_loader(
-    batches: Dataset[Any], jobs: Sequence[Any], workers: int, device: torch.device
-) -> DataLoader[Any]:
-    """Make a DataLoader with persistent workers that yields `batches[key]` for each key in `jobs`.
-
-    Each item of `batches` is already a whole batch.
-    """
-    return DataLoader(
-        batches,
-        batch_size=None,
-        sampler=jobs,
-        num_workers=workers,
-        multiprocessing_context="fork",
-        persistent_workers=True,
-        pin_memory=device.type == "cuda",
-        generator=torch.Generator(),
-    )
-
-
-class SeededBatches(Dataset[Any]):
-    """A `Dataset` whose item at the key (seed, indices) is `read(indices)` under that seed."""
-
-    def __init__(self, read: Callable[[Tensor], Any]) -> None:
-        self._read = read
-
-    def __getitem__(self, job: tuple[int, list[int]]) -> Any:
-        with seeded(*job):
-            return self._read(torch.tensor(job[1]))
+        seed = torch.initial_seed() % 2**32
+        self._jobs[:] = [[seed + n, *rows.tolist()] for n, rows in enumerate(batches)]
+        return (tree_map(lambda x: send(x, self._device), batch) for batch in self._loader)

@@ -7,25 +7,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.imaging import resize
-from sdg_transforms.data.dataset import MIN_CLASS_SIZE, SampleSet
-from sdg_transforms.data.formats import Format
+from sdg_transforms.data.dataset import MIN_CLASS_SIZE, Format, SampleSet
 from sdg_transforms.data.loading import Track
 
-_MOST_CLUSTERS = 10
-_LEAST_MEAN_SIZE = 12
-#: The k-means centres are fitted on at most this many samples.
-_MOST_SAMPLES = 2048
-_SIDE = 12
-_ROUNDS = 20
+_MOST_CLUSTERS, _LEAST_MEAN_SIZE = 10, 12
+#: The k-means runs on thumbnails of this side, of at most this many samples, for this many rounds.
+_SIDE, _MOST_SAMPLES, _ROUNDS = 12, 2048, 20
 
 
 def with_classes(samples: SampleSet, form: Format, track: Track = iter) -> SampleSet:
     """Give unlabelled samples pseudo-labels, by spherical k-means on their downscaled features.
 
-    `form` is the size or rate at which samples are read, and `track` shows progress. Labelled
-    samples are returned unchanged. Each channel's mean and the overall scale are removed first, so
-    that clusters follow shape, as most classes do, and not the brightness or loudness that the
-    transforms are meant to change.
+    Each channel's mean and the overall scale are removed first, so that clusters follow shape, as
+    most classes do, and not the brightness or loudness that the transforms are meant to change.
     """
     if samples.classes:
         return samples

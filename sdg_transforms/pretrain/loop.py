@@ -1,23 +1,26 @@
-"""Do what all fits share: read the data, resume, save after each stage, and write the result."""
+"""Do what all fits share: read the data, resume, take steps, save stages, and write the result."""
 
-import hashlib
 import io
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
-from sdg_transforms._core.devices import pick_device
 from sdg_transforms._core.files import remove_partial_files, write_atomically
-from sdg_transforms._core.seeding import seeded_stage
+from sdg_transforms._core.messages import name_some
+from sdg_transforms._core.randomness import seeded_stage
+from sdg_transforms._core.tensors import pick_device
 from sdg_transforms._version import __version__
 from sdg_transforms.checkpoint.config import Origin
-from sdg_transforms.checkpoint.folder import check_destination
 from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.checkpoint.weights import Publishable
+from sdg_transforms.checkpoint.weights import Publishable, check_destination
+from sdg_transforms.data.dataset import Columns, SampleSet
 from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.progress import Progress
 from sdg_transforms.pretrain.batches import BatchLoader, worker_count
@@ -26,28 +29,34 @@ from sdg_transforms.pretrain.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 EPOCHS_FOLDER = "epochs"
-_START_AGAIN = "choose another folder, or start again with --overwrite (overwrite=True in Python)."
+_RESTART = "choose another folder, or start again with --overwrite (overwrite=True in Python)."
 
 
 class Run(Generic[S]):
     """Hold one fit's data, settings, processes and output folder, of which only one process writes.
 
     A fit calls `read` and `resume`, then `save_stage` after each epoch or level, and last `finish`.
-    `method` is the command's name, as in `fit slnp`. `fit_slnp` describes the other arguments.
+    `method` is the command's name, as in `fit slnp`. The package's docstring has the keywords.
     """
 
     def __init__(
         self,
         method: str,
-        settings: S,
-        device: str | torch.device | None,
-        workers: int | None,
-        distributed: bool,
-        out: Source | None,
-        overwrite: bool,
-        progress: bool,
+        schema: type[S],
+        /,
+        preset: str | None = None,
+        config: Source | None = None,
+        columns: Columns | None = None,
+        device: str | torch.device | None = None,
+        workers: int | None = None,
+        distributed: bool = True,
+        out: Source | None = None,
+        overwrite: bool = False,
+        progress: bool = True,
+        **settings: Any,
     ) -> None:
-        self.settings, self.overwrite = settings, overwrite
+        self.settings = schema.resolve(preset, config, settings)
+        self.columns, self.overwrite = columns, overwrite
         self.processes = ProcessGroup.join(pick_device(device), distributed)
         self.device = self.processes.device
         self.workers = worker_count(workers, self.processes)
@@ -75,25 +84,24 @@ class Run(Generic[S]):
     def read(self, data: Data, **options: Any) -> None:
         """Load the `samples`, and fill in the settings that depend on them."""
         with self.seeded("reading"):
-            samples = load_samples(data, display=self.display, **options)
+            samples = load_samples(data, display=self.display, columns=self.columns, **options)
         self.samples = self.settings.visible(samples)
         self.settings = self.settings.for_data(self.samples)
 
     def resume(self, other_inputs: object = "") -> Path | None:
-        """Return the folder if it holds this fit's result, and else load any `saved` state.
-
-        Two fits are the same if their settings, their samples and their `other_inputs` are.
-        """
+        """Return the folder if it holds a fit of the same inputs, or else load `saved` state."""
         inputs = f"{self.samples.fingerprint}{other_inputs}"
-        self._digest = _sha256(self.settings.model_dump_json() + inputs)[:16]
+        self._digest = sha256(f"{self.settings.model_dump_json()}{inputs}".encode()).hexdigest()[
+            :16
+        ]
         training = self.settings.model_dump_json(exclude={"data_name", "terms"})
-        self._identity = _sha256(training + inputs + __version__)
+        self._identity = sha256(f"{training}{inputs}{__version__}".encode()).hexdigest()
         if self.folder and self._finished and self._digest not in self._finished:
             check_destination(self.folder, overwrite=False)
         if self._state_file and self._state_file.exists():
             fault = self._load_state(self._state_file.read_bytes())
             if fault and not self.overwrite:
-                raise FileExistsError(f"{self.folder} holds an unfinished fit {fault}")
+                raise FileExistsError(f"{self.folder} holds an unfinished fit {fault} {_RESTART}")
         self.processes.barrier()
         if self._digest not in self._finished:
             return None
@@ -102,16 +110,24 @@ class Run(Generic[S]):
 
     def _load_state(self, content: bytes) -> str | None:
         """Load a state file's `content`, which starts with its checksum, or say what is wrong."""
-        if content[:32] != hashlib.sha256(content[32:]).digest():
-            return f"whose state is damaged, so it cannot resume. Either {_START_AGAIN}"
+        if content[:32] != sha256(content[32:]).digest():
+            return "whose state is damaged, so it cannot resume. Either"
         identity, saved, report = torch.load(io.BytesIO(content[32:]), "cpu", weights_only=True)
         if identity != self._identity:
-            other = "with other data, settings or package version"
-            return f"{other}. Repeat its command to resume it, {_START_AGAIN}"
+            return "with other data, settings or package version. Repeat its command to resume it,"
         self.saved, self.report = saved, report
         return None
 
-    def loader(self, read: Callable[[Tensor], Tensor]) -> BatchLoader:
+    def announce(self, what: str, samples: SampleSet, held_out: Tensor) -> None:
+        classes = f" of {len(samples.classes)} classes ({name_some(samples.classes, 4)})"
+        data = (
+            f"{len(samples):,} samples{classes * bool(samples.classes)}, {len(held_out)} held out"
+        )
+        self.display.say(f"Fitting {what} on {self.processes.describe()}: {data}")
+        if self.report:
+            self.display.say(f"Resuming with {len(self.report)} stage(s) done")
+
+    def loader(self, read: Callable[[Tensor], Any]) -> BatchLoader:
         return BatchLoader(read, self.device, self.workers)
 
     def save_stage(self, state: dict[str, Any], summary: str) -> None:
@@ -119,12 +135,10 @@ class Run(Generic[S]):
         if self._state_file and self.processes.is_main:
             torch.save((self._identity, state, self.report), buffer := io.BytesIO())
             content = buffer.getvalue()
-            self._state_file.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(self._state_file, hashlib.sha256(content).digest() + content)
+            write_atomically(self._state_file, sha256(content).digest() + content)
         self.display.say(summary)
 
     def origin(self, **fields: Any) -> Origin:
-        """Build the checkpoint's record of this fit, with the further `fields`."""
         fields = {"report": self.report, "fit_digest": self._digest} | fields
         return self.settings.origin(self.samples, **fields)
 
@@ -137,5 +151,39 @@ class Run(Generic[S]):
         self.processes.barrier()
 
 
-def _sha256(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def optimizer_step(
+    loss: Tensor,
+    optimiser: torch.optim.Optimizer,
+    clip: float,
+    what: str,
+    processes: ProcessGroup | None = None,
+) -> None:
+    """Backpropagate `loss` to the optimiser's weights alone, average over `processes`, and step.
+
+    `clip` bounds the gradient's norm, unless it is 0. A non-finite loss or gradient raises a
+    ValueError that names `what`, before any weight changes.
+    """
+    optimiser.zero_grad()
+    parameters = [x for group in optimiser.param_groups for x in group["params"] if x.requires_grad]
+    loss.backward(inputs=parameters)
+    if processes:
+        processes.average(weight.grad for weight in parameters)
+    norm = nn.utils.clip_grad_norm_(parameters, clip or math.inf)
+    if not (loss.isfinite() & norm.isfinite()):
+        raise ValueError(
+            f"The fit diverged: {what} has a non-finite loss or gradient. Its weights were not "
+            "saved. Lower the learning rate, or go back to the default settings."
+        )
+    optimiser.step()
+
+
+def cosine_schedule(
+    optimiser: torch.optim.Optimizer, steps: int, warm_up: float, first_step: int = 0
+) -> LambdaLR:
+    """Warm up over the fraction `warm_up` of the `steps`, and decay to zero along a cosine."""
+
+    def factor(step: int) -> float:
+        progress = (first_step + step + 0.5) / steps
+        return min(progress / warm_up, 1) * (1 + math.cos(math.pi * progress)) / 2
+
+    return LambdaLR(optimiser, factor)

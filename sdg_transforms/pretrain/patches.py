@@ -10,9 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.imaging import resize
-from sdg_transforms._core.numbers import to_float
-from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.formats import as_rgb
+from sdg_transforms._core.tensors import to_float
+from sdg_transforms.data.dataset import SampleSet, as_rgb
 from sdg_transforms.pretrain.batches import MOST_HELD_BYTES
 
 #: The largest rotation in radians, and the largest log zoom, in either direction.

@@ -16,10 +16,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """The processes of one distributed run, or a single process if the run is not distributed.
-
-    All of them must call the same methods in the same order.
-    """
+    """One or several processes. All must call the same methods in order. The main one writes."""
 
     device: torch.device
     rank: int = 0
@@ -39,7 +36,6 @@ class ProcessGroup:
 
     @property
     def is_main(self) -> bool:
-        """Whether this is the one process that writes and prints."""
         return self.rank == 0
 
     def describe(self) -> str:
@@ -49,7 +45,6 @@ class ProcessGroup:
         self.gather_objects([])
 
     def gather_objects(self, own: list[T]) -> list[T]:
-        """Concatenate the lists of all processes, in order of rank."""
         return gather_object(own) if self.size > 1 else own
 
     def rounds(self, jobs: Sequence[T]) -> list[Sequence[T]]:
@@ -61,10 +56,7 @@ class ProcessGroup:
         return round_[self.rank : self.rank + 1]
 
     def shard(self, count: int, rank: int | None = None) -> slice:
-        """Return the part of a batch of `count` rows for process `rank`, by default this one.
-
-        If there are fewer rows than processes, every process computes all of them.
-        """
+        """Return a process's part of `count` rows, or all of them if there are too few to share."""
         if count < self.size:
             return slice(None)
         rank = self.rank if rank is None else rank

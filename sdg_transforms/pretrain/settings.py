@@ -8,9 +8,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, ValidationError
 
-from sdg_transforms._core.limits import MAX_TOML_BYTES, check_bytes
+from sdg_transforms._core.checks import ADDED, MAX_TOML_BYTES, Record, check_bytes, explain
 from sdg_transforms._core.messages import unknown
-from sdg_transforms._core.records import ADDED, Record, explain
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.checkpoint.source import Source
 from sdg_transforms.data.dataset import SampleSet
@@ -21,10 +20,7 @@ _REMOVED = ("finder", "finder_steps", "finishes", "subject", "subjects", "scanne
 
 
 class LayeredSettings(Record):
-    """The base class of settings merged from a preset, a TOML file and keywords. Later ones win.
-
-    A setting may be given at the top level, or inside the table that `groups` names for it.
-    """
+    """Settings, each of which may stand at the top level or in its table of `groups`."""
 
     presets: ClassVar[dict[str, dict[str, Any]]]
     groups: ClassVar[dict[str, type[Record]]] = {}
@@ -35,7 +31,7 @@ class LayeredSettings(Record):
         preset: str | None,
         config: Source | None,
         given: Mapping[str, Any],
-        beneath: Mapping[str, Any] | None = None,
+        beneath: Any = None,
     ) -> Self:
         values = cls._flat(read_toml(Path(config).expanduser())) if config is not None else {}
         values |= {name: value for name, value in cls._flat(given).items() if value is not None}
@@ -70,8 +66,6 @@ class LayeredSettings(Record):
 
 
 class Settings(LayeredSettings):
-    """The settings that all fits have."""
-
     seed: int = 0  #: Seeds every random number of the fit.
     #: False fits labelled data as if it had no labels.
     use_labels: Annotated[bool, ADDED] = True
@@ -81,7 +75,6 @@ class Settings(LayeredSettings):
     terms: Text = "Not stated. The terms of the source data may apply to these weights."
 
     def visible(self, samples: SampleSet) -> SampleSet:
-        """Return the samples as the fit may see them: without labels if `use_labels` is off."""
         if self.use_labels:
             return samples
         return replace(samples, classes=[], labels=0 * samples.labels, masks=[], mask_classes={})
@@ -101,14 +94,8 @@ class Settings(LayeredSettings):
     def origin(self, samples: SampleSet, **metadata: Any) -> Origin:
         left_out = {"data_name", "terms"} | self.unused()
         shown = self.model_dump(mode="json", exclude=left_out, exclude_none=True)
-        return Origin(
-            data=self.data_name or samples.name,
-            terms=self.terms,
-            samples=len(samples),
-            sketch=samples.sample_hashes,
-            settings=shown,
-            **metadata,
-        )
+        metadata |= {"data": self.data_name or samples.name, "sketch": samples.sample_hashes}
+        return Origin(terms=self.terms, samples=len(samples), settings=shown, **metadata)
 
 
 def _stray(name: str, valid: Iterable[str]) -> str:

@@ -4,7 +4,7 @@
 |---|---|
 | one level's perturbation (equations 1 and 2) | `perturbation.py`, with the flows of `flows.py` |
 | its loss, and the levels' MMD thresholds (equations 3 and 4) | `mmd.py` |
-| destylization and RFN | `norms.py` and `destylization.py` |
+| destylization and RFN | `norms.py` |
 | the classifier of its audio experiments | `bcresnet.py` |
 
 `SLNPAugment` is in `augment.py`. Our levels are `pyramid.py` for images, and `speech/` for sound.

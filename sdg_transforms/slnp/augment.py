@@ -7,23 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.devices import send
+from sdg_transforms._core.checks import effect_factors, integer, number
 from sdg_transforms._core.messages import unknown, warn
-from sdg_transforms._core.options import PerChannel, effect_factors, integer, number
+from sdg_transforms._core.tensors import send
 from sdg_transforms.checkpoint.config import SLNPArchitecture
-from sdg_transforms.checkpoint.weights import Weights
 from sdg_transforms.inputs.images import ImageBatch
-from sdg_transforms.slnp.perturbation import (
-    ImagePerturbation,
-    Perturbation,
-    Recording,
-    WaveformPerturbation,
-    sample_blend,
-)
+from sdg_transforms.slnp import perturbation
+from sdg_transforms.slnp.perturbation import Perturbation, Recording
 from sdg_transforms.slnp.pyramid import PyramidPerturbation
 from sdg_transforms.slnp.speech.channel import ChannelPerturbation
 from sdg_transforms.slnp.speech.voice import VoicePerturbation
-from sdg_transforms.transform import AppearanceTransform, Batch, Keys, Params, ValueRange
+from sdg_transforms.transform import AppearanceTransform, Batch, Params
 
 _CLIPPING = ("allow", "clip", "rescale")
 _ONLY_FOR = {
@@ -34,7 +28,6 @@ Level = Perturbation | ChannelPerturbation
 
 
 def build_level(architecture: SLNPArchitecture) -> Level:
-    """Build one untrained level of the design that `architecture` describes."""
     shared, audio = {"layers", "width", "max_log_scale"}, {"sample_rate", "level_spread"}
     level: Any
     if architecture.channel:
@@ -42,13 +35,16 @@ def build_level(architecture: SLNPArchitecture) -> Level:
     elif architecture.modality == "image" and architecture.multiscale:
         level, own = PyramidPerturbation, {"size"}
     elif architecture.modality == "image":
-        level, own = ImagePerturbation, {"soft_clamp"}
+        level, own = perturbation.ImagePerturbation, {"soft_clamp"}
     elif architecture.multiscale:
         from sdg_transforms.checkpoint.earlier.envelope import EnvelopePerturbation
 
         level, own = EnvelopePerturbation, audio
     else:
-        level, own = WaveformPerturbation, {"soft_clamp", "alternate", "relative_level"}
+        level, own = (
+            perturbation.WaveformPerturbation,
+            {"soft_clamp", "alternate", "relative_level"},
+        )
     flow = set() if architecture.channel else {"alpha", "bound"}
     return level(**architecture.model_dump(include=shared | own | flow))
 
@@ -61,17 +57,12 @@ class SLNPAugment(AppearanceTransform):
     the input in a random proportion. Create the transform with `from_pretrained` or `fit_slnp`.
 
     Args:
-        p: The probability that a sample is transformed.
-        strength: Scales the latent noise: 0 changes nothing, and 1 is as fitted.
-        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
-        keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own range. The default is the dtype's.
-        spatial_dims: 3 for volumes.
-        keep_zeros: Leave every value that is exactly zero in the input at zero.
         sample_rate: The waveforms' rate in Hz. `speech-v3` requires it.
         gain_db: The largest change in loudness, in ± dB. The default comes from the weights.
         clipping: What to do if a clip exceeds full scale: "allow", "clip" or "rescale".
         effects: Factors from 0 to 1 on "voice", "room", "microphone" and "noise".
+        **options: `p`, `strength`, which scales the latent noise, and the others of
+            `FrozenTransform`. `keep_zeros=True` leaves every exact zero of an image at zero.
     """
 
     kind = "slnp"
@@ -79,24 +70,13 @@ class SLNPAugment(AppearanceTransform):
     def __init__(
         self,
         *,
-        weights: Weights[SLNPArchitecture] | None = None,
-        p: float = 1.0,
-        strength: float = 1.0,
-        mean: PerChannel | None = None,
-        std: PerChannel | None = None,
         sample_rate: int | None = None,
-        keys: Keys | None = None,
-        masks: Keys | None = None,
-        value_range: ValueRange | None = None,
-        spatial_dims: int = 2,
         gain_db: float | None = None,
         clipping: str | None = None,
-        keep_zeros: bool = False,
         effects: Mapping[str, float] | None = None,
+        **options: Any,
     ) -> None:
-        super().__init__(
-            weights, p, strength, keys, masks, value_range, spatial_dims, mean, std, keep_zeros
-        )
+        super().__init__(**options)
         architecture = self.weights.architecture
         self.modality, self.sample_rate = architecture.modality, sample_rate
         self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
@@ -120,7 +100,7 @@ class SLNPAugment(AppearanceTransform):
         architecture = self.weights.architecture
         return {
             "level": torch.randint(architecture.levels, (count,)),  # 0 is the strongest.
-            "blend": sample_blend(architecture.min_blend, count),
+            "blend": perturbation.sample_blend(architecture.min_blend, count),
             "seed": torch.randint(2**62, (count,)),
         }
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.numbers import soft_bound
+from sdg_transforms._core.tensors import soft_bound
 
 
 class _Coupling(nn.Module):

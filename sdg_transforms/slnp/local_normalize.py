@@ -10,9 +10,9 @@ from PIL import Image
 from torch import Tensor, fx, nn
 from torchvision import tv_tensors
 
-from sdg_transforms._core.devices import no_autocast
-from sdg_transforms._core.options import integer, number
-from sdg_transforms.transform import Keys, Params, SampleTransform, ValueRange
+from sdg_transforms._core.checks import integer, number
+from sdg_transforms._core.tensors import no_autocast
+from sdg_transforms.transform import Params, SampleTransform
 
 
 def local_normalize(x: Tensor, cell: int, floor: float, volumes: bool) -> Tensor:
@@ -84,29 +84,18 @@ class LocalNormalize(SampleTransform):
     Args:
         window: The side of a neighbourhood, in pixels or voxels.
         floor: Contrast under this fraction of the value range is not amplified further.
-        keys, masks: The dict keys or positions of the samples, and of their masks.
-        value_range: (low, high), or "auto" for each sample's own, which differs between a patch
-            and its whole image. Without it, floats may have any scale, and `floor` is in their
-            units.
-        spatial_dims: 3 for volumes.
+        **inputs: `keys`, `masks`, `value_range` and `spatial_dims`, as in `SampleTransform`. An
+            "auto" range differs between a patch and its whole image. Without a range, floats may
+            have any scale, and `floor` is in their units.
     """
 
     # A volume's neighbourhood is a cube, so any axis can serve as the slice axis.
     _known: Mapping[str, Any] = {"slice_axis": -3}
 
-    def __init__(
-        self,
-        window: int = 40,
-        floor: float = 0.01,
-        *,
-        keys: Keys | None = None,
-        masks: Keys | None = None,
-        value_range: ValueRange | None = None,
-        spatial_dims: int = 2,
-    ) -> None:
-        super().__init__(keys, masks, value_range, spatial_dims)
+    def __init__(self, window: int = 40, floor: float = 0.01, **inputs: Any) -> None:
+        super().__init__(**inputs)
         self.window = integer("window", window, 5, 4096)
-        self.floor = number("floor", floor, 1e-12)
+        self.floor, self._cell = number("floor", floor, 1e-12), round(self.window / 5)
 
     def forward(self, first: Any, *others: Any) -> Any:
         """Normalise the images among the inputs, and return everything in the same structure."""
@@ -141,10 +130,6 @@ class LocalNormalize(SampleTransform):
         if isinstance(inpt, np.ndarray):
             return batch.restore(result, result).numpy()
         return batch.restore(result, result if isinstance(inpt, Image.Image) else inpt)
-
-    @property
-    def _cell(self) -> int:
-        return max(round(self.window / 5), 1)
 
     def _in_graph(self, x: Any) -> Tensor:
         if isinstance(self.value_range, str):

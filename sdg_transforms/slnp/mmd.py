@@ -5,6 +5,7 @@ MMD² can be slightly negative; "MMD" is its square root, and zero in that case.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -60,10 +61,7 @@ class ClassGeometry:
 
 
 def class_geometry(x: Tensor, labels: Tensor) -> ClassGeometry:
-    """Measure the distances within and between classes, for samples (N, ...) and labels (N,).
-
-    It needs at least two classes, each with at least two samples.
-    """
+    """Measure the distances within and between classes, for samples (N, ...) and labels (N,)."""
     distances = squared_distances(x).double()
     bandwidth = distances[torch.ones_like(distances, dtype=torch.bool).triu(1)].median().item()
     members = (labels.unique()[:, None] == labels).double()
@@ -87,26 +85,18 @@ def linear_levels(epsilon_max: float, count: int) -> list[float]:
     return [epsilon_max * (count - index) / count for index in range(count)]
 
 
-def level_loss(
-    epsilon: Tensor,
-    squared_mmd: Tensor,
-    threshold: float,
-    noise_weight: float,
-    mmd_weight: float,
-    relative: bool = True,
-    mean: bool = True,
-) -> Tensor:
+def level_loss(epsilon: Tensor, squared_mmd: Tensor, threshold: float, settings: Any) -> Tensor:
     """Compute equation 3, −λ₁·E‖ε‖² + λ₂·|MMD − ε_k|, for the latent noise ε, (B, ...).
 
-    ε_k is `threshold`, λ₁ is `noise_weight`, and λ₂ is `mmd_weight`. `relative` divides the MMD's
-    error by ε_k, and `mean` divides ‖ε‖² by its number of elements. The paper does neither.
+    ε_k is `threshold`. Among the `settings`, λ₁ is `noise_weight` and λ₂ `mmd_weight`. Unlike the
+    paper, `relative_mmd` divides the MMD's error by ε_k, and `mean_noise` ‖ε‖² by its length.
     """
     ratio = squared_mmd / threshold**2
     # Approximate MMD/ε_k by a signed square root that is smooth where MMD² crosses zero.
     ratio = ratio / (ratio.square() + 0.01) ** 0.25
-    error = (ratio - 1).abs() * (1 if relative else threshold)
-    energy = epsilon.square().mean() * (1 if mean else epsilon.shape[1:].numel())
-    return mmd_weight * error - noise_weight * energy
+    error = (ratio - 1).abs() * (1 if settings.relative_mmd else threshold)
+    energy = epsilon.square().mean() * (1 if settings.mean_noise else epsilon.shape[1:].numel())
+    return settings.mmd_weight * error - settings.noise_weight * energy
 
 
 def _off_diagonal_mean(square: Tensor) -> Tensor:

@@ -9,13 +9,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sdg_transforms._core.noise import seeded_noise
-from sdg_transforms._core.numbers import soft_bound
+from sdg_transforms._core.randomness import seeded_noise
+from sdg_transforms._core.tensors import soft_bound
 from sdg_transforms._core.waveforms import normalise_rms, resample
 from sdg_transforms.inputs.strips import Rows, Styler, ThumbnailStyler
 from sdg_transforms.slnp.flows import ImageFlow, WaveformFlow
 
 Flow = ImageFlow | WaveformFlow
+#: Augmented copies of a batch, and the noise ε that was added to its latents.
+Views = tuple[Tensor, Tensor]
 
 
 class Recording(NamedTuple):
@@ -32,10 +34,9 @@ class Recording(NamedTuple):
 class Perturbation(nn.Module):
     """The base of SLNP's levels, which add noise to the latent of an invertible network f.
 
-    `level(x, noise, blend, strength)` returns augmented copies of the batch `x`, and the noise ε
-    that was added to its latents. `noise` is standard normal, as from `draw`, and `blend`, (B,),
-    mixes each original (0) with its fully perturbed copy (1). Fitting calibrates the gain g, so
-    that the maximum mean discrepancy between inputs and copies meets the level's target.
+    `level(x, noise, blend, strength)` returns `Views`. `noise` is standard normal, as from `draw`,
+    and `blend`, (B,), mixes each original (0) with its fully perturbed copy (1). Fitting calibrates
+    the gain g, so that the MMD between inputs and copies meets the level's target.
     """
 
     def __init__(self, flow: Flow, shift: nn.Module, alpha: float, bound: float) -> None:
@@ -53,9 +54,9 @@ class Perturbation(nn.Module):
 
     def _seeded(self, batch: Tensor, seeds: Tensor) -> Tensor:
         shape = self.noise_shape(batch.shape[1:])
-        return seeded_noise(seeds, math.prod(shape), batch.device).unflatten(1, tuple(shape))
+        return seeded_noise(seeds, batch.device, 0, math.prod(shape)).unflatten(1, tuple(shape))
 
-    def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> tuple[Tensor, Tensor]:
+    def perturb(self, x: Tensor, noise: Tensor, strength: float = 1.0) -> Views:
         """Add `noise` δ and a learned shift S to the latent of `x`. Return x′ and ε."""
         z = self.flow(x)
         epsilon = soft_bound(self.shift(z), self.bound) + noise  # Equation 1.
@@ -85,9 +86,7 @@ class ImagePerturbation(Perturbation):
         shift = nn.Sequential(convolution(3, width), nn.ReLU(inplace=True), convolution(width, 3))
         super().__init__(ImageFlow(layers, width, max_log_scale, soft_clamp), shift, alpha, bound)
 
-    def forward(
-        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0) -> Views:
         moved, epsilon = self.perturb(2 * x - 1, noise, strength)
         return x.lerp(((moved + 1) / 2).clamp(0, 1), blend[:, None, None, None]), epsilon
 
@@ -128,9 +127,7 @@ class WaveformPerturbation(Perturbation):
     def noise_shape(self, shape: Sequence[int]) -> Sequence[int]:
         return 1, shape[-1] + shape[-1] % 2
 
-    def forward(
-        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0) -> Views:
         _, channels, length = x.shape
         normalised, rms = normalise_rms(x) if self.relative_level else (x, x.new_ones(()))
         padded = F.pad(normalised, (0, length % 2)).flatten(0, 1)[:, None]

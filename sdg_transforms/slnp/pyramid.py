@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from sdg_transforms._core.imaging import resize, size_within, spatial_mean, upsample_like
-from sdg_transforms._core.noise import NoiseLayout, NoiseReader, layout_size, seeded_noise, unpack
-from sdg_transforms._core.numbers import soft_bound
+from sdg_transforms._core.randomness import NoiseReader, layout_size, seeded_noise, unpack
+from sdg_transforms._core.tensors import soft_bound
 from sdg_transforms.inputs.strips import Render, Rows, Styler, ThumbnailStyler, upsample_rows
-from sdg_transforms.slnp.perturbation import ImagePerturbation, Scales
+from sdg_transforms.slnp.perturbation import ImagePerturbation, Scales, Views
 
 #: The initial standard deviation of each part of the noise δ, in units of the step g·α.
 _LATENT = {"constant": 1.0, "smooth": 0.7, "coarse": 0.5}
@@ -40,21 +40,15 @@ class PyramidPerturbation(ImagePerturbation):
     def entropy(self) -> Tensor:
         return self.scales.log_factors().mean()
 
-    def forward(
-        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0) -> Views:
         small = resize(x, self._side(x.shape, 2))
-        render, epsilon = self._prepare(
-            small, x.shape, partial(noise.narrow, 1), blend, strength, 1
-        )
+        render, epsilon = self._prepare(small, x.shape, partial(noise.narrow, 1), blend, strength)
         return render(x, Rows.all_of(x)), epsilon
 
     def styler(
         self, size: Sequence[int], seeds: Tensor, blend: Tensor, strength: float, slices: int
     ) -> Styler:
-        def read(start: int, length: int) -> Tensor:
-            return seeded_noise(seeds, length, blend.device, start)
-
+        read = partial(seeded_noise, seeds, blend.device)
         prepare = partial(self._prepare, size=size, read=read, blend=blend, strength=strength)
         return ThumbnailStyler(self._side(size, 2), lambda x: prepare(x, slices=slices)[0])
 
@@ -65,7 +59,7 @@ class PyramidPerturbation(ImagePerturbation):
         read: NoiseReader,
         blend: Tensor,
         strength: float,
-        slices: int,
+        slices: int = 1,
     ) -> tuple[Render, Tensor]:
         """Perturb the thumbnails `small`. Return a function that adds full-size detail, and ε."""
         layout, scale, step = self._layout(size), self.scales(), self.step(strength)
@@ -102,7 +96,7 @@ class PyramidPerturbation(ImagePerturbation):
         height, width = size_within(shape, self.size)
         return -(-height // divisor), -(-width // divisor)
 
-    def _layout(self, shape: Sequence[int]) -> NoiseLayout:
+    def _layout(self, shape: Sequence[int]) -> dict[str, tuple[int, ...]]:
         """Name the pieces of the noise that come before the white grain."""
         return {
             "amounts": (3, 1, 1, 1),

@@ -14,7 +14,7 @@ from PIL import Image
 
 from sdg_transforms import SLNPAugment
 from sdg_transforms.checkpoint import hub as client
-from sdg_transforms.data.formats import Format
+from sdg_transforms.data.dataset import Format
 from sdg_transforms.data.items import read_file
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning, fit_slnp

@@ -7,7 +7,7 @@ from PIL import Image
 
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.data.formats import mono_clip
+from sdg_transforms.data.dataset import mono_clip
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain.patches import Patches
 from tests.bench.methods.test_methods import plan

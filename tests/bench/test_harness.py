@@ -8,13 +8,13 @@ from PIL import ImageOps
 from torchvision.transforms import v2
 
 from sdg_transforms import SLNPAugment
-from sdg_transforms.bench import Report, run
+from sdg_transforms.bench import Report, harness
+from sdg_transforms.bench.classification import ImageClassification
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.classification import ImageClassification, LabelledTensors
-from sdg_transforms.bench.training import TrainingMethod, train
+from sdg_transforms.bench.training import LabelledTensors, TrainingMethod, train
 from sdg_transforms.pretrain import FitWarning
 from tests.bench.conftest import shifted_copy
 from tests.helpers import quick_slnp, same_weights
@@ -25,13 +25,13 @@ def lines(tmp_path):
 
 
 def test_changing_the_targets_changes_no_trained_weight(bench, domains, tmp_path, monkeypatch):
-    models, trained = [], run.Run.trained
+    models, trained = [], harness.Run.trained
 
     def recorded(*arguments):
         models.append(trained(*arguments))
         return models[-1]
 
-    monkeypatch.setattr(run.Run, "trained", recorded)
+    monkeypatch.setattr(harness.Run, "trained", recorded)
     methods = "randconv,xcrop+stylemod+slnp+destylization,geada"
     first = bench(methods, out=tmp_path / "first")
     shifted_copy(domains / "plain", domains / "inverted", ImageOps.flip)
@@ -55,7 +55,7 @@ def test_the_checkpoint_that_is_best_on_source_validation_is_kept():
         model,
         LabelledTensors(inputs, 1 - labels),
         LabelledTensors(inputs, labels),
-        TrainingMethod(),
+        TrainingMethod(torch.clone),
         settings,
     )
     assert kept < 5 and torch.equal(model(inputs).argmax(1), labels)

@@ -14,10 +14,10 @@ import torch
 import torchvision
 from PIL import Image
 
-from sdg_transforms.bench import run_bench, suites
+from sdg_transforms.bench import run_bench
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.run import Run
-from sdg_transforms.bench.settings import BenchSettings
+from sdg_transforms.bench.harness import Run
+from sdg_transforms.bench.settings import BenchSettings, read_published, suite_names
 from sdg_transforms.data.layouts import CORRUPTIONS
 from tests.bench.conftest import TINY
 from tests.helpers import tone, write_shapes
@@ -136,7 +136,7 @@ def tasks(root, suite):
     return load_experiments(root, BenchSettings.over_suite(suite, None, None, {}))
 
 
-@pytest.mark.parametrize("suite", suites.names())
+@pytest.mark.parametrize("suite", suite_names())
 def test_every_suite_plans_all_its_methods(root, tmp_path, suite):
     experiment = tasks(root, suite)[0]
     runs = [Run.plan(experiment, spec, 0, {}, tmp_path) for spec in experiment.settings.methods]
@@ -144,7 +144,7 @@ def test_every_suite_plans_all_its_methods(root, tmp_path, suite):
     described = [term.describe() for run in runs for term in run.method.own]
     assert json.loads(json.dumps(described)) == described  # A result line can hold them.
     for name in experiment.settings.published:
-        assert len({len(row) for row in suites.read_published(name)[1]}) == 1
+        assert len({len(row) for row in read_published(name)[1]}) == 1
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,7 @@ def test_tau_is_reported_by_device(root, tmp_path):
     assert list(report.results[0].targets) == ["a", "b", "s4"] and not report.results[0].leaks
 
 
-@pytest.mark.parametrize("suite", suites.names())
+@pytest.mark.parametrize("suite", suite_names())
 def test_a_missing_set_says_where_to_get_it(tmp_path, suite):
     with pytest.raises(FileNotFoundError, match=r"Get it from .+ expected layout is DATA/"):
         tasks(tmp_path, suite)

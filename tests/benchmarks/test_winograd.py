@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.winograd.resnet import convolve
 from benchmarks.winograd.unet import unet_logits
-from sdg_transforms.bench.unet import UNet
+from sdg_transforms.bench.segmentation import UNet
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="it is compiled with gcc")

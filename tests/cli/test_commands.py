@@ -11,7 +11,7 @@ from PIL import Image
 
 from sdg_transforms import SLNPAugment, XCrop, __version__, list_pretrained, load_recipe
 from sdg_transforms.bench.results import read_results
-from sdg_transforms.checkpoint import catalogue
+from sdg_transforms.checkpoint import source
 from sdg_transforms.checkpoint.source import shipped_names
 from sdg_transforms.cli import demo
 from sdg_transforms.cli.app import main
@@ -268,7 +268,7 @@ def test_a_finished_fit_says_done_and_another_is_refused(run, tmp_path, fit):
 
 
 def test_our_own_bug_is_told_from_a_mistake_and_debug_shows_it(run, monkeypatch):
-    monkeypatch.setattr(catalogue, "_described", None)
+    monkeypatch.setattr(source, "Pretrained", None)
     code, _, message = run("list")
     assert code == 70 and message.startswith("internal error: TypeError") and "--debug" in message
     with pytest.raises(TypeError, match="not callable"):
@@ -314,5 +314,5 @@ def test_output_that_cp1252_cannot_hold_is_no_error(run, tmp_path, monkeypatch):
         image_folder(tmp_path / "domains" / name)
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(output := io.BytesIO(), "cp1252"))
     assert run("bench domains --source near --methods none --seeds 2 --steps 1 --out b")[0] == 0
-    table = output.getvalue().decode("cp1252")
-    assert "±" in table and "-" * 20 in table and r"\u6771\u4eac" in table
+    table = output.getvalue().decode("utf-8")
+    assert "±" in table and "─" * 20 in table and "東京" in table

@@ -6,8 +6,8 @@ import tifffile
 import torch
 from PIL import Image, ImageOps
 
-from sdg_transforms.data.files.images import read_case
-from sdg_transforms.data.formats import square
+from sdg_transforms.data.dataset import Format, Item
+from sdg_transforms.data.images import read_case
 from sdg_transforms.data.items import parse, read_file
 from tests.data.cases import disc, save
 
@@ -73,7 +73,7 @@ def test_a_tiff_of_many_bands_is_one_image(tmp_path, bands, last, options):
 
 @pytest.mark.parametrize("bands", [2, 4, 13])
 def test_every_band_reaches_a_network_that_takes_rgb(bands):
-    assert all(square(x.view(-1, 1, 1), 1).any() for x in torch.eye(bands))
+    assert all(Format(1).apply(Item(x.view(-1, 1, 1))).any() for x in torch.eye(bands))
 
 
 @pytest.mark.parametrize("count", [3, 6])

@@ -14,7 +14,7 @@ from torchvision.transforms.v2 import functional as tvf
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.harness import run_bench
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.data.formats import Format
+from sdg_transforms.data.dataset import Format
 from sdg_transforms.data.items import read_file
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning

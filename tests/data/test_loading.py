@@ -7,7 +7,7 @@ from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms.data import loading
-from sdg_transforms.data.formats import Format
+from sdg_transforms.data.dataset import Format
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning
 from tests.helpers import audio_folder, digits, image_folder, mess_up, tone

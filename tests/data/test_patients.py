@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.randomness import seeded
 from sdg_transforms.bench.experiment import load_experiments
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.loading import load_samples

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
-from sdg_transforms.data.files.images import read_case
+from sdg_transforms.data.images import read_case
 from tests.data.cases import disc, read, save, with_images
 from tests.helpers import photo
 

@@ -6,7 +6,7 @@ import pytest
 import tifffile
 from scipy.spatial.transform import Rotation
 
-from sdg_transforms.data.files.images import read_case
+from sdg_transforms.data.images import read_case
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain import FitWarning
 from tests.data.cases import read, save

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms._core.imaging import resize
-from sdg_transforms.geada.colouring import blend, enlarger
+from sdg_transforms.geada.generator import blend, enlarger
 from sdg_transforms.geada.modulated import synthesise
 from sdg_transforms.inputs.strips import Rows
 from sdg_transforms.nn import ModulatedConv2d, StyleGenerator
@@ -96,5 +96,5 @@ def test_blending_with_a_negative_does_not_cancel():
     x = float_photo(8, 8)[None]
     half = torch.full((1, 1, 1, 1), 0.5)
     for leads, expected in [(True, 1 - x), (False, x)]:
-        view = blend(x, 1 - x, half, torch.tensor(leads), 0 * half, False, 1)
+        view = blend(x, 1 - x, half, torch.tensor(leads), False, 1)
         torch.testing.assert_close(view, expected)

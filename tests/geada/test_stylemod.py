@@ -4,9 +4,9 @@ import torch.nn.functional as F
 from torchvision import tv_tensors
 
 from sdg_transforms import StyleModAugment
+from sdg_transforms.checkpoint.config import Pen
 from sdg_transforms.checkpoint.earlier.finishes import FINISHES
 from sdg_transforms.checkpoint.earlier.generator import EffectsGenerator
-from sdg_transforms.checkpoint.ranges import Pen
 from tests.helpers import digits, float_photo, photo
 
 

@@ -11,8 +11,8 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from sdg_transforms._core import bundled
-from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms._core import previews
+from sdg_transforms._core.randomness import PrivateGenerator
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.slnp.augment import SLNPAugment
 from tests.helpers import photo
@@ -109,7 +109,7 @@ def test_monai_loads_a_volume_and_set_determinism_repeats_it(case, tmp_path, req
 
 def test_audiomentations_gives_its_rate_and_can_freeze_a_draw():
     step = SLNPAugment.from_pretrained("speech").to_audiomentations()
-    pipeline, x = audiomentations.Compose([step]), bundled.vowel(16000)[0].numpy()
+    pipeline, x = audiomentations.Compose([step]), previews.vowel(16000)[0].numpy()
     y = pipeline(x, sample_rate=16000)
     assert y.dtype == np.float32 and not np.array_equal(pipeline(x, sample_rate=16000), y)
     pipeline.freeze_parameters()

@@ -10,7 +10,7 @@ from batchgeneratorsv2.transforms.nnunet.seg_to_onehot import MoveSegAsOneHotToD
 from batchgeneratorsv2.transforms.utils.compose import ComposeTransforms
 
 from sdg_transforms import LocalNormalize, SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms.checkpoint.recipe import RecipeConfig, Step
+from sdg_transforms.checkpoint.config import RecipeConfig, Step
 from sdg_transforms.integrations.batchgenerators import BatchgeneratorsAdapter
 from sdg_transforms.recipe import Recipe
 

@@ -15,8 +15,8 @@ from monai.data import MetaTensor
 from torch.utils.data import DataLoader
 
 from sdg_transforms import InputWarning, SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms.checkpoint import describing
 from sdg_transforms.checkpoint.earlier.recipe_steps import Weightless
+from sdg_transforms.integrations import albumentations as describing
 from tests.helpers import float_photo, photo
 from tests.transforms.enrolled import clip, distinct
 

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
-from sdg_transforms._core.seeding import PrivateGenerator
+from sdg_transforms._core.randomness import PrivateGenerator
 from sdg_transforms.checkpoint.earlier.recipe_steps import BASELINES, Weightless
 from tests.helpers import float_photo
 from tests.transforms.enrolled import ALL_TRANSFORMS, each, seeded_call

@@ -2,7 +2,7 @@ import safetensors.torch
 import torch
 
 from sdg_transforms.checkpoint import hub as client
-from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET, ImageNetwork
+from sdg_transforms.pretrain.networks import TORCHVISION_RESNET, ImageNetwork
 
 
 def test_the_hubs_names_for_torchvisions_resnet_are_translated(monkeypatch, tmp_path):

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -7,14 +8,15 @@ from sdg_transforms.pretrain import batches
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are forked")
-def test_streams_share_one_dataloader_which_changes_no_batch(monkeypatch):
-    made, real = [], batches.worker_loader
-    monkeypatch.setattr(batches, "worker_loader", lambda *x: made.append(1) or real(*x))
-    plain, working = (
-        batches.BatchLoader(lambda rows: rows + torch.rand(len(rows)), torch.device("cpu"), count)
-        for count in (0, 2)
-    )
+def test_streams_share_their_workers_which_change_no_batch():
+    def read(rows):
+        return rows + torch.rand(len(rows)), torch.tensor(os.getpid())
+
+    plain, working = (batches.BatchLoader(read, torch.device("cpu"), count) for count in (0, 2))
+    readers = set()
     for length in (6, 10, 4):
         jobs = torch.arange(length).split(2)
-        assert torch.equal(torch.cat([*plain.stream(jobs)]), torch.cat([*working.stream(jobs)]))
-    assert len(made) == 1
+        for (own, _), (theirs, pid) in zip(plain.stream(jobs), working.stream(jobs), strict=True):
+            assert torch.equal(own, theirs)
+            readers.add(int(pid))
+    assert len(readers - {os.getpid()}) == 2

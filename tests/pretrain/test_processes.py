@@ -8,7 +8,7 @@ import torch
 from accelerate import PartialState
 
 from sdg_transforms import SLNPAugment, StyleModAugment
-from sdg_transforms._core.devices import pick_device
+from sdg_transforms._core.tensors import pick_device
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.pretrain import load_classifier
 from sdg_transforms.pretrain.batches import BatchLoader

@@ -7,8 +7,8 @@ import torch
 from sdg_transforms.data.loading import load_samples
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
+from sdg_transforms.pretrain.slnp import SLNPSettings
+from sdg_transforms.pretrain.stylemod import StyleModSettings
 from sdg_transforms.slnp.mmd import level_loss
 from tests.helpers import audio_folder, digits, quick_geada, quick_slnp
 
@@ -144,7 +144,8 @@ def test_a_paper_preset_of_slnp_keeps_alpha_as_printed(tmp_path, preset, data):
 
 def test_without_its_departures_the_loss_is_equation_3():
     epsilon = torch.full((2, 3, 4), 0.5)
-    loss = level_loss(epsilon, torch.tensor(0.3**2), 0.1, 0.1, 2, relative=False, mean=False)
+    settings = SLNPSettings(noise_weight=0.1, mmd_weight=2, relative_mmd=False, mean_noise=False)
+    loss = level_loss(epsilon, torch.tensor(0.3**2), 0.1, settings)
     assert loss == pytest.approx(-0.1 * 12 * 0.25 + 2 * (0.3 - 0.1), abs=1e-3)
 
 

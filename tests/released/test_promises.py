@@ -11,8 +11,8 @@ import torch
 
 from sdg_transforms.bench import Report
 from sdg_transforms.pretrain import load_classifier
-from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
+from sdg_transforms.pretrain.slnp import SLNPSettings
+from sdg_transforms.pretrain.stylemod import StyleModSettings
 from tests.helpers import photo
 from tests.released.stored import FOLDER, TRANSFORMS
 from tests.released.views import HERE

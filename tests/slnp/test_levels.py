@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from sdg_transforms._core.bundled import vowel
+from sdg_transforms._core.previews import vowel
 from sdg_transforms.nn import EnvelopePerturbation, PyramidPerturbation
 from tests.helpers import float_photo
 

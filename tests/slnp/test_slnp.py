@@ -6,16 +6,16 @@ from torchvision.transforms import v2
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment
-from sdg_transforms._core import bundled
+from sdg_transforms._core import previews
 from sdg_transforms._core.waveforms import resample
 from sdg_transforms.checkpoint.weights import Weights
-from sdg_transforms.data.formats import Format
+from sdg_transforms.data.dataset import Format
 from sdg_transforms.nn import paired_mmd_squared
 from tests.helpers import digits, float_photo
 
 
 def unseen_digits():
-    return tvf.resize(bundled.mnist_sample()[0][:192], [32]).expand(-1, 3, -1, -1) / 255
+    return tvf.resize(previews.mnist_sample()[0][:192], [32]).expand(-1, 3, -1, -1) / 255
 
 
 def photo_crops():
@@ -24,7 +24,7 @@ def photo_crops():
 
 
 def vowels():
-    pieces = [resample(bundled.vowel(8000), 4000 + 40 * n)[:, :4000] for n in range(64)]
+    pieces = [resample(previews.vowel(8000), 4000 + 40 * n)[:, :4000] for n in range(64)]
     return torch.stack(pieces) + 0.002 * torch.randn(64, 1, 4000)
 
 

@@ -9,7 +9,7 @@ from torchvision import tv_tensors
 from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import SLNPAugment
-from sdg_transforms._core.bundled import vowel
+from sdg_transforms._core.previews import vowel
 from sdg_transforms._core.waveforms import resample
 from sdg_transforms.checkpoint.weights import Weights
 from sdg_transforms.data.loading import load_samples

@@ -6,9 +6,9 @@ import soundfile
 import torch
 
 from sdg_transforms import SLNPAugment
-from sdg_transforms._core import bundled
+from sdg_transforms._core import previews
 from sdg_transforms.slnp.speech import channel
-from sdg_transforms.slnp.speech.response_flow import BANDS, band_of
+from sdg_transforms.slnp.speech.channel import BANDS, band_of
 from tests.helpers import audio_folder, quick_slnp
 from tests.transforms.enrolled import seeded_call
 
@@ -37,14 +37,14 @@ def test_some_views_reverberate_and_none_moves_the_sound():
 
 
 def test_a_long_clip_has_no_seams(monkeypatch):
-    clip = bundled.vowel(8000).repeat(2, 6)
+    clip = previews.vowel(8000).repeat(2, 6)
     whole = seeded_call(speech(8000), clip)
     monkeypatch.setattr(channel, "_CHUNK", 3000)
     torch.testing.assert_close(seeded_call(speech(8000), clip), whole, atol=1e-4, rtol=0)
 
 
 def test_silence_stays_silent_and_the_change_follows_the_level():
-    clip, augment = bundled.vowel(8000), speech(8000)
+    clip, augment = previews.vowel(8000), speech(8000)
     assert not augment(torch.zeros(4, 1, 800)).any()
     quiet = seeded_call(augment, clip / 1000)
     torch.testing.assert_close(1000 * quiet, seeded_call(augment, clip), atol=1e-3, rtol=0)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop, list_pretrained
-from sdg_transforms._core import bundled
+from sdg_transforms._core import previews
 from tests.helpers import float_photo
 
 #: The size of the tests' usual image. XCrop keeps it, so that shapes can be compared.
@@ -71,7 +71,7 @@ class Enrolled:
 
 
 def clip():
-    return bundled.vowel(8000)[:, 3000:3801]
+    return previews.vowel(8000)[:, 3000:3801]
 
 
 def _enrol(name, class_name):

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms import SLNPAugment, StyleModAugment, XCrop
-from sdg_transforms._core import devices
+from sdg_transforms._core import tensors
 from sdg_transforms._core.imaging import resize
 from tests.helpers import photo
 from tests.transforms.enrolled import seeded_call
@@ -64,5 +64,5 @@ def test_only_a_pinned_copy_to_cuda_runs_on(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "pin_memory", lambda x: calls.append("pinned") or x)
     monkeypatch.setattr(torch.Tensor, "to", lambda x, device, **options: calls.append(options))
     for name in ("mps", "cuda"):
-        devices.send(torch.zeros(1), torch.device(name))
+        tensors.send(torch.zeros(1), torch.device(name))
     assert calls == [{}, "pinned", {"non_blocking": True}]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sdg_transforms import XCrop
 from sdg_transforms._core.imaging import resize
-from sdg_transforms._core.noise import seeded_noise
+from sdg_transforms._core.randomness import seeded_noise
 from sdg_transforms.nn import CropScorer
 from tests.helpers import photo
 from tests.transforms.enrolled import APPEARANCE_TRANSFORMS, each, seeded_call
@@ -39,7 +39,7 @@ def test_thinning_a_large_image_hardly_moves_its_crop():
 
 
 def test_table_noise_is_standard_normal_and_independent():
-    noise = seeded_noise(torch.randint(2**62, (200,)), 20_000, CPU)
+    noise = seeded_noise(torch.randint(2**62, (200,)), CPU, 0, 20_000)
     assert abs(noise.mean()) < 0.01 and abs(noise.std() - 1) < 0.01
     assert abs(noise.pow(4).mean() - 3) < 0.1
     assert noise.corrcoef().triu(1).abs().max() < 0.05
@@ -48,7 +48,7 @@ def test_table_noise_is_standard_normal_and_independent():
 
 def test_longer_noise_continues_shorter_noise():
     seeds = torch.randint(2**62, (3,))
-    assert torch.equal(seeded_noise(seeds, 9000, CPU)[:, :70], seeded_noise(seeds, 70, CPU))
+    assert torch.equal(seeded_noise(seeds, CPU, 0, 9000)[:, :70], seeded_noise(seeds, CPU, 0, 70))
 
 
 @each(APPEARANCE_TRANSFORMS)

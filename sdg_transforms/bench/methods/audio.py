@@ -11,21 +11,21 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from sdg_transforms._core.baselines import gain_and_noise
+from sdg_transforms._core.checks import Fraction, NonNegative
 from sdg_transforms._core.messages import import_extra
-from sdg_transforms._core.records import Fraction, NonNegative
-from sdg_transforms._core.seeding import seeded
+from sdg_transforms._core.randomness import seeded
 from sdg_transforms._core.waveforms import clip_rms, normalise_rms
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
 from sdg_transforms.bench.results import digest
-from sdg_transforms.data.files.audio import read_response
 from sdg_transforms.data.folders import list_audio
+from sdg_transforms.data.items import read_response
 
 _ROOMS = 48
 #: The range of each equaliser band's centre frequency, as fractions of the sample rate.
 _BANDS = (0.01, 0.05), (0.05, 0.17), (0.17, 0.42)
 
 Often = Annotated[float, Field(ge=0, le=1.6)]
-Semitones = Annotated[float, Field(ge=0, le=24)]
+Shift = Annotated[float, Field(ge=0, le=24)]
 
 
 @method("audio")
@@ -36,7 +36,6 @@ def gain_noise(context: Context, decibels: NonNegative = 20.0) -> Component:
 
 @method("audio")
 def microphones(context: Context, folder: Path | None = None) -> Component:
-    """Simulate other microphones, by convolving each clip with a random impulse response."""
     files = list_audio(folder.expanduser()) if folder else []
     if not files:
         raise ValueError("microphones needs impulse responses: use microphones:folder=FOLDER.")
@@ -56,27 +55,16 @@ def microphones(context: Context, folder: Path | None = None) -> Component:
 
 @method("audio")
 def audiomentations(context: Context, often: Often = 1.0, least_snr: float = 0.0) -> Component:
-    """Apply audiomentations' rooms, equaliser, filters, noise, clipping and gain to each clip.
-
-    `often` scales each step's probability. The signal-to-noise ratio is `least_snr` to 30 dB.
-    """
+    """Apply `typical_chain`: `often` scales its probabilities, and `least_snr` is in decibels."""
     return _per_clip(context, lambda rate: typical_chain(rate, often, least_snr))
 
 
 @method("audio")
 def audiomentations_voice(
-    context: Context,
-    often: Often = 0.6,
-    voice: Fraction = 0.8,
-    down: Semitones = 4,
-    up: Semitones = 4,
+    context: Context, often: Often = 0.6, voice: Fraction = 0.8, down: Shift = 4, up: Shift = 4
 ) -> Component:
-    """Apply audiomentations' pitch shift, time stretch and shift, and then its chain above.
-
-    Each of the three has the probability `voice`. The pitch moves by at most `down` semitones down
-    or `up` semitones up. `often` scales the probabilities of the chain's other steps.
-    """
-    return _per_clip(context, lambda rate: voice_chain(rate, often, voice, down, up))
+    """Apply `voice_chain`: `voice` is a probability, and `down` and `up` are in semitones."""
+    return _per_clip(context, partial(voice_chain, often=often, voice=voice, down=down, up=up))
 
 
 def _per_clip(context: Context, build: Callable[[int], Any]) -> Component:
@@ -92,7 +80,6 @@ def _per_clip(context: Context, build: Callable[[int], Any]) -> Component:
 
 
 def voice_chain(rate: int, often: float, voice: float, down: float, up: float) -> Any:
-    """Compose a pitch shift, a time stretch and a shift in time with `typical_chain`."""
     steps = import_extra("audiomentations", "audio")
     pitch, stretch = steps.PitchShift(-down, up, p=voice), steps.TimeStretch(0.8, 1.25, p=voice)
     shift = steps.Shift(-0.2, 0.2, p=voice)
@@ -100,23 +87,19 @@ def voice_chain(rate: int, often: float, voice: float, down: float, up: float) -
 
 
 def typical_chain(rate: int, often: float = 1.0, least_snr: float = 0.0) -> Any:
-    """Compose room simulation, an equaliser, filters, noise, clipping and gain."""
     steps = import_extra("audiomentations", "audio")
-    return steps.Compose(
-        [
-            steps.OneOf(_rooms(rate), 0.5 * often),
-            # SevenBandParametricEQ is unstable at 8 kHz, where its top bands lie above Nyquist.
-            *(
-                steps.PeakingFilter(low * rate, high * rate, -12, 12, 0.5, 2, p=0.4 * often)
-                for low, high in _BANDS
-            ),
-            steps.HighPassFilter(80, 600, max_rolloff=48, p=0.3 * often),
-            steps.LowPassFilter(0.25 * rate, 0.48 * rate, max_rolloff=48, p=0.3 * often),
-            steps.AddColorNoise(least_snr, 30, max_f_decay=2, p=0.6 * often),
-            steps.ClippingDistortion(0, 10, p=0.2 * often),
-            steps.Gain(-12, 12, p=0.5 * often),
-        ]
-    )
+    # SevenBandParametricEQ is unstable at 8 kHz, where its top bands lie above Nyquist.
+    peak = partial(steps.PeakingFilter, p=0.4 * often)
+    chain = [
+        steps.OneOf(_rooms(rate), 0.5 * often),
+        *(peak(low * rate, high * rate, -12, 12, 0.5, 2) for low, high in _BANDS),
+        steps.HighPassFilter(80, 600, max_rolloff=48, p=0.3 * often),
+        steps.LowPassFilter(0.25 * rate, 0.48 * rate, max_rolloff=48, p=0.3 * often),
+        steps.AddColorNoise(least_snr, 30, max_f_decay=2, p=0.6 * often),
+        steps.ClippingDistortion(0, 10, p=0.2 * often),
+        steps.Gain(-12, 12, p=0.5 * often),
+    ]
+    return steps.Compose(chain)
 
 
 @cache

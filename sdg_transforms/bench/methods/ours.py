@@ -9,20 +9,19 @@ from torch import Tensor
 from torch.utils.data import TensorDataset
 from torchvision import tv_tensors
 
+from sdg_transforms._core.checks import Fraction
 from sdg_transforms._core.messages import PLURALS
-from sdg_transforms._core.records import Fraction
 from sdg_transforms.bench.methods.registry import Component, Context, Fit, method
 from sdg_transforms.bench.results import digest
-from sdg_transforms.checkpoint.config import Origin
-from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY
+from sdg_transforms.checkpoint.config import RESNET_REPOSITORY, Origin
 from sdg_transforms.checkpoint.weights import Weights
-from sdg_transforms.data.formats import LARGEST_FITTED_SIDE, clamp_images
+from sdg_transforms.data.dataset import LARGEST_FITTED_SIDE, clamp_images
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.pretrain import fit_geada, fit_slnp, fit_stylemod
 from sdg_transforms.pretrain.geada.settings import GEADASettings
-from sdg_transforms.pretrain.slnp.settings import SLNPSettings
-from sdg_transforms.pretrain.stylemod.fit import StyleModSettings
+from sdg_transforms.pretrain.slnp import SLNPSettings
+from sdg_transforms.pretrain.stylemod import StyleModSettings
 from sdg_transforms.slnp.augment import SLNPAugment
 from sdg_transforms.transform import FrozenTransform
 
@@ -53,7 +52,7 @@ def slnp(
     context: Context, weights: Name = None, p: Chance = None, strength: Strength = None, **rest: Any
 ) -> Component:
     options = {"p": p, "strength": strength, "sample_rate": context.settings.sample_rate}
-    return _load_or_fit(context, SLNPAugment, "slnp", weights, options, rest)
+    return _fitted(context, SLNPAugment, "slnp", weights, options, rest)
 
 
 @method("image", "ours")
@@ -61,13 +60,13 @@ def stylemod(
     context: Context, weights: Name = None, p: Chance = None, strength: Strength = None, **rest: Any
 ) -> Component:
     kind, options = "stylemod" if context.task.dense else "geada", {"p": p, "strength": strength}
-    return _load_or_fit(context, StyleModAugment, kind, weights, options, rest)
+    return _fitted(context, StyleModAugment, kind, weights, options, rest)
 
 
 @method("image", "ours", dense=False)
 def xcrop(context: Context, weights: Name = None, p: Chance = None, **rest: Any) -> Component:
     options = {"p": p, "size": context.settings.size, "scale": (context.settings.crop_scale, 1.0)}
-    return _load_or_fit(context, XCrop, "geada", weights, options, rest)
+    return _fitted(context, XCrop, "geada", weights, options, rest)
 
 
 @method("image", "ours", dense=False)
@@ -85,9 +84,7 @@ def xcrop_maps(context: Context) -> Component:
             _CROPS[key] = XCrop.for_dataset(TensorDataset(data.inputs), progress=False, **options)
         return _CROPS[key](batch)
 
-    origin = Origin(
-        data=train.name, terms="", samples=len(train), pretrained_network=RESNET_REPOSITORY
-    )
+    origin = Origin(data=train.name, terms="", samples=0, pretrained_network=RESNET_REPOSITORY)
     return Component(augment, crops=True, origins=[origin])
 
 
@@ -122,7 +119,8 @@ def untrained_generator(
     settings: Any = plan_fit(context, "geada", rest).settings
     architecture, p = settings.generator_architecture(), settings.default_p if p is None else p
     origin = settings.origin(context.train)
-    transform = _untrained(StyleModAugment, architecture, origin, p=p, strength=strength)
+    weights = Weights(StyleModAugment.build_network(architecture), architecture, origin)
+    transform = StyleModAugment(weights=weights, p=p, strength=strength)
     return _wrap(transform, content=digest(architecture.model_dump(), p))
 
 
@@ -137,12 +135,12 @@ def untrained_copy(context: Context, weights: str = "general-v2", **rest: Any) -
         architecture = architecture.model_copy(update={"subject": "ellipse"})
     if start := fitted.origin.settings.get("start"):
         architecture, fitted.p = architecture.model_validate(start["architecture"]), start["p"]
-    transform = _untrained(cls, architecture, fitted.origin, **fitted._options())
+    untrained = Weights(cls.build_network(architecture), architecture, fitted.origin)
+    transform = cls(weights=untrained, **fitted._options())
     return _wrap(transform, content=digest(architecture.model_dump(), repr(fitted)))
 
 
 def plan_fit(context: Context, kind: str, options: Options) -> Fit:
-    """Plan a fit of the `kind` on the source, with `options` over the benchmark's settings."""
     (function, cls), settings = _FITS[kind], context.settings
     size = settings.size and min(settings.size, LARGEST_FITTED_SIDE)
     table, defaults = {
@@ -156,7 +154,6 @@ def plan_fit(context: Context, kind: str, options: Options) -> Fit:
 
 
 def wrap_fitted(context: Context, transform: FrozenTransform) -> Component:
-    """Wrap a transform that already has its weights, and record what they are."""
     own, data = PLURALS[transform.modality], PLURALS[context.train.modality]
     if own != data:
         raise ValueError(f"The given weights are for {own}, and the data holds {data}.")
@@ -166,8 +163,8 @@ def wrap_fitted(context: Context, transform: FrozenTransform) -> Component:
     return _wrap(transform, crops=crops, origins=[transform.origin], content=content)
 
 
-def _load_or_fit(
-    context: Context, cls: Any, kind: str, weights: Name, options: Options, rest: Options
+def _fitted(
+    context: Context, cls: Any, kind: str, weights: Name, options: Any, rest: Any
 ) -> Component:
     options = {name: value for name, value in options.items() if value is not None}
     if weights:
@@ -183,10 +180,6 @@ def _load(cls: Any, weights: str, options: Options, rest: Options) -> Any:
     effects = TypeAdapter(dict[str, float]).validate_python(rest)
     options |= {name: effects.pop(name) for name in ("drawings", "inversion") if name in effects}
     return cls.from_pretrained(weights, **options, **{"effects": effects} if effects else {})
-
-
-def _untrained(cls: Any, architecture: Any, origin: Origin, **options: Any) -> FrozenTransform:
-    return cls(weights=Weights(cls.build_network(architecture), architecture, origin), **options)
 
 
 def _wrap(transform: Callable[..., Any], **fields: Any) -> Component:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,15 +12,11 @@ from torch import Tensor, nn
 from sdg_transforms._core.files import write_atomically
 from sdg_transforms.bench.results import Kind
 from sdg_transforms.bench.settings import BenchSettings
-from sdg_transforms.bench.tasks.base import Augment, Insertion, Task
-from sdg_transforms.bench.training import Objective
+from sdg_transforms.bench.training import Augment, Insertion, Objective, Task
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.pretrain.processes import ProcessGroup
 from sdg_transforms.pretrain.settings import Settings
-
-#: Holds how long the fit took. It is written last, so it also marks the fit as finished.
-_RECORD = "seconds.txt"
 
 
 @dataclass(frozen=True)
@@ -32,21 +28,17 @@ class Fit:
     train: SampleSet
     folder: Path
 
-    @property
-    def seconds(self) -> float:
-        return float((self.folder / _RECORD).read_text())
-
-    def ensure(self, processes: ProcessGroup, progress: bool) -> None:
-        """Run the fit on all processes, unless its folder already holds a finished one."""
-        if (self.folder / _RECORD).exists():
-            return
-        start, shared = time.monotonic(), processes.size > 1
-        device = processes.device.type if shared else processes.device
-        options = self.settings.model_dump() | {"device": device, "distributed": shared}
-        self.function(self.train, out=self.folder, overwrite=True, progress=progress, **options)
-        if processes.is_main:
-            write_atomically(self.folder / _RECORD, f"{time.monotonic() - start:.1f}".encode())
-        processes.barrier()
+    def ensure(self, processes: ProcessGroup, progress: bool) -> float:
+        """Return the fit's time in seconds. It is written last, and so marks a finished fit."""
+        if not (record := self.folder / "seconds.txt").exists():
+            start, shared = time.monotonic(), processes.size > 1
+            device = processes.device.type if shared else processes.device
+            options = self.settings.model_dump() | {"device": device, "distributed": shared}
+            self.function(self.train, out=self.folder, overwrite=True, progress=progress, **options)
+            if processes.is_main:
+                write_atomically(record, f"{time.monotonic() - start:.1f}".encode())
+            processes.barrier()
+        return float(record.read_text())
 
 
 @dataclass(frozen=True)
@@ -100,29 +92,22 @@ class Component:
         return record | {"content": self.content} if self.content else record
 
 
-class Definition(NamedTuple):
-    #: Takes a `Context`, then the options that `name:key=value` sets.
-    build: Callable[..., Component]
-    #: "image", "audio" or "any".
-    modality: str
-    kind: Kind
-    #: True if it needs masks, and False if it moves pixels or needs one class for each sample.
-    dense: bool | None
-
-
-DEFINITIONS: dict[str, Definition] = {}
+DEFINITIONS: dict[str, tuple[Callable[..., Component], str, Kind, bool | None]] = {}
 
 
 def method(modality: str, kind: Kind = "baseline", dense: bool | None = None) -> Callable[..., Any]:
-    """Register the decorated function as a method, under its name with hyphens for underscores."""
+    """Register the decorated function as a method, under its name with hyphens for underscores.
+
+    It takes a `Context`, then the options that `name:key=value` sets. `modality` is "image",
+    "audio" or "any". `dense` is True if it needs masks, and False if it cannot work with them.
+    """
 
     def register(build: Callable[..., Component]) -> Callable[..., Component]:
-        DEFINITIONS[build.__name__.replace("_", "-")] = Definition(build, modality, kind, dense)
+        DEFINITIONS[build.__name__.replace("_", "-")] = build, modality, kind, dense
         return build
 
     return register
 
 
 def per_sample(transform: Callable[[Any], Tensor]) -> Augment:
-    """Return a batch function that applies `transform` to each sample separately, on the CPU."""
     return lambda batch: torch.stack([transform(x) for x in batch.cpu()]).to(batch.device)

@@ -10,12 +10,14 @@ from torch import Tensor
 from torchvision.transforms import v2
 
 from sdg_transforms._core.baselines import uniform
+from sdg_transforms._core.checks import Fraction, NonNegative
 from sdg_transforms._core.imaging import random_affine
 from sdg_transforms._core.messages import import_extra
-from sdg_transforms._core.records import Fraction, NonNegative
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
-from sdg_transforms.bench.tasks.base import Augment
-from sdg_transforms.data.formats import clamp_images
+from sdg_transforms.bench.training import Augment
+from sdg_transforms.data.dataset import clamp_images
+
+Often = Annotated[float, Field(ge=0, le=2)]
 
 
 @method("any")
@@ -41,7 +43,6 @@ def flip(context: Context) -> Component:
 
 @method("image", dense=False)
 def shift(context: Context) -> Component:
-    """Pad by 4 px and take a random crop, as is usual for CIFAR."""
     return Component(per_sample(v2.RandomCrop(context.settings.size, padding=4)), per_sample=True)
 
 
@@ -85,13 +86,8 @@ def augmix(context: Context, severity: int = 3) -> Component:
 
 
 @method("image")
-def albumentations(
-    context: Context, often: Annotated[float, Field(ge=0, le=2)] = 1.0, invert: Fraction = 0.0
-) -> Component:
-    """Apply albumentations' colour, tone, blur and noise steps to each image.
-
-    `often` scales each step's probability, and `invert` is the probability of a negative.
-    """
+def albumentations(context: Context, often: Often = 1.0, invert: Fraction = 0.0) -> Component:
+    """Apply albumentations' steps. `often` scales their probabilities, but not `invert`."""
     _require_grey_or_rgb("albumentations", context)
     os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # Or its import goes online.
     steps = import_extra("albumentations", "integrations")
@@ -151,7 +147,6 @@ def nnunet(context: Context, often: Annotated[float, Field(ge=0, le=3)] = 1.0) -
 
 
 def on_bytes(transform: Callable[[Tensor], Tensor]) -> Augment:
-    """Apply a transform of uint8 images to each sample of a float batch."""
     return lambda batch: per_sample(transform)((255 * batch.clamp(0, 1)).round().byte()) / 255
 
 

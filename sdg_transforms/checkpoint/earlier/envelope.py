@@ -11,10 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.imaging import upsample_like
-from sdg_transforms._core.noise import Noise, NoiseReader, layout_size, seeded_noise, unpack
-from sdg_transforms._core.numbers import soft_bound
+from sdg_transforms._core.randomness import Noise, NoiseReader, layout_size, seeded_noise, unpack
+from sdg_transforms._core.tensors import soft_bound
 from sdg_transforms._core.waveforms import clip_rms
-from sdg_transforms.slnp.perturbation import Recording, Scales, WaveformPerturbation
+from sdg_transforms.slnp.perturbation import Recording, Scales, Views, WaveformPerturbation
 
 _BANDS = 16
 #: Frames that are analysed at a time, so that a long clip needs little more memory.
@@ -37,24 +37,17 @@ class EnvelopePerturbation(WaveformPerturbation):
         hop, frames = self._framing(shape[-1])
         return (layout_size(_layout(frames)) + frames * 2 * (hop + 1),)
 
-    def forward(
-        self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, noise: Tensor, blend: Tensor, strength: float = 1.0) -> Views:
         return self._views(x, partial(noise.narrow, 1), blend, Recording(strength))
 
     def augment(
         self, samples: Tensor, seeds: Tensor, blend: Tensor, recording: Recording
     ) -> Tensor:
-        def read(start: int, length: int) -> Tensor:
-            return seeded_noise(seeds, length, samples.device, start)
-
-        level = copy.copy(self)
+        level, read = copy.copy(self), partial(seeded_noise, seeds, samples.device)
         level.rate = round(self.rate * recording.rate_ratio)
         return level._views(samples, read, blend, recording)[0]
 
-    def _views(
-        self, x: Tensor, read: NoiseReader, blend: Tensor, recording: Recording
-    ) -> tuple[Tensor, Tensor]:
+    def _views(self, x: Tensor, read: NoiseReader, blend: Tensor, recording: Recording) -> Views:
         """Return augmented copies of the clips `x`, and the latent noise ε of their envelopes."""
         (hop, frames), rms, strength = self._framing(x.shape[-1]), clip_rms(x), recording.strength
         white_start, bands = layout_size(_layout(frames)), self._bands(hop + 1, x)
@@ -77,13 +70,9 @@ class EnvelopePerturbation(WaveformPerturbation):
         presence = (2 * blend).clamp(max=1)[:, None, None]
         tint = upsample_like(noise["tint"], envelope[..., :1]).exp().mT @ bands
         tint = tint * tint.square().mean(3, True).rsqrt()
-        hiss = (
-            self.step(strength)
-            * self.scales()["white"]
-            * (1.5 * noise["hiss"].clamp(max=1.5)).exp()
-        )
+        hiss = self.scales()["white"] * (1.5 * noise["hiss"].clamp(max=1.5)).exp()
         # Add no noise to digital silence, which is padding.
-        hiss = hiss * presence[..., None] * (energy.sum(2)[..., None] > 0) / 2
+        hiss = self.step(strength) * hiss * presence[..., None] * (energy.sum(2)[..., None] > 0) / 2
         loudness = soft_bound(strength * self.level_spread * noise["loudness"], _LOUDNESS_BOUND)
         if recording.gain_db is not None:
             loudness = loudness * (recording.gain_db * math.log(10) / 20 / _LOUDNESS_BOUND)
@@ -101,7 +90,7 @@ class EnvelopePerturbation(WaveformPerturbation):
             part.copy_(samples[..., : part.shape[2]] * level)
         return views, epsilon
 
-    def _move(self, envelope: Tensor, noise: Noise, strength: float) -> tuple[Tensor, Tensor]:
+    def _move(self, envelope: Tensor, noise: Noise, strength: float) -> Views:
         """Perturb the log `envelope`, (B, 1, bands, frames), through the flow. Return it and ε."""
         scale = self.scales()
         colour, swell = (upsample_like(scale[x] * noise[x], envelope) for x in ("colour", "swell"))

@@ -50,7 +50,6 @@ class SubjectFinder(nn.Module):
 
 
 def centred_ellipse(images: Tensor) -> Tensor:
-    """Return a fixed central ellipse as the soft subject mask (B, 1, H, W) of any images."""
     inside = (0.7 - distance_from_centre(images)).mul_(2 * _SHARPNESS).sigmoid_()
     return inside.expand(len(images), 1, -1, -1)
 
@@ -78,8 +77,6 @@ def guided_filter(
 
 
 class SubjectScorer(nn.Module):
-    """Predict where to centre a crop, from a `SubjectFinder`'s mask of the foreground."""
-
     def __init__(self, width: int, grid: int, temperature: float) -> None:
         super().__init__()
         self.finder, self.grid, self.temperature = SubjectFinder(width), grid, temperature

@@ -5,15 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from sdg_transforms._core.imaging import binomial_blur, resize, spatial_mean, to_grey, upsample_like
-from sdg_transforms._core.numbers import between
-from sdg_transforms.geada.drawings import (
-    DRAWINGS,
-    Canvas,
-    Finish,
-    gradient_norm,
-    ink,
-    outside_ellipse,
-)
+from sdg_transforms._core.tensors import between
+from sdg_transforms.geada.drawings import Canvas, Finish, gradient_norm, ink, outside_ellipse
 
 
 def _region_to_keep(subject: Tensor, fallback: Tensor | float = 1.0) -> Tensor:
@@ -31,7 +24,6 @@ def _lines(canvas: Canvas, grey: Tensor, region: Tensor) -> Tensor:
 
 
 def _subject_drawing(canvas: Canvas) -> Tensor:
-    """Redraw each image's subject as an outline and inner lines on white paper."""
     ellipse = 1 - outside_ellipse(canvas)
     # An unframed drawing keeps the middle of the picture, where the finder may have missed a part.
     region = _region_to_keep(canvas.subject, ellipse).maximum(ellipse * ~canvas.chooses("framed"))
@@ -39,7 +31,6 @@ def _subject_drawing(canvas: Canvas) -> Tensor:
 
 
 def _subject_cartoon(canvas: Canvas) -> Tensor:
-    """Redraw each image's subject in a few flat colours with dark lines, on white."""
     ellipse = 1 - outside_ellipse(canvas)
     region = _region_to_keep(canvas.subject, ellipse).maximum(~canvas.chooses("framed"))
     grey, styled = to_grey(canvas.image), binomial_blur(binomial_blur(canvas.styled))
@@ -55,7 +46,6 @@ def _subject_cartoon(canvas: Canvas) -> Tensor:
 
 
 def _new_background(canvas: Canvas) -> Tensor:
-    """Put each image's subject on a white, plain or textured background."""
     choices, tint, lightness = canvas.noise["ground"].split([3, 3, 1], dim=1)
     kind, restyled, tinted = torch.special.ndtr(choices).split(1, dim=1)
     white, roughness = kind < 0.3, 1.2 * (kind - 0.45).relu() / 0.55
@@ -82,7 +72,6 @@ def _bold(canvas: Canvas) -> Tensor:
 
 
 def _relit(x: Tensor, canvas: Canvas) -> Tensor:
-    """Randomly change the focus, saturation, exposure, haze and grain of the images `x`."""
     noise = canvas.noise["relight"].clamp(-2.5, 2.5)
     cast, gain, gamma, saturation, haze, focus, grain = noise.split([3] + [1] * 6, dim=1)
     coarse = resize(x, [max(round(side / 3), 1) for side in x.shape[-2:]])
@@ -112,7 +101,7 @@ def _relit_photo(canvas: Canvas) -> Tensor:
 
 _GROUND = {"ground": (7, 1, 1)} | {f"ground{side}": (4, side, side) for side in (4, 12, 36)}
 _LIGHT = {"relight": (9, 1, 1), "light": (1, 3, 3), "film": (1, 24, 24)}
-FINISHES = DRAWINGS | {
+FINISHES = {
     "subject-drawing": Finish(_subject_drawing, {}),
     "subject-cartoon": Finish(_subject_cartoon, {"fill": (3, 1, 1)}),
     "new-ground": Finish(_new_background, _GROUND, drawing=False),

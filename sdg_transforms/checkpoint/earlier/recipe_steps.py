@@ -11,8 +11,8 @@ from torchvision.transforms import v2
 from sdg_transforms._core.baselines import gain_and_noise, random_convolution, random_network
 from sdg_transforms._core.imaging import random_affine
 from sdg_transforms._core.messages import unknown
-from sdg_transforms._core.seeding import PrivateGenerator
-from sdg_transforms.checkpoint.recipe import Step
+from sdg_transforms._core.randomness import PrivateGenerator
+from sdg_transforms.checkpoint.config import Step
 from sdg_transforms.inputs.clips import ClipBatch
 from sdg_transforms.inputs.strips import Rows, ThumbnailStyler
 from sdg_transforms.transform import AppearanceTransform, Batch, Params
@@ -44,7 +44,7 @@ def weightless_step(step: Step, options: dict[str, Any]) -> "Weightless":
     if step.weights or step.options.keys() - {"p"}:
         raise ValueError(f"The recipe's {step.transform} takes the option p, and no other.")
     shared = {name: x for name, x in options.items() if name != "sample_rate"}
-    return Weightless(step.transform, step.options.get("p", 1.0), **shared)
+    return Weightless(step.transform, p=step.options.get("p", 1.0), **shared)
 
 
 class Weightless(AppearanceTransform):
@@ -52,20 +52,9 @@ class Weightless(AppearanceTransform):
 
     kind = "weightless"
 
-    def __init__(
-        self,
-        name: str,
-        p: float = 1.0,
-        mean: Any = None,
-        std: Any = None,
-        keys: Any = None,
-        masks: Any = None,
-        value_range: Any = None,
-        spatial_dims: int = 2,
-        keep_zeros: bool = False,
-    ) -> None:
-        zeros = keep_zeros and name not in _MOVING
-        super().__init__(None, p, 1.0, keys, masks, value_range, spatial_dims, mean, std, zeros)
+    def __init__(self, name: str, **options: Any) -> None:
+        super().__init__(**options)
+        self.keep_zeros &= name not in _MOVING
         self.name, self.modality = name, "audio" if name == "gain-noise" else "image"
 
     def _sample_params(self, count: int) -> Params:

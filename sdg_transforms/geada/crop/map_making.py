@@ -1,7 +1,9 @@
-"""Compute a saliency map for each image of a data set, in batches."""
+"""Compute a saliency map for each image of a data set, read exactly as training will see it."""
 
+import copy
 import itertools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,23 +11,129 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import ExifTags, Image, ImageOps
 from torch import Tensor, nn
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset
 from torchvision.models import resnet18
 from torchvision.transforms.v2 import functional as tvf
 
-from sdg_transforms._core.devices import pick_device, weight_of
+from sdg_transforms._core.checks import check_image, integer
+from sdg_transforms._core.imaging import resize
 from sdg_transforms._core.messages import name_some, warn
-from sdg_transforms.checkpoint.config import Origin, XCropArchitecture
-from sdg_transforms.checkpoint.resnet import RESNET_REPOSITORY, resnet18_weights
+from sdg_transforms._core.tensors import pick_device, weight_of
+from sdg_transforms.checkpoint.config import RESNET_REPOSITORY, Origin, XCropArchitecture
 from sdg_transforms.checkpoint.weights import Weights
-from sdg_transforms.data.manifests import Columns
-from sdg_transforms.geada.crop.map_images import FindImage, ImageFiles, MapImages
-from sdg_transforms.geada.crop.maps import StoredMaps
+from sdg_transforms.data.dataset import Columns
+from sdg_transforms.data.folders import training_entries
+from sdg_transforms.data.items import label_of
+from sdg_transforms.data.listing import list_data
+from sdg_transforms.geada.crop.maps import StoredMaps, fingerprints
 from sdg_transforms.geada.crop.saliency import classifier_saliency, patch_probabilities
+from sdg_transforms.inputs.images import ImageBatch
 
+#: A function that finds the image in a data set's entry.
+FindImage = Callable[[Any], ImageBatch]
 #: A saliency map has GRID × GRID patches. One map and its image's hash take 72 bytes.
 GRID = 8
+_UNUSED_OR_PUBLISHED: Any = {"width": 1, "thumbnail": 8, "quantile": 0.75, "temperature": 0.3}
+
+
+def snapshot(data: Any) -> Any:
+    """Make a path absolute, or shallow-copy a data set in case its `transform` changes later."""
+    if isinstance(data, str | os.PathLike):
+        return Path(data).expanduser().absolute()
+    indexed = isinstance(data, Sized) and hasattr(data, "__getitem__")
+    if not indexed or isinstance(data, IterableDataset | Mapping):
+        raise TypeError(
+            "XCrop takes a folder, a manifest or a Dataset with a length, not "
+            f"{type(data).__name__}. For a DataLoader, pass its .dataset; for a dict of splits, "
+            "the training split."
+        )
+    if type(data) is Subset:
+        return Subset(snapshot(data.dataset), data.indices)
+    return copy.copy(data) if "transform" in getattr(data, "__dict__", ()) else data
+
+
+class ImageFiles:
+    """Training files. Classes are numbered as in `ImageFolder`, unless a manifest numbers them."""
+
+    def __init__(self, root: Path, columns: Columns | None) -> None:
+        self.entries = training_entries(list_data(root, columns), root)
+        names = sorted({entry.label for entry in self.entries if entry.label is not None})
+        numbered = root.is_file() and all(name.isdecimal() for name in names)
+        self.numbers: dict[Any, int] = {x: int(x) if numbered else n for n, x in enumerate(names)}
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def read(self, index: int) -> list[tuple[Image.Image, int | None]]:
+        """Decode a file to (picture, class number) pairs. An unreadable file gives none.
+
+        A photo with an EXIF rotation gives two, because some loaders apply it and some do not.
+        """
+        entry = self.entries[index]
+        try:
+            with Image.open(entry.path) as image:
+                check_image(image.size)
+                pictures = [image.copy()]
+                if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+                    pictures.append(ImageOps.exif_transpose(image))
+        except Exception:  # Decoders raise nearly every type on damaged files.
+            return []
+        return [(picture, self.numbers.get(entry.label)) for picture in pictures]
+
+
+class MapImages(Dataset[Any]):
+    """The images of `data` as lists of (fingerprint, resized image, class), or a bad file's name.
+
+    `size` is the (H, W) that the user's classifier takes, or None for the default ResNet.
+    """
+
+    def __init__(self, data: Any, find: FindImage, size: tuple[int, ...] | None) -> None:
+        if not len(data):
+            raise ValueError("The data set is empty.")
+        self.data, self.find, self.for_classifier = data, find, size is not None
+        self.size, self.channels = size or (160, 160), 3
+        if isinstance(data, ImageFiles):
+            return
+        first, second = ([find(data[n % len(data)]) for n in range(12)] for _ in range(2))
+        if list(map(fingerprints, first)) != list(map(fingerprints, second)):
+            raise ValueError(
+                "The data set gives other pixels each time an image is read, so XCrop could not "
+                "recognise them. Give it their folder, or a second data set that has no random "
+                "transforms. This crop is a random transform too."
+            )
+        if self.for_classifier:
+            self.channels = max(x.channels for x in first)
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitem__(self, index: int) -> list[tuple[int, Tensor, int]] | str:
+        entries = self.data.read(index) if isinstance(self.data, ImageFiles) else [self.data[index]]
+        if not entries:
+            return str(self.data.entries[index].path)
+        number = label_of(entries[0]) if self.for_classifier else 0
+        if not isinstance(number, int):
+            raise ValueError(
+                f"classifier= needs a class number, and image {index} has {number!r:.60}. "
+                "Give class folders or (image, int) pairs, or leave classifier= out."
+            )
+        pairs = (
+            zip(fingerprints(x), self._resized(x), strict=True) for x in map(self.find, entries)
+        )
+        return [(key, image, number) for each in pairs for key, image in each]
+
+    def _resized(self, batch: ImageBatch) -> Tensor:
+        batch.check()
+        frames = batch.samples.detach().narrow(1, batch.samples.shape[1] // 2, 1)
+        # A classifier takes floats in the data's own units, which may be normalised.
+        as_given = self.for_classifier and frames.is_floating_point()
+        floats = frames.float() if as_given else batch.scaling(frames).clamped(frames)
+        images = resize(floats[:, 0], self.size)
+        if images.shape[1] < self.channels:
+            return images[:, :1].expand(-1, self.channels, -1, -1)
+        return images[:, : self.channels]
 
 
 @dataclass(frozen=True)
@@ -46,12 +154,8 @@ class MapMaker:
         return MapMaker, ()
 
     def weights(self, find: FindImage, size: tuple[int, ...]) -> Weights[XCropArchitecture]:
-        """Compute the maps, in the form that `XCrop` uses and saves."""
         maps = self.compute(find, size)
-        # `width` and `thumbnail` are unused. The quantile and the temperature are the paper's.
-        architecture = XCropArchitecture(
-            images=len(maps.maps), grid=GRID, width=1, thumbnail=8, quantile=0.75, temperature=0.3
-        )
+        architecture = XCropArchitecture(images=len(maps.maps), grid=GRID, **_UNUSED_OR_PUBLISHED)
         name = self.data.name if isinstance(self.data, Path) else type(self.data).__name__
         origin = Origin(
             data=name.encode(errors="replace").decode(),
@@ -64,8 +168,7 @@ class MapMaker:
 
     def compute(self, find: FindImage, size: tuple[int, ...]) -> StoredMaps:
         """Compute the map of each entry's image, which a classifier gets at `size`, (H, W)."""
-        from rich.console import Console  # Importing the package leaves rich unloaded.
-        from rich.progress import track
+        from sdg_transforms.data.progress import Progress  # Importing rich takes time.
 
         if self.classifier is None and self.augment is not None:
             raise ValueError("augment= goes with classifier=.")
@@ -73,12 +176,12 @@ class MapMaker:
         images = MapImages(data, find, None if self.classifier is None else size)
         device = pick_device(self.device)
         resnet = _resnet(device) if self.classifier is None else None
+        count = integer("batch_size", self.batch_size, 1)
+        workers = integer("workers", self.workers, 0)
         own = torch.Generator()  # The loader would otherwise advance the global one.
-        loader = DataLoader(
-            images, self.batch_size, num_workers=self.workers, collate_fn=list, generator=own
-        )
-        keys, maps, unreadable, console = [], [], [], Console(stderr=True)
-        for batch in track(loader, "XCrop's maps", console=console, disable=not self.progress):
+        loader = DataLoader(images, count, num_workers=workers, collate_fn=list, generator=own)
+        keys, maps, unreadable = [], [], []
+        for batch in Progress(self.progress).track(loader, "XCrop's maps"):
             unreadable += [x for x in batch if isinstance(x, str)]
             if found := [x for entry in batch if not isinstance(entry, str) for x in entry]:
                 hashes, pixels, labels = torch.utils.data.default_collate(found)
@@ -114,11 +217,12 @@ class MapMaker:
 
 def _resnet(device: torch.device) -> nn.Module:
     """Build the pretrained ResNet-18 up to its last feature map, without using random numbers."""
+    from sdg_transforms.checkpoint.hub import resnet18_weights  # The client is slow to import.
+
     with torch.device("meta"):
         network = resnet18()
-    network.fc = nn.Identity()
     weights = resnet18_weights("give XCrop.for_dataset your own classifier=")
-    network.load_state_dict(weights, assign=True)
+    network.load_state_dict(weights, strict=False, assign=True)  # They lack the head.
     return nn.Sequential(*list(network.children())[:-2]).to(device).eval()
 
 

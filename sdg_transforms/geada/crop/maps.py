@@ -26,7 +26,6 @@ class Glimpse(ImageBatch):
 
 
 def plane_of(batch: ImageBatch) -> tuple[int, ...]:
-    """Return the height and width of a batch's images, or of its volumes' slices."""
     return tuple(batch.samples.shape[3:]) if batch.slice_axis else batch.grid
 
 
@@ -57,16 +56,12 @@ def centre_bump(grid: int) -> np.ndarray:
 class StoredMaps(nn.Module):
     """A table from sorted fingerprints to uint8 maps (grid²,), which DataLoader workers share."""
 
-    fingerprints: Tensor
-    maps: Tensor
-    warned: Tensor
-
     def __init__(self, images: int, grid: int) -> None:
         super().__init__()
         self.grid = grid
-        self.register_buffer("fingerprints", torch.zeros(images, dtype=torch.int64))
-        self.register_buffer("maps", torch.zeros(images, grid**2, dtype=torch.uint8))
-        self.register_buffer("warned", torch.tensor(False), persistent=False)
+        self.fingerprints = nn.Buffer(torch.zeros(images, dtype=torch.int64))
+        self.maps = nn.Buffer(torch.zeros(images, grid**2, dtype=torch.uint8))
+        self.warned = nn.Buffer(torch.tensor(False), persistent=False)
 
     @classmethod
     def of(cls, fingerprints: np.ndarray, maps: np.ndarray, grid: int) -> Self:
@@ -92,7 +87,6 @@ class StoredMaps(nn.Module):
         return torch.from_numpy(maps / maps.sum(1, keepdims=True).clip(min=1e-12))
 
     def update(self, new: Self) -> None:
-        """Overwrite, in place, the maps of the images that `new` holds."""
         if strangers := int(torch.isin(new.fingerprints, self.fingerprints, invert=True).sum()):
             raise ValueError(
                 f"{strangers:,} of {len(new.maps):,} images are not those that the maps were "

@@ -10,21 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sdg_transforms._core.devices import send
-from sdg_transforms._core.noise import STARTS
-from sdg_transforms._core.numbers import saturated, to_float
+from sdg_transforms._core.randomness import STARTS
+from sdg_transforms._core.tensors import saturated, send, to_float
 from sdg_transforms.checkpoint.config import Mixture
-from sdg_transforms.geada.light.features import (
-    MARGIN,
-    grain_of,
-    grain_table,
-    pixel_features,
-    sampled,
-)
-from sdg_transforms.geada.light.mapping import StyleMapping
-from sdg_transforms.geada.light.mixture import SINGLE, Blend, turned_down
-from sdg_transforms.geada.light.style import CLIPPED, FEATURES, SHADING_GRID, Style
-from sdg_transforms.geada.request import Request
+from sdg_transforms.geada.generator import Request
+from sdg_transforms.geada.light.features import MARGIN, grain_table, pixel_features, sampled
+from sdg_transforms.geada.light.mapping import SINGLE, Blend, StyleMapping, turned_down
+from sdg_transforms.geada.light.prior import CLIPPED, FEATURES, SHADING_GRID, Style
 from sdg_transforms.inputs.strips import Read, Render, Rows, Styler, join_bands, split_bands
 
 #: Floors on the standard deviations of an image, of its edges and of the network's output.
@@ -47,10 +39,6 @@ class LightGenerator(nn.Module):
         mixture: How often and how two styles are blended. Without it, a view has one.
     """
 
-    pooling: Tensor
-    floors: Tensor
-    identity: Tensor
-
     def __init__(
         self, drawings: float = 0.0, inversion: float = 0.0, mixture: Mixture | None = None
     ) -> None:
@@ -61,15 +49,14 @@ class LightGenerator(nn.Module):
         #: the grain's start and a style's code and, with a mixture, a second style's and a blend's.
         self.code_size = 1 + self.mapping.code_size
         if self.mixture.blends:
-            self.code_size += self.mapping.code_size + Blend.code_size(self.mixture.grid)
+            self.code_size += self.mapping.code_size + 5 + self.mixture.grid**2
         # A feature is divided by the root of `floors + pooling @ variances`. That is the image's
         # deviation for RGB and blur, the edges' deviation for edges, and 1 for grain and shading.
         pooling = torch.zeros(FEATURES, FEATURES)
         pooling[:4, :3], pooling[4, 4] = 1 / 3, 1
         floors = torch.tensor([_LEAST_CONTRAST] * 4 + [_LEAST_EDGES, 1, 1]).square()
-        self.register_buffer("pooling", pooling)
-        self.register_buffer("floors", floors[:, None])
-        self.register_buffer("identity", torch.eye(SHADING_GRID)[None])
+        self.pooling, self.floors = nn.Buffer(pooling), nn.Buffer(floors[:, None])
+        self.identity = nn.Buffer(torch.eye(SHADING_GRID)[None])
 
     def draw(self, x: Tensor) -> Tensor:
         """Sample standard normal numbers that set a style for each image: (N, code_size)."""
@@ -106,7 +93,6 @@ class LightGenerator(nn.Module):
 
 @cache
 def compiled_kernel() -> Any:
-    """Load the compiled generator, or return None if numba cannot be imported."""
     try:
         return importlib.import_module("sdg_transforms.geada.light.kernel").restyle_all
     except ImportError:
@@ -119,11 +105,7 @@ class LightStyler(Styler):
     margin = MARGIN
 
     def __init__(
-        self,
-        generator: LightGenerator,
-        code: Tensor,
-        request: Request,
-        samples: Tensor | None = None,
+        self, generator: LightGenerator, code: Tensor, request: Request, samples: Any = None
     ) -> None:
         effects, strength = request.effects or {}, float(request.strength)
         self.generator, self.code = generator, code
@@ -179,7 +161,7 @@ class LightStyler(Styler):
     def _features(self, x: Tensor, rows: Rows) -> Tensor:
         starts = (self.code[:, 0] * STARTS).long() % STARTS
         shading = self._field(self.style.shading[: len(x)], x, rows)
-        return pixel_features(x, grain_of(starts, x, rows), shading)
+        return pixel_features(x, rows, starts, shading)
 
     def _field(self, knots: Tensor, x: Tensor, rows: Rows) -> Tensor:
         """Stretch `knots` (N, 1, k, k) bilinearly over images, and return the `rows` of `x`."""
@@ -195,7 +177,6 @@ class LightStyler(Styler):
         return mean, (self.generator.floors + self.generator.pooling @ variance).sqrt()
 
     def _measure(self, sample: Tensor, channels: int) -> None:
-        """Set the `layers` from a `sample` of each image's features."""
         if self.blend:
             self.unfolded = self._moments(sample.flatten(2))
         self.layers = self._layers(self._for_each_style(sample), self.style, channels)

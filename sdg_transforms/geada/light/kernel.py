@@ -101,12 +101,9 @@ def _blur_across(wide: Array, frame: Array, shape: Shape, interleaved: bool) -> 
 @jit
 def _features(to: Array, at: int, frame: Array, layout: Any, rows: range, shared: Any) -> None:
     """Write the seven features of consecutive `rows` of pixels into `to`, from column `at` on."""
-    (shape, interleaved), (wide, table, start, shading, edges) = layout, shared
-    _, height, width = shape
+    (_, height, width), (wide, table, start, shading, edges) = layout[0], shared
     for channel in range(3):
-        _load(
-            to[channel, at : at + len(rows) * width], frame, shape, interleaved, channel, rows.start
-        )
+        _load(to[channel, at : at + len(rows) * width], frame, *layout, channel, rows.start)
     for row in rows:
         a, b, c = wide[max(row - 2, 0)], wide[max(row - 1, 0)], wide[row]
         d, e = wide[min(row + 1, height - 1)], wide[min(row + 2, height - 1)]
@@ -154,21 +151,16 @@ def _field_row(to: Array, field: Array, row: int, height: int) -> None:
 
 
 @jit
-def _unfolded(sample: Array) -> tuple[Array, float]:
-    """Return the means of the four tones, and the image's standard deviation."""
-    means, variance = np.empty(4), 1e-4
-    for n in range(4):
-        means[n], own = _moments(sample[n])
-        variance += own / 3 if n < 3 else 0
-    return means, math.sqrt(variance)
-
-
-@jit
-def _set_fold(fold: Array, code: Array, means: Array, deviation: float, slope: float) -> None:
-    """Fill in the knees of the four tones, the side and the drop of a fold, as `Blend` has them."""
-    fold[4], fold[5] = np.sign(code[2]), 1 + slope * (0.5 + _uniform(code[4]))
-    for n in range(4):
-        fold[n] = means[n] + fold[4] * (1.5 * _uniform(code[3]) - 0.3) * deviation
+def _start_blend(field: Array, fold: Array, sample: Array, code: Array, blending: Any) -> None:
+    """Set the `field`, and any `fold`'s four knees, side and drop, as `Blend` has them."""
+    (_, folds, slope, _, sharpness), tones = blending, [_moments(sample[n]) for n in range(4)]
+    deviation = math.sqrt(1e-4 + (tones[0][1] + tones[1][1] + tones[2][1]) / 3)
+    _widen(field, F32(0.5) + F32(sharpness * min(deviation / _FULL_CONTRAST, 1)) * code[5:])
+    if _uniform(code[1]) < folds:
+        fold[4], fold[5] = np.sign(code[2]), 1 + slope * (0.5 + _uniform(code[4]))
+        for n in range(4):
+            fold[n] = tones[n][0] + fold[4] * (1.5 * _uniform(code[3]) - 0.3) * deviation
+        _fold(sample, fold)
 
 
 @jit
@@ -214,16 +206,12 @@ def _network(to: Array, f: Array, layers: Array) -> None:
         to[0, j] = _output(red, f, j, (_clipped(a, f, j), _clipped(b, f, j), _clipped(c, f, j)))
     for j in range(f.shape[1] if len(to) == 3 else 0):
         h = _clipped(a, f, j), _clipped(b, f, j), _clipped(c, f, j)
-        to[0, j], to[1, j], to[2, j] = (
-            _output(red, f, j, h),
-            _output(green, f, j, h),
-            _output(blue, f, j, h),
-        )
+        values = _output(red, f, j, h), _output(green, f, j, h), _output(blue, f, j, h)
+        to[0, j], to[1, j], to[2, j] = values
 
 
 @jit
 def _moments(values: Array) -> tuple[float, float]:
-    """Return the mean and the variance of `values`."""
     total = squares = F32(0)
     for j in range(len(values)):
         total += values[j]
@@ -285,7 +273,6 @@ def _layers(layers: Array, sample: Array, style: Array, channels: int, floor: fl
 
 @jit
 def _blend(view: Array, second: Array, weights: Array, floor: float) -> None:
-    """Clamp a block of two views, and blend the `second` into the first."""
     least, one = F32(max(floor, 0)), F32(1)
     for channel in range(len(view)):
         a, b = view[channel], second[channel]
@@ -353,7 +340,7 @@ def _restyle_all(
     """Restyle `images`, (N, frames, values), into `views`. Frames are planar or `interleaved`."""
     (channels, height, width), frames = shape, images.shape[1]
     (drawings, inversion, _, floor), layout = options, (shape, interleaved)
-    blends, folds, slope, grid, sharpness = blending
+    blends, _, _, grid, _ = blending
     step = max(height // 16, 4)
     rows = range(min(step, height - 1) // 2, height, step)
     some = range(frames // 16, frames, frames // 8 + 1)
@@ -377,13 +364,7 @@ def _restyle_all(
                 at += width
         layers, fold = np.zeros((1 + blended, 6, 11), F32), np.zeros(6, F32)
         if blended:
-            means, deviation = _unfolded(sample)
-            _widen(
-                field, F32(0.5) + F32(sharpness * min(deviation / _FULL_CONTRAST, 1)) * blend[5:]
-            )
-            if _uniform(blend[1]) < folds:
-                _set_fold(fold, blend, means, deviation, slope)
-                _fold(sample, fold)
+            _start_blend(field, fold, sample, blend, blending)
         _layers(layers[0], sample, style, channels, floor)
         if blended:
             style = _style(code[size:], mapping, scales[1], drawn, negative)
@@ -393,9 +374,8 @@ def _restyle_all(
             shared = wide, table, start + frame * height * width, shading, edges
             if frames > 1:
                 _blur_across(wide, images[n, frame], shape, interleaved)
-            _paint(
-                views[n, frame], images[n, frame], layout, shared, (layers, fold, field), options
-            )
+            styles = layers, fold, field
+            _paint(views[n, frame], images[n, frame], layout, shared, styles, options)
 
 
 def _signature(pixel: Any) -> Any:

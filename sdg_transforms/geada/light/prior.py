@@ -4,22 +4,20 @@ A style is `BASE` plus a sum of `EFFECTS`. An effect moves the style along its d
 that is a weighted sum of the view's random `AMOUNTS`. A fit rescales the sizes alone.
 """
 
-from typing import NamedTuple
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms.geada.light.style import (
-    CLIPPED,
-    FEATURES,
-    HIDDEN,
-    SHADING_GRID,
-    STYLE_SIZE,
-    Style,
-)
-
+#: The network's inputs at each pixel: red, green, blue, blurred green, edges, grain and shading.
+FEATURES = 7
+#: Its hidden layer has this many clipped units, and then three linear ones, which act as a skip.
+CLIPPED = 3
+HIDDEN = CLIPPED + 3
+SHADING_GRID = 9
 #: Each amount's (probability, power): it is U(0, 1)^power with that probability, and otherwise 0.
 AMOUNTS = {
     "always": (1.0, 0.0),
@@ -33,6 +31,36 @@ AMOUNTS = {
     "shading": (1.0, 1.0),
     "clutter": (0.25, 1.0),
 }
+
+
+class Style(NamedTuple):
+    """The numbers that restyle each of N images in `LightGenerator`."""
+
+    #: The two layers: (N, HIDDEN, FEATURES), (N, HIDDEN, 1) and (N, 3, HIDDEN).
+    first: Tensor
+    bias: Tensor
+    second: Tensor
+    #: (N, 1, 1) and (N, 3, 1): the output's log standard deviation, and its mean.
+    log_contrast: Tensor
+    brightness: Tensor
+    #: (N, 1, 1) each: how much of the input's log standard deviation and mean is added to those.
+    follow_contrast: Tensor
+    follow_brightness: Tensor
+    #: (N, 1, 1): 1 to standardise the network's output first, and 0 to take it as it is.
+    standardise: Tensor
+    #: (N, 1, SHADING_GRID, SHADING_GRID): a smooth field that is stretched over the image.
+    shading: Tensor
+
+    @classmethod
+    def unpack(cls, numbers: Tensor) -> Self:
+        parts = numbers.split_with_sizes(_SIZES, dim=1)
+        return cls(*(x.view(-1, *shape) for x, shape in zip(parts, _SHAPES, strict=True)))
+
+
+_LAYERS = (HIDDEN, FEATURES), (HIDDEN, 1), (3, HIDDEN)
+_SHAPES = *_LAYERS, (1, 1), (3, 1), (1, 1), (1, 1), (1, 1), (1, SHADING_GRID, SHADING_GRID)
+_SIZES = [math.prod(shape) for shape in _SHAPES]
+STYLE_SIZE = sum(_SIZES)
 
 
 class Effect(NamedTuple):
@@ -59,12 +87,6 @@ def _second(colours: np.ndarray, units: np.ndarray) -> Tensor:
     return direction(second=np.outer(colours, units))
 
 
-def _coarse_shading() -> list[Tensor]:
-    points = torch.eye(9, device="cpu").view(9, 1, 3, 3)
-    fields = F.interpolate(points, SHADING_GRID, mode="bilinear", align_corners=True)
-    return [direction(shading=field.numpy()) for field in fields]
-
-
 # One-hot vectors for the input features, and useful combinations of them.
 R, G, B, BLURRED, EDGE, GRAIN, SHADING = np.eye(FEATURES)
 GREY, RED, BLUE, DETAIL = (R + G + B) / 3, R - G, B - G, G - BLURRED
@@ -76,6 +98,9 @@ _OWN_GREY = _first(ALL, GREY)
 _OWN_COLOUR = _first(CHANNELS[0] - ALL / 3, RED) + _first(CHANNELS[2] - ALL / 3, BLUE)
 _FOLLOW = direction(follow_contrast=1.0, follow_brightness=1.0)
 _MID_GREY = direction(log_contrast=np.log(0.22), brightness=0.5)
+_POINTS = torch.eye(9, device="cpu").view(9, 1, 3, 3)
+_COARSE = F.interpolate(_POINTS, SHADING_GRID, mode="bilinear", align_corners=True).numpy()
+_FINE = np.eye(SHADING_GRID**2).reshape(-1, SHADING_GRID, SHADING_GRID)
 #: The style that changes nothing.
 BASE = _OWN_GREY + _OWN_COLOUR + _FOLLOW + direction(second=CHANNELS, standardise=1.0)
 EFFECTS = {
@@ -86,11 +111,8 @@ EFFECTS = {
     "sharpen": Effect({"sharpen": 1.5}, [_first(ALL, DETAIL)], random=False),
     "grain": Effect({"grain": 0.15}, [_first(ALL, GRAIN)], random=False),
     "shade": Effect({"shading": 0.4}, [_first(ALL, SHADING)], random=False),
-    "shading field": Effect({"always": 1}, _coarse_shading()),
-    "clutter field": Effect(
-        {"clutter": 1},
-        [direction(shading=x.reshape(SHADING_GRID, -1)) for x in np.eye(SHADING_GRID**2)],
-    ),
+    "shading field": Effect({"always": 1}, [direction(shading=x) for x in _COARSE]),
+    "clutter field": Effect({"clutter": 1}, [direction(shading=x) for x in _FINE]),
     "coloured shading": Effect({"clutter": 0.15}, [_first(x, SHADING) for x in CHANNELS]),
     "saturation": Effect({"always": 0.3}, [_OWN_COLOUR]),
     "recolour": Effect(

@@ -7,24 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+import torch.nn.functional as F
+from torch import Tensor, nn
 
 from sdg_transforms._core.files import write_atomically
+from sdg_transforms._core.imaging import zoom
 from sdg_transforms._core.messages import warn_of_fit
-from sdg_transforms._core.pictures import Row, Tile, grid_png
-from sdg_transforms.checkpoint.folder import SavedNetwork
-from sdg_transforms.checkpoint.source import Source
-from sdg_transforms.checkpoint.weights import Publishable, Weights
+from sdg_transforms._core.previews import grid_png, picture_row
+from sdg_transforms.checkpoint.config import XCropArchitecture
+from sdg_transforms.checkpoint.weights import Publishable, SavedNetwork, Weights
 from sdg_transforms.data.loading import Data
-from sdg_transforms.data.manifests import Columns
+from sdg_transforms.geada.crop.saliency import keep_salient, patch_logits, thumbnail
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.geada.xcrop import XCrop
-from sdg_transforms.pretrain.backbones import CUSTOM, CustomBackbone, is_timm
-from sdg_transforms.pretrain.geada.classifier import Classifier, load_classifier
-from sdg_transforms.pretrain.geada.distil import distil_scorer
 from sdg_transforms.pretrain.geada.settings import GEADASettings
 from sdg_transforms.pretrain.geada.trainer import JointTrainer
-from sdg_transforms.pretrain.loop import EPOCHS_FOLDER, Run
+from sdg_transforms.pretrain.loop import EPOCHS_FOLDER, Run, optimizer_step
+from sdg_transforms.pretrain.networks import CUSTOM, Classifier, CustomBackbone, load_classifier
+
+_MOST_IMAGES = 768
+_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -36,26 +38,11 @@ class GEADAFit(Publishable):
     classifier: Classifier
 
     def _parts(self) -> list[SavedNetwork]:
-        architecture, origin = self.classifier.architecture, self.augment.origin
-        classifier = SavedNetwork(self.classifier, architecture, origin, {})
-        return [*self.augment._parts(), *self.crop._parts(), classifier]
+        classifier = self.classifier, self.classifier.architecture, self.augment.origin
+        return [*self.augment._parts(), *self.crop._parts(), (*classifier, {}, None)]
 
 
-def fit_geada(
-    data: Data,
-    *,
-    backbone: str | nn.Module | None = None,
-    preset: str | None = None,
-    config: Source | None = None,
-    columns: Columns | None = None,
-    device: str | torch.device | None = None,
-    workers: int | None = None,
-    distributed: bool = True,
-    out: Source | None = None,
-    overwrite: bool = False,
-    progress: bool = True,
-    **settings: Any,
-) -> GEADAFit:
+def fit_geada(data: Data, *, backbone: str | nn.Module | None = None, **options: Any) -> GEADAFit:
     """Fit a `StyleModAugment` adversarially with a classifier, then an `XCrop` from its saliency.
 
     The weights come from the epoch with the lowest cross-entropy on held-out images.
@@ -64,23 +51,12 @@ def fit_geada(
         data: Images in a folder, a manifest or a `Dataset`, with or without classes.
         backbone: The classifier's network: a name, or your own module from RGB images to features,
             which is trained in place. `docs/methods.md` gives its inputs and outputs.
-        preset: "quick", or "paper-X", where X is digits, cifar10, cifar100, pacs or officehome.
-        config: A TOML file of settings, which override the preset's.
-        columns: A manifest's nonstandard column names, as in `{"label": "diagnosis"}`.
-        device: By default CUDA, MPS or the CPU, whichever is present first.
-        workers: The number of data-loading processes; by default up to 8 with a GPU, and else 0.
-        distributed: Under `torchrun`, share the work. Every process must then make this call.
-        out: A folder for the checkpoint. Each epoch is saved there, and the same call resumes.
-        overwrite: Replace GEADA weights, or another unfinished fit, in `out`.
-        progress: Show progress and each epoch's result on standard error.
-        **settings: `epochs`, `size`, `loss`, `seed` or any other setting in `docs/api.md`.
+        **options: `out`, `device` and the other keywords of `sdg_transforms.pretrain`, and settings
+            such as `epochs`. The presets are "paper-{digits,cifar10,cifar100,pacs,officehome}".
     """
     module = backbone if isinstance(backbone, nn.Module) else None
-    if backbone is not None:
-        settings["backbone"] = backbone if module is None else CUSTOM
-    chosen = GEADASettings.resolve(preset, config, settings)
-    run = Run("geada", chosen, device, workers, distributed, out, overwrite, progress)
-    run.read(data, columns=columns)
+    run = Run("geada", GEADASettings, backbone=backbone if module is None else CUSTOM, **options)
+    run.read(data)
     chosen = run.settings
     custom = None if module is None else CustomBackbone.probe(module, chosen.size)
     if folder := run.resume([x.numel() for x in custom.module.parameters()] if custom else ""):
@@ -92,7 +68,8 @@ def fit_geada(
     with run.seeded("scorer"):
         scorer, architecture, divergences = distil_scorer(trainer)
 
-    outside = f"timm/{chosen.backbone}" if chosen.pretrained and is_timm(chosen.backbone) else None
+    from_timm = not custom and hasattr(trainer.classifier.backbone, "pretrained_cfg")
+    outside = f"timm/{chosen.backbone}" if chosen.pretrained and from_timm else None
     origin = partial(run.origin, size=chosen.size, pretrained_network=outside)
     styles = Weights(trainer.generator, chosen.generator_architecture(), origin())
     augment = StyleModAugment(weights=styles, p=chosen.default_p)
@@ -107,13 +84,8 @@ def fit_geada(
 def _train_epochs(run: Run[GEADASettings], trainer: JointTrainer) -> None:
     """Train the remaining epochs, and leave the trainer with the weights of the best one."""
     settings, report, processes = run.settings, run.report, run.processes
-    run.display.say(
-        f"Fitting {settings.backbone} at {settings.size} px on {processes.describe()}: "
-        f"{len(trainer.rows):,} images of {trainer.samples.describe_classes()}, and "
-        f"{len(trainer.held_out)} held out"
-    )
+    run.announce(f"{settings.backbone} at {settings.size} px", trainer.samples, trainer.held_out)
     if report:
-        run.display.say(f"Resuming with {len(report)} epoch(s) done")
         trainer.restore(run.saved)
     best = run.saved.get("best", {})
     for epoch in range(len(report), settings.epochs):
@@ -142,9 +114,8 @@ def _write_preview(trainer: JointTrainer, path: Path) -> None:
     images, labels = next(trainer.stream([trainer.held_out[:6]]))
     rows = []
     for image, views, label in zip(images, trainer.styled(images, 7), labels, strict=True):
-        tiles = [Tile("input", image), *(Tile("view", x) for x in views)]
-        rows.append(Row(trainer.samples.classes[label], tiles))
-    path.parent.mkdir(parents=True, exist_ok=True)
+        captioned = {"input": image} | {f"view {n}": x for n, x in enumerate(views, 1)}
+        rows.append(picture_row(trainer.samples.classes[label], captioned))
     write_atomically(path, grid_png(rows))
 
 
@@ -154,3 +125,67 @@ def warn_on_collapse(line: dict[str, float]) -> None:
         warn_of_fit(f"{collapse}: an image's views hardly differ. Raise adv_weight, if it lasts.")
     elif line["painting_accuracy"] < 0.7 * line["accuracy"]:
         warn_of_fit(f"{collapse}: many views lose their class. Raise gamma, if it lasts.")
+
+
+def distil_scorer(trainer: JointTrainer) -> tuple[nn.Module, XCropArchitecture, dict[str, float]]:
+    settings, display, steps = trainer.settings, trainer.display, trainer.settings.scorer_steps
+    shared = {x: getattr(settings, f"crop_{x}") for x in ("grid", "quantile", "temperature")}
+    architecture = XCropArchitecture(width=16, thumbnail=min(settings.size, 64), **shared)
+    images, maps = _attribute(trainer, architecture.thumbnail, trainer.rows[:_MOST_IMAGES])
+    test_images, test_maps = _attribute(trainer, architecture.thumbnail, trainer.held_out)
+    scorer = XCrop.build_network(architecture).to(trainer.processes.device)
+    optimiser = torch.optim.AdamW(scorer.parameters(), 0.005)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+
+    def target(saliency: Tensor) -> Tensor:
+        return patch_logits(saliency[:, 0], architecture.grid, architecture.temperature).softmax(1)
+
+    for _ in display.track(range(steps), "Crop scorer"):
+        rows = torch.randint(len(images), (_BATCH,))
+        moved_images, moved_maps = _moved(images[rows], maps[rows])
+        loss = _divergence(target(moved_maps), scorer(moved_images))
+        optimizer_step(loss, optimiser, 1.0, "the crop scorer")
+        schedule.step()
+    prior = target(maps).mean(0).log()
+    with torch.no_grad():
+        scores = torch.cat([scorer(batch) for batch in test_images.split(_BATCH)])
+    rivals = {"scorer": scores, "centre_prior": prior, "uniform": 0 * prior}
+    report = {f"kl_{name}": _divergence(target(test_maps), x).item() for name, x in rivals.items()}
+    figures = ", ".join(f"{name} {report[f'kl_{name}']:.3f}" for name in rivals)
+    display.say(f"Crop scorer's KL divergence from the gradients: {figures}")
+    return scorer, architecture, report
+
+
+def _attribute(trainer: JointTrainer, side: int, indices: Tensor) -> tuple[Tensor, Tensor]:
+    """Compute thumbnails (N, 3, s, s) and saliency maps (N, 1, s, s) of the images at `indices`."""
+    thumbnails, maps = [], []
+    batches = indices.split(_BATCH)
+    tracked = trainer.display.track(batches, "Attribution")
+    for _, (images, labels) in zip(tracked, trainer.stream(batches), strict=True):
+        gradients = trainer.saliency(images, labels)
+        thumbnails.append(thumbnail(images, side))
+        maps.append(
+            thumbnail(keep_salient(gradients, trainer.settings.crop_quantile)[:, None], side)
+        )
+    return torch.cat(thumbnails), torch.cat(maps)
+
+
+def _moved(images: Tensor, maps: Tensor) -> tuple[Tensor, Tensor]:
+    """Flip a batch and its saliency maps at random, and shrink and shift a quarter of the pairs.
+
+    Most data sets centre their subjects, but the scorer must also find those that are not centred.
+    """
+    if torch.rand(()) < 0.5:
+        images, maps = images.flip(-1), maps.flip(-1)
+    count = len(images) // 4
+    side = torch.empty(count, 1).uniform_(1.5, 4)
+    place = (2 * torch.rand(count, 2) - 0.5).clamp(0, 1)  # Often against an edge.
+    boxes = torch.cat([(1 - side) * place, side, side], dim=1)
+    background = images[:count, :, :1].mean((2, 3), keepdim=True)
+    shrunk = zoom(images[:count] - background, boxes, "zeros") + background
+    shrunk_maps = zoom(maps[:count], boxes, "zeros")
+    return torch.cat([shrunk, images[count:]]), torch.cat([shrunk_maps, maps[count:]])
+
+
+def _divergence(q: Tensor, logits: Tensor) -> Tensor:
+    return F.kl_div(logits.log_softmax(-1).expand_as(q), q, reduction="batchmean")

@@ -4,12 +4,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from sdg_transforms._core.records import ADDED, Count, Fraction, NonNegative, Positive, Record
+from sdg_transforms._core.checks import ADDED, Count, Fraction, NonNegative, Positive, Record
 from sdg_transforms.checkpoint import config
-from sdg_transforms.checkpoint.ranges import ColourRanges
-from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.data.formats import SMALL_SIDE, classifier_side
-from sdg_transforms.pretrain.backbones import TORCHVISION_RESNET
+from sdg_transforms.checkpoint.config import ColourRanges
+from sdg_transforms.data.dataset import SMALL_SIDE, SampleSet, classifier_side
+from sdg_transforms.pretrain.networks import TORCHVISION_RESNET
 from sdg_transforms.pretrain.settings import BatchSize, Settings
 
 # The paper's generator, and then our departures from the paper, turned off.
@@ -65,8 +64,6 @@ _LARGE_CONVOLUTIONAL = {
 
 
 class JointTraining(Record):
-    """Settings for the fit's length, its batches, and each image's augmented copies (views)."""
-
     #: By default, enough for about 1,000 steps (large images: 200), within 2 to 30.
     epochs: Count = 5
     batch_size: BatchSize = 32  #: Images in a step. Large images: 16.
@@ -76,8 +73,6 @@ class JointTraining(Record):
 
 
 class ClassifierTraining(Record):
-    """Settings for the classifier's network, loss and optimiser."""
-
     #: `lenet`, `lenet-half`, `wrn-DEPTH-WIDTH`, `resnet18-torchvision` or a timm name.
     #: Large images: `resnet18.a1_in1k`.
     backbone: config.BackboneName = "lenet-half"
@@ -95,8 +90,6 @@ class ClassifierTraining(Record):
 
 
 class GeneratorTraining(Record):
-    """Settings for the style generator's adversarial loss and its optimiser."""
-
     train_generator: bool = True  #: False leaves the generator untrained, as a control.
     generator_batch: Count = 8  #: Images of each batch that train the generator. Large images: 4.
     generator_learning_rate: Positive = 0.01  #: The generator's learning rate.
@@ -111,8 +104,6 @@ class GeneratorTraining(Record):
 
 
 class GeneratorDesign(Record):
-    """Settings for the style generator: its architecture, its effects, and how often it applies."""
-
     #: `convolutional`, or `light` as in the `general` weights. Of the settings below, `light` uses
     #: only `inversion`, `drawings` and `default_p`.
     design: Annotated[Literal["convolutional", "light"], ADDED] = "convolutional"
@@ -131,7 +122,7 @@ class GeneratorDesign(Record):
     min_blend: Fraction = 0.4  #: Views are blended with the input, at a weight from this to 1.
     drawings: Fraction = 0.0  #: The probability of a cartoon or line drawing.
     default_p: Fraction = 0.9  #: The transform's default `p`, which is saved with the weights.
-    #: A table of colour ranges, whose keys are in `checkpoint/ranges.py`.
+    #: A table of colour ranges, whose keys are in `checkpoint/config.py`.
     colours: Annotated[ColourRanges, ADDED] = ColourRanges()
     #: Standardise the output and recolour it at random. False takes its sigmoid, as published.
     standardise: Annotated[bool, ADDED] = True
@@ -143,15 +134,12 @@ class GeneratorDesign(Record):
         return config.StyleModArchitecture(**self.model_dump(include=fields))
 
     def unused(self) -> set[str]:
-        """Name the settings that the chosen generator `design` (light or convolutional) ignores."""
         if self.design == "convolutional":
             return {"inversion"}
         return set(GeneratorDesign.model_fields) - {"design", "inversion", "drawings", "default_p"}
 
 
 class Cropping(Record):
-    """Settings for cropping where the classifier looks, and for training XCrop to imitate that."""
-
     crop: bool = False  #: Crop the views with XCrop. Large images: true.
     #: A crop's least area, as a fraction of the image's.
     crop_min_scale: Annotated[float, Field(gt=0, le=1)] = 0.4
@@ -184,7 +172,6 @@ class GEADASettings(
     }
 
     def for_data(self, samples: SampleSet) -> Self:
-        """Fill in unset settings from the size and the number of the images."""
         self.require_images(samples, "GEADA")
         for name in sorted(self.unused()):
             if getattr(self, name) != GeneratorDesign.model_fields[name].default:

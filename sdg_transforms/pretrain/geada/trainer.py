@@ -13,20 +13,18 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from sdg_transforms._core.devices import send
 from sdg_transforms._core.imaging import random_affine, resize, zoom
+from sdg_transforms._core.tensors import send
 from sdg_transforms.checkpoint.config import ClassifierArchitecture
-from sdg_transforms.data.formats import Format
+from sdg_transforms.data.dataset import Format
 from sdg_transforms.geada import losses
 from sdg_transforms.geada.crop.boxes import draw_boxes, draw_patches
 from sdg_transforms.geada.crop.saliency import PatchCache, gradient_saliency, patch_probabilities
 from sdg_transforms.geada.stylemod import StyleModAugment
-from sdg_transforms.pretrain.backbones import CustomBackbone, mixes_precision
 from sdg_transforms.pretrain.clusters import with_classes
-from sdg_transforms.pretrain.geada.classifier import Classifier
 from sdg_transforms.pretrain.geada.settings import GEADASettings
-from sdg_transforms.pretrain.loop import Run
-from sdg_transforms.pretrain.optimisation import cosine_schedule, optimizer_step
+from sdg_transforms.pretrain.loop import Run, cosine_schedule, optimizer_step
+from sdg_transforms.pretrain.networks import Classifier, CustomBackbone, mixes_precision
 
 #: A styled image is penalised if its edges agree less than this with its input's.
 _CONTENT_FLOOR = 0.8
@@ -35,20 +33,15 @@ _WARM_UP = 0.03
 
 
 class JointTrainer:
-    """Hold the data's split, the two networks and their optimisers, and train them by epochs."""
-
     def __init__(self, run: Run[GEADASettings], custom: CustomBackbone | None) -> None:
         self.settings, self.processes, self.display = run.settings, run.processes, run.display
         settings, form = run.settings, Format(run.settings.size)
         self.samples = with_classes(run.samples, form, run.display.track)
         self.rows, self.held_out = self.samples.split(500)
         self.generator = StyleModAugment.build_network(settings.generator_architecture())
-        architecture = ClassifierArchitecture(
-            backbone=settings.backbone,
-            size=settings.size,
-            temperature=settings.sup_temperature,
-            classes=self.samples.classes,
-        )
+        shared = settings.model_dump(include={"backbone", "size"})
+        shared |= {"classes": self.samples.classes, "temperature": settings.sup_temperature}
+        architecture = ClassifierArchitecture(**shared)
         classifier = Classifier(architecture, settings.pretrained and not run.saved, custom)
         if custom and run.processes.size > 1:  # Each process built the module under its own seed.
             states = run.processes.gather_objects([classifier.cpu().state_dict()])
@@ -85,13 +78,10 @@ class JointTrainer:
             optimiser.load_state_dict(state[name])
 
     def stream(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the images and labels for each batch of indices."""
         for indices, images in zip(batches, self.loader.stream(batches), strict=True):
             yield images, send(self.samples.labels[indices], images.device)
 
-    def _copies(
-        self, images: Tensor, count: int, rows: slice, affine: bool = False
-    ) -> tuple[Tensor, Tensor]:
+    def _copies(self, images: Tensor, count: int, rows: slice, affine: bool = False) -> Any:
         """Repeat each of `images[rows]` `count` times, and draw a style's code for each copy."""
         copies = images.repeat_interleave(count, dim=0)
         copies = random_affine(copies) if affine else copies
@@ -104,7 +94,7 @@ class JointTrainer:
         """Make `count` randomly styled copies (n, count, 3, H, W) of each of `images[rows]`."""
         return self.generator(*self._copies(images, count, rows)).unflatten(0, (-1, count))
 
-    def saliency(self, images: Tensor, labels: Tensor, count: int) -> Tensor:
+    def saliency(self, images: Tensor, labels: Tensor, count: int = 4) -> Tensor:
         rows = self.processes.shard(len(images))
         own = gradient_saliency(self.classifier, self.styled(images, count, rows), labels[rows])
         return self.processes.all_gather(own, len(images))
@@ -157,9 +147,8 @@ class JointTrainer:
     ) -> Tensor:
         """Make the classifier's augmented inputs (n, copies, 3, H, W) for this process's n images.
 
-        With the `crop` setting, crops follow saliency maps that are cached by the sample `indices`
-        and refreshed by `epoch`. If `epoch` is None, they are placed uniformly. With `clean_view`,
-        an extra copy that is neither styled nor cropped comes first.
+        Crops follow saliency maps that are cached by `indices`, or are uniform if `epoch` is None.
+        With `clean_view`, a copy that is neither styled nor cropped comes first.
         """
         settings, rows = self.settings, self.processes.shard(len(images))
         views = self.generator(*self._copies(images, settings.views, rows, settings.affine))
@@ -177,7 +166,6 @@ class JointTrainer:
         return torch.cat([plain[rows, None], views], dim=1)
 
     def _chances(self, images: Tensor, labels: Tensor, stale: Tensor) -> Tensor:
-        """Compute each patch's probability of centring a crop, for `images[stale]`."""
         settings = self.settings
         saliency = self.saliency(images[stale], labels[stale], settings.views)
         sharpness = settings.crop_quantile, settings.crop_temperature, settings.crop_relative

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from sdg_transforms._core.numbers import between
+from sdg_transforms._core.tensors import between
 from sdg_transforms._core.waveforms import clip_rms, normalise_rms
 from sdg_transforms.slnp.perturbation import Recording
 from sdg_transforms.slnp.speech.channel import ChannelPerturbation

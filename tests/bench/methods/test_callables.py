@@ -9,7 +9,7 @@ from sdg_transforms import StyleModAugment
 from sdg_transforms._core.baselines import random_convolution
 from sdg_transforms.bench import run_bench
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.run import Run
+from sdg_transforms.bench.harness import Run
 from sdg_transforms.bench.settings import BenchSettings
 from tests.bench.conftest import TINY
 from tests.helpers import write_shapes

@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torchvision.ops import deform_conv2d
 
 from sdg_transforms.bench.experiment import load_experiments
-from sdg_transforms.bench.methods import audio, layers, losses, randconv
+from sdg_transforms.bench.harness import Run
+from sdg_transforms.bench.methods import audio, networks, published
 from sdg_transforms.bench.methods.registry import DEFINITIONS
-from sdg_transforms.bench.run import Run
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.progress import Progress
 from sdg_transforms.nn import LeNet
@@ -48,9 +48,9 @@ def test_every_method_changes_the_training_and_keeps_it_finite(
     monkeypatch.setattr(torch.nn.Dropout2d, "forward", lambda _, x: x)
     plain = trained(data, "none")
     assert same_weights(plain, trained(data, "noise:p=0"))
-    for name, definition in DEFINITIONS.items():
+    for name, (_, own, _, dense) in DEFINITIONS.items():
         downloads = name == "xcrop-maps"  # test_crops.py tries it without a network.
-        suits = definition.modality in (modality, "any") and not definition.dense
+        suits = own in (modality, "any") and not dense
         if suits and name != "none" and not downloads:
             model = trained(data, specs.get(name, name))
             assert not same_weights(plain, model), name
@@ -71,7 +71,7 @@ def test_a_methods_crop_replaces_that_of_the_base(domains):
 def test_randconv_is_linear_and_treats_each_image_alone():
     def convolved(batch):
         torch.manual_seed(1)
-        return 2 * randconv.random_convolution((batch + 1) / 2) - 1
+        return 2 * published.random_convolution((batch + 1) / 2) - 1
 
     batch = torch.rand(16, 3, 9, 9)
     other = torch.cat([batch[:8], torch.rand(8, 3, 9, 9)])
@@ -83,14 +83,14 @@ def test_the_deformed_convolution_is_torchvisions():
     x, offsets, weight = torch.randn(2, 3, 7, 7), torch.randn(1, 18, 7, 7), torch.randn(3, 3, 3, 3)
     expected = deform_conv2d(x, offsets.repeat(2, 1, 1, 1), weight, padding=(1, 1))
     pixels_first = x.permute(2, 3, 1, 0).flatten(0, 1)
-    result = randconv.DeformedConvolution(offsets, weight)(pixels_first)
+    result = published.DeformedConvolution(offsets, weight)(pixels_first)
     result = result.permute(2, 1, 0).reshape(x.shape)
     torch.testing.assert_close(result, expected, atol=1e-4, rtol=0)
 
 
 def test_mixstyle_keeps_content_and_mixes_statistics():
     x = torch.randn(2, 1, 8, 8) * torch.tensor([1.0, 3]).view(2, 1, 1, 1)
-    layer = layers.MixStatistics((2, 3), alpha=5, p=1)
+    layer = networks.MixStatistics((2, 3), alpha=5, p=1)
     mixed = torch.stack([layer(x) for _ in range(20)])
     torch.testing.assert_close(F.instance_norm(mixed[0]), F.instance_norm(x), atol=1e-4, rtol=0)
     low, high = x.std((1, 2, 3))
@@ -101,7 +101,7 @@ def test_mixstyle_keeps_content_and_mixes_statistics():
 
 def test_ada_raises_the_loss():
     model, inputs, labels = LeNet(2, width=4), torch.rand(32, 3, 32, 32), torch.arange(32) % 2
-    moved = losses._ascend(model, inputs, labels, steps=15, gamma=1)
+    moved = networks._ascend(model, inputs, labels, steps=15, gamma=1)
     assert F.cross_entropy(model(moved), labels) > F.cross_entropy(model(inputs), labels)
 
 

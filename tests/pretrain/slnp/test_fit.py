@@ -5,7 +5,7 @@ from sdg_transforms import SLNPAugment
 from sdg_transforms.data.dataset import SampleSet
 from sdg_transforms.nn import WaveformPerturbation, mmd_squared
 from sdg_transforms.pretrain import FitWarning, fit_slnp
-from sdg_transforms.pretrain.slnp.fit import LevelTrainer
+from sdg_transforms.pretrain.slnp import LevelTrainer
 from tests.helpers import audio_folder, digits, quick_slnp, same_weights, tone
 
 pytestmark = pytest.mark.filterwarnings("ignore::sdg_transforms.pretrain.FitWarning")

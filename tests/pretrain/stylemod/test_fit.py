@@ -7,7 +7,7 @@ from sdg_transforms import StyleModAugment
 from sdg_transforms.geada.light.mapping import StyleMapping
 from sdg_transforms.geada.light.prior import EFFECTS
 from sdg_transforms.pretrain import fit_stylemod
-from sdg_transforms.pretrain.stylemod import fit as fitting
+from sdg_transforms.pretrain import stylemod as fitting
 from tests.helpers import audio_folder, digits, same_weights
 
 QUICK = {"pretrained": False, "batch_size": 2, "steps": 2, "device": "cpu", "progress": False}

@@ -4,7 +4,7 @@ from torchvision import tv_tensors
 
 from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms.pretrain import fit_stylemod
-from sdg_transforms.pretrain.stylemod.measures import border_contrast, measure_borders
+from sdg_transforms.pretrain.stylemod import border_contrast, measure_borders
 from tests.helpers import shapes, write_shapes
 
 

@@ -1,1 +1,0 @@
-"""Turn benchmark results into tables and a plot."""
