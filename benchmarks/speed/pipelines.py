@@ -23,7 +23,7 @@ def images_per_second() -> dict[str, float]:
     """From 500×375 JPEG files to normalised batches, with two workers. The first epoch warms up."""
     augmentations = {
         "TrivialAugment": v2.TrivialAugmentWide(),
-        "general-v2": StyleModAugment.from_pretrained("general"),
+        "general-v2": StyleModAugment.from_pretrained("general-v2"),
     }
     with tempfile.TemporaryDirectory() as root:
         (Path(root) / "cat").mkdir()

@@ -18,7 +18,7 @@ class Progress:
 
     def __init__(self, enabled: bool) -> None:
         self.console = Console(stderr=True, quiet=not enabled, markup=False, highlight=False)
-        self._shows_bars = enabled and self.console.is_terminal
+        self._shows_bars = enabled and (self.console.is_terminal or self.console.is_jupyter)
         self._reported: set[str] = set()
 
     def track(self, items: Iterable[T], description: str = "Reading") -> Iterable[T]:

@@ -131,6 +131,7 @@ def test_crops_follow_each_labels_gradient_alone_and_in_a_batch():
 
 def test_the_default_needs_no_labels_and_leaves_the_random_state(monkeypatch, capsys):
     weights = {k: x for k, x in resnet18().state_dict().items() if not k.startswith("fc")}
+    monkeypatch.setenv("FORCE_COLOR", "1")  # The bar is shown in a terminal.
     monkeypatch.setattr("sdg_transforms.checkpoint.hub.resnet18_weights", lambda _: weights)
     images = [torch.full((channels, 40, 60), 115, dtype=torch.uint8) for channels in (3, 1)]
     images[0][:, :16, :24], images[1][:, 24:, 36:] = noise(3, 16, 24), noise(1, 16, 24)
