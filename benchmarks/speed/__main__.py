@@ -4,6 +4,7 @@ The calls of one piece of work take turns, so that a busy machine slows them all
 """
 
 import argparse
+import compileall
 import itertools
 import json
 import platform
@@ -18,7 +19,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import RESULTS
+from benchmarks import RESULTS, ROOT
 from benchmarks.speed.pipelines import images_per_second, operations
 from benchmarks.speed.works import Calls, Work, cpu_works, device_works, growths
 from sdg_transforms._core.tensors import pick_device
@@ -83,6 +84,7 @@ def growth(small: Callable[[], object], large: Callable[[], object]) -> dict[str
 
 
 def start_seconds() -> list[float]:
+    compileall.compile_dir(ROOT / "sdg_transforms", quiet=1)  # As pip does when it installs.
     runs = [float(subprocess.check_output([sys.executable, "-c", _START])) for _ in range(5)]
     return [round(q, 3) for q in statistics.quantiles(runs, method="inclusive")]
 
