@@ -4,7 +4,7 @@ import copy
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Never, Self
 
 import numpy as np
 import torch
@@ -13,8 +13,7 @@ from torch import Tensor, nn
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from sdg_transforms._core import checks
-from sdg_transforms._core.checks import PerChannel, integer, number
+from sdg_transforms._core.checks import OPTIONS, effect_factors, integer
 from sdg_transforms._core.messages import import_extra, unknown
 from sdg_transforms._core.randomness import PrivateGenerator
 from sdg_transforms._core.tensors import send
@@ -31,8 +30,8 @@ Params = dict[str, Any]
 Keys = Key | Sequence[Key]
 Batch = ImageBatch | ClipBatch
 
-#: The upper bounds of the options that users may assign at any time.
-_ASSIGNABLE = {"p": 1, "strength": 10}
+PerChannel = float | Sequence[float] | Tensor
+_NEVER_NONE = ("p", "strength", "spatial_dims", "scale", "ratio", "window", "floor")
 #: torch cannot assign to rows of these dtypes, so it gets their bits as signed ones.
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
@@ -47,9 +46,14 @@ class SampleTransform(v2.Transform):
     """
 
     modality = "image"
-    mean: list[float] | None = None
-    std: list[float] | None = None
+    keys: Any
+    masks: Any
+    value_range: Any
+    mean: Any = None
+    std: Any = None
     keep_zeros = False
+    #: The keys that the option `effects` may have.
+    _effects: Sequence[str] = ()
     #: What an adapter knows about its library's images, as fields of `InputOptions`.
     _known: Mapping[str, Any] = {}
 
@@ -60,19 +64,28 @@ class SampleTransform(v2.Transform):
         masks: Keys | None = None,
         value_range: Sequence[float] | Literal["auto"] | None = None,
         spatial_dims: int = 2,
+        **strays: Never,
     ) -> None:
         super().__init__()
-        self.keys, self.masks = checks.key_list("keys", keys), checks.key_list("masks", masks)
-        self.value_range = checks.range_or_auto("value_range", value_range)
-        self.spatial_dims = integer("spatial_dims", spatial_dims, 2, 3)
+        if strays:
+            raise TypeError(unknown(f"{type(self).__name__} option", min(strays), self._defaults()))
+        self.keys, self.masks = keys, masks
+        self.value_range, self.spatial_dims = value_range, spatial_dims
         self._checked_devices: set[torch.device] = set()
         if both := set(self.keys or ()) & set(self.masks or ()):
             raise ValueError(f"{both.pop()!r} is in both keys= and masks=. Keep it in one.")
 
-    def to_albumentations(self) -> Any:
-        """Return this transform as a step of `albumentations.Compose`."""
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in OPTIONS and (value is not None or name in _NEVER_NONE):
+            value = OPTIONS[name](name, value)
+        elif name == "effects" and value is not None:
+            value = effect_factors(value, self._effects)
+        super().__setattr__(name, value)
+
+    def to_albumentations(self, p: float | None = None) -> Any:
+        """Return this transform as a step of `albumentations.Compose`, with its own or this `p`."""
         name = "CropAdapter" if getattr(self, "kind", None) == "xcrop" else "AppearanceAdapter"
-        return getattr(self._adapter("albumentations", "image"), name)(self)
+        return getattr(self._adapter("albumentations", "image"), name)(self, p)
 
     def to_monai(
         self, keys: Keys | None = None, masks: Keys | None = None, allow_missing_keys: bool = False
@@ -83,8 +96,7 @@ class SampleTransform(v2.Transform):
         transform's own, or else "image". With `allow_missing_keys`, a dict may lack any of them.
         """
         transform = copy.copy(self)
-        transform.keys = checks.key_list("keys", keys) or self.keys or ["image"]
-        transform.masks = checks.key_list("masks", masks) or self.masks
+        transform.keys, transform.masks = keys or self.keys or "image", masks or self.masks
         return self._adapter("monai", "image").MONAIAdapter(transform, allow_missing_keys)
 
     def to_audiomentations(self) -> Any:
@@ -179,15 +191,8 @@ class FrozenTransform(SampleTransform, Publishable):
             raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
         if mean is not None and self.value_range is not None:
             raise ValueError("mean= and std= give the range already. Leave out value_range=.")
-        self.mean, self.std = (
-            checks.per_channel("mean", mean, -1e6),
-            checks.per_channel("std", std, 1e-6),
-        )
+        self.mean, self.std = mean, std
         self._weights, self.p, self.strength = weights, p, strength
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        checked = number(name, value, 0, _ASSIGNABLE[name]) if name in _ASSIGNABLE else value
-        super().__setattr__(name, checked)
 
     @classmethod
     def from_pretrained(
@@ -200,8 +205,6 @@ class FrozenTransform(SampleTransform, Publishable):
         and override the saved ones.
         """
         names = cls._defaults().keys()
-        if strays := options.keys() - names:
-            raise TypeError(unknown(f"{cls.__name__} option", min(strays), names))
         weights, saved = load_weights(source, revision, cls.kind, cls.build_network)
         if strays := saved.keys() - names:
             raise ValueError(f"{source} is invalid. {unknown('saved option', min(strays), names)}")
@@ -215,7 +218,7 @@ class FrozenTransform(SampleTransform, Publishable):
         if self._weights is None:
             raise ValueError(
                 f"This needs weights: use {type(self).__name__}.from_pretrained with a name that "
-                "`sdg-transforms list` gives for it, or XCrop.for_dataset for a crop."
+                "`sdg-transforms list` gives for it, or for a crop XCrop.for_dataset or saliency=."
             )
         return self._weights
 

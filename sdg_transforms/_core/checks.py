@@ -1,7 +1,8 @@
 """Validate what users give: sizes, before the memory is allocated, and configs and options."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Annotated, Any, Literal
 
@@ -24,7 +25,6 @@ Count = Annotated[int, Field(ge=1)]
 #: Marks a field added after the first release, as in `Annotated[int, ADDED] = 0`. Its default must
 #: keep older files' meaning. The default is not saved, so their hashes do not change either.
 ADDED = "added after the first release"
-PerChannel = float | Sequence[float] | Tensor
 
 
 def check_clip(channels: int, length: int) -> None:
@@ -89,9 +89,7 @@ def interval(name: str, value: Any) -> tuple[float, float]:
     return low, number(f"{name}[1]", value[1], low)
 
 
-def per_channel(name: str, value: Any, low: float) -> list[float] | None:
-    if value is None:
-        return None
+def per_channel(name: str, value: Any, low: float) -> list[float]:
     values = value.flatten().tolist() if hasattr(value, "flatten") else value
     values = values if isinstance(values, Sequence) else [values]
     if not values:
@@ -99,18 +97,16 @@ def per_channel(name: str, value: Any, low: float) -> list[float] | None:
     return [number(name, each, low) for each in values]
 
 
-def key_list(name: str, value: Any) -> list[str | int] | None:
-    if value is None:
-        return None
+def key_list(name: str, value: Any) -> list[str | int]:
     keys = list(value) if isinstance(value, list | tuple) else [value]
     if not keys or not all(isinstance(x, str) or (isinstance(x, int) and x >= 0) for x in keys):
         raise TypeError(f"{name} is a dict key, a position from 0, or a list of them: {value!r}.")
     return keys
 
 
-def range_or_auto(name: str, value: Any) -> tuple[float, float] | Literal["auto"] | None:
-    if value is None or (isinstance(value, str) and value == "auto"):
-        return None if value is None else "auto"
+def range_or_auto(name: str, value: Any) -> tuple[float, float] | Literal["auto"]:
+    if isinstance(value, str) and value == "auto":
+        return "auto"
     if isinstance(value, str) or not hasattr(value, "__len__") or len(value) != 2:
         raise TypeError(f'{name} is (low, high) or "auto", not {value!r}.')
     low, high = (number(name, bound, -math.inf) for bound in value)
@@ -120,10 +116,26 @@ def range_or_auto(name: str, value: Any) -> tuple[float, float] | Literal["auto"
 
 
 def effect_factors(effects: Any, valid: Sequence[str]) -> dict[str, float] | None:
-    if effects is not None and not isinstance(effects, Mapping):
+    if not isinstance(effects, Mapping):
         raise TypeError(f"effects is a dict of names and factors from 0 to 1, not {effects!r}.")
-    given = dict(effects or {})
-    if strays := given.keys() - set(valid):
+    if strays := effects.keys() - set(valid):
         none = 'These weights have no effects to turn down. Use "general-v2" or "speech-v3".'
         raise ValueError(unknown("effect", str(strays.pop()), valid) if valid else none)
-    return {name: number(f"effects[{name!r}]", x, 0, 1) for name, x in given.items()} or None
+    return {name: number(f"effects[{name!r}]", x, 0, 1) for name, x in effects.items()} or None
+
+
+#: The check of each option of a transform, at construction and whenever it is assigned.
+OPTIONS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(["p", "drawings", "inversion"], partial(number, low=0, high=1)),
+    **dict.fromkeys(["keys", "masks"], key_list),
+    **dict.fromkeys(["scale", "ratio"], interval),
+    "strength": partial(number, low=0, high=10),
+    "mean": partial(per_channel, low=-1e6),
+    "std": partial(per_channel, low=1e-6),
+    "value_range": range_or_auto,
+    "spatial_dims": partial(integer, low=2, high=3),
+    "sample_rate": partial(integer, low=4000, high=192_000),
+    "gain_db": partial(number, low=0, high=60),
+    "window": partial(integer, low=5, high=4096),
+    "floor": partial(number, low=1e-12),
+}

@@ -1,6 +1,6 @@
 """Bound a tensor's values, and convert it to another dtype or device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -13,7 +13,7 @@ def soft_bound(x: Tensor, bound: float) -> Tensor:
     return x.tanh() if bound == 1 else bound * torch.tanh(x / bound)
 
 
-def between(bounds: tuple[float, float], uniform: Tensor) -> Tensor:
+def between(bounds: Sequence[float], uniform: Tensor) -> Tensor:
     return bounds[0] + (bounds[1] - bounds[0]) * uniform
 
 

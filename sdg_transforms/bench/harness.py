@@ -39,9 +39,8 @@ from sdg_transforms.bench.training import CPU, Score, train
 from sdg_transforms.checkpoint.source import Source, open_checkpoint
 from sdg_transforms.data.dataset import Columns
 from sdg_transforms.data.progress import Progress
-from sdg_transforms.pretrain.batches import worker_count
+from sdg_transforms.pretrain.batches import ProcessGroup, worker_count
 from sdg_transforms.pretrain.networks import load_classifier
-from sdg_transforms.pretrain.processes import ProcessGroup
 from sdg_transforms.slnp.augment import SLNPAugment
 
 Trained = tuple[nn.Module, int | None]

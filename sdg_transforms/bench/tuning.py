@@ -38,11 +38,10 @@ from sdg_transforms.recipe import Recipe
 Effects = dict[str, float]
 _TRANSFORMS = {"image": ("stylemod", "general-v2"), "audio": ("slnp", "speech-v3")}
 #: Other words for the effects, which `keep` accepts.
-_SYNONYMS = (
-    {"color": "colour", "reverb": "room", "speed": "voice", "pitch": "voice", "blur": "texture"}
-    | dict.fromkeys(["exposure", "brightness", "inversion"], "tone")
-    | dict.fromkeys(["level", "gain", "clipping"], "microphone")
-)
+_SYNONYMS = {"color": "colour", "reverb": "room", "blur": "texture"}
+_SYNONYMS |= dict.fromkeys(["exposure", "brightness", "inversion"], "tone")
+_SYNONYMS |= dict.fromkeys(["level", "gain", "clipping"], "microphone")
+_SYNONYMS |= dict.fromkeys(["speed", "pitch"], "voice")
 #: The factors that an effect is tried at, each with the share of its skill that the network must
 #: keep. An effect that fails at full size touches the labels, so its second trial is stricter.
 _TRIALS = {1.0: 0.85, 0.3: 0.97}

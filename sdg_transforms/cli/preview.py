@@ -32,8 +32,7 @@ def write_preview(
 ) -> list[Path]:
     """Write the PNG `out`, which shows each file beside augmented copies, in a row per transform.
 
-    For audio, also write a WAV file for each clip shown. `site` is a folder of data from the target
-    domain: a last row shows some of its files unchanged, for comparison. Return the paths written.
+    Clips also get WAV files, and a last row shows files of the folder `site`. Return the paths.
     """
     if out.suffix.lower() != ".png" or out.is_dir():
         raise ValueError(f"The preview is a PNG file, and {out} is not. Use --out preview.png.")

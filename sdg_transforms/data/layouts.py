@@ -212,10 +212,9 @@ def _lines(path: Path) -> list[str]:
 
 def _by_class(folder: Path, files: Iterable[tuple[str, str]]) -> SampleSet:
     """Read the (name, label) pairs below `folder`, one class after another."""
-    classes = defaultdict(list)
-    for name, label in files:
-        classes[label].append(Entry(folder / name, label))
-    return from_entries(folder, [entry for entries in classes.values() for entry in entries])
+    entries = [Entry(folder / name, label) for name, label in files]
+    order = {label: n for n, label in enumerate(dict.fromkeys(x.label for x in entries))}
+    return from_entries(folder, sorted(entries, key=lambda x: order[x.label]))
 
 
 def in_folders(root: Path, tops: list[str], others: tuple[Domains, ...] = ()) -> Domains:

@@ -1,7 +1,7 @@
 """GEADA's style-modulated generator, and our colouring of its output.
 
-`noise` holds each image's standard normal numbers by name. Every `slices` consecutive images are
-one volume, and share their statistics.
+Below, `noise` is each image's standard normal numbers by name, and `slices` is how many consecutive
+images form one volume, and so share their statistics.
 """
 
 from collections.abc import Mapping, Sequence

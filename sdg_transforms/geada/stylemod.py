@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sdg_transforms._core.checks import effect_factors, number
 from sdg_transforms._core.tensors import send
 from sdg_transforms.checkpoint.config import LightArchitecture, StyleModArchitecture
 from sdg_transforms.geada.generator import Request, StyleGenerator
@@ -29,9 +28,10 @@ class StyleModAugment(AppearanceTransform):
             get none. Volumes never do, nor images that come with masks, boxes or keypoints.
         inversion: The probability of a negative, among the results that are not drawings.
         effects: Factors from 0 to 1 on "colour", "tone", "texture" and "shading".
-        **options: `p`, `strength` and the others of `FrozenTransform`, such as `value_range` and
-            `spatial_dims`. A `strength` from 1 to 10 makes the light generator draw wilder styles.
-            `keep_zeros=True` leaves every exact zero of the input at zero.
+        **options: `p`, the probability that a sample changes. `strength`, from no change (0) to
+            wilder styles (10). `value_range`, (low, high) or "auto". `spatial_dims`, 3 for volumes.
+            `keys` and `masks`, the dict keys or positions of those items. `mean` and `std`, of a
+            `Normalize` that comes first. `keep_zeros`, to leave every exact zero at zero.
     """
 
     kind = "stylemod"
@@ -47,9 +47,8 @@ class StyleModAugment(AppearanceTransform):
         super().__init__(**options)
         generator: Any = self.weights.network
         light, self._code_size = isinstance(generator, LightGenerator), generator.code_size
-        self.drawings = None if drawings is None else number("drawings", drawings, 0, 1)
-        self.inversion = None if inversion is None else number("inversion", inversion, 0, 1)
-        self.effects = effect_factors(effects, list(prior.GROUPS) if light else [])
+        self._effects = list(prior.GROUPS) if light else []
+        self.drawings, self.inversion, self.effects = drawings, inversion, effects
         if light and compiled_kernel():  # Workers that are forked later inherit it.
             self._chunk = 2**19  # The kernel makes no large temporaries.
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torchvision import tv_tensors
 from torchvision.transforms.v2 import InterpolationMode
 
-from sdg_transforms._core.checks import integer, interval
+from sdg_transforms._core.checks import integer
 from sdg_transforms._core.messages import name_some, unknown
 from sdg_transforms._core.previews import heat
 from sdg_transforms._core.tensors import send, to_float
@@ -22,7 +22,7 @@ from sdg_transforms.geada.crop import saliency
 from sdg_transforms.geada.crop.map_making import MapMaker, snapshot
 from sdg_transforms.geada.crop.maps import Glimpse, StoredMaps, centre_bump, fingerprints, plane_of
 from sdg_transforms.inputs.images import ImageBatch
-from sdg_transforms.inputs.items import Call, Leaf, Role, describe_path
+from sdg_transforms.inputs.items import Call, Leaf, Role, describe_path, marks_places
 from sdg_transforms.inputs.ranges import InputOptions
 from sdg_transforms.transform import FrozenTransform, Params
 
@@ -42,7 +42,7 @@ class XCrop(FrozenTransform):
 
     Args:
         size, scale, ratio, interpolation, antialias: As in `RandomResizedCrop`.
-        **options: Those of `FrozenTransform`. An image that `p` skips is resized whole, and
+        **options: As in `StyleModAugment`. An image that `p` skips is resized whole, and
             `strength` moves the box from the whole image (0) to the sampled one (1 or more).
     """
 
@@ -63,7 +63,7 @@ class XCrop(FrozenTransform):
         if len(sides) not in (1, 2):
             raise ValueError(f"size is one number or (height, width), not {size!r}.")
         self.size = tuple(integer("size", side, 1, 16384) for side in (sides[0], sides[-1]))
-        self.scale, self.ratio = interval("scale", scale), interval("ratio", ratio)
+        self.scale, self.ratio = scale, ratio
         self.interpolation = cropping.interpolation_mode(interpolation)
         self.antialias = bool(antialias)
         if self._maps is not None:
@@ -124,7 +124,7 @@ class XCrop(FrozenTransform):
             return StoredMaps(architecture.images, architecture.grid)
         scorer: Any = saliency.CropScorer
         if architecture.subject:
-            from sdg_transforms.checkpoint.earlier.finder import SubjectScorer as scorer
+            from sdg_transforms.checkpoint.earlier.finishes import SubjectScorer as scorer
         return scorer(architecture.width, architecture.grid, architecture.temperature)
 
     def forward(self, *inputs: Any, **source: Any) -> Any:
@@ -257,12 +257,13 @@ def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
     """Refuse labels that a crop would leave behind. `named` says that `keys=` was given."""
 
     def is_stuck(leaf: Leaf) -> bool:
-        shape = leaf.shape
+        shape, value, own = leaf.shape, leaf.value, leaf.shape[len(batch.leading) :]
         if leaf.named in (Role.MASK, Role.COORDINATES):
-            return bool(leaf.dtype) or isinstance(leaf.value, int | float)
-        boxes = shape[len(batch.leading) + 1 :] == (4,) and leaf.named is None
-        mask = len(shape) >= len(batch.leading) + 2 and min(shape[-2:]) > 4 and not named
-        return boxes or (mask and leaf.named is not Role.OTHER)
+            return marks_places(leaf) and not isinstance(value, list | tuple)
+        listed = isinstance(value, int | float) and [*map(type, leaf.path[1:])][-2:] == [int, int]
+        box = own == (4,) and getattr(value, "is_cpu", True) and bool((value > 1).any())
+        mask = len(own) >= 2 and min(shape[-2:]) > 4 and not named and leaf.named is not Role.OTHER
+        return mask or (leaf.named is None and (listed or box or own[1:] in ((2,), (4,))))
 
     if batch.channels > 4 and not (named or batch.slice_axis):
         call.refuse_masks_like(call.samples[0])

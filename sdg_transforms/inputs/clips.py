@@ -18,7 +18,7 @@ from sdg_transforms.inputs.items import Call, Leaf
 _MOST_CHANNELS = 32
 #: A run of this many equal values at either end of a clip is padding, as is any run of zeros.
 _LEAST_PADDING = 32
-_RATE_KEYS = {"sample_rate", "sampling_rate"}
+_RATE_KEYS = {"sample_rate", "sampling_rate", "sr"}
 
 #: One of these right after a waveform is its rate, as in the pair that `torchaudio.load` returns.
 _USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192_000)
@@ -90,16 +90,15 @@ class ClipBatch:
 
 
 def _keep_padding(views: Tensor, clips: Tensor) -> Tensor:
-    """Copy the undeclared padding at either end of `clips` into their `views`."""
+    """Copy the undeclared padding at either end of each channel of `clips` into `views`."""
     length = clips.shape[2]
     for at_end in (False, True):
         outer = clips[..., -_LEAST_PADDING:].flip(2) if at_end else clips[..., :_LEAST_PADDING]
         edge = outer[..., :1]
-        constant = (outer == edge).all((1, 2), True) & (length > _LEAST_PADDING)
-        padded = constant | (edge == 0).all(1, True)
+        padded = (outer == edge).all(2, True) & (length > _LEAST_PADDING) | (edge == 0)
         if clips.is_cpu and not torch.compiler.is_compiling() and not padded.any():
             continue
-        differs = (clips != edge).any(1, True).byte()
+        differs = (clips != edge).byte()
         run = (differs.flip(2) if at_end else differs).argmax(2, True).int() * padded
         time = torch.arange(length, dtype=torch.int32, device=clips.device)
         views = torch.where(time >= length - run if at_end else time < run, edge.float(), views)

@@ -186,15 +186,21 @@ class Call:
             types = ", ".join(sorted({type(x.value).__name__ for x in self.leaves})) or "nothing"
             noun = "image" if self._modality == "image" else "waveform (spectrograms are none)"
             raise TypeError(f"Found no {noun} in the input ({types}). Pass one, or use keys=.")
-        if len(candidates := known + unknown + copies) == 1:
-            return candidates
-        samples = known or (unknown and [self._first(unknown, arrange)]) or copies
-        if len(samples) > 1 or copies:
-            doubtful = [x for x in copies if x not in samples and not self._looks_like_mask(x)]
-            # `ToImage` gives a mask the type of an image too.
-            masks = [x for x in known if not (x.named or x.place) and self._looks_like_mask(x)]
-            if doubtful or 0 < len(masks) < len(known):
-                raise _ambiguous(samples + doubtful)
+        firsts = [self._first(unknown, arrange)] if len(unknown) > 1 and not known else unknown
+        samples = known or firsts or copies
+        if len(known + copies + firsts) == 1:
+            return samples
+        doubtful = [x for x in copies if x not in samples and not self._looks_like_mask(x)]
+        # `ToImage` gives a mask the type of an image too, and `clean_audio` may be a target.
+        typed = [x for x in known if not (x.named or x.place)]
+        plain = [x for x in unknown if typed and _kind(x) != x.shape]
+        plain = [x for x in plain if not self._looks_like_mask(x)]
+        masks = [x for x in typed if len(known + plain) > 1 and self._looks_like_mask(x)]
+        named = [x for x in known if not isinstance(x.value, _IMAGE_TYPES)]
+        vague = any({*SAMPLE_KEYS[self._modality]}.isdisjoint(x.path) for x in named)
+        keys = {tuple(key for key in x.path if isinstance(key, str)) for x in known}
+        if doubtful or 0 < len(masks) < len(known + plain) or (vague and len(keys) > 1):
+            raise _ambiguous(samples + doubtful + plain)
         return samples
 
     def _first(self, leaves: list[Leaf], arrange: Callable[[Any], Any]) -> Leaf:
@@ -220,9 +226,19 @@ class Call:
                 raise type(faults[other])(f"{faults[other]} If it is a label: {_FIX}")
             if other not in faults and not self._looks_like_mask(other, beside=first):
                 rivals.append(other)
-        if rivals and (_could_be_samples(rivals, first, audio) or self._looks_like_mask(first)):
+        if rivals and (self._could_be_samples(rivals, first) or self._looks_like_mask(first)):
             raise _ambiguous([first, *rivals])
         return first
+
+    def _could_be_samples(self, rivals: list[Leaf], first: Leaf) -> bool:
+        """Tell whether `rivals`, which look like no masks, could be more samples like `first`."""
+        if self._modality == "audio":  # Frame labels are integers; a spectrogram has short rows.
+            sounds = [x for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
+            return any(x.shape[-1] > _LEAST_CLIP * (1, *x.shape)[-2] for x in sounds)
+        # A grey image may well be paired with a soft mask, but not beside a third, or in a list.
+        pair = sum(_kind(x) != x.shape for x in self.leaves) == 2 and first.path == (0,)
+        soft = pair and first.batch.channels != 3 and not first.place
+        return not soft and _kind(first) in map(_kind, rivals)
 
     def _looks_like_mask(self, leaf: Leaf, beside: Leaf | None = None) -> bool:
         """Tell whether an item has few values, or few tones after JPEG compression or resizing.
@@ -240,10 +256,7 @@ class Call:
         return self._modality == "image" and tones[-6:].sum() > 0.93 * len(some)
 
     def find_masks(self, grid: tuple[int, ...], count: int) -> bool:
-        """Mark as masks the items that cover `count` images of the spatial shape `grid`.
-
-        Return whether the call has any masks, boxes or keypoints, even empty or plain ones.
-        """
+        """Mark the masks of `count` images of shape `grid`. Tell if any item marks places."""
         labelled, dims = False, len(grid)
         for leaf in self.leaves:
             if leaf.role is Role.OTHER and leaf.named is not Role.COORDINATES:
@@ -252,7 +265,7 @@ class Call:
                 if covers or isinstance(leaf.value, Image.Image):
                     leaf.role = Role.MASK
             if leaf.role is not Role.SAMPLE:
-                labelled = labelled or leaf.role is not Role.OTHER or _marks_places(leaf)
+                labelled = labelled or leaf.role is not Role.OTHER or marks_places(leaf)
         return labelled
 
     def refuse_masks_like(self, image: Leaf) -> None:
@@ -282,7 +295,7 @@ def _some_values(leaf: Leaf) -> np.ndarray:
     return flat[:: len(flat) // 1024 | 1].cpu().double().nan_to_num(0, 0, 0).numpy()
 
 
-def _marks_places(leaf: Leaf) -> bool:
+def marks_places(leaf: Leaf) -> bool:
     """Tell from its key and shape whether a plain item is a mask, boxes or keypoints."""
     value = leaf.value
     if leaf.named in (Role.MASK, Role.COORDINATES):  # Pascal VOC's numbers are text.
@@ -291,16 +304,6 @@ def _marks_places(leaf: Leaf) -> bool:
     if leaf.named is Role.LABEL:
         return isinstance(value, list | tuple)
     return leaf.named is None and leaf.shape[1:] == (4,)
-
-
-def _could_be_samples(rivals: list[Leaf], first: Leaf, audio: bool) -> bool:
-    """Tell whether `rivals`, which do not look like masks, could be more samples like `first`."""
-    if audio:  # Frame labels are integers, and a spectrogram has many short rows.
-        sounds = [x for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
-        return any(x.shape[-1] > _LEAST_CLIP * (1, *x.shape)[-2] for x in sounds)
-    twins = [_kind(x) for x in rivals].count(_kind(first))
-    # A grey image may well come with one soft mask, but hardly with several, or in a list.
-    return twins > (first.batch.channels != 3 and not first.place)
 
 
 def _kind(leaf: Leaf) -> tuple[Any, ...]:

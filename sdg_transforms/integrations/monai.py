@@ -29,9 +29,9 @@ class MONAIAdapter(Randomizable, MapTransform):
         if not isinstance(data, Mapping):
             transform.keys, transform.masks = ["image"], None
             return _transformed(transform, {"image": data}, seed)["image"]
-        transform.keys = list(self.key_iterator(data))
+        transform.keys = list(self.key_iterator(data)) or None
         if self.allow_missing_keys:
-            transform.masks = [key for key in transform.masks or () if key in data]
+            transform.masks = [key for key in transform.masks or () if key in data] or None
         return _transformed(transform, dict(data), seed) if transform.keys else dict(data)
 
 

@@ -23,8 +23,7 @@ from sdg_transforms.checkpoint.weights import Publishable, check_destination
 from sdg_transforms.data.dataset import Columns, SampleSet
 from sdg_transforms.data.loading import Data, load_samples
 from sdg_transforms.data.progress import Progress
-from sdg_transforms.pretrain.batches import BatchLoader, worker_count
-from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.batches import BatchLoader, ProcessGroup, worker_count
 from sdg_transforms.pretrain.settings import Settings
 
 S = TypeVar("S", bound=Settings)

@@ -103,6 +103,8 @@ def _stray(name: str, valid: Iterable[str]) -> str:
         return f"{name} is a flag or a keyword, and no setting of a config."
     if name in _REMOVED:
         return f"The setting {name} is gone, with the generator that it set. Leave it out."
+    if name in ("steps", "epochs", "levels", "loss", "responses", "backbone", "ignore_index"):
+        return f"{name} is a setting of another method. `fit --help` says which takes which."
     if name in ("slnp", "geada"):
         return f"A fit's settings stand at the top of the file: take out the header [{name}]."
     return unknown("setting", name, valid)

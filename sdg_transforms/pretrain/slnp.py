@@ -330,7 +330,7 @@ def _warn_of_bad_level(line: dict[str, float]) -> None:
     if line["content"] < 0.5:
         warn_of_fit(
             f"Level {line['level']} erases content: its views correlate {line['content']:.2f} "
-            "with their inputs. Lower the setting `budget`."
+            "with their inputs. Lower `budget`, by keyword or in a --config file."
         )
 
 

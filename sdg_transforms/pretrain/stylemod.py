@@ -198,11 +198,7 @@ def describe_changes(mapping: StyleMapping) -> str:
 
 
 class Perception(nn.Module):
-    """A frozen ResNet that extracts style and content from RGB images (B, 3, H, W) in [0, 1].
-
-    Style (B, S) is the mean and standard deviation of each channel in the early layers. Content (B,
-    C, h, w) is a later layer's feature map, minus each channel's mean.
-    """
+    """A frozen ResNet. Its early layers' moments are an image's style, and a later map content."""
 
     def __init__(self, backbone: str, size: int, pretrained: bool) -> None:
         super().__init__()

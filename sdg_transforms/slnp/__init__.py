@@ -2,12 +2,13 @@
 
 | in the paper | here |
 |---|---|
-| one level's perturbation (equations 1 and 2) | `perturbation.py`, with the flows of `flows.py` |
-| its loss, and the levels' MMD thresholds (equations 3 and 4) | `mmd.py` |
+| one level's perturbation (equations 1 and 2) | `Perturbation.perturb` in `perturbation.py` |
+| the flows | `flows.py` |
+| the loss, and the MMD thresholds (equations 3 and 4) | `level_loss`, `linear_levels` in `mmd.py` |
 | destylization and RFN | `norms.py` |
 | the classifier of its audio experiments | `bcresnet.py` |
 
-`SLNPAugment` is in `augment.py`. Our levels are `pyramid.py` for images, and `speech/` for sound.
-`local_normalize.py` is our layer that removes style from a network's input. `docs/methods.md` lists
-our departures from the paper.
+`sdg_transforms.SLNPAugment` is in `augment.py`, and its training in `pretrain/slnp.py`, whose log
+counts levels from the weakest. By default, `pyramid.py` for images and `speech/` for sound replace
+the paper's perturbation. `local_normalize.py` is our own layer. `docs/methods.md` has the reasons.
 """

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sdg_transforms._core.checks import effect_factors, integer, number
 from sdg_transforms._core.messages import unknown, warn
 from sdg_transforms._core.tensors import send
 from sdg_transforms.checkpoint.config import SLNPArchitecture
@@ -50,19 +49,18 @@ def build_level(architecture: SLNPArchitecture) -> Level:
 
 
 class SLNPAugment(AppearanceTransform):
-    """Augment images or audio by adding noise in the latent space of a fitted invertible network.
+    """Augment images or audio by decoding random noise in a fitted latent space.
 
-    The weights hold several such networks, one for each level of noise, and are either for images
-    or for audio. Each sample gets a random level and its own noise, and the result is blended with
-    the input in a random proportion. Create the transform with `from_pretrained` or `fit_slnp`.
+    `speech-v3` decodes it into another voice, room and microphone. Image weights hold an invertible
+    network for each level of noise, and a sample gets a random one. Create the transform with
+    `from_pretrained` or `fit_slnp`.
 
     Args:
         sample_rate: The waveforms' rate in Hz. `speech-v3` requires it.
         gain_db: The largest change in loudness, in ± dB. The default comes from the weights.
         clipping: What to do if a clip exceeds full scale: "allow", "clip" or "rescale".
         effects: Factors from 0 to 1 on "voice", "room", "microphone" and "noise".
-        **options: `p`, `strength`, which scales the latent noise, and the others of
-            `FrozenTransform`. `keep_zeros=True` leaves every exact zero of an image at zero.
+        **options: `p`, `strength` and, for images, the input options of `StyleModAugment`.
     """
 
     kind = "slnp"
@@ -79,18 +77,16 @@ class SLNPAugment(AppearanceTransform):
         super().__init__(**options)
         architecture = self.weights.architecture
         self.modality, self.sample_rate = architecture.modality, sample_rate
-        self.gain_db = None if gain_db is None else number("gain_db", gain_db, 0, 60)
-        self.clipping, other = clipping, "audio" if self.modality == "image" else "image"
+        self.gain_db, self.clipping = gain_db, clipping
+        other = "audio" if self.modality == "image" else "image"
         if given := [x for x in _ONLY_FOR[other] if getattr(self, x) != SLNPAugment._defaults()[x]]:
             raise ValueError(f"{given[0]}= is for {other} weights, and these are {self.modality}.")
         if clipping not in (None, *_CLIPPING):
             raise ValueError(unknown("clipping", str(clipping), _CLIPPING))
-        if sample_rate is not None:
-            self.sample_rate = integer("sample_rate", sample_rate, 4000, 192_000)
-        elif architecture.voice:
+        if sample_rate is None and architecture.voice:
             raise ValueError("Give your clips' rate in Hz, as in sample_rate=16000.")
-        level = self.weights.network.get_submodule("0")
-        self.effects = effect_factors(effects, getattr(level, "effects", ()))
+        self._effects = getattr(self.weights.network.get_submodule("0"), "effects", ())
+        self.effects = effects
 
     @staticmethod
     def build_network(architecture: SLNPArchitecture) -> nn.Module:
@@ -99,7 +95,7 @@ class SLNPAugment(AppearanceTransform):
     def _sample_params(self, count: int) -> Params:
         architecture = self.weights.architecture
         return {
-            "level": torch.randint(architecture.levels, (count,)),  # 0 is the strongest.
+            "level": torch.randint(architecture.levels, (count,)),  # 0 is the paper's strongest.
             "blend": perturbation.sample_blend(architecture.min_blend, count),
             "seed": torch.randint(2**62, (count,)),
         }

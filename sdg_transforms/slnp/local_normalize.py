@@ -10,7 +10,6 @@ from PIL import Image
 from torch import Tensor, fx, nn
 from torchvision import tv_tensors
 
-from sdg_transforms._core.checks import integer, number
 from sdg_transforms._core.tensors import no_autocast
 from sdg_transforms.transform import Params, SampleTransform
 
@@ -94,8 +93,7 @@ class LocalNormalize(SampleTransform):
 
     def __init__(self, window: int = 40, floor: float = 0.01, **inputs: Any) -> None:
         super().__init__(**inputs)
-        self.window = integer("window", window, 5, 4096)
-        self.floor, self._cell = number("floor", floor, 1e-12), round(self.window / 5)
+        self.window, self.floor = window, floor
 
     def forward(self, first: Any, *others: Any) -> Any:
         """Normalise the images among the inputs, and return everything in the same structure."""
@@ -123,7 +121,7 @@ class LocalNormalize(SampleTransform):
             if self.value_range or samples.dtype != torch.float64:
                 floats = scaling.clamped(samples) if self.value_range else scaling.to_float(samples)
             floats = floats.transpose(1, 2).contiguous() if volumes else floats
-            result = local_normalize(floats, self._cell, self.floor, volumes)
+            result = local_normalize(floats, round(self.window / 5), self.floor, volumes)
             del floats
         result = result.transpose(1, 2) if volumes else result
         result = result.to(samples.dtype) if samples.is_floating_point() else result
@@ -134,7 +132,9 @@ class LocalNormalize(SampleTransform):
     def _in_graph(self, x: Any) -> Tensor:
         if isinstance(self.value_range, str):
             raise ValueError('TorchScript cannot take value_range="auto". Give (low, high).')
-        return _layer(x, self._cell, self.floor, self.spatial_dims == 3, self.value_range)
+        return _layer(
+            x, round(self.window / 5), self.floor, self.spatial_dims == 3, self.value_range
+        )
 
     def __prepare_scriptable__(self) -> nn.Module:
         def layer(x: Tensor) -> Tensor:

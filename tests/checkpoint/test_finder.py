@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from sdg_transforms import XCrop
-from sdg_transforms.checkpoint.earlier.finder import centred_ellipse, guided_filter
+from sdg_transforms.checkpoint.earlier.finishes import centred_ellipse, guided_filter
 from sdg_transforms.geada.drawings import distance_from_centre
 from tests.helpers import float_photo
 

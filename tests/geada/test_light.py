@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torchvision import tv_tensors
 
-from sdg_transforms.geada.light import features, prior
+from sdg_transforms.geada.light import prior
 from sdg_transforms.geada.light.generator import LightGenerator, compiled_kernel
 from sdg_transforms.geada.stylemod import StyleModAugment
 from tests.helpers import photo
@@ -17,7 +17,9 @@ IMAGE = photo()[None, :, :48, :40] / 255
 
 @pytest.fixture
 def no_grain(monkeypatch):
-    monkeypatch.setattr(features, "noise_table", lambda _: torch.zeros(2**21))
+    monkeypatch.setattr(
+        "sdg_transforms.geada.light.generator.noise_table", lambda _: torch.zeros(2**21)
+    )
 
 
 def test_the_base_style_changes_nothing():

@@ -11,8 +11,7 @@ from sdg_transforms import SLNPAugment, StyleModAugment
 from sdg_transforms._core.tensors import pick_device
 from sdg_transforms.bench.results import read_results
 from sdg_transforms.pretrain import load_classifier
-from sdg_transforms.pretrain.batches import BatchLoader
-from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.batches import BatchLoader, ProcessGroup
 from tests.bench.conftest import shifted_copy
 from tests.data.test_loading import Stream
 from tests.helpers import audio_folder, digits, image_folder, quick_geada, quick_slnp, same_weights

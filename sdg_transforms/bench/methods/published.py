@@ -115,10 +115,7 @@ def blended_pair(batch: Tensor, grid: int) -> tuple[Tensor, Tensor]:
 
 
 def consistency_loss(logits: Tensor) -> Tensor:
-    """Return KL(the mean prediction ‖ each copy's), for `logits` (copies, B, classes, ...).
-
-    As in GIN's published code, it is averaged over the classes too, and not summed.
-    """
+    """Average KL(mean prediction ‖ each copy's) over all axes of (copies, B, classes, ...)."""
     log_p = logits.log_softmax(2)
     log_mean = log_p.logsumexp(0, keepdim=True) - torch.tensor(len(logits)).log()
     return F.kl_div(log_p, log_mean.expand_as(log_p), reduction="none", log_target=True).mean()

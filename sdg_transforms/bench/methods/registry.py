@@ -15,7 +15,7 @@ from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.bench.training import Augment, Insertion, Objective, Task
 from sdg_transforms.checkpoint.config import Origin
 from sdg_transforms.data.dataset import SampleSet
-from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.batches import ProcessGroup
 from sdg_transforms.pretrain.settings import Settings
 
 

@@ -14,8 +14,7 @@ from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.randomness import Noise, NoiseLayout, seeded_noise
 from sdg_transforms._core.tensors import between
 from sdg_transforms.checkpoint.config import Pen, Scanner
-from sdg_transforms.checkpoint.earlier.finder import SubjectFinder, centred_ellipse
-from sdg_transforms.checkpoint.earlier.finishes import FINISHES
+from sdg_transforms.checkpoint.earlier.finishes import FINISHES, SubjectFinder, centred_ellipse
 from sdg_transforms.geada.generator import Request, StyleGenerator, enlarger
 from sdg_transforms.inputs.strips import Render, Rows
 

@@ -5,7 +5,7 @@ Random numbers come from the CPU, and nothing is read back from a GPU.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,7 +22,7 @@ from sdg_transforms.inputs.images import ImageBatch
 
 #: As in RandomResizedCrop, a shape that does not fit is sampled again, up to this many times.
 _ATTEMPTS = 10
-Range = tuple[float, float]
+Range = Sequence[float]
 _PIL_CODES = {0: "nearest-exact", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 #: The rounding errors of a bilinear resize can turn white into as much as this.
 _ROUNDED_WHITE = 1.00001

@@ -129,10 +129,7 @@ class PatchCache:
         self.updated = torch.full((samples,), -interval)
 
     def get(self, indices: Tensor, now: int, compute: Callable[[Tensor], Tensor]) -> Tensor:
-        """Return the rows `indices` at the time `now`, after renewing any that have expired.
-
-        `compute` gets a boolean mask over `indices`, and returns the rows that it marks.
-        """
+        """Return the rows `indices` at time `now`. `compute` renews those that its mask marks."""
         stale = now - self.updated[indices] >= self.interval
         if stale.any():
             self.probabilities[indices[stale]] = compute(stale).detach().cpu()

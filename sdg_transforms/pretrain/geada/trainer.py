@@ -30,6 +30,7 @@ from sdg_transforms.pretrain.networks import Classifier, CustomBackbone, mixes_p
 _CONTENT_FLOOR = 0.8
 #: The fraction of the fit spent on the classifier's learning-rate warm-up.
 _WARM_UP = 0.03
+Pair = tuple[Tensor, Tensor]
 
 
 class JointTrainer:
@@ -77,11 +78,11 @@ class JointTrainer:
         for name, optimiser in self.optimisers.items():
             optimiser.load_state_dict(state[name])
 
-    def stream(self, batches: Sequence[Tensor]) -> Iterator[tuple[Tensor, Tensor]]:
+    def stream(self, batches: Sequence[Tensor]) -> Iterator[Pair]:
         for indices, images in zip(batches, self.loader.stream(batches), strict=True):
             yield images, send(self.samples.labels[indices], images.device)
 
-    def _copies(self, images: Tensor, count: int, rows: slice, affine: bool = False) -> Any:
+    def _copies(self, images: Tensor, count: int, rows: slice, affine: bool = False) -> Pair:
         """Repeat each of `images[rows]` `count` times, and draw a style's code for each copy."""
         copies = images.repeat_interleave(count, dim=0)
         copies = random_affine(copies) if affine else copies

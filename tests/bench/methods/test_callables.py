@@ -73,12 +73,12 @@ def test_a_callable_that_moves_pixels_is_refused(plan, name):
 
 @pytest.mark.parametrize("name", STILL)
 def test_colour_blur_and_noise_are_accepted(plan, name):
-    assert plan(STILL[name]).method.kind == "baseline"
+    assert plan(STILL[name]).method.own[0].kind == "baseline"
 
 
 def test_our_own_transform_is_accepted_alone_and_in_a_chain(plan):
     style = StyleModAugment.from_pretrained("general")
-    assert plan(style).method.kind == plan(v2.Compose([style])).method.kind == "ours"
+    assert plan(style).method.own[0].kind == plan(v2.Compose([style])).method.own[0].kind == "ours"
 
 
 def test_the_refusal_comes_before_any_run(root, tmp_path):

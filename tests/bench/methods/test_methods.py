@@ -11,7 +11,7 @@ from sdg_transforms.bench.methods.registry import DEFINITIONS
 from sdg_transforms.bench.settings import BenchSettings
 from sdg_transforms.data.progress import Progress
 from sdg_transforms.nn import LeNet
-from sdg_transforms.pretrain.processes import ProcessGroup
+from sdg_transforms.pretrain.batches import ProcessGroup
 from tests.bench.conftest import TINY
 from tests.helpers import same_weights
 

@@ -1,0 +1,95 @@
+"""A call that has two readings is refused, or gives what is right under both."""
+
+import numpy as np
+import pytest
+import torch
+from torchvision import tv_tensors
+from torchvision.transforms.v2 import functional as tvf
+
+from sdg_transforms import LocalNormalize, SLNPAugment, StyleModAugment, XCrop
+from tests.helpers import float_photo, photo
+
+RGB, PICTURE = float_photo(), tvf.to_pil_image(photo())
+GREY, MASK = RGB[:1], (RGB[0] > RGB[0].mean()).long()
+CLIP = 0.05 * torch.randn(1, 4000, generator=torch.Generator().manual_seed(0))
+
+
+@pytest.fixture(scope="module")
+def style():
+    return StyleModAugment.from_pretrained("general-v2", p=1)
+
+
+@pytest.fixture(scope="module")
+def voice():
+    return SLNPAugment.from_pretrained("speech-v3", p=1, sample_rate=8000)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"image": RGB, "depth_image": GREY},
+        {"image": RGB, "image_clean": RGB},
+        {"noisy_image": RGB, "clean_image": RGB},
+        {"t1": GREY, "t2": RGB[1:2], "seg": MASK},
+        {"pre": GREY, "post": RGB[1:2]},
+        (GREY, RGB[1:2], MASK),
+        (PICTURE, tv_tensors.Image(MASK.float())),
+    ],
+)
+def test_an_item_that_may_be_a_target_or_a_second_sample_is_refused(style, inputs):
+    with pytest.raises(ValueError, match="keys="):
+        style(inputs)
+
+
+def test_a_lone_longer_key_is_the_sample(style):
+    result = style({"input_image": RGB, "mask": MASK})
+    assert not torch.equal(result["input_image"], RGB) and result["mask"] is MASK
+
+
+def test_a_clean_target_clip_is_never_distorted(voice):
+    pair = {"audio": CLIP, "clean_audio": CLIP}
+    with pytest.raises(ValueError, match="keys="):
+        voice(pair)
+    result = SLNPAugment.from_pretrained("speech-v3", p=1, sample_rate=8000, keys="audio")(pair)
+    assert result["clean_audio"] is CLIP and not torch.equal(result["audio"], CLIP)
+
+
+def test_the_padding_of_one_row_stays_in_a_batch_of_two(voice):
+    batch = torch.cat([CLIP, CLIP * (torch.arange(4000) < 2500)])
+    views = voice(batch)
+    assert not views[1, 2500:].any() and (views[0, 2500:] != batch[0, 2500:]).all()
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"annotation": {"object": [{"name": "dog", "bndbox": {"xmin": "1", "xmax": "20"}}]}},
+        [[1, 2, 10, 20], [5, 5, 20, 20]],
+        [(10.0, 20.0), (3.0, 4.0)],
+        np.array([1.0, 2, 10, 20]),
+        torch.tensor([[10.0, 20], [3, 4], [5, 6]]),
+    ],
+)
+def test_a_crop_refuses_plain_coordinates(labels):
+    with pytest.raises(ValueError, match="cannot move"):
+        XCrop(8)(PICTURE, labels, saliency=torch.ones(4, 4))
+
+
+@pytest.mark.parametrize("label", [torch.tensor([0.0, 1, 0, 0]), (3, 17), {"labels": [[1, 2]]}])
+def test_a_crop_passes_class_labels(label):
+    crop, kept = XCrop(8)(PICTURE, label, saliency=torch.ones(4, 4))
+    assert crop.size == (8, 8) and str(kept) == str(label)
+
+
+def test_an_assigned_option_is_checked_and_takes_effect():
+    style, layer = StyleModAugment.from_pretrained("general-v2"), LocalNormalize()
+    for name, value in {"drawings": 7, "effects": {"color": 0}, "spatial_dims": 4}.items():
+        with pytest.raises(ValueError, match=name[:-1]):
+            setattr(style, name, value)
+    style.keys, layer.window = "scan", 10
+    assert style.keys == ["scan"] and torch.equal(layer(RGB), LocalNormalize(10)(RGB))
+
+
+def test_a_mistyped_option_of_a_constructor_gets_a_hint():
+    with pytest.raises(TypeError, match=r"XCrop option 'sacle'\. Did you mean 'scale'"):
+        XCrop(8, sacle=(0.5, 1))
