@@ -18,13 +18,13 @@ def gains() -> str:
     # Without augmentation the nuclei score near zero, which would swamp the other tasks.
     tasks = scores_of("real-scans")["none"].by_task.keys() - NUCLEI
     scans = _scores("real-scans", _GENERAL, *tasks)
-    digits = _scores("real-small", f"{_GENERAL}:inversion=0.4")
+    styles = _scores("real-photos", _GENERAL, "photo", "art_painting", "cartoon", "sketch")
     words = _scores("real-speech", "slnp:weights=speech-v3")
     lines = [
         "- **Another scanner.** Outlining hearts, vessels and blood cells from another MRI "
         "sequence, camera or laboratory: **{:.0f}% → {:.0f}%** overlap (Dice).".format(*scans),
-        "- **Another style of picture.** Trained on handwriting, reading coloured, scanned and "
-        "photographed digits: **{:.0f}% → {:.0f}%** right.".format(*digits),
+        "- **Another style of picture.** Trained on photos, paintings, cartoons or sketches, and "
+        "naming the objects in the other three: **{:.0f}% → {:.0f}%** right.".format(*styles),
         "- **Another speaker.** Trained on six men, recognising digits that others say: "
         "**{:.0f}% → {:.0f}%** right.".format(*words),
     ]
