@@ -233,10 +233,10 @@ class FrozenTransform(SampleTransform, Publishable):
 
     def _check(self, batch: Batch) -> None:
         """Refuse invalid values: in every call on a CPU, but once on a GPU, which must wait."""
-        device = batch.samples.device
+        device = None if batch.samples.is_cpu else batch.samples.device
         if not torch.compiler.is_compiling() and device not in self._checked_devices:
             batch.check()
-            if device.type != "cpu":
+            if device:
                 self._checked_devices.add(device)
 
     def _examples(self, sample: Tensor) -> dict[str, Tensor]:

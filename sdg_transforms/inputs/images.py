@@ -56,7 +56,7 @@ class ImageBatch:
             pixels = pixels.movedim(self.slice_axis, -4)
         elif not self._video:
             pixels = pixels.unsqueeze(-4)
-        self.samples = pixels.flatten(0, -5) if self.leading else pixels[None]
+        self.samples = pixels.flatten(0, -5) if self.leading else pixels.unsqueeze(0)
         self.slices = self.samples.shape[1] if self.slice_axis else 1
         colour = self.channels == 3 and options.colour and (dims == 2 or dtype == torch.uint8)
         #: Into how many grey samples one is split. Only red, green and blue are ever mixed.
@@ -143,7 +143,7 @@ class ImageBatch:
             if isinstance(self.image, Image.Image):
                 return self.image.copy()
             samples = samples.clone()
-        pixels = samples.unflatten(0, self.leading) if self.leading else samples[0]
+        pixels = samples.unflatten(0, self.leading) if self.leading else samples.squeeze(0)
         if not self._video:
             pixels = pixels.movedim(-4, self.slice_axis) if self.slice_axis else pixels.squeeze(-4)
         if self._channel_axis != -len(self.grid) - 1:
