@@ -244,10 +244,10 @@ class LightStyler(Styler):
         count, frames, channels, height, width = pixels.shape
         interleaved = channels == 3 and pixels.strides[2] == pixels.itemsize
         pixels = np.ascontiguousarray(pixels.transpose(0, 1, 3, 4, 2) if interleaved else pixels)
-        views, floor = np.empty_like(pixels, order="C"), -1.0 if self.floor is None else self.floor
+        views, floor = images.new_empty(pixels.shape), -1.0 if self.floor is None else self.floor
         self.kernel(
             pixels.reshape(count, frames, -1),
-            views.reshape(count, frames, -1),
+            views.numpy().reshape(count, frames, -1),
             (channels, height, width),
             interleaved,
             np.ascontiguousarray(self.code.numpy()),
@@ -257,7 +257,7 @@ class LightStyler(Styler):
             (self.drawings, self.inversion, min(self.strength, 1.0), floor),
             self.blending,
         )
-        return torch.from_numpy(views.transpose(0, 1, 4, 2, 3) if interleaved else views)
+        return views.permute(0, 1, 4, 2, 3) if interleaved else views
 
 
 @lru_cache(maxsize=8)

@@ -100,14 +100,17 @@ def _blur_across(wide: Array, frame: Array, shape: Shape, interleaved: bool) -> 
 
 @jit
 def _features(to: Array, at: int, frame: Array, layout: Any, rows: range, shared: Any) -> None:
-    """Write the seven features of consecutive `rows` of pixels into `to`, from column `at` on."""
+    """Write the features of consecutive `rows` of pixels into `to`, from column `at` on.
+
+    Only drawings read the edges, and they read no grain, so the two share the fifth of six rows.
+    """
     (_, height, width), (wide, table, start, shading, edges) = layout[0], shared
     for channel in range(3):
         _load(to[channel, at : at + len(rows) * width], frame, *layout, channel, rows.start)
     for row in rows:
         a, b, c = wide[max(row - 2, 0)], wide[max(row - 1, 0)], wide[row]
         d, e = wide[min(row + 1, height - 1)], wide[min(row + 2, height - 1)]
-        two, blurred, edge, white = F32(2), to[3, at:], to[4, at:], to[5, at:]
+        two, blurred, edge = F32(2), to[3, at:], to[4, at:]
         grain = table[(start + row * width) % _STARTS :]
         for j in range(width):
             left = a[j] + e[j] + two * (b[j] + c[j] + d[j])
@@ -117,9 +120,9 @@ def _features(to: Array, at: int, frame: Array, layout: Any, rows: range, shared
             across = b[j + 2] - b[j] + two * (c[j + 2] - c[j]) + d[j + 2] - d[j]
             down = e[j + 1] - a[j + 1] + two * (d[j + 1] - b[j + 1])
             edge[j] = np.sqrt(np.sqrt((across * across + down * down) * F32(1 / 256) + F32(1e-4)))
-        for j in range(width):
-            white[j] = grain[j]
-        _field_row(to[6, at:], shading, row, height)
+        for j in range(0 if edges else width):
+            edge[j] = grain[j]
+        _field_row(to[5, at:], shading, row, height)
         at += width
 
 
@@ -175,13 +178,13 @@ def _fold(f: Array, fold: Array) -> None:
 @jit
 def _weights(w: Array) -> Any:
     """Copy a row of layers into a tuple, which a loop can keep in registers."""
-    return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10]
+    return w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9]
 
 
 @jit
 def _linear(w: Any, f: Array, j: int) -> Any:
-    colours = w[10] + w[0] * f[0, j] + w[1] * f[1, j] + w[2] * f[2, j]
-    return colours + w[3] * f[3, j] + w[4] * f[4, j] + w[5] * f[5, j] + w[6] * f[6, j]
+    colours = w[9] + w[0] * f[0, j] + w[1] * f[1, j] + w[2] * f[2, j]
+    return colours + w[3] * f[3, j] + w[4] * f[4, j] + w[5] * f[5, j]
 
 
 @jit
@@ -191,14 +194,14 @@ def _clipped(w: Any, f: Array, j: int) -> Any:
 
 @jit
 def _output(w: Any, f: Array, j: int, hidden: Any) -> Any:
-    return _linear(w, f, j) + w[7] * hidden[0] + w[8] * hidden[1] + w[9] * hidden[2]
+    return _linear(w, f, j) + w[6] * hidden[0] + w[7] * hidden[1] + w[8] * hidden[2]
 
 
 @jit
 def _network(to: Array, f: Array, layers: Array) -> None:
     """Run the network on the features `f`, in one loop, so that its sums proceed side by side.
 
-    Each row of `layers` has ten weights and a bias: first the clipped units', then the outputs'.
+    Each row of `layers` has nine weights and a bias: first the clipped units', then the outputs'.
     """
     a, b, c = _weights(layers[0]), _weights(layers[1]), _weights(layers[2])
     red, green, blue = _weights(layers[3]), _weights(layers[4]), _weights(layers[5])
@@ -225,8 +228,8 @@ def _moments(values: Array) -> tuple[float, float]:
 def _layers(layers: Array, sample: Array, style: Array, channels: int, floor: float) -> None:
     """Put the statistics of a `sample` of features into the weights, as `LightStyler` does."""
     first, bias, second = style[:42].reshape(6, 7), style[42:48], style[48:66].reshape(3, 6)
-    mean, variance = np.empty(7), np.empty(7)
-    for n in range(7):
+    mean, variance = np.empty(6), np.empty(6)
+    for n in range(6):
         mean[n], variance[n] = _moments(sample[n])
     deviation = math.sqrt((variance[0] + variance[1] + variance[2]) / 3 + 1e-4)
     green = 1 if channels == 1 else 0
@@ -234,14 +237,15 @@ def _layers(layers: Array, sample: Array, style: Array, channels: int, floor: fl
         for n in range(8):  # The last is the bias.
             scale = deviation if n < 4 else math.sqrt(variance[4] + 1e-4) if n == 4 else 1
             weight = first[unit, n] / scale if n < 7 else 0
-            shift = -weight * mean[n] if n < 7 else bias[unit]
+            feature = n if n < 5 else n - 1
+            shift = -weight * mean[feature] if n < 7 else bias[unit]
             for row in range(unit, unit + 1) if unit < 3 else range(3, 3 + channels):
                 factor = 1 if unit < 3 else second[row - 3 + green, unit]
-                layers[row, n] += factor * weight
-                layers[row, 10] += factor * shift
+                layers[row, feature] += factor * weight
+                layers[row, 9] += factor * shift
     for row in range(channels):
         for unit in range(3):
-            layers[3 + row, 7 + unit] = second[row + green, unit]
+            layers[3 + row, 6 + unit] = second[row + green, unit]
 
     output, centre, spread = np.empty((channels, sample.shape[1]), F32), np.empty(3), 0.0
     _network(output, sample, layers)
@@ -266,9 +270,9 @@ def _layers(layers: Array, sample: Array, style: Array, channels: int, floor: fl
         half = shrink * (high - low) / 2
         moved = min(max(middle, floor + half), 1 - half)
     for row in range(channels):
-        for n in range(11):
+        for n in range(10):
             layers[3 + row, n] *= gain * shrink
-        layers[3 + row, 10] += moved + shrink * (offset[row] - middle)
+        layers[3 + row, 9] += moved + shrink * (offset[row] - middle)
 
 
 @jit
@@ -307,7 +311,7 @@ def _paint(to: Array, frame: Array, layout: Any, shared: Any, styles: Any, optio
     """Restyle one `frame` with one or two sets of `layers`, and a `fold` if its drop is not 0."""
     (layers, fold, field), (channels, height, width) = styles, layout[0]
     step, strength, floor = min(max(_BLOCK // width, 1), height), options[2], options[3]
-    f, weights = np.zeros((7, step * width), F32), np.zeros(step * width, F32)
+    f, weights = np.zeros((6, step * width), F32), np.zeros(step * width, F32)
     view, second = np.empty((channels, step * width), F32), np.empty((channels, step * width), F32)
     for top in range(0, height, step):
         rows = range(top, min(top + step, height))
@@ -345,7 +349,7 @@ def _restyle_all(
     rows = range(min(step, height - 1) // 2, height, step)
     some = range(frames // 16, frames, frames // 8 + 1)
     wide, shading = np.empty((height, width + 2), F32), np.empty((_GRID, width), F32)
-    sample, field = np.zeros((7, len(some) * len(rows) * width), F32), np.empty((grid, width), F32)
+    sample, field = np.zeros((6, len(some) * len(rows) * width), F32), np.empty((grid, width), F32)
     kind = len(mapping[1])  # Where a style's code chooses a negative, and next a drawing.
     size = kind + 2 + len(mapping[3])
     for n in range(len(images)):
@@ -362,7 +366,7 @@ def _restyle_all(
             for row in rows:
                 _features(sample, at, images[n, frame], layout, range(row, row + 1), shared)
                 at += width
-        layers, fold = np.zeros((1 + blended, 6, 11), F32), np.zeros(6, F32)
+        layers, fold = np.zeros((1 + blended, 6, 10), F32), np.zeros(6, F32)
         if blended:
             _start_blend(field, fold, sample, blend, blending)
         _layers(layers[0], sample, style, channels, floor)
