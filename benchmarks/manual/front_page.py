@@ -36,5 +36,5 @@ def cost() -> str:
     ours, peer = work["ours"]["general-v2"][1], work["peers"]["albumentations ColorJitter"][1]
     return (
         f"A 224 px image takes {ours:.2f} ms on one CPU core: {ours / peer:.1f}× the time of "
-        "albumentations' `ColorJitter`."
+        "a plain colour jitter in albumentations, a library known for its speed."
     )

@@ -261,9 +261,10 @@ def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
         if leaf.named in (Role.MASK, Role.COORDINATES):
             return marks_places(leaf) and not isinstance(value, list | tuple)
         listed = isinstance(value, int | float) and [*map(type, leaf.path[1:])][-2:] == [int, int]
-        box = own == (4,) and getattr(value, "is_cpu", True) and bool((value > 1).any())
+        box = own in ((2,), (4,)) and getattr(value, "is_cpu", True) and bool((value > 1).any())
         mask = len(own) >= 2 and min(shape[-2:]) > 4 and not named and leaf.named is not Role.OTHER
-        return mask or (leaf.named is None and (listed or box or own[1:] in ((2,), (4,))))
+        table = len(own) == 2 and 2 <= own[1] <= 6 and leaf.named in (None, Role.LABEL)
+        return mask or table or (leaf.named is None and (listed or box))
 
     if batch.channels > 4 and not (named or batch.slice_axis):
         call.refuse_masks_like(call.samples[0])

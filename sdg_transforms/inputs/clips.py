@@ -18,7 +18,7 @@ from sdg_transforms.inputs.items import Call, Leaf
 _MOST_CHANNELS = 32
 #: A run of this many equal values at either end of a clip is padding, as is any run of zeros.
 _LEAST_PADDING = 32
-_RATE_KEYS = {"sample_rate", "sampling_rate", "sr"}
+_RATE_KEYS = {"sample_rate", "sampling_rate", "sr", "fs"}
 
 #: One of these right after a waveform is its rate, as in the pair that `torchaudio.load` returns.
 _USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192_000)

@@ -29,7 +29,7 @@ _LABEL_DTYPES = (torch.bool, torch.int64)
 _MOST_LABELS = 32
 #: Beside a longer item, a shorter one than this is taken for a label and not for sound.
 _LEAST_CLIP = 64
-_FIX = "Put the sample first, or give the transform keys= for samples and masks= for masks."
+_FIX = "Give the transform keys= for samples and masks= for masks, or put the sample first."
 
 
 class Role(Enum):
@@ -55,23 +55,20 @@ _WORDS = {
     "label labels target targets gt annotation annotations "
     "instance instances heatmap heatmaps weight weights": Role.LABEL,
     "box boxes bbox bboxes bndbox obb rois polygon polygons "
-    "keypoint keypoints kpts joints landmarks points": Role.COORDINATES,
+    "keypoint keypoints kpts joints landmarks points xmin xmax ymin ymax": Role.COORDINATES,
     "mel spectrogram spec features meta depth "
     "id ids size sizes shape length lengths len rate": Role.OTHER,
 }
 _ROLES = {word: role for words, role in _WORDS.items() for word in words.split()}
 #: Label words that may also name a clean copy of the image, as in `gt_image`.
 _COPY_WORDS = {"gt", "target", "targets"}
-#: Words for a sequence's masks, as in `attention_mask`, which are not segmentation masks.
-_SEQUENCE_WORDS = {"attention", "padding", "pad"}
+#: Words that make a key no label of places, as in `attention_mask` and `num_boxes`.
+_SEQUENCE_WORDS = {"attention", "padding", "pad", "num"}
 
 
 @lru_cache(maxsize=1024)
 def named_role(path: tuple[Key, ...], modality: str) -> Role | None:
-    """Return the role that the innermost known word of the dict keys implies, or None.
-
-    An image's key that also names a label, as `mask_image` does, is a label's.
-    """
+    """Return the role of the keys' innermost known word, or None. `mask_image` is a label."""
     keys = [key for key in path if isinstance(key, str)]
     known = _ROLES | dict.fromkeys(SAMPLE_KEYS[modality], Role.SAMPLE)
     words = [x for key in keys for x in ([key] if key in known else _words(key))]
@@ -174,11 +171,14 @@ class Call:
         return selected
 
     def _find(self, arrange: Callable[[Any], Any]) -> list[Leaf]:
-        groups: tuple[list[Leaf], ...] = [], [], []
-        known, unknown, copies = groups
+        groups: tuple[list[Leaf], ...] = [], [], [], []
+        known, unknown, copies, vague = groups
         for leaf in self.leaves:
             if leaf.dtype and leaf.named in (None, Role.SAMPLE):
-                declared = leaf.named or isinstance(leaf.value, _IMAGE_TYPES)
+                typed, large = isinstance(leaf.value, _IMAGE_TYPES), self._is_large(leaf)
+                exact = not set(leaf.path).isdisjoint(SAMPLE_KEYS[self._modality])
+                vague += [leaf] if leaf.named and large and not (typed or exact) else []
+                declared = typed or (leaf.named and (exact or large))
                 (known if declared else unknown).append(leaf)
             elif leaf.dtype and leaf.named is Role.COPY:
                 copies.append(leaf)
@@ -192,16 +192,19 @@ class Call:
             return samples
         doubtful = [x for x in copies if x not in samples and not self._looks_like_mask(x)]
         # `ToImage` gives a mask the type of an image too, and `clean_audio` may be a target.
-        typed = [x for x in known if not (x.named or x.place)]
-        plain = [x for x in unknown if typed and _kind(x) != x.shape]
-        plain = [x for x in plain if not self._looks_like_mask(x)]
-        masks = [x for x in typed if len(known + plain) > 1 and self._looks_like_mask(x)]
-        named = [x for x in known if not isinstance(x.value, _IMAGE_TYPES)]
-        vague = any({*SAMPLE_KEYS[self._modality]}.isdisjoint(x.path) for x in named)
-        keys = {tuple(key for key in x.path if isinstance(key, str)) for x in known}
-        if doubtful or 0 < len(masks) < len(known + plain) or (vague and len(keys) > 1):
-            raise _ambiguous(samples + doubtful + plain)
+        bare = [x for x in known if not (x.named or x.place)]
+        plain = [x for x in unknown if bare + vague and self._is_large(x)]
+        rivals = known + [x for x in plain if not self._looks_like_mask(x)]
+        masks = [x for x in bare if len(rivals) > 1 and self._looks_like_mask(x)]
+        keys = {tuple(key for key in x.path if isinstance(key, str)) for x in rivals}
+        if doubtful or 0 < len(masks) < len(rivals) or (vague and len(keys) > 1):
+            raise _ambiguous((rivals or samples) + doubtful)
         return samples
+
+    def _is_large(self, leaf: Leaf) -> bool:
+        if self._modality == "audio":
+            return math.prod(leaf.shape) >= _LEAST_CLIP and leaf.dtype not in _LABEL_DTYPES
+        return len(leaf.shape) > 1 and sorted(leaf.shape[-3:])[-2] > 4
 
     def _first(self, leaves: list[Leaf], arrange: Callable[[Any], Any]) -> Leaf:
         """Return the first item that can be a sample, unless another has as good a claim."""
@@ -236,7 +239,7 @@ class Call:
             sounds = [x for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
             return any(x.shape[-1] > _LEAST_CLIP * (1, *x.shape)[-2] for x in sounds)
         # A grey image may well be paired with a soft mask, but not beside a third, or in a list.
-        pair = sum(_kind(x) != x.shape for x in self.leaves) == 2 and first.path == (0,)
+        pair = sum(map(self._is_large, self.leaves)) == 2 and first.path == (0,)
         soft = pair and first.batch.channels != 3 and not first.place
         return not soft and _kind(first) in map(_kind, rivals)
 

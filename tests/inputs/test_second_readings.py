@@ -31,6 +31,7 @@ def voice():
         {"image": RGB, "image_clean": RGB},
         {"noisy_image": RGB, "clean_image": RGB},
         {"t1": GREY, "t2": RGB[1:2], "seg": MASK},
+        {"rgb": RGB, "depth_image": GREY},
         {"pre": GREY, "post": RGB[1:2]},
         (GREY, RGB[1:2], MASK),
         (PICTURE, tv_tensors.Image(MASK.float())),
@@ -48,8 +49,9 @@ def test_a_lone_longer_key_is_the_sample(style):
 
 def test_a_clean_target_clip_is_never_distorted(voice):
     pair = {"audio": CLIP, "clean_audio": CLIP}
-    with pytest.raises(ValueError, match="keys="):
-        voice(pair)
+    for inputs in (pair, {"noisy": CLIP, "clean_audio": CLIP}):
+        with pytest.raises(ValueError, match="keys="):
+            voice(inputs)
     result = SLNPAugment.from_pretrained("speech-v3", p=1, sample_rate=8000, keys="audio")(pair)
     assert result["clean_audio"] is CLIP and not torch.equal(result["audio"], CLIP)
 
@@ -67,6 +69,8 @@ def test_the_padding_of_one_row_stays_in_a_batch_of_two(voice):
         [[1, 2, 10, 20], [5, 5, 20, 20]],
         [(10.0, 20.0), (3.0, 4.0)],
         np.array([1.0, 2, 10, 20]),
+        {"target": torch.tensor([[1.0, 2, 10, 20, 3]])},
+        {"xmin": 1, "xmax": 20},
         torch.tensor([[10.0, 20], [3, 4], [5, 6]]),
     ],
 )
@@ -93,3 +97,10 @@ def test_an_assigned_option_is_checked_and_takes_effect():
 def test_a_mistyped_option_of_a_constructor_gets_a_hint():
     with pytest.raises(TypeError, match=r"XCrop option 'sacle'\. Did you mean 'scale'"):
         XCrop(8, sacle=(0.5, 1))
+
+
+def test_small_metadata_under_a_samples_word_passes(style, voice):
+    result = style({"image": RGB, "image_embedding": (embedding := torch.rand(512))})
+    assert result["image_embedding"] is embedding and not torch.equal(result["image"], RGB)
+    result = voice({"audio": CLIP, "audio_duration": (seconds := torch.tensor([0.5]))})
+    assert result["audio_duration"] is seconds and not torch.equal(result["audio"], CLIP)
