@@ -63,7 +63,7 @@ _ROLES = {word: role for words, role in _WORDS.items() for word in words.split()
 #: Label words that may also name a clean copy of the image, as in `gt_image`.
 _COPY_WORDS = {"gt", "target", "targets"}
 #: Words that make a key no label of places, as in `attention_mask` and `num_boxes`.
-_SEQUENCE_WORDS = {"attention", "padding", "pad", "num"}
+_NO_PLACE_WORDS = {"attention", "padding", "pad", "num"}
 
 
 @lru_cache(maxsize=1024)
@@ -72,7 +72,7 @@ def named_role(path: tuple[Key, ...], modality: str) -> Role | None:
     keys = [key for key in path if isinstance(key, str)]
     known = _ROLES | dict.fromkeys(SAMPLE_KEYS[modality], Role.SAMPLE)
     words = [x for key in keys for x in ([key] if key in known else _words(key))]
-    if keys and _SEQUENCE_WORDS.intersection(_words(keys[-1])):
+    if keys and _NO_PLACE_WORDS.intersection(_words(keys[-1])):
         return Role.OTHER
     roles = [known[word] for word in words if word in known]
     if modality == "image" and roles[-1:] == [Role.SAMPLE] and {Role.MASK, Role.LABEL} & set(roles):
@@ -204,7 +204,7 @@ class Call:
     def _is_large(self, leaf: Leaf) -> bool:
         if self._modality == "audio":
             return math.prod(leaf.shape) >= _LEAST_CLIP and leaf.dtype not in _LABEL_DTYPES
-        return len(leaf.shape) > 1 and sorted(leaf.shape[-3:])[-2] > 4
+        return _could_be_image(leaf.shape)
 
     def _first(self, leaves: list[Leaf], arrange: Callable[[Any], Any]) -> Leaf:
         """Return the first item that can be a sample, unless another has as good a claim."""
@@ -309,10 +309,13 @@ def marks_places(leaf: Leaf) -> bool:
     return leaf.named is None and leaf.shape[1:] == (4,)
 
 
+def _could_be_image(shape: tuple[int, ...]) -> bool:
+    return len(shape) > 1 and sorted(shape[-3:])[-2] > 4  # Boxes are too narrow.
+
+
 def _kind(leaf: Leaf) -> tuple[Any, ...]:
     """Return what images of one kind share, whatever their size: axes, channels and dtype."""
-    shape = leaf.shape
-    if len(shape) < 2 or sorted(shape[-3:])[-2] <= 4:  # Too narrow for an image, as boxes are.
+    if not _could_be_image(shape := leaf.shape):
         return shape
     return len(shape), min(shape[-3:]) if len(shape) > 2 else 1, leaf.dtype
 

@@ -15,7 +15,7 @@ from sdg_transforms.inputs.images import ImageBatch
 #: Maps images (B, C, H, W) to logits (B, K), or to an object with `.logits`.
 ImageClassifier = Callable[[Tensor], Any]
 #: The paper's M: how many styled views a gradient is averaged over.
-_VIEWS = 4
+PAPER_VIEWS = 4
 
 
 def gradient_saliency(classifier: ImageClassifier, views: Tensor, labels: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ def classifier_saliency(
     images = images.detach().as_subclass(Tensor)
     if not len(images):
         return images[:, 0]
-    views = [augment(images) for _ in range(_VIEWS)] if augment else [images]
+    views = [augment(images) for _ in range(PAPER_VIEWS)] if augment else [images]
     return gradient_saliency(classifier, torch.stack(views, dim=1), torch.as_tensor(labels))
 
 

@@ -17,7 +17,7 @@ from sdg_transforms._core.previews import grid_png, picture_row
 from sdg_transforms.checkpoint.config import XCropArchitecture
 from sdg_transforms.checkpoint.weights import Publishable, SavedNetwork, Weights
 from sdg_transforms.data.loading import Data
-from sdg_transforms.geada.crop.saliency import keep_salient, patch_logits, thumbnail
+from sdg_transforms.geada.crop.saliency import PAPER_VIEWS, keep_salient, patch_logits, thumbnail
 from sdg_transforms.geada.stylemod import StyleModAugment
 from sdg_transforms.geada.xcrop import XCrop
 from sdg_transforms.pretrain.geada.settings import GEADASettings
@@ -162,7 +162,7 @@ def _attribute(trainer: JointTrainer, side: int, indices: Tensor) -> tuple[Tenso
     batches = indices.split(_BATCH)
     tracked = trainer.display.track(batches, "Attribution")
     for _, (images, labels) in zip(tracked, trainer.stream(batches), strict=True):
-        gradients = trainer.saliency(images, labels)
+        gradients = trainer.saliency(images, labels, PAPER_VIEWS)
         thumbnails.append(thumbnail(images, side))
         maps.append(
             thumbnail(keep_salient(gradients, trainer.settings.crop_quantile)[:, None], side)

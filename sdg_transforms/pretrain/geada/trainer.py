@@ -95,7 +95,7 @@ class JointTrainer:
         """Make `count` randomly styled copies (n, count, 3, H, W) of each of `images[rows]`."""
         return self.generator(*self._copies(images, count, rows)).unflatten(0, (-1, count))
 
-    def saliency(self, images: Tensor, labels: Tensor, count: int = 4) -> Tensor:
+    def saliency(self, images: Tensor, labels: Tensor, count: int) -> Tensor:
         rows = self.processes.shard(len(images))
         own = gradient_saliency(self.classifier, self.styled(images, count, rows), labels[rows])
         return self.processes.all_gather(own, len(images))
