@@ -21,9 +21,11 @@ def stages(bundle: Path, out: Path, device: str, dry_run: bool) -> dict[str, lis
     """The arguments of each stage's Python. Those of the package resume by themselves."""
     where, data = ["--device", device], bundle / "data"
     tests = ["-m", "pytest", "-q", "-m", "cuda", f"--junitxml={out / 'tests.xml'}"]
+    # The other test files import libraries that such a machine lacks.
+    files = ["tests/test_cuda.py", *map(str, ROOT.glob("tests/transforms/test_contract_[it]*.py"))]
     speed = ["-m", "benchmarks.speed", *where, "--out", str(out)]
     found = {
-        "tests": [*tests, *(["tests/test_cuda.py", "-k", "autocast"] if dry_run else [])],
+        "tests": [*tests, *([files[0], "-k", "autocast"] if dry_run else ["-n", "8", *files])],
         "speed": [*speed, *(["--dry-run", "--rounds", "2"] if dry_run else [])],
     }
     for kind in ("slnp", "stylemod", "geada"):

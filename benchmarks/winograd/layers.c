@@ -1,13 +1,13 @@
 // A 3x3 convolution by Winograd's F(4x4, 3x3) (Lavin and Gray 2016), and a norm with its ReLU.
-// Maps are float32, (N, H, W, C), with H and W multiples of 4, and C of 8. Each 4x4 tile of the output is
+// Maps are float32, (N, H, W, C), with H and W multiples of 4, and C of V, the floats in a vector. Each 4x4 tile of the output is
 // A'[U * (B' X B)]A, where X is its 6x6 input and U = G W G' holds the weights.
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-typedef float vec __attribute__((vector_size(32), aligned(4)));
+typedef float vec __attribute__((vector_size(4 * V), aligned(4)));
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED(i, n) _Pragma("GCC unroll 8") for (int i = 0; i < (n); i++)
+#define UNROLLED(i, n) _Pragma("GCC unroll 16") for (int i = 0; i < (n); i++)
 #define FOR(i, n) for (long i = 0; i < (n); i++)
 #define TILES 16
 #define AT(pointer) (*(vec *)(pointer))
@@ -38,12 +38,12 @@ typedef struct { float *values; long channels, shift; } Map;
 typedef struct { long count, height, width; } Shape;
 enum Step { READ_INPUT, ADD_TO_INPUT, WRITE_OUTPUT, READ_OUTPUT };
 
-// Move one tile between a map and its transformed values, (channels / 8, 36, 8).
+// Move one tile between a map and its transformed values, (channels / V, 36, V).
 INLINE void move_tile(enum Step step, Map map, Shape shape, long n, long top, long left, vec *tile, int inside) {
     int side = step <= ADD_TO_INPUT ? 6 : 4;
     long height = shape.height >> map.shift, width = shape.width >> map.shift, c = map.channels;
     top -= side == 6, left -= side == 6;
-    for (long k = 0; k < c; k += 8, tile += 36) {
+    for (long k = 0; k < c; k += V, tile += 36) {
         vec half[36], line[6];
         if (step == ADD_TO_INPUT) UNROLLED(j, 6) input_1d_back(half + j, 6, tile + j, 6);
         if (step == WRITE_OUTPUT) UNROLLED(j, 6) output_1d(half + j, 6, tile + j, 6);
@@ -65,7 +65,7 @@ INLINE void move_tile(enum Step step, Map map, Shape shape, long n, long top, lo
     }
 }
 
-// Move `TILES` tiles, from `first` on, between a map and a `block`, (TILES, channels / 8, 36, 8).
+// Move `TILES` tiles, from `first` on, between a map and a `block`, (TILES, channels / V, 36, V).
 INLINE void move_block(enum Step step, Map map, Shape shape, long first, float *block, long channels) {
     long across = shape.width / 4, down = shape.height / 4;
     long n = first / (across * down), top = first / across % down * 4, left = first % across * 4;
@@ -84,21 +84,21 @@ INLINE void move_block(enum Step step, Map map, Shape shape, long first, float *
 // For one of the 36 values of blocks `x` and `y`, with `m` and `n` channels: y = x u or, for the
 // `gradient`, u += x' y. The result is made in pieces of `rows` x `vectors`.
 INLINE void product_in(int rows, int vectors, int gradient, float *x, float *y, float *u, long m, long n) {
-    for (long j = 0; j < n; j += 8 * vectors) for (long i = 0; i < (gradient ? m : TILES); i += rows) {
+    for (long j = 0; j < n; j += V * vectors) for (long i = 0; i < (gradient ? m : TILES); i += rows) {
         vec sum[8][3];
-        UNROLLED(r, rows) UNROLLED(v, vectors) sum[r][v] = gradient ? AT(u + (i + r) * n + j + 8 * v) : (vec){};
+        UNROLLED(r, rows) UNROLLED(v, vectors) sum[r][v] = gradient ? AT(u + (i + r) * n + j + V * v) : (vec){};
         if (gradient) FOR(t, TILES) UNROLLED(r, rows) UNROLLED(v, vectors)
-            sum[r][v] += x[36 * (t * m + i / 8 * 8) + i % 8 + r] * AT(y + 36 * (t * n + j + 8 * v));
-        else for (long k = 0; k < m; k += 8) UNROLLED(p, 8) UNROLLED(r, rows) UNROLLED(v, vectors)
-            sum[r][v] += x[36 * ((i + r) * m + k) + p] * AT(u + (k + p) * n + j + 8 * v);
+            sum[r][v] += x[36 * (t * m + i / V * V) + i % V + r] * AT(y + 36 * (t * n + j + V * v));
+        else for (long k = 0; k < m; k += V) UNROLLED(p, V) UNROLLED(r, rows) UNROLLED(v, vectors)
+            sum[r][v] += x[36 * ((i + r) * m + k) + p] * AT(u + (k + p) * n + j + V * v);
         UNROLLED(r, rows) UNROLLED(v, vectors)
-            AT(gradient ? u + (i + r) * n + j + 8 * v : y + 36 * ((i + r) * n + j + 8 * v)) = sum[r][v];
+            AT(gradient ? u + (i + r) * n + j + V * v : y + 36 * ((i + r) * n + j + V * v)) = sum[r][v];
     }
 }
 INLINE void product(int gradient, float *x, float *y, float *u, long m, long n) {
-    for (int e = 0; e < 36; e++, x += 8, y += 8, u += m * n)
-        if (n % 24 == 0) product_in(4, 3, gradient, x, y, u, m, n);
-        else if (n % 16 == 0) product_in(4, 2, gradient, x, y, u, m, n);
+    for (int e = 0; e < 36; e++, x += V, y += V, u += m * n)
+        if (n % (3 * V) == 0) product_in(V / 2, 3, gradient, x, y, u, m, n);
+        else if (n % (2 * V) == 0) product_in(V / 2, 2, gradient, x, y, u, m, n);
         else product_in(8, 1, gradient, x, y, u, m, n);
 }
 
@@ -135,7 +135,7 @@ void convolve_back(Shape shape, Map x, Map low, Map dy, float *u, Map dx, Map dl
 void normalise(long groups, long pixels, long c, float *y, float *scale, float *shift, float *z, float *moments) {
     FOR(g, groups) {
         float *mean = moments + 2 * g * c, *variance = mean + c, gain[c];
-        for (long k = 0; k < c; k += 8) {
+        for (long k = 0; k < c; k += V) {
             vec sum[4] = {}, squares[4] = {};
             for (long p = 0; p < pixels; p += 4) UNROLLED(i, 4) sum[i] += AT(y + (p + i) * c + k);
             vec centre = AT(mean + k) = (sum[0] + sum[1] + sum[2] + sum[3]) / (float)pixels;
@@ -146,7 +146,7 @@ void normalise(long groups, long pixels, long c, float *y, float *scale, float *
             AT(variance + k) = (squares[0] + squares[1] + squares[2] + squares[3]) / (float)pixels;
         }
         FOR(k, c) gain[k] = scale[k] / sqrtf(variance[k] + 1e-5f);
-        for (long p = 0; p < pixels; p++, y += c, z += c) for (long k = 0; k < c; k += 8) {
+        for (long p = 0; p < pixels; p++, y += c, z += c) for (long k = 0; k < c; k += V) {
             vec value = (AT(y + k) - AT(mean + k)) * AT(gain + k) + AT(shift + k);
             AT(z + k) = (vec)((typeof(value > 0))value & (value > 0));
         }
@@ -155,9 +155,9 @@ void normalise(long groups, long pixels, long c, float *y, float *scale, float *
 
 // Turn `dz` into `dy`, and add to the gradients of the scale and the shift, `dboth` (2, c).
 void normalise_back(long groups, long pixels, long c, float *y, float *scale, float *shift, float *dz, float *moments, float *dy, float *dboth) {
-    FOR(g, groups) for (long k = 0; k < c; k += 8) {
+    FOR(g, groups) for (long k = 0; k < c; k += V) {
         vec mean = AT(moments + 2 * g * c + k), inverse, sum = {}, along = {}, offset = AT(shift + k);
-        FOR(i, 8) inverse[i] = 1 / sqrtf(moments[(2 * g + 1) * c + k + i] + 1e-5f);
+        FOR(i, V) inverse[i] = 1 / sqrtf(moments[(2 * g + 1) * c + k + i] + 1e-5f);
         vec gain = AT(scale + k) * inverse;
         UNROLLED(pass, 2) {
             for (long at = g * pixels * c + k; at < (g + 1) * pixels * c; at += c) {

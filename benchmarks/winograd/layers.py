@@ -34,6 +34,12 @@ def compiled(name: str, **macros: object) -> ctypes.CDLL:
         return ctypes.CDLL(built)
 
 
+def _library(*maps: Tensor | None) -> ctypes.CDLL:
+    """Compile for the widest vectors that the processor has and the maps' channels fill."""
+    narrow = any(x.shape[3] % 16 for x in maps if x is not None)
+    return compiled("layers.c", V=8 if narrow or not torch.cpu._is_avx512_supported() else 16)
+
+
 def _map(x: Tensor | None, shift: int = 0) -> _Map:
     return _Map() if x is None else _Map(x.data_ptr(), x.shape[3], shift)
 
@@ -50,7 +56,7 @@ class Convolution(torch.autograd.Function):
         ctx.save_for_backward(x, low, weight)
         ctx.shape, y = _Shape(*x.shape[:3]), x.new_empty(*x.shape[:3], len(weight))
         u = _FILTER @ weight.permute(2, 3, 1, 0).reshape(9, -1)
-        compiled("layers.c").convolve(ctx.shape, _map(x), _map(low, 1), _map(y), *pointers(u))
+        _library(x, low, y).convolve(ctx.shape, _map(x), _map(low, 1), _map(y), *pointers(u))
         return y
 
     @staticmethod
@@ -60,7 +66,7 @@ class Convolution(torch.autograd.Function):
         dx = torch.zeros_like(x) if ctx.needs_input_grad[0] else None
         dlow, du = None if low is None else torch.zeros_like(low), torch.zeros_like(u)
         given = _map(x), _map(low, 1), _map(dy), *pointers(u)
-        compiled("layers.c").convolve_back(
+        _library(x, low, dy).convolve_back(
             ctx.shape, *given, _map(dx), _map(dlow, 1), *pointers(du)
         )
         return dx, dlow, (_FILTER.T @ du).view(3, 3, *weight.shape[:2]).permute(2, 3, 0, 1)
@@ -73,7 +79,7 @@ class NormalisedReLU(torch.autograd.Function):
     def forward(ctx: Any, y: Tensor, scale: Tensor, shift: Tensor, groups: int) -> Any:
         z, moments = torch.empty_like(y), y.new_empty(groups, 2, len(scale))
         ctx.sizes = [c_long(n) for n in (groups, y.numel() // groups // len(scale), len(scale))]
-        compiled("layers.c").normalise(*ctx.sizes, *pointers(y, scale, shift, z, moments))
+        _library(y).normalise(*ctx.sizes, *pointers(y, scale, shift, z, moments))
         ctx.save_for_backward(y, scale, shift, moments)
         ctx.mark_non_differentiable(moments)
         return z, moments
@@ -82,7 +88,5 @@ class NormalisedReLU(torch.autograd.Function):
     def backward(ctx: Any, dz: Tensor, _: Tensor) -> Any:
         y, scale, shift, moments = ctx.saved_tensors
         dz, dy, both = dz.contiguous(), torch.empty_like(y), y.new_zeros(2, len(scale))
-        compiled("layers.c").normalise_back(
-            *ctx.sizes, *pointers(y, scale, shift, dz, moments, dy, both)
-        )
+        _library(y).normalise_back(*ctx.sizes, *pointers(y, scale, shift, dz, moments, dy, both))
         return dy, *both, None

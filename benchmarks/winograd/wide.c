@@ -1,11 +1,12 @@
 // A 3x3 convolution of (N, H, W, C) maps with C a multiple of 64, by the one-dimensional Toom-Cook matrices
 // B (P, IN), G (P, 3) and A (P, OUT) that the compiler is given. Weights are (outputs, 3, 3, inputs).
 #include <stdlib.h>
-typedef float vec __attribute__((vector_size(32), aligned(4)));
+enum { V = __BIGGEST_ALIGNMENT__ > 32 ? 16 : 8, ROWS = V > 8 ? 8 : 6 };  // Floats in a vector, and rows summed at once.
+typedef float vec __attribute__((vector_size(4 * V), aligned(4)));
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED(i, n) _Pragma("GCC unroll 9") for (int i = 0; i < (n); i++)
 #define FOR(i, n, step) for (long i = 0; i < (n); i += step)
-enum { TILES = 48, WIDE = 8 * TILES + 2, THIN = 2 * TILES + 2, PANEL = 130 };  // Vectors between points.
+enum { TILES = 48, WIDE = 64 / V * TILES + 1, THIN = 2 * TILES + 2, PANEL = 130 };  // Vectors between points.
 static const float b[] = {B}, g[] = {G}, a[] = {A};
 typedef struct { float *values; long count, height, width, channels; } Map;
 
@@ -21,7 +22,7 @@ INLINE void sandwich(const float *m, int side, int back, vec *to, long t, const 
     }
 }
 
-// Transform 8 channels of `tiles` tiles of the input or the output into `points`, or add them `back`.
+// Transform V channels of `tiles` tiles of the input or the output into `points`, or add them `back`.
 INLINE void move(int input, int back, Map map, long channel, long first, long tiles, vec *points, long t, long e) {
     int side = input ? IN : OUT, step = input ? OUT * STRIDE : OUT, across = map.width / step, down = map.height / step;
     for (int tile = first; tile < first + tiles; tile++, points += t) {
@@ -38,14 +39,14 @@ INLINE void move(int input, int back, Map map, long channel, long first, long ti
     }
 }
 
-// Set `to` (rows, 16), or `add` to it, the product of `x` (rows, depth) with strides `r` and `d`, and `y` (depth, 16).
+// Set `to` (rows, 2V), or `add` to it, the product of `x` (rows, depth) with strides `r` and `d`, and `y` (depth, 2V).
 INLINE void product(vec *to, int add, const float *x, long r, long d, const vec *y, long rows, long depth) {
-    FOR(i, rows, 16) UNROLLED(part, 3) {
-        vec sum[12], *own = to + 2 * (i + 6 * part);
-        int count = part < 2 ? 6 : 4;
+    FOR(i, rows, 16) UNROLLED(part, 15 / ROWS + 1) {
+        vec sum[2 * ROWS], *own = to + 2 * (i + ROWS * part);
+        int count = part < 2 ? ROWS : 4;
         UNROLLED(n, count) UNROLLED(v, 2) sum[2 * n + v] = add ? own[2 * n + v] : (vec){};
         _Pragma("GCC unroll 4") FOR(k, depth, 1) UNROLLED(n, count) UNROLLED(v, 2)
-            sum[2 * n + v] += x[(i + 6 * part + n) * r + k * d] * y[2 * k + v];
+            sum[2 * n + v] += x[(i + ROWS * part + n) * r + k * d] * y[2 * k + v];
         UNROLLED(n, count) UNROLLED(v, 2) own[2 * n + v] = sum[2 * n + v];
     }
 }
@@ -54,14 +55,15 @@ INLINE void product(vec *to, int add, const float *x, long r, long d, const vec 
 INLINE void run(int back, Map x, Map y, float *w, Map dx, float *dw) {
     Map from = back ? y : x, to = back ? dx : y;
     long all = y.count * y.height * y.width / (OUT * OUT), in = x.channels, size = P * P * WIDE;
-    vec *wide = aligned_alloc(64, 32 * size * (from.channels / 64)), u[P * P * PANEL], sum[P * P * THIN], v[P * P * THIN], taps[9], panel[64][9][2];
+    vec *wide = aligned_alloc(64, 4 * V * size * (from.channels / 64)), taps[9];
+    static _Alignas(64) vec u[P * P * PANEL], sum[P * P * THIN], v[P * P * THIN], panel[64][9][2];
     for (long first = 0, tiles; (tiles = all == 64 ? 32 : all - first < TILES ? all - first : TILES), first < all; first += tiles) {
-        FOR(c, from.channels, 8) move(!back, 0, from, c, first, tiles, wide + c / 64 * size + c % 64 / 8, 8, WIDE);
-        FOR(j, to.channels, 16) {
-            if (back) FOR(h, 2, 1) move(1, 0, x, j + 8 * h, first, tiles, v + h, 2, THIN);
+        FOR(c, from.channels, V) move(!back, 0, from, c, first, tiles, wide + c / 64 * size + c % 64 / V, 64 / V, WIDE);
+        FOR(j, to.channels, 2 * V) {
+            if (back) FOR(h, 2, 1) move(1, 0, x, j + V * h, first, tiles, v + h, 2, THIN);
             FOR(c, from.channels, 64) {
-                FOR(row, back ? 64 : 16, 1) FOR(tap, 9, 1)
-                    if (back) FOR(h, 2, 1) panel[row][tap][h] = *(vec *)(w + ((c + row) * 9 + tap) * in + j + 8 * h);
+                FOR(row, back ? 64 : 2 * V, 1) FOR(tap, 9, 1)
+                    if (back) FOR(h, 2, 1) panel[row][tap][h] = *(vec *)(w + ((c + row) * 9 + tap) * in + j + V * h);
                     else _Pragma("GCC unroll 8") FOR(k, 64, 1) ((float *)panel[k][tap])[row] = w[((j + row) * 9 + tap) * in + c + k];
                 FOR(k, 64, 1) FOR(h, 2, 1) sandwich(g, 3, 0, u + 2 * k + h, PANEL, panel[k][0] + h, 2);
                 FOR(e, P * P, 1) {
@@ -71,10 +73,10 @@ INLINE void run(int back, Map x, Map y, float *w, Map dx, float *dw) {
                 }
                 if (back) FOR(k, 64, 1) FOR(h, 2, 1) {
                     sandwich(g, 3, 1, taps, 1, u + 2 * k + h, PANEL);
-                    UNROLLED(tap, 9) *(vec *)(dw + ((c + k) * 9 + tap) * in + j + 8 * h) += taps[tap];
+                    UNROLLED(tap, 9) *(vec *)(dw + ((c + k) * 9 + tap) * in + j + V * h) += taps[tap];
                 }
             }
-            FOR(h, 2, 1) move(back, 1, to, j + 8 * h, first, tiles, sum + h, 2, THIN);
+            FOR(h, 2, 1) move(back, 1, to, j + V * h, first, tiles, sum + h, 2, THIN);
         }
     }
     free(wide);
