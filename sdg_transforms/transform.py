@@ -187,11 +187,8 @@ class FrozenTransform(SampleTransform, Publishable):
         **inputs: Any,
     ) -> None:
         super().__init__(**inputs)
-        if (mean is None) != (std is None):
-            raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
-        if mean is not None and self.value_range is not None:
-            raise ValueError("mean= and std= give the range already. Leave out value_range=.")
         self.mean, self.std = mean, std
+        InputOptions(self.mean, self.std, self.value_range)  # It refuses those that conflict.
         self._weights, self.p, self.strength = weights, p, strength
 
     @classmethod

@@ -66,7 +66,7 @@ def convolve(self: nn.Conv2d, x: Tensor) -> Tensor:
     side = 3 if height % (4 * stride) else 4
     usual = (self.kernel_size, self.padding, self.groups, self.bias) == ((3, 3), (1, 1), 1, None)
     odd = count % 16 or channels % 64 or self.out_channels % 64 or height % (side * stride)
-    if odd or not (usual and height == width and x.is_cpu) or torch.is_autocast_enabled("cpu"):
+    if odd or not (usual and height == width and x.is_cpu):
         return _plain_forward(self, x)
     x, weight = (y.movedim(1, 3).contiguous() for y in (x, self.weight))
     return _Convolution.apply(x, weight, side, stride).movedim(3, 1)

@@ -56,4 +56,5 @@ def install() -> None:
     describe = harness._describe
     UNet._logits = unet_logits  # type: ignore[method-assign]
     nn.Conv2d.forward = convolve  # type: ignore[assignment, method-assign]
+    torch.cpu._is_avx512_bf16_supported = lambda: False  # Every machine then runs in float32.
     harness._describe = lambda device: f"{describe(device)}, Winograd"

@@ -21,6 +21,7 @@ from sdg_transforms.geada.crop import boxes as cropping
 from sdg_transforms.geada.crop import saliency
 from sdg_transforms.geada.crop.map_making import MapMaker, snapshot
 from sdg_transforms.geada.crop.maps import Glimpse, StoredMaps, centre_bump, fingerprints, plane_of
+from sdg_transforms.inputs.containers import to_tensor
 from sdg_transforms.inputs.images import ImageBatch
 from sdg_transforms.inputs.items import Call, Leaf, Role, describe_path, marks_places
 from sdg_transforms.inputs.ranges import InputOptions
@@ -257,14 +258,12 @@ def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
     """Refuse labels that a crop would leave behind. `named` says that `keys=` was given."""
 
     def is_stuck(leaf: Leaf) -> bool:
-        shape, value, own = leaf.shape, leaf.value, leaf.shape[len(batch.leading) :]
+        shape, own = leaf.shape, leaf.shape[len(batch.leading) :]
         if leaf.named in (Role.MASK, Role.COORDINATES):
-            return marks_places(leaf) and not isinstance(value, list | tuple)
-        listed = isinstance(value, int | float) and [*map(type, leaf.path[1:])][-2:] == [int, int]
-        box = own in ((2,), (4,)) and getattr(value, "is_cpu", True) and bool((value > 1).any())
+            return marks_places(leaf) and (shape != (0,) or bool(leaf.dtype))
         mask = len(own) >= 2 and min(shape[-2:]) > 4 and not named and leaf.named is not Role.OTHER
         table = len(own) == 2 and 2 <= own[1] <= 6 and leaf.named in (None, Role.LABEL)
-        return mask or table or (leaf.named is None and (listed or box))
+        return mask or table or (leaf.named is None and _could_be_coordinates(leaf, own))
 
     if batch.channels > 4 and not (named or batch.slice_axis):
         call.refuse_masks_like(call.samples[0])
@@ -277,3 +276,14 @@ def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
         )
     if len({x.place for x in call.samples}) > 1:
         raise ValueError("XCrop got a list of images. Call it once for each, or stack them.")
+
+
+def _could_be_coordinates(leaf: Leaf, shape: tuple[int, ...]) -> bool:
+    """Tell whether an unnamed item, of this `shape` for each image, may be a box or a point."""
+    if leaf.shape and not leaf.dtype and isinstance(leaf.path[-1], int) and len(leaf.path) > 1:
+        return leaf.shape != (0,)  # A row of a table of numbers.
+    if shape not in ((2,), (4,)) or not (values := to_tensor(leaf.value)).is_cpu:
+        return False
+    two_classes = shape == (2,) and not (leaf.dtype or values.is_floating_point())
+    soft_labels = (values.double().sum(-1) - 1).abs().lt(0.01).all()
+    return not (two_classes or soft_labels or ((values == 0) | (values == 1)).all())

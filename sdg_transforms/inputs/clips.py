@@ -123,7 +123,8 @@ def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[
     """
     alone = len(call.samples) == 1
     near = [x for x in call.leaves if (alone or x.place in (clip.place, ())) and x.path]
-    stated = [x.value for x in near if _RATE_KEYS & set(x.path[-2:])]
+    named = [x for x in near if _RATE_KEYS & set(x.path[-2:])]
+    stated = [y for x in named for y in (x.value if x.shape else [x.value])]
     after = [x.value for x in near if clip.path and x.path == (*clip.path[:-1], 1)]
     stated += [x for x in after if isinstance(x, int) and x in _USUAL_RATES]
     stated = [x for x in (stated if rate is None else [rate]) if x is not None]
@@ -146,15 +147,20 @@ def _span(clip: Leaf, others: list[Leaf]) -> Tensor | None:
             valid = to_tensor(other.value).cpu().bool().byte()
             ends = torch.stack([valid.argmax(1), length - valid.flip(1).argmax(1)], dim=1)
             return ends * valid.amax(1, True)
-        # A number for each row makes it a batch. They are lengths if only faint noise follows.
-        if other.shape == (rows,) and other.dtype and not other.dtype.is_floating_point:
-            ends, clips = to_tensor(other.value), to_tensor(clip.value)
-            faint = clips.abs().max() / 100 if clips.numel() else 0
-            tails = (x[..., end:].abs() > faint for x, end in zip(clips, ends, strict=True))
-            if clips.is_cpu and ends.min() >= 0 and not any(map(torch.any, tails)):
-                return F.pad(ends.cpu()[:, None].clamp(max=length), (1, 0))
+        # A whole number for each row makes it a batch. They may be its labels or its lengths.
+        if other.shape == (rows,) and not (ends := to_tensor(other.value)).is_floating_point():
+            if ends.is_cpu and rows and _are_lengths(ends.long(), to_tensor(clip.value)):
+                return F.pad(ends.long()[:, None].clamp(max=length), (1, 0))
             span = whole
     return span
+
+
+def _are_lengths(ends: Tensor, clips: Tensor) -> bool:
+    """Tell whether the longest of `ends` fills the batch, or only faint noise follows each."""
+    if ends.min() < 0 or ends.max() == clips.shape[-1] or not (clips.is_cpu and clips.numel()):
+        return bool(ends.min() >= 0 and ends.max() == clips.shape[-1])
+    faint = clips.abs().max() / 100
+    return not any((x[..., end:].abs() > faint).any() for x, end in zip(clips, ends, strict=True))
 
 
 def _lengths(lengths: Any, shape: tuple[int, ...]) -> Tensor:

@@ -45,6 +45,7 @@ def to_tensor(value: Any) -> Tensor:
         value = value.convert("RGBA") if value.mode == "P" else value
         pixels = np.array(value if value.mode == mode else value.convert(mode))
         return torch.from_numpy(np.atleast_3d(pixels)).permute(2, 0, 1)
+    value = np.asarray(value)
     # torch cannot wrap arrays that have negative strides, are read-only or are byte-swapped.
     if min(value.strides, default=0) < 0 or not (value.flags.writeable and value.dtype.isnative):
         value = value.astype(value.dtype.name, order="C")

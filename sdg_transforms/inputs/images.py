@@ -122,7 +122,14 @@ class ImageBatch:
         if styler.kernel and plain and samples.dtype in (torch.uint8, torch.float32):
             return styler(samples)
         with no_autocast(samples.device):
-            return restyle(styler, samples, self.scaling(samples), self.bands)
+            views = restyle(styler, samples, scaling := self.scaling(samples), self.bands)
+        if self.bands in (2, 4) and not (options.value_range or self.slice_axis):
+            # A last channel that is mostly opaque or transparent is alpha, or a mask, and stays.
+            alpha = scaling.to_float(samples[..., ::3, ::3])[:, :, -1:]
+            between = ((alpha - 0.5).abs() < 0.499).sum((1, 3, 4), True)
+            kept = between <= (alpha >= 0.999).sum((1, 3, 4), True)
+            views[:, :, -1:] = samples[:, :, -1:].where(kept, views[:, :, -1:])
+        return views
 
     def skipped(self) -> Tensor:
         """Return the samples as `p` skips them: clamped to a fixed `value_range`, as views are."""

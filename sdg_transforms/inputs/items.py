@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -102,7 +103,7 @@ class Leaf:
     value: Any
     #: Its indices in the lists that hold it. Samples in different places get different draws.
     place: tuple[int, ...]
-    #: Its shape and dtype as a tensor. The dtype is None if it is no kind of array.
+    #: Its shape and dtype as a tensor. A list of numbers has a shape, but only arrays have a dtype.
     shape: tuple[int, ...]
     dtype: torch.dtype | None
     #: The role that its type or its keys imply, and the role that it gets.
@@ -147,11 +148,12 @@ class Call:
         if isinstance(value, Mapping):
             for key, child in value.items():
                 self._collect(child, (*path, key), place)
-        elif isinstance(value, list | tuple) and value:
+        elif isinstance(value, list | tuple) and not all(isinstance(x, Real) for x in value):
             for n, child in enumerate(value):
                 self._collect(child, (*path, n), (*place, n) if isinstance(value, list) else place)
         else:
-            self.leaves.append(leaf := Leaf(path, value, place, *layout_of(value) or ((), None)))
+            shape = (len(value),) if isinstance(value, list | tuple) else ()
+            self.leaves.append(leaf := Leaf(path, value, place, *layout_of(value) or (shape, None)))
             if isinstance(value, tv_tensors.TVTensor) and not isinstance(value, _IMAGE_TYPES):
                 is_mask = isinstance(value, tv_tensors.Mask)
                 leaf.named = leaf.role = Role.MASK if is_mask else Role.COORDINATES
@@ -238,10 +240,7 @@ class Call:
         if self._modality == "audio":  # Frame labels are integers; a spectrogram has short rows.
             sounds = [x for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
             return any(x.shape[-1] > _LEAST_CLIP * (1, *x.shape)[-2] for x in sounds)
-        # A grey image may well be paired with a soft mask, but not beside a third, or in a list.
-        pair = sum(map(self._is_large, self.leaves)) == 2 and first.path == (0,)
-        soft = pair and first.batch.channels != 3 and not first.place
-        return not soft and _kind(first) in map(_kind, rivals)
+        return _kind(first) in map(_kind, rivals)
 
     def _looks_like_mask(self, leaf: Leaf, beside: Leaf | None = None) -> bool:
         """Tell whether an item has few values, or few tones after JPEG compression or resizing.
@@ -303,9 +302,9 @@ def marks_places(leaf: Leaf) -> bool:
     value = leaf.value
     if leaf.named in (Role.MASK, Role.COORDINATES):  # Pascal VOC's numbers are text.
         digits = isinstance(value, str) and value.isdecimal()
-        return digits or bool(leaf.dtype) or isinstance(value, int | float | list | tuple)
-    if leaf.named is Role.LABEL:
-        return isinstance(value, list | tuple)
+        return digits or bool(leaf.dtype) or isinstance(value, Real | list | tuple)
+    if leaf.named is Role.LABEL:  # An image without objects has an empty list of annotations.
+        return leaf.shape == (0,) and not leaf.dtype
     return leaf.named is None and leaf.shape[1:] == (4,)
 
 

@@ -35,6 +35,12 @@ class InputOptions:
     #: Whether three channels may be red, green and blue, and so be mixed.
     colour: bool = True
 
+    def __post_init__(self) -> None:
+        if (self.mean is None) != (self.std is None):
+            raise ValueError("Give both mean= and std=, as Normalize got them, or neither.")
+        if self.mean and self.value_range:
+            raise ValueError("mean= and std= give the range already. Leave out value_range=.")
+
 
 class Scaling(NamedTuple):
     """The map `values = low + span * floats`. Without those two, the dtype gives the range."""

@@ -33,6 +33,7 @@ def voice():
         {"t1": GREY, "t2": RGB[1:2], "seg": MASK},
         {"rgb": RGB, "depth_image": GREY},
         {"pre": GREY, "post": RGB[1:2]},
+        (GREY, RGB[1:2]),
         (GREY, RGB[1:2], MASK),
         (PICTURE, tv_tensors.Image(MASK.float())),
     ],
@@ -69,6 +70,10 @@ def test_the_padding_of_one_row_stays_in_a_batch_of_two(voice):
         [[1, 2, 10, 20], [5, 5, 20, 20]],
         [(10.0, 20.0), (3.0, 4.0)],
         np.array([1.0, 2, 10, 20]),
+        (1, 2, 10, 20),
+        [0.5, 0.5, 0.2, 0.3],
+        (10.5, 20.0),
+        {"box": [1, 2, 10, 20]},
         {"target": torch.tensor([[1.0, 2, 10, 20, 3]])},
         {"xmin": 1, "xmax": 20},
         torch.tensor([[10.0, 20], [3, 4], [5, 6]]),
@@ -79,7 +84,9 @@ def test_a_crop_refuses_plain_coordinates(labels):
         XCrop(8)(PICTURE, labels, saliency=torch.ones(4, 4))
 
 
-@pytest.mark.parametrize("label", [torch.tensor([0.0, 1, 0, 0]), (3, 17), {"labels": [[1, 2]]}])
+@pytest.mark.parametrize(
+    "label", [torch.tensor([0.0, 1, 0, 1]), [0.1, 0.7, 0.1, 0.1], (3, 17), {"labels": [[1, 2]]}]
+)
 def test_a_crop_passes_class_labels(label):
     crop, kept = XCrop(8)(PICTURE, label, saliency=torch.ones(4, 4))
     assert crop.size == (8, 8) and str(kept) == str(label)
@@ -104,3 +111,46 @@ def test_small_metadata_under_a_samples_word_passes(style, voice):
     assert result["image_embedding"] is embedding and not torch.equal(result["image"], RGB)
     result = voice({"audio": CLIP, "audio_duration": (seconds := torch.tensor([0.5]))})
     assert result["audio_duration"] is seconds and not torch.equal(result["audio"], CLIP)
+
+
+@pytest.mark.parametrize("kind", [list, torch.tensor])
+def test_lengths_beside_a_batch_keep_even_loud_padding(voice, kind):
+    batch = torch.cat([CLIP] * 3)
+    views = voice({"audio": batch, "lengths": kind([4000, 2500, 900])})["audio"]
+    assert torch.equal(views[1, 2500:], batch[1, 2500:])
+    assert torch.equal(views[2, 900:], batch[2, 900:])
+    assert (views[:, :900] != batch[:, :900]).float().mean() > 0.99
+
+
+def test_a_list_of_labels_gives_two_rows_a_draw_each(voice):
+    views, labels = voice(torch.cat([CLIP, CLIP]), [3, 7])
+    assert labels == [3, 7] and (views[0] - views[1]).std() > 0.1 * views.std()
+
+
+def test_zero_padding_stays_under_either_meaning_of_a_padding_mask(voice):
+    valid = torch.arange(4000) < torch.tensor([[4000], [2500]])
+    for mask in (valid, ~valid):
+        views = voice({"input_values": (CLIP * valid)[:, None], "padding_mask": mask})
+        assert torch.equal(views["input_values"][:, 0] != 0, valid)
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_alpha_in_an_array_or_a_tensor_is_kept(style, mode):
+    for alpha in (255 * MASK.byte(), torch.full(MASK.shape, 255, dtype=torch.uint8)):
+        picture = PICTURE.convert(mode)
+        picture.putalpha(tvf.to_pil_image(alpha[None]))
+        view = style(array := np.array(picture))
+        assert (view[..., -1] == array[..., -1]).all() and (view != array).any()
+        view = style(tensor := tvf.pil_to_tensor(picture) / 255)
+        assert torch.equal(view[-1], tensor[-1]) and not torch.equal(view, tensor)
+
+
+def test_a_fourth_band_is_restyled(style):
+    assert not torch.equal(style(torch.cat([RGB, GREY]))[3], GREY[0])
+
+
+def test_a_mean_that_is_assigned_alone_is_refused():
+    style = StyleModAugment.from_pretrained("general-v2")
+    style.mean = 0.5
+    with pytest.raises(ValueError, match="both mean= and std="):
+        style(RGB)
