@@ -89,9 +89,6 @@ def load_transforms(source: Source, only: str | None, revision: str | None) -> l
         raise ValueError(unknown("transform", only, TRANSFORMS))
     checkpoint = open_checkpoint(source, revision)
     parts = [checkpoint.part(only)] if only else checkpoint.config.parts
-    transforms = []
-    for kind, cls in TRANSFORMS.items():
-        for rate in (part.origin.sample_rate for part in parts if part.kind == kind):
-            options = {"sample_rate": rate} if rate else {}
-            transforms.append(cls.from_pretrained(source, revision=revision, **options))
-    return transforms
+    rates = {part.kind: part.origin.sample_rate for part in parts}
+    options = {x: {"sample_rate": rates[x]} if rates[x] else {} for x in TRANSFORMS if x in rates}
+    return [TRANSFORMS[x].from_pretrained(source, revision=revision, **options[x]) for x in options]

@@ -319,11 +319,8 @@ class AppearanceTransform(FrozenTransform):
             timing = clip_timing(call, leaf, lengths, rate)
             return self._batch(leaf.value, len(timing.get("span", ())) > 1), timing
         batch = leaf.batch or self._batch(leaf.value)
-        if len(call.leaves) == 1 or not call.find_masks(batch.grid, len(batch.samples)):
-            return batch, {}
-        if batch.channels > 4 and not (self.keys or batch.slice_axis):
-            call.refuse_masks_like(leaf)
-        return batch, {"labelled": torch.tensor([True])}
+        labelled = len(call.leaves) > 1 and call.find_masks(leaf, batch)
+        return batch, {"labelled": torch.tensor([True])} if labelled else {}
 
     def _draw(self, batch: Batch, known: Params) -> Params:
         """Draw each sample's parameters, and add those that are `known` from the call."""

@@ -68,11 +68,11 @@ def with_interval(differences: Series) -> str:
 
 
 def scoreboard(suite: str) -> str:
-    """Tabulate the mean over the tasks, the gain over no augmentation, and the cost."""
+    """Tabulate the mean over the tasks, and the gain over no augmentation."""
     scores, scans = scores_of(suite), NUCLEI[0] in read_suite(suite)["sources"]
     plain = scores["none"]
     head = ["method", "seeds", "mean", *["without nuclei"] * scans, "gain", "worst task's gain"]
-    rows, missing = [[*head, "source", "training, s"]], []
+    rows, missing = [[*head, "source"]], []
     for method, own in scores.items():
         if not (seeds := own.seeds):
             missing.append(name_of(method))
@@ -94,7 +94,6 @@ def scoreboard(suite: str) -> str:
                 with_interval(gains),
                 f"{by_task[worst]:+.1f}, {worst}" if worst else "",
                 f"{statistics.fmean(x.source_accuracy for x in results):.1f}",
-                f"{statistics.fmean(x.cpu_seconds or x.seconds for x in results):.0f}",
             ]
         )
     note = f"Not complete yet: {'; '.join(missing)}." if missing else ""

@@ -13,7 +13,7 @@ from torchvision import tv_tensors
 from torchvision.transforms.v2 import InterpolationMode
 
 from sdg_transforms._core.checks import integer
-from sdg_transforms._core.messages import name_some, unknown
+from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.previews import heat
 from sdg_transforms._core.tensors import send, to_float
 from sdg_transforms.checkpoint.config import XCropArchitecture
@@ -23,7 +23,7 @@ from sdg_transforms.geada.crop.map_making import MapMaker, snapshot
 from sdg_transforms.geada.crop.maps import Glimpse, StoredMaps, centre_bump, fingerprints, plane_of
 from sdg_transforms.inputs.containers import to_tensor
 from sdg_transforms.inputs.images import ImageBatch
-from sdg_transforms.inputs.items import Call, Leaf, Role, describe_path, marks_places
+from sdg_transforms.inputs.items import Call, Leaf, Role, listed, marks_places
 from sdg_transforms.inputs.ranges import InputOptions
 from sdg_transforms.transform import FrozenTransform, Params
 
@@ -147,8 +147,8 @@ class XCrop(FrozenTransform):
         count, call = integer("count", count, 1), self._split([sample])
         batches = {x: x.batch or self._batch(x.value) for x in call.samples}
         first = batches[call.samples[0]]
-        call.find_masks(first.grid, len(first.samples))
-        _refuse_unmovable(call, first, bool(self.keys))
+        call.find_masks(call.samples[0], first)
+        _refuse_unmovable(call, first)
 
         def cropped(leaf: Leaf, boxes: Tensor) -> Any:
             if leaf.role is Role.SAMPLE:
@@ -254,35 +254,32 @@ class XCrop(FrozenTransform):
         return crops
 
 
-def _refuse_unmovable(call: Call, batch: ImageBatch, named: bool) -> None:
-    """Refuse labels that a crop would leave behind. `named` says that `keys=` was given."""
+def _refuse_unmovable(call: Call, batch: ImageBatch) -> None:
+    """Refuse labels that a crop would leave behind."""
 
     def is_stuck(leaf: Leaf) -> bool:
         shape, own = leaf.shape, leaf.shape[len(batch.leading) :]
         if leaf.named in (Role.MASK, Role.COORDINATES):
             return marks_places(leaf) and (shape != (0,) or bool(leaf.dtype))
-        mask = len(own) >= 2 and min(shape[-2:]) > 4 and not named and leaf.named is not Role.OTHER
+        mask = len(own) >= 2 and min(shape[-2:]) > 4 and leaf.named is not Role.OTHER
         table = len(own) == 2 and 2 <= own[1] <= 6 and leaf.named in (None, Role.LABEL)
-        return mask or table or (leaf.named is None and _could_be_coordinates(leaf, own))
+        return (mask and not call.by_keys) or table or _could_be_coordinates(leaf, own)
 
-    if batch.channels > 4 and not (named or batch.slice_axis):
-        call.refuse_masks_like(call.samples[0])
-    stuck = [x for x in call.leaves if x.role is Role.OTHER and is_stuck(x)]
-    if paths := [x.path[: len(x.path) - len(x.place)] or x.path for x in stuck]:
+    if stuck := [x for x in call.leaves if x.role is Role.OTHER and is_stuck(x)]:
         raise ValueError(
-            f"XCrop cannot move {name_some(dict.fromkeys(map(describe_path, paths)))} with the "
-            "image. Wrap boxes and keypoints in tv_tensors. Give a mask the image's size, and name "
-            "it with masks=. If it is no label, leave it out of the call."
+            f"XCrop cannot move {listed(stuck)} with the image. Wrap boxes and keypoints in "
+            "tv_tensors. Give a mask the image's size, and name it with masks=. If it is no label, "
+            "leave it out of the call."
         )
     if len({x.place for x in call.samples}) > 1:
         raise ValueError("XCrop got a list of images. Call it once for each, or stack them.")
 
 
 def _could_be_coordinates(leaf: Leaf, shape: tuple[int, ...]) -> bool:
-    """Tell whether an unnamed item, of this `shape` for each image, may be a box or a point."""
-    if leaf.shape and not leaf.dtype and isinstance(leaf.path[-1], int) and len(leaf.path) > 1:
+    """Tell whether an item, of this `shape` for each image, may be an unnamed box or point."""
+    if leaf.shape and not (leaf.dtype or leaf.named) and int in map(type, leaf.path[1:][-1:]):
         return leaf.shape != (0,)  # A row of a table of numbers.
-    if shape not in ((2,), (4,)) or not (values := to_tensor(leaf.value)).is_cpu:
+    if leaf.named or shape not in ((2,), (4,)) or not (values := to_tensor(leaf.value)).is_cpu:
         return False
     two_classes = shape == (2,) and not (leaf.dtype or values.is_floating_point())
     soft_labels = (values.double().sum(-1) - 1).abs().lt(0.01).all()

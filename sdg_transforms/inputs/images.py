@@ -98,10 +98,8 @@ class ImageBatch:
                     "image. Put this transform after Normalize, or set both to None."
                 )
             if {len(options.mean), len(options.std)} - {1, self.channels}:
-                raise ValueError(
-                    f"The image has {self.channels} channel(s), so mean= and std= need one value, "
-                    "or one for each."
-                )
+                fault = f"The image has {self.channels} channel(s)"
+                raise ValueError(f"{fault}, so mean= and std= need one value, or one for each.")
 
     def check(self) -> None:
         """Refuse invalid values, such as NaN. On a GPU, this synchronises."""

@@ -8,7 +8,7 @@ import copy
 import math
 import re
 from collections import UserDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
@@ -91,10 +91,6 @@ def _words(key: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key)]
 
 
-def describe_path(path: Sequence[Key]) -> str:
-    return "".join(f"[{key!r}]" for key in path) or "the input"
-
-
 @dataclass(eq=False)
 class Leaf:
     """One value among a call's nested tuples, lists and mappings."""
@@ -130,7 +126,7 @@ class Call:
         inspect: bool,
     ) -> None:
         self.inputs, self._modality, self._inspect = inputs, modality, inspect
-        self.leaves: list[Leaf] = []
+        self.leaves, self.by_keys = list[Leaf](), bool(keys)
         self._collect(inputs, (), ())
         for leaf in self._selected(masks, "masks") if masks else ():
             leaf.named = leaf.role = Role.MASK
@@ -166,7 +162,7 @@ class Call:
         for key in keys:
             depth = None if isinstance(key, str) else 1
             if not (held := [x for x in self.leaves if x.dtype and key in x.path[:depth]]):
-                fault = f"the call has no such tensor, array or image: {_listed(self.leaves)}"
+                fault = f"the call has no such tensor, array or image: {listed(self.leaves)}"
                 raise ValueError(f"{option}= names {key!r}, and {fault}.")
             # If the key holds a dict, prefer the entries in it that are named as samples.
             selected += [x for x in held if x.path[-1] in SAMPLE_KEYS[self._modality]] or held
@@ -231,16 +227,13 @@ class Call:
                 raise type(faults[other])(f"{faults[other]} If it is a label: {_FIX}")
             if other not in faults and not self._looks_like_mask(other, beside=first):
                 rivals.append(other)
-        if rivals and (self._could_be_samples(rivals, first) or self._looks_like_mask(first)):
+        alike = _kind(first) in map(_kind, rivals)
+        if audio:  # Frame labels are integers, and a spectrogram has short rows.
+            sounds = [x.shape for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
+            alike = any(shape[-1] > _LEAST_CLIP * (1, *shape)[-2] for shape in sounds)
+        if alike or (rivals and self._looks_like_mask(first)):
             raise _ambiguous([first, *rivals])
         return first
-
-    def _could_be_samples(self, rivals: list[Leaf], first: Leaf) -> bool:
-        """Tell whether `rivals`, which look like no masks, could be more samples like `first`."""
-        if self._modality == "audio":  # Frame labels are integers; a spectrogram has short rows.
-            sounds = [x for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
-            return any(x.shape[-1] > _LEAST_CLIP * (1, *x.shape)[-2] for x in sounds)
-        return _kind(first) in map(_kind, rivals)
 
     def _looks_like_mask(self, leaf: Leaf, beside: Leaf | None = None) -> bool:
         """Tell whether an item has few values, or few tones after JPEG compression or resizing.
@@ -257,27 +250,24 @@ class Call:
         tones = np.sort(np.histogram(some, _MOST_LABELS)[0])
         return self._modality == "image" and tones[-6:].sum() > 0.93 * len(some)
 
-    def find_masks(self, grid: tuple[int, ...], count: int) -> bool:
-        """Mark the masks of `count` images of shape `grid`. Tell if any item marks places."""
-        labelled, dims = False, len(grid)
+    def find_masks(self, image: Leaf, batch: Any) -> bool:
+        """Mark the masks of an `image`, as a `batch`. Tell if any item marks places."""
+        grid, dims, labelled = batch.grid, len(batch.grid), False
+        vague = batch.channels > 4 and len(image.shape) == 3 and dims == 2 and not self.by_keys
         for leaf in self.leaves:
             if leaf.role is Role.OTHER and leaf.named is not Role.COORDINATES:
                 covers = grid in (leaf.shape[-dims:], leaf.shape[-dims - 1 : -1])
-                covers = covers and (count == 1 or len(leaf.shape) > dims)
+                covers = covers and (len(batch.samples) == 1 or len(leaf.shape) > dims)
                 if covers or isinstance(leaf.value, Image.Image):
                     leaf.role = Role.MASK
+            if vague and leaf.role is Role.MASK and leaf.shape == image.shape:
+                raise ValueError(
+                    f"Shape {image.shape} could be a volume, or many channels with a mask each. "
+                    "For volumes, give spatial_dims=3, and otherwise name the image with keys=."
+                )
             if leaf.role is not Role.SAMPLE:
                 labelled = labelled or leaf.role is not Role.OTHER or marks_places(leaf)
         return labelled
-
-    def refuse_masks_like(self, image: Leaf) -> None:
-        """Refuse a mask with the very shape of an `image` of many channels, as a volume's has."""
-        masks = [x.shape for x in self.leaves if x.role is Role.MASK]
-        if len(image.shape) == 3 and image.shape in masks:
-            raise ValueError(
-                f"Shape {image.shape} could be a volume, or many channels with a mask for each. "
-                "For volumes, give spatial_dims=3, and otherwise name the image with keys=."
-            )
 
     def put_back(self, new: dict[Any, Any], path: tuple[Key, ...] = (), value: Any = None) -> Any:
         value = value if path else self.inputs
@@ -319,12 +309,13 @@ def _kind(leaf: Leaf) -> tuple[Any, ...]:
     return len(shape), min(shape[-3:]) if len(shape) > 2 else 1, leaf.dtype
 
 
-def _listed(leaves: list[Leaf]) -> str:
-    return name_some(describe_path(x.path) for x in leaves)
+def listed(leaves: Iterable[Leaf]) -> str:
+    """Name items by their paths in the call, such as [1]['mask']."""
+    return name_some("".join(f"[{key!r}]" for key in x.path) or "the input" for x in leaves)
 
 
 def _ambiguous(leaves: list[Leaf]) -> ValueError:
     return ValueError(
-        f"Cannot tell which of the items {_listed(leaves)} to augment. {_FIX} For separate "
+        f"Cannot tell which of the items {listed(leaves)} to augment. {_FIX} For separate "
         'samples, call it once for each, or put their list under the key "image" or "audio".'
     )

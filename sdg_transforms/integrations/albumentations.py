@@ -123,11 +123,8 @@ def describe(transform: Any) -> dict[str, Any]:
     description = {"class": _class_name(type(transform)), "options": transform._options()}
     if weights := getattr(transform, "_weights", None):
         _IN_MEMORY[key := vars(weights).setdefault("key", uuid.uuid4().hex)] = weights
-        description["weights"] = {
-            "source": weights.source,
-            "revision": weights.revision,
-            "key": key,
-        }
+        place = {"source": weights.source, "revision": weights.revision, "key": key}
+        description["weights"] = place
     return description
 
 

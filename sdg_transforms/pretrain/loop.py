@@ -90,9 +90,8 @@ class Run(Generic[S]):
     def resume(self, other_inputs: object = "") -> Path | None:
         """Return the folder if it holds a fit of the same inputs, or else load `saved` state."""
         inputs = f"{self.samples.fingerprint}{other_inputs}"
-        self._digest = sha256(f"{self.settings.model_dump_json()}{inputs}".encode()).hexdigest()[
-            :16
-        ]
+        everything = self.settings.model_dump_json()
+        self._digest = sha256(f"{everything}{inputs}".encode()).hexdigest()[:16]
         training = self.settings.model_dump_json(exclude={"data_name", "terms"})
         self._identity = sha256(f"{training}{inputs}{__version__}".encode()).hexdigest()
         if self.folder and self._finished and self._digest not in self._finished:
@@ -119,10 +118,8 @@ class Run(Generic[S]):
 
     def announce(self, what: str, samples: SampleSet, held_out: Tensor) -> None:
         classes = f" of {len(samples.classes)} classes ({name_some(samples.classes, 4)})"
-        data = (
-            f"{len(samples):,} samples{classes * bool(samples.classes)}, {len(held_out)} held out"
-        )
-        self.display.say(f"Fitting {what} on {self.processes.describe()}: {data}")
+        data = f"{len(samples):,} samples{classes * bool(samples.classes)}, {len(held_out)}"
+        self.display.say(f"Fitting {what} on {self.processes.describe()}: {data} held out")
         if self.report:
             self.display.say(f"Resuming with {len(self.report)} stage(s) done")
 

@@ -119,9 +119,8 @@ class MapImages(Dataset[Any]):
                 f"classifier= needs a class number, and image {index} has {number!r:.60}. "
                 "Give class folders or (image, int) pairs, or leave classifier= out."
             )
-        pairs = (
-            zip(fingerprints(x), self._resized(x), strict=True) for x in map(self.find, entries)
-        )
+        batches = map(self.find, entries)
+        pairs = (zip(fingerprints(x), self._resized(x), strict=True) for x in batches)
         return [(key, image, number) for each in pairs for key, image in each]
 
     def _resized(self, batch: ImageBatch) -> Tensor:
