@@ -275,12 +275,14 @@ class AppearanceTransform(FrozenTransform):
         """Augment `samples`, some rows of `batch.samples`, with the parameters of those rows."""
         raise NotImplementedError
 
-    def forward(self, *inputs: Any, lengths: Any = None, sample_rate: int | None = None) -> Any:
+    def forward(self, *inputs: Any, lengths: Any = None, sample_rate: Any = None, **by: Any) -> Any:
         """Augment the images or clips among `inputs`, and return all inputs in the same structure.
 
         For audio, `lengths` gives each clip's number of time steps before padding, and
         `sample_rate` is in Hz. A dict's `attention_mask` and `sampling_rate` can replace them.
         """
+        if by:
+            raise TypeError(f"Pass {min(by)}= by position, in a dict, or via to_albumentations().")
         bare = lengths is None and sample_rate is None
         if self.modality != "audio" and not bare:
             raise ValueError("sample_rate= or lengths= is for audio, and these are image weights.")

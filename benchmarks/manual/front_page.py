@@ -35,6 +35,6 @@ def cost() -> str:
     work = read("speed-cpu")["milliseconds"]["a 224 px array"]
     ours, peer = work["ours"]["general-v2"][1], work["peers"]["albumentations ColorJitter"][1]
     return (
-        f"A 224 px image takes {ours:.2f} ms on one CPU core: {ours / peer:.1f}× the time of "
+        f"A 224 px image takes {ours:.2f} ms on one CPU core, against {peer:.2f} ms for "
         "a plain colour jitter in albumentations, a library known for its speed."
     )

@@ -78,9 +78,7 @@ class ImageClassification(Classification):
             style, early = "layer2", ["layer1", "layer2"]
         else:
             fix = "Use a ResNet, a WideResNet or LeNet as the backbone, or leave those methods out."
-            raise ValueError(
-                f"MixStyle and destylization have no defined place in {backbone}. {fix}"
-            )
+            raise ValueError(f"MixStyle and destylization have no place in {backbone}. {fix}")
 
         def site(*layers: str) -> dict[str, int]:
             inside = ((name, x) for name in layers for x in network.get_submodule(name).modules())

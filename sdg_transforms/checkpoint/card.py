@@ -68,10 +68,8 @@ def _section(part: PartConfig) -> str:
     blocks.append("\n".join(f"- **{name}:** {plain(value)}" for name, value in metadata.items()))
     if origin.report:
         rows = [[f"{value:.4g}" for value in line.values()] for line in origin.report]
-        blocks += [
-            "Measured on held-out source samples:",
-            markdown_table([origin.report[0], *rows]),
-        ]
+        blocks.append("Measured on held-out source samples:")
+        blocks.append(markdown_table([origin.report[0], *rows]))
     return "\n\n".join(blocks) + "\n"
 
 

@@ -129,8 +129,7 @@ def label_of(entry: Any) -> int | str | None:
         return None  # A mask is not a class label.
     if isinstance(label, Tensor | np.ndarray | np.generic) and label.reshape(-1).shape == (1,):
         label = label.item()
-    if isinstance(label, float) and label.is_integer():
-        return int(label)
+    label = int(label) if isinstance(label, float) and label.is_integer() else label
     if not isinstance(label, int | str | None):
         raise TypeError(f"A label must be one class, as an int or a str, not {label!r:.60}.")
     return label

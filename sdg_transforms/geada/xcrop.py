@@ -222,7 +222,11 @@ class XCrop(FrozenTransform):
         known = {"slice_axis": -1 if hasattr(sample, "affine") else -3, **self._known}
         options = InputOptions(self.mean, self.std, self.value_range, self.spatial_dims, **known)
         only_hashed = self._maps is not None and cropping.suits_pillow(sample)
-        return Glimpse(sample, options) if only_hashed else ImageBatch(sample, options)
+        batch = Glimpse(sample, options) if only_hashed else ImageBatch(sample, options)
+        *others, last = batch.grid
+        if batch.slice_axis == -3 and last < min(others) / (1 if others[0] == others[1] else 2):
+            raise ValueError(f"XCrop takes slices first, not {batch.grid}. Use x.movedim(-1, -3).")
+        return batch
 
     @property
     def _maps(self) -> StoredMaps | None:
@@ -263,7 +267,8 @@ def _refuse_unmovable(call: Call, batch: ImageBatch) -> None:
             return marks_places(leaf) and (shape != (0,) or bool(leaf.dtype))
         mask = len(own) >= 2 and min(shape[-2:]) > 4 and leaf.named is not Role.OTHER
         table = len(own) == 2 and 2 <= own[1] <= 6 and leaf.named in (None, Role.LABEL)
-        return (mask and not call.by_keys) or table or _could_be_coordinates(leaf, own)
+        unnamed = leaf.named is None and _could_be_coordinates(leaf, own, batch)
+        return (mask and not call.by_keys) or table or unnamed
 
     if stuck := [x for x in call.leaves if x.role is Role.OTHER and is_stuck(x)]:
         raise ValueError(
@@ -275,12 +280,16 @@ def _refuse_unmovable(call: Call, batch: ImageBatch) -> None:
         raise ValueError("XCrop got a list of images. Call it once for each, or stack them.")
 
 
-def _could_be_coordinates(leaf: Leaf, shape: tuple[int, ...]) -> bool:
-    """Tell whether an item, of this `shape` for each image, may be an unnamed box or point."""
-    if leaf.shape and not (leaf.dtype or leaf.named) and int in map(type, leaf.path[1:][-1:]):
-        return leaf.shape != (0,)  # A row of a table of numbers.
-    if leaf.named or shape not in ((2,), (4,)) or not (values := to_tensor(leaf.value)).is_cpu:
+def _could_be_coordinates(leaf: Leaf, shape: tuple[int, ...], batch: ImageBatch) -> bool:
+    """Tell whether an unnamed item, of this `shape` for each image, may be boxes or points."""
+    in_table = any(leaf.shape) and not leaf.dtype and int in map(type, leaf.path[1:][-1:])
+    if in_table or (not shape and leaf.path[-1] in ("x", "x0", "x1", "cx")):
+        return True
+    paired = len(shape) == 1 and shape[0] % 2 == 0 and all(leaf.shape)
+    if not (paired and (values := to_tensor(leaf.value)).is_cpu):
         return False
-    two_classes = shape == (2,) and not (leaf.dtype or values.is_floating_point())
-    soft_labels = (values.double().sum(-1) - 1).abs().lt(0.01).all()
-    return not (two_classes or soft_labels or ((values == 0) | (values == 1)).all())
+    classes = not (leaf.dtype or values.is_floating_point() or shape == (4,))
+    values = values.double()
+    soft_labels = ((values == 0) | (values == 1)).all() or (values.sum(-1) - 1).abs().max() < 0.01
+    inside = values.min() >= 0 and 1 < values.max() <= max(batch.grid)
+    return bool(not (classes or soft_labels) and (shape[0] <= 4 or inside))

@@ -20,7 +20,7 @@ _MOST_CHANNELS = 32
 _LEAST_PADDING = 32
 _RATE_KEYS = {"sample_rate", "sampling_rate", "sr", "fs"}
 
-#: One of these right after a waveform is its rate, as in the pair that `torchaudio.load` returns.
+#: One of these beside a waveform is its rate, as in the pairs that torchaudio and SciPy read.
 _USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000, 88200, 96000, 192_000)
 _NOT_AUDIO = (
     "These weights are for audio, and got an image. Pass a float waveform (T,), (C, T) or "
@@ -113,7 +113,7 @@ def _peak(clips: Tensor) -> Tensor:
 def check_layout(channels: int, length: int) -> None:
     check_clip(channels, length)
     if channels > 64 and 0 < length <= 8:
-        raise ValueError(f"Shape {channels, length} looks like (T, C), but time goes last: x.T.")
+        raise ValueError(f"Shape {channels, length} looks like (T, C). Use x.swapaxes(-1, -2).")
 
 
 def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[str, Tensor]:
@@ -125,8 +125,8 @@ def clip_timing(call: Call, clip: Leaf, lengths: Any, rate: int | None) -> dict[
     near = [x for x in call.leaves if (alone or x.place in (clip.place, ())) and x.path]
     named = [x for x in near if _RATE_KEYS & set(x.path[-2:])]
     stated = [y for x in named for y in (x.value if x.shape else [x.value])]
-    after = [x.value for x in near if clip.path and x.path == (*clip.path[:-1], 1)]
-    stated += [x for x in after if isinstance(x, int) and x in _USUAL_RATES]
+    beside = [x.value for x in near if x.path in [(*clip.path[:-1], y) for y in (0, 1, "rate")]]
+    stated += [x for x in beside if isinstance(x, int) and x in _USUAL_RATES]
     stated = [x for x in (stated if rate is None else [rate]) if x is not None]
     if len(rates := sorted({integer("sample_rate", x, 4000, 192_000) for x in stated})) > 1:
         raise ValueError(f"The clips of one call have the rates {rates}. Call once for each.")

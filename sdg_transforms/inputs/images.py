@@ -69,15 +69,14 @@ class ImageBatch:
             given = f"{type(image).__name__} {shape}"
             raise ValueError(f"spatial_dims=3 takes volumes (..., C, D, H, W), not a {given}.")
         if len(shape) < 2 + is_tensor:
-            raise ValueError(
-                f"An image is (..., C, H, W), and this has the shape {shape}. Give a grey tensor "
-                "its channel axis with x[None]; a waveform needs audio weights."
-            )
+            fix = "Give a grey tensor its channel axis with x[None]; sound needs audio weights."
+            raise ValueError(f"An image is (..., C, H, W), and this has the shape {shape}. {fix}")
         height, width = shape[-2:]
         narrow = width in (1, 3, 4) or 2 * width < self.channels <= 2 * height
-        if type(image) is Tensor and self.channels > _FEW and narrow and not volumes:
+        deep = self.leading == (1,) and self.channels > _BANDS and options.value_range == "auto"
+        if type(image) is Tensor and self.channels > _FEW and (narrow or deep) and not volumes:
             raise ValueError(
-                f"Shape {shape} looks like (H, W, C), and image tensors are (C, H, W). Use "
+                f"Shape {shape} looks like (H, W, C) or a volume, and images are (C, H, W). Use "
                 "x.permute(2, 0, 1) or x.movedim(-1, -3). For a volume, give spatial_dims=3. If it "
                 "has that many channels, wrap it in tv_tensors.Image."
             )
@@ -120,12 +119,11 @@ class ImageBatch:
         if styler.kernel and plain and samples.dtype in (torch.uint8, torch.float32):
             return styler(samples)
         with no_autocast(samples.device):
-            views = restyle(styler, samples, scaling := self.scaling(samples), self.bands)
-        if self.bands in (2, 4) and not (options.value_range or self.slice_axis):
-            # A last channel that is mostly opaque or transparent is alpha, or a mask, and stays.
-            alpha = scaling.to_float(samples[..., ::3, ::3])[:, :, -1:]
-            between = ((alpha - 0.5).abs() < 0.499).sum((1, 3, 4), True)
-            kept = between <= (alpha >= 0.999).sum((1, 3, 4), True)
+            views = restyle(styler, samples, self.scaling(samples), self.bands)
+        if self.bands in (2, 4):  # A last channel of mostly one value and zeros is alpha or a mask.
+            some, axes = comparable(samples[:, :, -1:, ::3, ::3]), (1, 3, 4)
+            opaque = some == some.amax(axes, True)
+            kept = (~opaque & (some != 0)).sum(axes, True) <= opaque.sum(axes, True)
             views[:, :, -1:] = samples[:, :, -1:].where(kept, views[:, :, -1:])
         return views
 

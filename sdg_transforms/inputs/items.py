@@ -30,7 +30,8 @@ _LABEL_DTYPES = (torch.bool, torch.int64)
 _MOST_LABELS = 32
 #: Beside a longer item, a shorter one than this is taken for a label and not for sound.
 _LEAST_CLIP = 64
-_FIX = "Give the transform keys= for samples and masks= for masks, or put the sample first."
+_FIX = 'Give the transform keys= for samples, as in keys=0 or keys="scan", and masks= for masks.'
+_ARRAYS = "Turn a list of numbers into an array, and any other container into a tuple or a dict."
 
 
 class Role(Enum):
@@ -55,7 +56,7 @@ _WORDS = {
     "mask masks seg segs segmentation segmentations": Role.MASK,
     "label labels target targets gt annotation annotations "
     "instance instances heatmap heatmaps weight weights": Role.LABEL,
-    "box boxes bbox bboxes bndbox obb rois polygon polygons "
+    "box boxes bbox bboxes bndbox obb rois polygon polygons landmark kps pts coords corners "
     "keypoint keypoints kpts joints landmarks points xmin xmax ymin ymax": Role.COORDINATES,
     "mel spectrogram spec features meta depth "
     "id ids size sizes shape length lengths len rate": Role.OTHER,
@@ -162,8 +163,8 @@ class Call:
         for key in keys:
             depth = None if isinstance(key, str) else 1
             if not (held := [x for x in self.leaves if x.dtype and key in x.path[:depth]]):
-                fault = f"the call has no such tensor, array or image: {listed(self.leaves)}"
-                raise ValueError(f"{option}= names {key!r}, and {fault}.")
+                fault = f"no tensor, array or image has that key among {listed(self.leaves)}"
+                raise ValueError(f"{option}= names {key!r}, and {fault}. {_ARRAYS}")
             # If the key holds a dict, prefer the entries in it that are named as samples.
             selected += [x for x in held if x.path[-1] in SAMPLE_KEYS[self._modality]] or held
         return selected
@@ -183,7 +184,7 @@ class Call:
         if not any(groups):
             types = ", ".join(sorted({type(x.value).__name__ for x in self.leaves})) or "nothing"
             noun = "image" if self._modality == "image" else "waveform (spectrograms are none)"
-            raise TypeError(f"Found no {noun} in the input ({types}). Pass one, or use keys=.")
+            raise TypeError(f"Found no {noun} in the input ({types}). {_ARRAYS} Or use keys=.")
         firsts = [self._first(unknown, arrange)] if len(unknown) > 1 and not known else unknown
         samples = known or firsts or copies
         if len(known + copies + firsts) == 1:

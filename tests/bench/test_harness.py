@@ -172,7 +172,7 @@ def test_label_drift_has_a_column_for_each_level(bench):
         ("slnp:weights=speech", {}, "for audio"),
         ("mixup+cutmix", {}, "their own loss"),
         ("geada+noise", {}, "only with affine"),
-        ("mixstyle", {"backbone": "mobilenetv3_small_050"}, "no defined place"),
+        ("mixstyle", {"backbone": "mobilenetv3_small_050"}, "no place"),
         ("none", {"source": "plian"}, "Did you mean 'plain'"),
         ("none", {"source": None}, "--source: inverted, plain"),
         ("none", {"suite": "pac"}, "Did you mean 'pacs'"),

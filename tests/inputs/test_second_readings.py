@@ -1,5 +1,7 @@
 """A call that has two readings is refused, or gives what is right under both."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torchvision.transforms.v2 import functional as tvf
 
 from sdg_transforms import LocalNormalize, SLNPAugment, StyleModAugment, XCrop
 from tests.helpers import float_photo, photo
+from tests.transforms.enrolled import seeded_call
 
 RGB, PICTURE = float_photo(), tvf.to_pil_image(photo())
 GREY, MASK = RGB[:1], (RGB[0] > RGB[0].mean()).long()
@@ -74,6 +77,10 @@ def test_the_padding_of_one_row_stays_in_a_batch_of_two(voice):
         [0.5, 0.5, 0.2, 0.3],
         (10.5, 20.0),
         {"box": [1, 2, 10, 20]},
+        torch.tensor([2, 3, 4, 3, 13, 14, 22, 15, 18, 15]),
+        {"kps": torch.rand(10)},
+        {"x1": 2, "y1": 1, "x2": 15, "y2": 14},
+        {"x": 2, "y": 1, "w": 15, "h": 14},
         {"target": torch.tensor([[1.0, 2, 10, 20, 3]])},
         {"xmin": 1, "xmax": 20},
         torch.tensor([[10.0, 20], [3, 4], [5, 6]]),
@@ -85,7 +92,16 @@ def test_a_crop_refuses_plain_coordinates(labels):
 
 
 @pytest.mark.parametrize(
-    "label", [torch.tensor([0.0, 1, 0, 1]), [0.1, 0.7, 0.1, 0.1], (3, 17), {"labels": [[1, 2]]}]
+    "label",
+    [
+        torch.tensor([0.0, 1, 0, 1]),
+        [0.1, 0.7, 0.1, 0.1],
+        (3, 17),
+        {"labels": [[1, 2]]},
+        {"y": 3},
+        torch.tensor([101, 1037, 3899, 2006, 5568, 102]),
+        torch.linspace(-2, 2, 64),
+    ],
 )
 def test_a_crop_passes_class_labels(label):
     crop, kept = XCrop(8)(PICTURE, label, saliency=torch.ones(4, 4))
@@ -135,8 +151,10 @@ def test_zero_padding_stays_under_either_meaning_of_a_padding_mask(voice):
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA"])
-def test_alpha_in_an_array_or_a_tensor_is_kept(style, mode):
-    for alpha in (255 * MASK.byte(), torch.full(MASK.shape, 255, dtype=torch.uint8)):
+@pytest.mark.parametrize("value_range", [None, "auto"])
+def test_alpha_in_an_array_or_a_tensor_is_kept(mode, value_range):
+    style = StyleModAugment.from_pretrained("general-v2", p=1, value_range=value_range)
+    for alpha in (255 * MASK.byte(), torch.full(MASK.shape, 128, dtype=torch.uint8)):
         picture = PICTURE.convert(mode)
         picture.putalpha(tvf.to_pil_image(alpha[None]))
         view = style(array := np.array(picture))
@@ -154,3 +172,27 @@ def test_a_mean_that_is_assigned_alone_is_refused():
     style.mean = 0.5
     with pytest.raises(ValueError, match="both mean= and std="):
         style(RGB)
+
+
+def test_a_volume_is_never_read_along_the_wrong_axis():
+    volume = torch.rand(1, 48, 48, 40)
+    with pytest.raises(ValueError, match="spatial_dims=3"):
+        StyleModAugment.from_pretrained("general-v2", value_range="auto")(volume)
+    crop = XCrop(8, spatial_dims=3)
+    with pytest.raises(ValueError, match="movedim"):
+        crop(volume, saliency=torch.ones(4, 4))
+    assert crop(volume.movedim(-1, -3), saliency=torch.ones(4, 4)).shape == (1, 40, 8, 8)
+
+
+def test_a_rate_before_a_clip_or_under_its_own_key_is_used(voice):
+    expected = seeded_call(partial(voice, sample_rate=16000), CLIP)
+    assert torch.equal(seeded_call(voice, (16000, CLIP))[1], expected)
+    assert torch.equal(seeded_call(voice, {"audio": CLIP, "rate": 16000})["audio"], expected)
+    assert not torch.equal(seeded_call(voice, CLIP), expected)
+
+
+def test_a_call_in_another_librarys_form_names_the_fix(style, voice):
+    with pytest.raises(TypeError, match="to_albumentations"):
+        style(image=RGB, mask=MASK)
+    with pytest.raises(TypeError, match="into an array"):
+        voice({"input_values": CLIP[0].tolist()})

@@ -118,8 +118,8 @@ def test_a_plain_float_tensor_follows_the_checkpoint():
         (tvf.to_pil_image(photo()), "for audio"),
         (tv_tensors.Image(photo() / 255), "for audio"),
         (torch.rand(2, 3, 8, 8), "for audio"),
-        (np.zeros((800, 2)), "time goes last"),
-        (torch.rand(800, 2), "time goes last"),
+        (np.zeros((800, 2)), "swapaxes"),
+        (torch.rand(800, 2), "swapaxes"),
         (torch.tensor([0.0, torch.nan]), "NaN"),
         (torch.arange(800), "int16"),
         (torch.zeros(800, dtype=torch.uint8), "int16"),
@@ -163,7 +163,7 @@ def test_two_waveforms_need_keys():
 def test_time_must_go_last_under_a_key_too():
     entry = {"waveform": torch.rand(800, 1), "label": 0, "sample_rate": 8000}
     for use in (speech(), lambda x: load_samples([x] * 8)):
-        with pytest.raises(ValueError, match="time goes last"):
+        with pytest.raises(ValueError, match="swapaxes"):
             use(entry)
 
 

@@ -152,10 +152,8 @@ def wrap_callable(name: str, function: Any, context: Context, probe: TrainingDat
     # Noise may push a few samples out of range, so check the median sample's bounds.
     low, high = (bound.median() for bound in outputs.flatten(1).aminmax(dim=1))
     if not outputs.isfinite().all() or (outputs.ndim == 4 and max(-low, high - 1) > OVERSHOOT):
-        raise ValueError(
-            f"{name} must return finite values, and images in [0, 1]. Leave out Normalize, which "
-            "the backbone does itself."
-        )
+        fix = "Leave out Normalize, which the backbone does itself."
+        raise ValueError(f"{name} must return finite values, and images in [0, 1]. {fix}")
     inside = [wrap_fitted(context, transform) for transform in _fitted_in(function)]
     if inside and isinstance(function, FrozenTransform):
         return inside[0]

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchvision.transforms import v2
 
 from sdg_transforms._core.baselines import uniform
-from sdg_transforms._core.checks import Fraction, NonNegative
+from sdg_transforms._core.checks import Count, Fraction, NonNegative
 from sdg_transforms._core.imaging import random_affine
 from sdg_transforms._core.messages import import_extra
 from sdg_transforms.bench.methods.registry import Component, Context, method, per_sample
@@ -18,6 +18,7 @@ from sdg_transforms.bench.training import Augment
 from sdg_transforms.data.dataset import clamp_images
 
 Often = Annotated[float, Field(ge=0, le=2)]
+Magnitude = Annotated[int, Field(ge=0, le=30)]
 
 
 @method("any")
@@ -69,9 +70,7 @@ def autoaugment(context: Context, policy: v2.AutoAugmentPolicy = "imagenet") -> 
 
 
 @method("image", dense=False)
-def randaugment(context: Context, operations: int = 2, magnitude: int = 9) -> Component:
-    if operations < 1 or not 0 <= magnitude <= 30:
-        raise ValueError("randaugment needs operations of 1 or more, and magnitude from 0 to 30.")
+def randaugment(context: Context, operations: Count = 2, magnitude: Magnitude = 9) -> Component:
     return Component(on_bytes(v2.RandAugment(operations, magnitude)), per_sample=True)
 
 
