@@ -70,8 +70,9 @@ def with_interval(differences: Series) -> str:
 def scoreboard(suite: str) -> str:
     """Tabulate the mean over the tasks, and the gain over no augmentation."""
     scores, scans = scores_of(suite), NUCLEI[0] in read_suite(suite)["sources"]
-    plain = scores["none"]
-    head = ["method", "seeds", "mean", *["without nuclei"] * scans, "gain", "worst task's gain"]
+    plain, wanted = scores["none"], read_suite(suite)["seeds"]
+    several = len(plain.by_task) > 1
+    head = ["method", "mean", *["without nuclei"] * scans, "gain", *["worst task's gain"] * several]
     rows, missing = [[*head, "source"]], []
     for method, own in scores.items():
         if not (seeds := own.seeds):
@@ -87,12 +88,11 @@ def scoreboard(suite: str) -> str:
         results = [x for x in own.results if x.seed in seeds]
         rows.append(
             [
-                name_of(method),
-                str(len(seeds)),
+                name_of(method) + f", {len(seeds)} of {wanted} seeds" * (len(seeds) < wanted),
                 figure(own.overall()),
                 *[figure(own.overall(NUCLEI))] * scans,
                 with_interval(gains),
-                f"{by_task[worst]:+.1f}, {worst}" if worst else "",
+                *[f"{by_task[worst]:+.1f}, {worst}" if worst else ""] * several,
                 f"{statistics.fmean(x.source_accuracy for x in results):.1f}",
             ]
         )
