@@ -162,13 +162,8 @@ class SampleTransform(v2.Transform):
 class FrozenTransform(SampleTransform, Publishable):
     """The base of transforms that run a fitted, frozen network. They also augment in eval mode.
 
-    Every random choice is made in `make_params`, from torch's global generator.
-
-    Args:
-        p: The probability that a sample is transformed.
-        strength: 0 changes nothing, and 1 is as fitted.
-        mean, std: The arguments of a `Normalize` that comes before this transform, if any.
-        **inputs: `keys`, `masks`, `value_range` and `spatial_dims`, as in `SampleTransform`.
+    Every random choice is made in `make_params`, from torch's global generator. The options are
+    described in `StyleModAugment`.
     """
 
     #: The part of a checkpoint that holds its weights, such as "slnp".

@@ -35,8 +35,7 @@ def check_clip(channels: int, length: int) -> None:
 
 def check_bytes(what: object, size: int, limit: int) -> None:
     if size > limit:
-        mebibytes = limit // 2**20
-        raise ValueError(f"{what} is over the limit of {mebibytes:,} MiB: it has {size:,} bytes.")
+        raise ValueError(f"{what} is over the limit of {limit >> 20:,} MiB: it has {size:,} bytes.")
 
 
 def check_image(plane: Sequence[int], values: int = 0) -> None:

@@ -23,7 +23,7 @@ from sdg_transforms.geada.crop.map_making import MapMaker, snapshot
 from sdg_transforms.geada.crop.maps import Glimpse, StoredMaps, centre_bump, fingerprints, plane_of
 from sdg_transforms.inputs.containers import to_tensor
 from sdg_transforms.inputs.images import ImageBatch
-from sdg_transforms.inputs.items import Call, Leaf, Role, listed, marks_places
+from sdg_transforms.inputs.items import Call, Leaf, Role, is_label_key, listed, marks_places
 from sdg_transforms.inputs.ranges import InputOptions
 from sdg_transforms.transform import FrozenTransform, Params
 
@@ -181,9 +181,8 @@ class XCrop(FrozenTransform):
     def probabilities(self, image: Any, **source: Any) -> Tensor:
         """Compute, for each cell of a grid over `image`, the probability of centring a crop there.
 
-        The result is (..., grid, grid), on the CPU. It follows `saliency`, a non-negative map
-        (h, w) or one for each sample; or the gradient of `classifier` for the classes `labels`,
-        averaged over copies of the image that `augment` makes; or else this crop's own weights.
+        The result is (..., grid, grid), on the CPU. `source` is one of this class's sources of a
+        map: `saliency`; `classifier`, `labels` and `augment`; or nothing, for its own weights.
         """
         flat = self._probabilities(batch := self._batch(image), **source).cpu()
         return flat.view(*batch.leading, *[math.isqrt(flat.shape[1])] * 2)
@@ -263,18 +262,21 @@ def _refuse_unmovable(call: Call, batch: ImageBatch) -> None:
 
     def is_stuck(leaf: Leaf) -> bool:
         shape, own = leaf.shape, leaf.shape[len(batch.leading) :]
+        if leaf.role is not Role.OTHER:
+            return leaf.role is Role.MASK and len(shape) < 2
         if leaf.named in (Role.MASK, Role.COORDINATES):
             return marks_places(leaf) and (shape != (0,) or bool(leaf.dtype))
         mask = len(own) >= 2 and min(shape[-2:]) > 4 and leaf.named is not Role.OTHER
         table = len(own) == 2 and 2 <= own[1] <= 6 and leaf.named in (None, Role.LABEL)
-        unnamed = leaf.named is None and _could_be_coordinates(leaf, own, batch)
-        return (mask and not call.by_keys) or table or unnamed
+        unnamed = leaf.named in (None, Role.LABEL) and not any(map(is_label_key, leaf.path))
+        places = table or (unnamed and _could_be_coordinates(leaf, own, batch))
+        return places or (mask and not call.by_keys)
 
-    if stuck := [x for x in call.leaves if x.role is Role.OTHER and is_stuck(x)]:
+    if stuck := list(filter(is_stuck, call.leaves)):
         raise ValueError(
             f"XCrop cannot move {listed(stuck)} with the image. Wrap boxes and keypoints in "
-            "tv_tensors. Give a mask the image's size, and name it with masks=. If it is no label, "
-            "leave it out of the call."
+            "tv_tensors. Give a mask the image's size, and name it with masks=. If it marks no "
+            'place, pass it in a dict under the key "label", or leave it out of the call.'
         )
     if len({x.place for x in call.samples}) > 1:
         raise ValueError("XCrop got a list of images. Call it once for each, or stack them.")
@@ -285,11 +287,11 @@ def _could_be_coordinates(leaf: Leaf, shape: tuple[int, ...], batch: ImageBatch)
     in_table = any(leaf.shape) and not leaf.dtype and int in map(type, leaf.path[1:][-1:])
     if in_table or (not shape and leaf.path[-1] in ("x", "x0", "x1", "cx")):
         return True
-    paired = len(shape) == 1 and shape[0] % 2 == 0 and all(leaf.shape)
+    paired = len(shape) == 1 and (shape[0] % 2 == 0 or shape[0] == 5) and all(leaf.shape)
     if not (paired and (values := to_tensor(leaf.value)).is_cpu):
         return False
     classes = not (leaf.dtype or values.is_floating_point() or shape == (4,))
     values = values.double()
     soft_labels = ((values == 0) | (values == 1)).all() or (values.sum(-1) - 1).abs().max() < 0.01
     inside = values.min() >= 0 and 1 < values.max() <= max(batch.grid)
-    return bool(not (classes or soft_labels) and (shape[0] <= 4 or inside))
+    return bool(not (classes or soft_labels) and (shape[0] <= 5 or inside))

@@ -123,7 +123,7 @@ class ImageBatch:
         if self.bands in (2, 4):  # A last channel of mostly one value and zeros is alpha or a mask.
             some, axes = comparable(samples[:, :, -1:, ::3, ::3]), (1, 3, 4)
             opaque = some == some.amax(axes, True)
-            kept = (~opaque & (some != 0)).sum(axes, True) <= opaque.sum(axes, True)
+            kept = 8 * (~opaque & (some != 0)).sum(axes, True) <= opaque.sum(axes, True)
             views[:, :, -1:] = samples[:, :, -1:].where(kept, views[:, :, -1:])
         return views
 

@@ -146,8 +146,11 @@ class Call:
             for key, child in value.items():
                 self._collect(child, (*path, key), place)
         elif isinstance(value, list | tuple) and not all(isinstance(x, Real) for x in value):
+            # Tuples side by side are a batch, as `tuple(zip(*samples))` collates it.
+            tuples = len(path) == 1 and {type(self.inputs), *map(type, self.inputs)} == {tuple}
             for n, child in enumerate(value):
-                self._collect(child, (*path, n), (*place, n) if isinstance(value, list) else place)
+                own = (*place, n) if tuples or isinstance(value, list) else place
+                self._collect(child, (*path, n), own)
         else:
             shape = (len(value),) if isinstance(value, list | tuple) else ()
             self.leaves.append(leaf := Leaf(path, value, place, *layout_of(value) or (shape, None)))
@@ -296,7 +299,7 @@ def marks_places(leaf: Leaf) -> bool:
         return digits or bool(leaf.dtype) or isinstance(value, Real | list | tuple)
     if leaf.named is Role.LABEL:  # An image without objects has an empty list of annotations.
         return leaf.shape == (0,) and not leaf.dtype
-    return leaf.named is None and leaf.shape[1:] == (4,)
+    return leaf.named is None and leaf.shape[1:] in ((4,), (5,))  # YOLO's rows have five.
 
 
 def _could_be_image(shape: tuple[int, ...]) -> bool:
@@ -317,6 +320,6 @@ def listed(leaves: Iterable[Leaf]) -> str:
 
 def _ambiguous(leaves: list[Leaf]) -> ValueError:
     return ValueError(
-        f"Cannot tell which of the items {listed(leaves)} to augment. {_FIX} For separate "
-        'samples, call it once for each, or put their list under the key "image" or "audio".'
+        f"Cannot tell which of the items {listed(leaves)} to augment. For separate samples, call "
+        f'it once for each, or put their list under the key "image" or "audio". If not: {_FIX}'
     )

@@ -115,6 +115,12 @@ def own_range(values: Tensor, shared: bool) -> tuple[Tensor, Tensor]:
         some = some.clamp(*without_isolated_ends(some))
     tail = math.ceil(_TAIL * some.shape[2]) + (some.shape[2] >= 256) * 3
     low, high = (some.topk(tail, largest=x).values[:, None, :, -1:, None] for x in (False, True))
+    # An object may be as rare as hot pixels. But it is wider, and unlike no-data it is not flat.
+    coarse = values[..., ::2, ::2]
+    left, above = coarse.roll(1, -1), coarse.roll(1, -2)
+    least, most = coarse.minimum(left).minimum(above), coarse.maximum(left).maximum(above)
+    high = high.maximum(least.where(least < most, low).amax(axes, True))
+    low = low.minimum(most.where((least < most) & (most > 0), high).amin(axes, True))
     reach = torch.where(high > low, (high - low) / 2, torch.inf)
     floor = (low - reach).maximum((low - reach / 2.5).clamp(max=_BELOW_AIR))
     lowest = values.where(values >= floor, low).amin(axes, True)

@@ -48,9 +48,7 @@ _CHANNEL_DEFAULTS = {"levels": 1, "layers": 2, "budget": 0.57, "level_spread": 0
 _CONTENT_FLOOR = 0.8
 #: Scales the budget of unlabelled data, since clusters lie further apart than real classes.
 _CLUSTER_BUDGET = 0.5
-_SUMMARY = (
-    "Level {level}: target MMD {target_mmd:.4f}, measured {measured_mmd:.4f}, content {content:.2f}"
-)
+_SUMMARY = "Level {level}: MMD {measured_mmd:.4f}, target {target_mmd:.4f}, content {content:.2f}"
 _RATE, _FFT = 48_000, 2**14
 #: Spectra are normalised by their mean over this band in Hz, and floored 35 dB below that.
 _VOICE, _FLOOR = (300.0, 3000.0), -4.0

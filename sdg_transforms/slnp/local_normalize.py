@@ -132,9 +132,8 @@ class LocalNormalize(SampleTransform):
     def _in_graph(self, x: Any) -> Tensor:
         if isinstance(self.value_range, str):
             raise ValueError('TorchScript cannot take value_range="auto". Give (low, high).')
-        return _layer(
-            x, round(self.window / 5), self.floor, self.spatial_dims == 3, self.value_range
-        )
+        cell = round(self.window / 5)
+        return _layer(x, cell, self.floor, self.spatial_dims == 3, self.value_range)
 
     def __prepare_scriptable__(self) -> nn.Module:
         def layer(x: Tensor) -> Tensor:

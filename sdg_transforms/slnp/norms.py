@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from sdg_transforms._core.checks import number
 from sdg_transforms._core.messages import unknown
 from sdg_transforms._core.tensors import evaluating
 
@@ -35,9 +36,7 @@ class RFN(nn.Module):
 
     def __init__(self, relaxation: float = 0.5, eps: float = 1e-5) -> None:
         super().__init__()
-        if not 0 <= relaxation <= 1:
-            raise ValueError(f"relaxation must be from 0 to 1, not {relaxation}.")
-        self.relaxation, self.eps = relaxation, eps
+        self.relaxation, self.eps = number("relaxation", relaxation, 0, 1), eps
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim not in (3, 4):

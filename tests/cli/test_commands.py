@@ -36,7 +36,7 @@ def run(monkeypatch, capsys, tmp_path):
 
 def test_fit_preview_push_and_load(run):
     code, _, log = run("fit slnp data --out w --levels 2 --steps 2 --seed 3")
-    assert code == 0 and log.count("target MMD") == 2
+    assert code == 0 and log.count(": MMD") == 2
     assert run("preview w data/0/00.png data/1/06.png --out p.png")[0] == 0
     assert Image.open("p.png").size == (4 + 3 * 132, 2 * 166)
     assert run("push w me/cli --private")[0] == 0

@@ -79,6 +79,8 @@ def test_the_padding_of_one_row_stays_in_a_batch_of_two(voice):
         {"box": [1, 2, 10, 20]},
         torch.tensor([2, 3, 4, 3, 13, 14, 22, 15, 18, 15]),
         {"kps": torch.rand(10)},
+        torch.tensor([1, 0.4, 0.4, 0.3, 0.4]),
+        {"target": torch.tensor([20.0, 10, 30, 20])},
         {"x1": 2, "y1": 1, "x2": 15, "y2": 14},
         {"x": 2, "y": 1, "w": 15, "h": 14},
         {"target": torch.tensor([[1.0, 2, 10, 20, 3]])},
@@ -99,6 +101,7 @@ def test_a_crop_refuses_plain_coordinates(labels):
         (3, 17),
         {"labels": [[1, 2]]},
         {"y": 3},
+        {"label": torch.tensor([0.3, 23.0])},
         torch.tensor([101, 1037, 3899, 2006, 5568, 102]),
         torch.linspace(-2, 2, 64),
     ],
@@ -196,3 +199,24 @@ def test_a_call_in_another_librarys_form_names_the_fix(style, voice):
         style(image=RGB, mask=MASK)
     with pytest.raises(TypeError, match="into an array"):
         voice({"input_values": CLIP[0].tolist()})
+
+
+def test_a_batch_that_is_collated_as_tuples_gets_a_style_for_each_image(style):
+    views, _ = style((tv_tensors.Image(RGB),) * 2, ({"labels": torch.tensor([1])},) * 2)
+    assert not torch.equal(*views)
+    assert torch.equal(*style(tv_tensors.Image(RGB), tv_tensors.Image(RGB)))
+
+
+@pytest.mark.parametrize(("ground", "spot"), [(100, 3000), (3000, 100)])
+def test_a_small_object_is_restyled_and_a_hot_pixel_is_not(ground, spot):
+    field = ground + 5 * torch.randn(1, 256, 256)
+    field[0, 100:108, 100:108] += spot - ground
+    field[0, 10, 10] = 60000
+    view = StyleModAugment.from_pretrained("general-v2", p=1, value_range="auto")(field)
+    assert (view != field)[0, 100:108, 100:108].all()
+    assert view[0, 10, 10] == 60000 and (view > 3100).sum() == 1
+
+
+def test_a_crop_refuses_a_mask_without_a_plane():
+    with pytest.raises(ValueError, match="cannot move"):
+        XCrop(8, masks=1)(PICTURE, torch.ones(3), saliency=torch.ones(4, 4))

@@ -103,8 +103,7 @@ class MapImages(Dataset[Any]):
                 "recognise them. Give it their folder, or a second data set that has no random "
                 "transforms. This crop is a random transform too."
             )
-        if self.for_classifier:
-            self.channels = max(x.channels for x in first)
+        self.channels = max(x.channels for x in first) if self.for_classifier else 3
 
     def __len__(self) -> int:
         return len(self.data)
