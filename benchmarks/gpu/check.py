@@ -22,7 +22,8 @@ def stages(bundle: Path, out: Path, device: str, dry_run: bool) -> dict[str, lis
     where, data = ["--device", device], bundle / "data"
     tests = ["-m", "pytest", "-q", "-m", "cuda", f"--junitxml={out / 'tests.xml'}"]
     # The other test files import libraries that such a machine lacks.
-    files = ["tests/test_cuda.py", *map(str, ROOT.glob("tests/transforms/test_contract_[it]*.py"))]
+    files = ["tests/test_cuda.py"]
+    files += [str(x) for x in ROOT.glob("tests/*/test_*.py") if b"each_device" in x.read_bytes()]
     speed = ["-m", "benchmarks.speed", *where, "--out", str(out)]
     found = {
         "tests": [*tests, *([files[0], "-k", "autocast"] if dry_run else ["-n", "8", *files])],
