@@ -24,8 +24,7 @@ _BANDS = 16
 class ImageBatch:
     """An image input, whose values are `samples`, (N, frames, C, H, W), in their own dtype.
 
-    A still image has one frame, and a volume's slices count as frames. The constructor raises an
-    error that says why `image` is no valid image, but reads no values.
+    A still image has one frame, and a volume's slices count as frames. An invalid image is refused.
     """
 
     def __init__(self, image: Any, options: InputOptions) -> None:
@@ -58,7 +57,8 @@ class ImageBatch:
             pixels = pixels.unsqueeze(-4)
         self.samples = pixels.flatten(0, -5) if self.leading else pixels.unsqueeze(0)
         self.slices = self.samples.shape[1] if self.slice_axis else 1
-        colour = self.channels == 3 and options.colour and (dims == 2 or dtype == torch.uint8)
+        if (colour := self.channels == 3 and options.colour) and dtype != torch.uint8:
+            colour = dims == 2 and (options.value_range != "auto" or _in_rgb_range(self.samples))
         #: Into how many grey samples one is split. Only red, green and blue are ever mixed.
         self.bands = 1 if colour else self.channels
 
@@ -152,6 +152,14 @@ class ImageBatch:
         if self._channel_axis != -len(self.grid) - 1:
             pixels = pixels.movedim(-len(self.grid) - 1, -1) if self._channel_axis else pixels[0]
         return from_tensor(pixels, self.image if like is None else like)
+
+
+def _in_rgb_range(samples: Tensor) -> bool:
+    """Tell colours, which lie within about 0 to 255, from three modalities. A GPU must wait."""
+    if samples.is_meta or torch.compiler.is_compiling() or not samples.numel():
+        return False  # No value can be read, and it is always safe to keep channels apart.
+    low, high = map(float, comparable(samples.detach()).aminmax())
+    return low >= -high / 8 and high <= 300
 
 
 def _has_channels_last(shape: tuple[int, ...], dims: int) -> bool:

@@ -231,10 +231,12 @@ class Call:
                 raise type(faults[other])(f"{faults[other]} If it is a label: {_FIX}")
             if other not in faults and not self._looks_like_mask(other, beside=first):
                 rivals.append(other)
-        alike = _kind(first) in map(_kind, rivals)
         if audio:  # Frame labels are integers, and a spectrogram has short rows.
             sounds = [x.shape for x in rivals if x.dtype == first.dtype or x.dtype != torch.int32]
             alike = any(shape[-1] > _LEAST_CLIP * (1, *shape)[-2] for shape in sounds)
+        else:  # A grey item before a colour picture may be its soft mask.
+            coloured = first.batch.channels == 1 and any(_kind(x)[1:2] == (3,) for x in rivals)
+            alike = coloured or _kind(first) in map(_kind, rivals)
         if alike or (rivals and self._looks_like_mask(first)):
             raise _ambiguous([first, *rivals])
         return first

@@ -111,8 +111,11 @@ def test_what_may_be_a_label_is_never_augmented_silently(call):
         STYLE(call)
 
 
-def test_heatmaps_after_a_grey_scan_are_left_alone():
-    scan, heatmaps = torch.rand(1, 48, 64), torch.rand(3, 48, 64)
+@pytest.mark.parametrize("landmarks", [2, 3, 4])
+def test_heatmaps_after_a_grey_scan_are_left_alone(landmarks):
+    pixels = torch.cartesian_prod(torch.arange(48.0), torch.arange(64.0))
+    distances = torch.cdist(10 * torch.arange(1.0, landmarks + 1)[:, None].expand(-1, 2), pixels)
+    scan, heatmaps = torch.rand(1, 48, 64), (-(distances**2) / 18).exp().view(-1, 48, 64)
     view, same = STYLE(scan, heatmaps)
     assert same is heatmaps and not torch.equal(view, scan)
 

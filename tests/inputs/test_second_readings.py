@@ -38,6 +38,9 @@ def voice():
         {"pre": GREY, "post": RGB[1:2]},
         (GREY, RGB[1:2]),
         (GREY, RGB[1:2], MASK),
+        (GREY, RGB),
+        (GREY, PICTURE),
+        {"alpha": GREY, "photo": RGB},
         (PICTURE, tv_tensors.Image(MASK.float())),
     ],
 )
@@ -220,3 +223,15 @@ def test_a_small_object_is_restyled_and_a_hot_pixel_is_not(ground, spot):
 def test_a_crop_refuses_a_mask_without_a_plane():
     with pytest.raises(ValueError, match="cannot move"):
         XCrop(8, masks=1)(PICTURE, torch.ones(3), saliency=torch.ones(4, 4))
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "mixed"), [(1, 0, True), (255, 0, True), (900, 0, False), (6, -2, False)]
+)
+def test_three_modalities_are_never_mixed_and_float_colours_are(scale, shift, mixed):
+    style = StyleModAugment.from_pretrained("general-v2", p=1, value_range="auto")
+    clean = (scale * RGB + shift).expand(8, -1, -1, -1)
+    with_lesion = clean.clone()
+    with_lesion[:, 1, 4:12, 4:12] = clean.max()
+    before, after = (seeded_call(style, x)[:, 0] for x in (clean, with_lesion))
+    assert torch.equal(before, after) != mixed
