@@ -79,8 +79,7 @@ def _built(step: Step, options: dict[str, Any]) -> FrozenTransform:
         return weightless_step(step, options)
     if step.weights is None or step.weights not in shipped_names():
         raise ValueError(unknown("weights in the recipe", str(step.weights), shipped_names()))
-    own: dict[str, Any] = {"effects": step.effects} if step.effects else {}
-    own |= {str(name): x for name, x in step.options.items()}
+    own: Any = {"effects": step.effects or None, **step.options}
     return TRANSFORMS[step.transform].from_pretrained(step.weights, **own | options)
 
 

@@ -90,8 +90,7 @@ def load_experiments(
         if invalid := [name for name in names if name not in known]:
             hint = " For several, repeat --source." if "," in invalid[0] else ""
             raise ValueError(unknown("domain", invalid[0], known) + hint)
-    names = list(dict.fromkeys(settings.sources))
-    return [_load(name, domains, settings, display) for name in names]
+    return [_load(name, domains, settings, display) for name in dict.fromkeys(settings.sources)]
 
 
 def _load(name: str, domains: Domains, settings: BenchSettings, display: Progress) -> Experiment:
@@ -108,8 +107,7 @@ def _load(name: str, domains: Domains, settings: BenchSettings, display: Progres
     tests = {key: replace(load(), name=key) for key, load in targets.items() if not settings.drift}
     given = {key: x for key in parts if (x := domains.validation(key)) is not None}
     given = {key: replace(x, name=f"{key} (validation)") for key, x in given.items()}
-    sets = [*parts.values(), *tests.values(), *given.values()]
-    sets = settle_labels(sets, settings.ignore_index)
+    sets = settle_labels([*parts.values(), *tests.values(), *given.values()], settings.ignore_index)
     for samples in sets:
         display.report(samples)
     task, *_ = map(task_for, sets)  # This refuses any set without labels.

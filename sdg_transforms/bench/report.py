@@ -20,15 +20,11 @@ from sdg_transforms.checkpoint.source import Source
 
 REPORT_FILES = ("report.md", "report.csv", "report.png")
 _LEGEND = (
-    "{metric} in %, ± the standard deviation over seeds. Source is the validation split that "
-    "chose the checkpoint. Δ is the paired difference to {reference}, and within noise means that "
-    "its 95% t-interval holds zero"
+    "Accuracy, or Dice as the mean over the cases, in %, ± the standard deviation over seeds. "
+    "Source is the validation split that chose the checkpoint. Δ is the paired difference to {}. "
+    "It is within noise if its 95% t-interval holds zero or, for accuracy, if it is under "
+    "100/√(test samples)."
 )
-#: For each metric, its name in the legend and the legend's ending.
-_METRICS = {
-    "accuracy": ("Accuracy", ", or that it is under 100/√(test samples)."),
-    "Dice": ("Dice, as the mean over the cases,", "."),
-}
 _CSV_COLUMNS = "table method kind figure mean spread seeds verdict train_seconds fit_seconds"
 _CASE_COLUMNS = "source method seed target case class dice"
 _STYLES = {"ours": ("tab:red", "o"), "baseline": ("tab:blue", "s"), "control": ("tab:gray", "^")}
@@ -48,8 +44,7 @@ class Report:
         if reference and reference not in (methods := {x.method for x in self.results}):
             raise ValueError(unknown("reference", reference, methods))
         hidden = len({result.key for result in results}) - len(shown)
-        metric, ending = _METRICS[results[0].metric if results else "accuracy"]
-        legend = _LEGEND.format(metric=metric, reference=reference or "the best baseline") + ending
+        legend = _LEGEND.format(reference or "the best baseline")
         self._legend = legend + f" Not shown: {hidden} run(s) under other settings." * bool(hidden)
 
     @classmethod

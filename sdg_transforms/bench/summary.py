@@ -100,9 +100,7 @@ def tabulate(results: list[Result], current: Collection[Any], reference: str | N
         found[f"Trained on {source}"] = [Row(x, [*seeds.values()]) for x, seeds in methods.items()]
     for name in dict.fromkeys(x.method for x in results if len(runs) > 1):
         if shared := set.intersection(*(set(methods[name]) for methods in runs.values())):
-            own = [
-                x for methods in runs.values() for x in methods[name].values() if x.seed in shared
-            ]
+            own = [x for row in runs.values() for x in row[name].values() if x.seed in shared]
             found.setdefault("Mean over the sources", []).append(Row(name, own))
     for rows in found.values():
         rows.sort(key=lambda row: (bool(row.leaks), -mean(row.overall)))

@@ -157,7 +157,7 @@ def _check_effects(
             verdict = {0.0: "off", 1.0: "on"}.get(effects[name], f"down to {effects[name]}")
             found[name] = f"{verdict}, since the network kept {', and '.join(shares)}"
     except TimeoutError:
-        unchecked = "off, since the time ran out before it was checked. Raise --minutes"
+        unchecked = "off, since the time ran out. To check it, raise --minutes and add --overwrite"
     return effects, [f"{name}: {found.get(name, unchecked)}." for name in effects]
 
 
