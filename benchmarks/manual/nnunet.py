@@ -13,7 +13,7 @@ def nnunet() -> str:
     runs = read_runs(RECORD)
     protocol, cases = runs[-1]["protocol"], sorted(runs[-1]["dice"])
     source, target = ([x for x in cases if x.startswith(name)] for name in ("bssfp", "lge"))
-    columns = {"bSSFP": source, "LGE, test split": target[1::2], "LGE, all": target}
+    columns = {"bSSFP": source, "LGE, test split": target[1::2]}
     groups: dict[str, list[dict[str, Any]]] = {}
     for run in (x for x in runs if x["protocol"] == protocol):
         name = run["trainer"] + (f" ({run['weights']})" if run["weights"] else "")

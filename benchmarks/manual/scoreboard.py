@@ -67,22 +67,22 @@ def with_interval(differences: Series) -> str:
     return f"{centre:+.1f} ({centre - margin:+.1f} to {centre + margin:+.1f})"
 
 
-def scoreboard(suite: str) -> str:
-    """Tabulate the mean over the tasks, and the gain over no augmentation."""
+def scoreboard(suite: str, ours: str) -> str:
+    """Tabulate each method's mean over the tasks, and the lead that the row `ours` has over it."""
     scores, scans = scores_of(suite), NUCLEI[0] in read_suite(suite)["sources"]
     plain, wanted = scores["none"], read_suite(suite)["seeds"]
     several = len(plain.by_task) > 1
-    head = ["method", "mean", *["without nuclei"] * scans, "gain", *["worst task's gain"] * several]
+    head = ["method", "mean", *["without nuclei"] * scans, "our lead", *["worst gain"] * several]
     rows, missing = [[*head, "source"]], []
     for method, own in scores.items():
         if not (seeds := own.seeds):
             missing.append(name_of(method))
             continue
-        gains = difference(own.overall(), plain.overall()) if own is not plain else {}
+        lead = difference(scores[ours].overall(), own.overall())
         by_task = {
-            task: statistics.fmean(x[seed] - plain.by_task[task][seed] for seed in gains)
+            task: mean(difference(x, plain.by_task[task]))
             for task, x in own.by_task.items()
-            if gains
+            if own is not plain
         }
         worst = min(by_task, key=by_task.__getitem__, default=None)
         results = [x for x in own.results if x.seed in seeds]
@@ -91,13 +91,13 @@ def scoreboard(suite: str) -> str:
                 name_of(method) + f", {len(seeds)} of {wanted} seeds" * (len(seeds) < wanted),
                 figure(own.overall()),
                 *[figure(own.overall(NUCLEI))] * scans,
-                with_interval(gains),
+                "ours" if method == ours else with_interval(lead),
                 *[f"{by_task[worst]:+.1f}, {worst}" if worst else ""] * several,
                 f"{statistics.fmean(x.source_accuracy for x in results):.1f}",
             ]
         )
     note = f"Not complete yet: {'; '.join(missing)}." if missing else ""
-    return f"{with_code(rows)}\n\n{note}".strip() if len(rows) > 1 else note
+    return f"{with_code(rows)}\n\n{note}".strip()
 
 
 def scoreboard_tasks(suite: str) -> str:
@@ -117,6 +117,6 @@ def scoreboard_tasks(suite: str) -> str:
 def paired(suite: str, method: str, reference: str, *without: str) -> str:
     """Give a method's gain over another, on the seeds that both have, and `without` some tasks."""
     own, other = (scores_of(suite)[x].overall(without) for x in (method, reference))
-    gain, left_out = difference(own, other), f", without {' and '.join(without)}" * bool(without)
-    verdict = with_interval(gain) + ", on one seed" * (len(gain) == 1) or "not run yet"
-    return f"- {name_of(method)} over {name_of(reference)}{left_out}: {verdict}."
+    left_out = f", without {' and '.join(without)}" * bool(without)
+    lead = with_interval(difference(own, other))
+    return f"{name_of(method)} over {name_of(reference)}{left_out}: {lead}."
