@@ -111,7 +111,8 @@ def test_the_manual_has_at_most_12000_words():
 
 
 def test_the_tables_are_those_of_the_committed_results():
-    assert [page.name for page, text in PAGES.items() if filled(text) != text] == []
+    stale = {page: text.replace("<!-- /", "stale <!-- /") for page, text in PAGES.items()}
+    assert [page.name for page, text in PAGES.items() if filled(stale[page]) != text] == []
 
 
 def test_the_package_indexs_readme_has_no_relative_link():

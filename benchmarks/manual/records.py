@@ -22,7 +22,7 @@ _NAMES = {
     "albumentations": "albumentations chain",
     "untrained-copy": "untrained",
     "slnp": "SLNP",
-    "geada": "GEADA",
+    "geada": "GEADA (5 views)",
     "destylization": "destylization",
     "local-normalize": "LocalNormalize",
     "rfn": "RFN",

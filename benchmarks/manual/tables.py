@@ -18,7 +18,7 @@ def filled(page: str) -> str:
         name, *arguments = match[1].split()
         return f"<!-- {match[1]} -->\n{_TABLES[name](*arguments)}\n<!-- /{name} -->"
 
-    return re.sub(r"<!-- (\w[\w :=+-]*) -->.*?<!-- /\w+ -->", block, page, flags=re.DOTALL)
+    return re.sub(r"<!-- (\w[^>]*?) -->.*?<!-- /\w+ -->", block, page, flags=re.DOTALL)
 
 
 def main() -> None:
