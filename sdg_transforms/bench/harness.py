@@ -193,8 +193,8 @@ def run_bench(
     """
     sources = [source] if isinstance(source, str) else source
     names = methods.split(",") if isinstance(methods, str) else methods
-    if not all(isinstance(name, str) for name in [*(sources or ()), *(names or ())]):
-        raise TypeError('Sources and methods are names. Pass a callable as callables={"name": f}.')
+    if not all(isinstance(x, str) for x in [*(sources or ()), *(names or ()), reference or ""]):
+        raise TypeError('A source, method or reference is a name. Name f by callables={"name": f}.')
     named = {
         "sources": sources and [x.rstrip("/") for x in sources],  # A shell adds the slash.
         "methods": names and [x.strip() for x in names],
@@ -266,11 +266,11 @@ def _specs(experiment: Experiment, callables: Callables) -> list[str]:
 
 def _warn_of_identical_results(results: list[Result]) -> None:
     """Warn if methods score exactly the same: what sets them apart probably had no effect."""
-    by_scores = defaultdict(list)
-    for x in results:
-        if 0 < x.mean < 100:
-            by_scores[x.protocol, x.seed, x.source_accuracy, *x.targets.values()].append(x.method)
-    for methods in {tuple(x) for x in by_scores.values() if len(x) > 1}:
+    scores: dict[str, set[object]] = defaultdict(set)
+    for x in (x for x in results if 0 < x.mean < 100):
+        scores[x.method].add((x.protocol, x.seed, x.source_accuracy, *x.targets.values()))
+    alike = {tuple(name for name in scores if scores[name] == own) for own in scores.values()}
+    for methods in (x for x in alike if len(x) > 1):
         warn_of_fit(
             f"The methods {' and '.join(methods)} gave identical results. Either their difference "
             "never took effect, or the runs are too short or the tests too few to show it."

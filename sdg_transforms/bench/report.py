@@ -135,13 +135,13 @@ def figure(series: Series, sign: str = "") -> str:
 
 
 def _describe_protocol(table: Table) -> str:
-    results = [result for row in table.rows for result in row.results]
-    first = results[0]
+    first, *_ = results = [result for row in table.rows for result in row.results]
 
     def values(name: str) -> str:
         return " or ".join(dict.fromkeys(str(result.settings.get(name)) for result in results))
 
-    shape = f"{values('size')} px" if "size" in first.settings else f"{values('sample_rate')} Hz"
+    clips = f"{values('sample_rate')} Hz, on clips cut or padded to {values('clip_seconds')} s"
+    shape = f"{values('size')} px" if "size" in first.settings else clips
     half = first.settings["half"]
     scored = "every target file" if half == "all" else f"the {half} half of each target"
     scored = "the source's validation split" if first.settings["drift"] else scored

@@ -211,6 +211,19 @@ def test_two_methods_with_identical_results_are_warned_of(bench):
         bench("none,noise:p=0")
 
 
+def test_methods_that_agree_on_one_seed_alone_are_not_warned_of(bench, recwarn):
+    (template,) = bench("none").results
+    runs = [("a", 0, 40.0), ("b", 0, 40.0), ("a", 1, 50.0), ("b", 1, 60.0)]
+    changes = [{"method": x, "seed": n, "targets": {"far": score}} for x, n, score in runs]
+    harness._warn_of_identical_results([template.model_copy(update=x) for x in changes])
+    assert [x for x in recwarn if "identical" in str(x.message)] == []
+
+
+def test_a_reference_is_one_name(bench):
+    with pytest.raises(TypeError, match="reference is a name"):
+        bench("none", reference=["none"])
+
+
 @pytest.mark.parametrize("native", [True, False])
 def test_bfloat16_is_used_and_recorded_only_on_a_cpu_that_has_it(bench, monkeypatch, native):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)

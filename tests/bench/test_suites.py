@@ -201,6 +201,7 @@ def test_a_changed_suite_says_so_and_the_users_length_wins(root):
 
 def test_tau_is_reported_by_device(root, tmp_path):
     report = run_bench(root, suite="tau2020", methods="rfn", clip_seconds=0.2, out=tmp_path, **TINY)
+    assert "on clips cut or padded to 0.2 s" in report.measured()[0][1]
     assert list(report.results[0].targets) == ["a", "b", "s4"] and not report.results[0].leaks
 
 
