@@ -85,7 +85,7 @@ def augmix(context: Context, severity: int = 3) -> Component:
 
 
 @method("image")
-def albumentations(context: Context, often: Often = 1.0, invert: Fraction = 0.0) -> Component:
+def albumentations(context: Context, often: Often = 1.0, invert: Fraction = 0.25) -> Component:
     """Apply albumentations' steps. `often` scales their probabilities, but not `invert`."""
     _require_grey_or_rgb("albumentations", context)
     os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")  # Or its import goes online.
