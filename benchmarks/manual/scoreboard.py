@@ -112,11 +112,3 @@ def scoreboard_tasks(suite: str) -> str:
 
     rows = [[name_of(method), *(cell(x[task]) for task in tasks)] for method, x in scores.items()]
     return with_code([["method", *tasks], *rows])
-
-
-def paired(suite: str, method: str, reference: str, *without: str) -> str:
-    """Give a method's gain over another, on the seeds that both have, and `without` some tasks."""
-    own, other = (scores_of(suite)[x].overall(without) for x in (method, reference))
-    left_out = f", without {' and '.join(without)}" * bool(without)
-    lead = with_interval(difference(own, other))
-    return f"{name_of(method)} over {name_of(reference)}{left_out}: {lead}."
