@@ -194,7 +194,7 @@ def run_bench(
     sources = [source] if isinstance(source, str) else source
     names = methods.split(",") if isinstance(methods, str) else methods
     if not all(isinstance(x, str) for x in [*(sources or ()), *(names or ()), reference or ""]):
-        raise TypeError('A source, method or reference is a name. Name f by callables={"name": f}.')
+        raise TypeError("A source, method or reference is a name. Put functions in callables=.")
     named = {
         "sources": sources and [x.rstrip("/") for x in sources],  # A shell adds the slash.
         "methods": names and [x.strip() for x in names],

@@ -169,7 +169,7 @@ def bench(
     out: Annotated[Path, Option(help="For results and report. The same command resumes.")],
     source: Annotated[list[str] | None, Option(help="A domain to train on. Repeatable.")] = None,
     methods: Annotated[str | None, Option(help="Such as none,affine+slnp:p=0.5.")] = None,
-    reference: Annotated[str | None, Option(help="A method to run and pair all with.")] = None,
+    reference: Annotated[str | None, Option(help="A method to run and compare with.")] = None,
     seeds: Annotated[int | None, Option(help="Runs of each method; by default 3.")] = None,
     seed: Annotated[int | None, Option(help="The first seed; by default 0.")] = None,
     suite: Annotated[str | None, Option(help="A published, reduced or ablation protocol.")] = None,
